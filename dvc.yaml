@@ -8,8 +8,8 @@ stages:
     params:
       - params.yaml:
     outs:
-      # Never cached: a resolved setting may hold a credential.
-      - build/config: {cache: false}
+      # Never cached: a resolved setting may hold a credential. The stage clears it, unless a file there is the user's.
+      - build/config: {cache: false, persist: true}
 
   convert:
     desc: The float .tflite, the prepared samples, and the source model's outputs on them

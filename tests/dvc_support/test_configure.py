@@ -12,6 +12,7 @@ from litepick.core.errors import LitepickError
 from litepick.core.files import write_atomically
 from litepick.core.layout import INDEX
 from litepick.dvc_support import fingerprints, imports
+from litepick.dvc_support.outputs import noting_outputs
 from litepick.records.measurement import TargetResult
 from litepick.stages import configure, measure
 from tests.support.projects import Project, tiny_model
@@ -132,18 +133,18 @@ def test_only_a_skipped_target_is_tried_again(project, monkeypatch, status, agai
     result = TargetResult(target="host", status=status, source_sha256="", artifacts={})
     monkeypatch.setattr(measure, "measure_target", lambda *_, **__: result)
     configs()
-    write_atomically(INDEX, "{}")
+    with noting_outputs("check"):
+        write_atomically(INDEX, "{}")
     monkeypatch.setattr(measure.Index, "read", str)
-    measure.run("host")
+    with noting_outputs("measure", "host"):
+        measure.run("host")
     recorded_by_dvc = project.contents("build/config")
     assert (configs() != recorded_by_dvc) == again
 
 
-def test_files_are_named_as_dvc_names_the_stages_and_old_ones_go(project):
+def test_files_are_named_as_dvc_names_the_stages(project):
     project.edit("params.yaml", "[fp32, fp16]", "[FP32]")
-    Path("build/variants/fp16").mkdir(parents=True)
     assert json.loads(configs()["variant/FP32.json"])["name"] == "fp32"
-    assert not Path("build/variants/fp16").exists()
 
 
 def test_clones_in_other_folders_agree(project, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from mlflow.models import Model
 
 from litepick.config.tracking import TrackingSettings
 from litepick.core import layout
+from litepick.dvc_support.outputs import noting_outputs
 from litepick.report.summary import summarize
 from litepick.stages import configure, track
 from litepick.tracking import store
@@ -41,7 +42,8 @@ def reviewed(xnnpack_ms=9.0):
     runs = [results.timed("fp32", "xnnpack", xnnpack_ms, hot=12.0), results.timed("fp32", "cpu", 30.0)]
     found = [results.a_result("pixel", check, results.a_phone(), runs)]
     summary = summarize(results.a_selection(check, found), check, found)
-    write_review(summary, Path())
+    with noting_outputs("bundle"):
+        write_review(summary, Path())
     return summary
 
 

@@ -11,7 +11,7 @@ from litepick.backends import CPU_PATHS, backend_for, delegates_on
 from litepick.bundle.ai_pack import files_in_pack
 from litepick.core.errors import ManifestError
 from litepick.core.files import read_text, sha256, size_in_bytes
-from litepick.core.layout import MANIFEST_NAME
+from litepick.core.layout import DIST, MANIFEST_NAME, PARAMS
 from litepick.records.base import LARGEST_RECORD_BYTES
 from litepick.records.manifest import SCHEMA_VERSION, Manifest, ShippedArtifact, all_steps_of, chains_of
 from litepick.records.match import canonical
@@ -159,14 +159,21 @@ def _inside(folder: Path, relative: str) -> Path:
     if not path.parts or path.is_absolute() or ".." in path.parts or _NOT_PORTABLE.search(relative):
         raise ManifestError(f"The path {relative!r} is refused: it must name a file inside {folder}, with slashes.")
     file = folder / path
+    # In a project's own dist/, the user may have made a platform's folder a link into the app.
+    root = folder / path.parts[0] if len(path.parts) > 1 and _is_a_projects_dist(folder) else folder
     # Unlike Path.resolve, realpath does not raise on a loop of links.
-    if not Path(os.path.realpath(file)).is_relative_to(os.path.realpath(folder)):
+    if not Path(os.path.realpath(file)).is_relative_to(os.path.realpath(root)):
         raise ManifestError(f"{file} is a link that leads out of {folder}. Put the file itself there (`cp -L`).")
     for parent, folders, files in os.walk(file):
         for entry in (Path(parent, name) for name in (*folders, *files)):
             if entry.is_symlink():
                 raise ManifestError(f"{entry} is a link inside a model package. Put the file itself there (`cp -L`).")
     return file
+
+
+def _is_a_projects_dist(folder: Path) -> bool:
+    place = folder.absolute()
+    return place.name == DIST.name and (place.parent / PARAMS).is_file()
 
 
 def _essence(manifest: Manifest, platform: Platform) -> object:

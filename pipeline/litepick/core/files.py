@@ -1,11 +1,14 @@
 """Hashing, reading text as editors save it, and writing without leaving half a file."""
 
 import hashlib
+import itertools
 import os
+import re
 from pathlib import Path
 from typing import TextIO
 
 _HEAD_BYTES = 2**20
+_LITTER = re.compile(r"(?:^|/)(?:\.DS_Store$|Thumbs\.db$|__pycache__/)")
 
 
 def sha256(path: Path, names: list[str] | None = None) -> str:
@@ -27,6 +30,20 @@ def files_under(folder: Path) -> list[str]:
     # Data sets are often assembled from links to other folders.
     found = (Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names)
     return sorted(file.relative_to(folder).as_posix() for file in found if file.is_file())
+
+
+def entries_under(folder: Path) -> list[str]:
+    """Everything but the folders, as paths from `folder`. A link is listed, and is not followed."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        found += (Path(parent, name) for name in names)
+        found += (link for name in folders if (link := Path(parent, name)).is_symlink())
+    return sorted(entry.relative_to(folder).as_posix() for entry in found)
+
+
+def is_litter(name: str) -> bool:
+    """Whether the path is that of a cache which a file manager or Python writes by itself."""
+    return bool(_LITTER.search(name))
 
 
 def decode_text(data: bytes) -> str:
@@ -65,6 +82,13 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def new_folder_in(parent: Path, prefix: str) -> Path:
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = next(one for number in itertools.count(1) if not (one := parent / f"{prefix}-{number}").exists())
+    folder.mkdir()
+    return folder
 
 
 def cache_folder() -> Path:

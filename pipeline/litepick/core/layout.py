@@ -23,6 +23,7 @@ REVIEW = BUILD / "review"
 SUMMARY = REVIEW / "summary.json"
 TRACKED = BUILD / "tracked.json"
 LOGS = BUILD / "logs"
+SET_ASIDE = BUILD / "set_aside"  # files that were in the way and may be the user's; litepick never clears it
 
 # What must outlive a stage that DVC reruns: unfinished measurements, and runs still to be logged.
 STATE = Path(".litepick")

@@ -14,6 +14,7 @@ from litepick.core.redact import redact
 from litepick.core.terminal import mark_stage, send_noise_to, warn
 from litepick.dvc_support.handover import config_name
 from litepick.dvc_support.job import Job
+from litepick.dvc_support.outputs import noting_outputs
 from litepick.dvc_support.retry import mark_for_retry, run_cache_has_accident
 
 
@@ -29,7 +30,8 @@ def run_stage(name: str, *item: str) -> None:
     send_noise_to(log)
     mark_stage("started", address)
     try:
-        _run(name, item, log)
+        with noting_outputs(name, *item):
+            _run(name, item, log)
     except BaseException:
         mark_stage("failed", address)
         raise

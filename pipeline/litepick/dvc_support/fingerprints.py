@@ -4,19 +4,16 @@ import functools
 import hashlib
 import importlib.metadata
 import json
-import re
 from pathlib import Path
 
 import litepick
 from litepick.core import layout
 from litepick.core.errors import ConfigError
-from litepick.core.files import files_under, sha256, write_atomically
+from litepick.core.files import files_under, is_litter, sha256, write_atomically
 from litepick.dvc_support import imports
 from litepick.dvc_support.handover import STAGE_OF_FOLDER
 from litepick.dvc_support.pointers import pointer_of, pull_missing, require_as_added
 
-# What one clone has and another lacks.
-_LITTER = re.compile(r"(?:^|/)(?:\.DS_Store$|Thumbs\.db$|__pycache__/)")
 _MEMO = layout.STATE / "hashes.json"
 
 # Not coremltools: some machines of a fleet have none, and litepick allows just one release of it.
@@ -76,7 +73,7 @@ class FileHashes:
         pull_missing([path])
         if not path.exists():
             raise ConfigError(f"{path} does not exist. Give its path from the project folder.")
-        names = [name for name in files_under(path) if not _LITTER.search(name)] if path.is_dir() else None
+        names = [name for name in files_under(path) if not is_litter(name)] if path.is_dir() else None
         files = [path] if names is None else [path / name for name in names]
         stamps = [(str(file), (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for file in files]
         pointer = pointer_of(path)

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import shutil
 from pathlib import Path
 
 import psutil
@@ -11,7 +10,10 @@ import yaml
 from filelock import FileLock, Timeout
 
 from litepick.core import layout
+from litepick.core.files import write_atomically
 from litepick.core.terminal import warn
+from litepick.dvc_support.outputs import clear_configs, clear_results
+from litepick.dvc_support.records import dvc_root, is_litepicks, read_yaml
 
 _DAMAGED_LOCK = layout.STATE / "damaged-dvc.lock"
 # Deeper than six spaces are the params, where a key alone stands for null.
@@ -22,8 +24,7 @@ _SECONDS_TO_LET_GO = 0.5
 
 def clear_torn_files() -> None:
     """Also clears claims that were left to a zombie, which DVC takes for alive."""
-    root = next((folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / ".dvc").is_dir()), Path.cwd())
-    claims = root / ".dvc" / "tmp" / "rwlock"
+    claims = dvc_root() / ".dvc" / "tmp" / "rwlock"
     if not (_is_abandoned(claims) or _is_torn(layout.DVC_LOCK)):
         return
     # A file that a live DVC is writing only looks torn, so this takes DVC's own lock.
@@ -41,9 +42,14 @@ def clear_torn_files() -> None:
 
 
 def forget_earlier_runs() -> None:
-    layout.DVC_LOCK.unlink(missing_ok=True)
-    for folder in (layout.CONFIG, layout.RESULTS):
-        shutil.rmtree(folder, ignore_errors=True)
+    """The user's own stages keep their entries in dvc.lock."""
+    clear_configs()
+    clear_results()
+    lock = read_yaml(layout.DVC_LOCK)
+    if others := {name: stage for name, stage in lock.get("stages", {}).items() if not is_litepicks(stage)}:
+        write_atomically(layout.DVC_LOCK, yaml.safe_dump({**lock, "stages": others}, sort_keys=False))
+    else:
+        layout.DVC_LOCK.unlink(missing_ok=True)
 
 
 def _is_running(pid: int) -> bool:

@@ -4,18 +4,17 @@ import contextlib
 import json
 import os
 import re
-import shutil
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import litepick
 from litepick.core import layout
-from litepick.core.files import files_under, write_atomically
+from litepick.core.files import files_under, read_text, write_atomically
 from litepick.core.redact import redact
 from litepick.dvc_support.fingerprints import FileHashes, code_hash, software, text_hash
 from litepick.dvc_support.handover import write_config
 from litepick.dvc_support.job import Job
+from litepick.dvc_support.outputs import clear_configs, tidy_outputs
 from litepick.dvc_support.retry import mark_for_retry
 from litepick.sources.pytorch.environment import versions_for
 from litepick.variants.compile.installed import without_compiler
@@ -28,6 +27,7 @@ _CHANGEABLE = re.compile(rb"\$\{|(?:models|runs):/|~/")
 
 
 def write_stage_configs() -> None:
+    clear_configs()
     configs, hashes = _settings(), FileHashes()
     configs["bundle"]["fingerprint"] = _fingerprint(configs, hashes)
     if layout.BASELINE.exists():
@@ -43,10 +43,9 @@ def write_stage_configs() -> None:
     for name in job.accidents if (job := Job.current()) else ():
         mark_for_retry(name)
     hashes.save()
-    _keep_only(layout.VARIANTS, configs["check"]["variants"].values())
-    _keep_only(layout.RESULTS, (layout.result_file(key).name for key in configs["select"]["targets"].values()))
     for folder in (layout.BUILD, layout.STATE):
-        write_atomically(folder / ".gitignore", "*\n")
+        _ignore_in_git(folder)
+    tidy_outputs(configs["check"]["variants"].values(), configs["select"]["targets"].values())
 
 
 def project_fingerprint() -> dict[str, str]:
@@ -85,11 +84,8 @@ def _settings() -> Configs:
     return configs
 
 
-def _keep_only(folder: Path, names: Iterable[str]) -> None:
-    """DVC hashes the whole folder, so what a dropped variant or target left would make clones disagree."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in {entry.name for entry in folder.iterdir()} - set(names):
-        if (folder / name).is_dir():
-            shutil.rmtree(folder / name)
-        else:
-            (folder / name).unlink()
+def _ignore_in_git(folder: Path) -> None:
+    file = folder / ".gitignore"
+    lines = read_text(file).splitlines() if file.exists() else []
+    if "*" not in lines:
+        write_atomically(file, "\n".join(["*", *lines, ""]))

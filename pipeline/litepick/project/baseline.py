@@ -23,7 +23,7 @@ def default_pair() -> tuple[Path, Path]:
 def accept_manifest() -> None:
     newest = _newest()
     verify(newest)
-    write_atomically(layout.BASELINE, newest.read_bytes())
+    write_atomically(layout.BASELINE.resolve(), newest.read_bytes())
 
 
 def _newest() -> Path:

@@ -51,10 +51,10 @@ def _job(own: Iterable[str], optional: Iterable[str] = ()) -> Job:
 def _prepare(composed: Composed) -> bool:
     if not ask_dvc("config", "core.remote"):
         raise ConfigError("The jobs need a DVC remote. Run `dvc remote add -d storage URL`, and commit .dvc/config.")
+    clear_torn_files()
     # A committed lock would make DVC look for its author's results in place of the other jobs'.
     # So would what an earlier run left on a runner that keeps its folder.
     forget_earlier_runs()
-    clear_torn_files()
     # Such a runner may also hold an earlier model, which `configure` would not replace.
     model = composed.settings.model
     pointers = {pointer_of(Path(name)) for name in (model.path, model.samples) if name} - {None}

@@ -44,7 +44,7 @@ def record(overrides: Sequence[str]) -> Composed:
             recorded[key] = text
     edited = with_values(read_text(layout.PARAMS), {**values, "overrides": list(recorded.values())})
     composed = compose(parse_yaml(edited, layout.PARAMS))
-    write_atomically(layout.PARAMS, edited)
+    write_atomically(layout.PARAMS.resolve(), edited)
     return composed
 
 

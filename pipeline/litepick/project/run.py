@@ -10,6 +10,7 @@ from litepick.core import layout
 from litepick.core.errors import LitepickError
 from litepick.core.terminal import tell
 from litepick.dvc_support.command import AFTER_MEASURING, dvc, dvc_with_events
+from litepick.dvc_support.outputs import require_only_configs
 from litepick.dvc_support.repair import clear_torn_files
 from litepick.project.display import Display
 from litepick.project.recording import record
@@ -27,6 +28,7 @@ def run_pipeline(overrides: Sequence[str], *, verbose: bool = False) -> bool:
     with lock:
         composed = record(overrides)
         clear_torn_files()
+        require_only_configs()
         published_before = _last_publish()
         if verbose:
             succeeded = _reproduce(composed, dvc)

@@ -1,4 +1,4 @@
-from litepick.bundle.swap import swap_in
+from litepick.bundle.publish import publish
 from litepick.bundle.verify import verify
 from litepick.core import layout
 from litepick.core.errors import LitepickError
@@ -19,6 +19,6 @@ def run() -> None:
             "\n".join([*summary.problems, f"{layout.DIST}/ is as it was. The evidence is in {report}."])
         )
     verify(layout.BUNDLE / layout.MANIFEST_NAME)
-    swap_in(layout.BUNDLE, layout.DIST, scratch=layout.STATE / "dist")
+    publish(layout.BUNDLE, layout.DIST)
     tell(f"Wrote {layout.DIST / layout.MANIFEST_NAME} and {layout.DIST / layout.REPORT_NAME}.")
     tell(next_step_line(summary))
