@@ -77,9 +77,11 @@ class ConnectionSuite:
         assert store.get(name) == b"weights"
 
     def test_only_litepicks_own_old_files_are_cleared(self, connection, folder):
-        connection.shell('cd "$1"; touch -t 202001010000 litepick-old notes.txt; touch litepick-new', folder)
+        old = [f"litepick-{'0' * 32}", "litepick-cache-0123abcd", "litepick-requirements.txt", "notes.txt"]
+        new = f"litepick-{'1' * 32}"
+        connection.shell('cd "$1"; touch "$2"; shift 2; touch -t 202001010000 "$@"', folder, new, *old)
         Store(connection, folder)
-        assert connection.shell('ls "$1"', folder).split() == ["litepick-new", "notes.txt"]
+        assert connection.shell('ls "$1"', folder).split() == [new, "litepick-requirements.txt", "notes.txt"]
 
     def test_a_run_never_sees_an_earlier_runs_output(self, connection, folder):
         store = Store(connection, folder)

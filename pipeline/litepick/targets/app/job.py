@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from litepick.core.files import files_under
+from litepick.core.errors import TargetError
+from litepick.core.files import entries_under, files_under, is_litter
 from litepick.records.manifest import SCHEMA_VERSION
 from litepick.records.names import Platform
 from litepick.targets.app.place import KEEPER, KEEPER_TEXT
@@ -17,6 +19,7 @@ from litepick.targets.app.tensors import interface_of
 from litepick.targets.bench import Job
 
 VERSION = 1  # of job.json and of the result. Both tests state it too.
+_JOB_FILE = re.compile(r"\.gitignore|job\.json|manifest\.json|[0-9a-f]{16}\..+")
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ def job_in(folder: Path, job_id: str, tasks: Sequence[Task], platform: Platform,
 
 
 def _empty(folder: Path) -> None:
+    if others := [name for name in entries_under(folder) if not _JOB_FILE.fullmatch(name) and not is_litter(name)]:
+        raise TargetError(f"litepick did not write {folder / others[0]}, and must empty that folder. Move the file.")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / KEEPER).write_text(KEEPER_TEXT)

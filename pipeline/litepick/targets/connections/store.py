@@ -14,9 +14,12 @@ from litepick.targets.connections.base import Connection, Finished
 _PREFIX = "litepick-"  # nothing else in the folder is ever touched
 _KEEP_DAYS = 14
 
+_HEX = "[0-9a-f]"
+# The folder may be the user's home, where other names can have the prefix too.
+_OWN_NAMES = " -o ".join(f'-name "{_PREFIX}{end}"' for end in (_HEX * 32, f"scratch-{_HEX * 8}-*", f"cache-{_HEX * 8}"))
 _OPEN = (
     'mkdir -p "$1" && cd "$1" || exit; '
-    f'find . -maxdepth 1 -name "{_PREFIX}*" -mtime +{_KEEP_DAYS} -exec rm -r {{}} +; ls'
+    f'find . -maxdepth 1 "(" {_OWN_NAMES} ")" -mtime +{_KEEP_DAYS} -exec rm -r {{}} +; ls'
 )
 # adb keeps a file's old date, which would count against it.
 _ADOPT = 'cd "$1" && chmod 755 "$2" && touch "$2" && mv -f "$2" "$3"'
