@@ -7,7 +7,7 @@ import pytest
 
 from litepick.bundle.loaders.litepick_model import LitepickModel
 from tests.support.bundles import edit_manifest
-from tests.support.pictures import FORMS, PictureModel, photos, turned
+from tests.support.pictures import FORMS, PictureModel, drawings, photos, turned
 
 HERE = "macos" if sys.platform == "darwin" else "linux"
 
@@ -16,7 +16,7 @@ HERE = "macos" if sys.platform == "darwin" else "linux"
 def test_a_picture_is_prepared_as_the_samples_were(tmp_path, form):
     subject = PictureModel(tmp_path, form)
     with LitepickModel(subject.bundle(HERE), state=tmp_path) as model:
-        for picture in [*photos(), turned(photos()[0], 6), photos()[1].convert("P")]:
+        for picture in [*photos(), *drawings(), turned(photos()[0], 6), photos()[1].convert("P")]:
             subject.check(picture, model.prepare(picture)["image"], model.classify(picture, top=2), levels=0)
 
 

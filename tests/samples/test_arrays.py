@@ -63,9 +63,10 @@ def test_inputs_are_matched_by_name_and_stay_paired(tmp_path):
     assert (found.calibrating("pixels") - found.calibrating("gains") == 100).all()
 
 
-def test_unnamed_second_array_is_not_taken_for_labels_until_named(tmp_path):
+def test_unnamed_second_array_is_not_taken_for_labels_until_named(tmp_path, capsys):
     path = saved(tmp_path, arr_0=X, arr_1=Y)
-    assert "'arr_1'" in prepare(tmp_path, path, IMAGE).info.warnings[0]
+    assert "did not use 1 of" in prepare(tmp_path, path, IMAGE).info.warnings[0]
+    assert "'arr_1'" in capsys.readouterr().err
     assert prepare(tmp_path, path, IMAGE, label="arr_1").labelled() == CLEAN
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from litepick.core.errors import SampleError
 from litepick.tflite import metadata
 from litepick.tflite.graph import read_graph
 from tests.support.graphs import build_model
@@ -39,6 +40,12 @@ def test_arrays_are_held_against_what_the_loaders_make_of_a_picture(tmp_path, ar
     np.save(tmp_path / "x.npy", arrays)
     warnings = prepare(tmp_path, tmp_path / "x.npy", RGB, **settings).info.warnings
     assert ["in the app, but the samples run from" in warning for warning in warnings] == ([] if fits else [True])
+
+
+def test_arrays_that_do_not_fit_the_models_own_range_are_refused(tmp_path):
+    np.save(tmp_path / "x.npy", UNIT)
+    with pytest.raises(SampleError, match=r"as -0\.992 to 1 in the app, but the samples run from"):
+        prepare(tmp_path, tmp_path / "x.npy", RGB, model=stating(RGB, 127, 128))
 
 
 def test_a_range_that_contradicts_the_model_gets_a_warning(tmp_path, folder):

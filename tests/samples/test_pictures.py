@@ -4,6 +4,7 @@ from PIL import Image
 
 from litepick.config.samples import SampleSettings
 from litepick.core.errors import SampleError
+from litepick.samples import pictures
 from litepick.samples.reading import sample_shapes
 from tests.support.graphs import Net
 from tests.support.samples import prepare, spec
@@ -36,7 +37,7 @@ def rotated():
 FORMS = {
     "grey.png": (GREY, {}),
     "rgb.BMP": (np.dstack([GREY] * 3), {}),
-    "rgba.png": (np.dstack([GREY] * 3 + [np.full_like(GREY, 128)]), {}),
+    "rgba.png": (np.dstack([GREY] * 3 + [np.full_like(GREY, 255)]), {}),
     "palette.gif": (Image.fromarray(GREY).convert("RGB").quantize(6), {}),
     "cmyk.tif": (Image.fromarray(GREY).convert("CMYK"), {}),
     "16 bits.png": (GREY.astype(np.uint16) * 257, {}),
@@ -52,7 +53,7 @@ def test_pictures_as_people_save_them_give_the_same_pixels(tmp_path, name):
     np.testing.assert_allclose(found.judging()[0], np.dstack([GREY] * 3) / 127.5 - 1, atol=1e-6)
 
 
-def test_stray_and_hidden_files_are_ignored_and_a_corrupt_picture_is_named(tmp_path):
+def test_stray_and_hidden_files_are_ignored_and_a_corrupt_picture_is_named(tmp_path, capsys):
     folder = save(tmp_path / "set" / "good.png")
     save(folder / ".thumbnails" / "small.png")
     for name in ("Thumbs.db", "notes.txt", ".DS_Store", "._good.png"):
@@ -61,7 +62,7 @@ def test_stray_and_hidden_files_are_ignored_and_a_corrupt_picture_is_named(tmp_p
     (folder / "cut.png").write_bytes((folder / "good.png").read_bytes()[:45])
     info = prepare(tmp_path, folder, RGB, range=[0, 1]).info
     assert (info.evaluation_rows, info.labelled, len(info.warnings)) == (1, False, 1)
-    assert "Left out 1 " in info.warnings[0] and "cut.png" in info.warnings[0]
+    assert "Left out 1 " in info.warnings[0] and "cut.png" in capsys.readouterr().err
 
 
 def test_folder_with_no_usable_picture(tmp_path):
@@ -155,6 +156,13 @@ def test_class_folders_give_the_labels(tmp_path, folders, class_names, labels, w
 def test_classes_are_numbered_over_the_whole_set_not_the_rows_kept(tmp_path):
     found = prepare(tmp_path, class_folders(tmp_path, ["a", "b", "c"]), DOT, evaluation_rows=1, seed=2)
     assert (found.class_names, found.labels.item()) == (["a", "b", "c"], found.judging().item())
+
+
+@pytest.mark.parametrize(("held_out", "rows"), [(["a", "b"], 2), (["a"], 3)])
+def test_training_pictures_judge_only_where_the_others_are_not_enough(tmp_path, monkeypatch, held_out, rows):
+    monkeypatch.setattr(pictures, "_MIN_HELD_OUT", 1)
+    folder = class_folders(tmp_path, [*(f"val/{name}" for name in held_out), "Train/a", "Train/b"])
+    assert sorted(prepare(tmp_path, folder, DOT, classes=2).judging().ravel()) == list(range(rows))
 
 
 def test_misspelt_class_folder(tmp_path):

@@ -71,10 +71,11 @@ def test_label_column_that_could_be_either_end_must_be_named(tmp_path):
     assert prepare(tmp_path, path, FEATURES, label=0).labelled() == [([5, 5, 2], 1), ([6, 6, 1], 0)]
 
 
-def test_text_columns_that_could_each_be_the_labels_get_a_warning(tmp_path):
+def test_text_columns_that_could_each_be_the_labels_get_a_warning(tmp_path, capsys):
     info = prepare(tmp_path, written(tmp_path, "id,a,b,c,kind,note\n0,1,2,3,ant,fine\n"), FEATURES).info
     assert not info.labelled
-    assert "did not use column 'kind', column 'note' of" in info.warnings[0]
+    assert "did not use 2 of the table's columns" in info.warnings[0]
+    assert "column 'kind' and column 'note'" in capsys.readouterr().err
 
 
 def test_regression_targets_stay_as_they_are(tmp_path):
@@ -97,6 +98,7 @@ def test_regression_targets_stay_as_they_are(tmp_path):
         (",a,b\n0,.1,.2\n1,.3,.4\n", "lacks a column: without column 0"),
         (",0,1\n0,.1,.2\n1,.3,.4\n", "lacks a column: without column 0"),
         ("Unnamed: 0,a,b,label\n0,.1,.2,1\n1,.3,.4,0\n", "lacks a column: without column 'Unnamed: 0'"),
+        ("".join(f"{row},.1,.{row}\n" for row in range(20)), "lacks a column: without column 0"),
         ("a,b,c\n", "no rows of numbers"),
         (b"PK\x03\x04\0\0", "spreadsheet"),
     ],

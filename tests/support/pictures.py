@@ -37,6 +37,14 @@ def photos():
     return [Image.fromarray(random.integers([0, 0, 0, 200], 256, (*size, 4), np.uint8)) for size in sizes]
 
 
+def drawings():
+    """Black, red and white strokes with soft edges on a transparent ground, whose hidden colour is black."""
+    alpha = np.zeros((16, 14), np.uint8)
+    alpha[3:12, 4], alpha[3:12, 5:8], alpha[3:12, 8] = 90, 255, 170
+    inks = [(0, 0, 0), (200, 0, 0), (255, 255, 255)]
+    return [Image.fromarray(np.dstack([(alpha > 0)[..., None] * np.uint8(ink), alpha])) for ink in inks]
+
+
 def turned(picture, orientation):
     """As a camera held that way would have saved it."""
     picture = picture.copy()

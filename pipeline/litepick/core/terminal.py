@@ -55,6 +55,13 @@ def tell(text: str) -> None:
     _show(Event("message", text))
 
 
+def tell_and_log(text: str) -> None:
+    """Also keeps the text in the stage's log, since no record may hold it."""
+    tell(text)
+    if terminal_descriptor() is not None:
+        print(redact(text), file=sys.stderr)
+
+
 def warn(text: str) -> None:
     tell(f"Warning: {text}")
 

@@ -3,7 +3,7 @@
 import functools
 from typing import Any, TypeVar
 
-from litepick.core.redact import scrub
+from litepick.core.redact import HIDDEN, scrub
 from litepick.records.base import Record
 
 R = TypeVar("R", bound=Record)
@@ -25,3 +25,12 @@ def scrub_messages(record: R) -> R:
         return scrub_once(value) if is_message and isinstance(value, str) else value
 
     return record.model_validate(clean(record.model_dump(), False))
+
+
+def without_sample_names(settings: dict[str, Any]) -> dict[str, Any]:
+    """The project's settings, less the path of the samples and the title of their column of labels."""
+    hidden = dict(settings)
+    for group, key in (("model", "samples"), ("samples", "label")):
+        if isinstance(settings[group][key], str):
+            hidden[group] = {**settings[group], key: HIDDEN}
+    return hidden

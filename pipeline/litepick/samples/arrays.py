@@ -17,6 +17,7 @@ from litepick.config.samples import SampleSettings
 from litepick.core.errors import SampleError
 from litepick.records.rows import Array
 from litepick.records.source import TensorSpec
+from litepick.samples.notices import Finding
 from litepick.samples.sample_set import Sample, SampleSet, match_names
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -54,10 +55,7 @@ class ArraySamples(SampleSet):
             raise SampleError(f"The arrays in {path} differ in length: {listed}. Each needs one entry per sample.")
         self._count = counts[used[0]]
         if self._names.unused and not self._names.label:
-            self.warnings.append(
-                f"{path.name} also holds {', '.join(map(repr, self._names.unused))}, which litepick did not use. "
-                "If the labels are there, name them in samples.label."
-            )
+            self.note(Finding.UNUSED_ARRAYS, len(self._names.unused), map(repr, self._names.unused))
 
     def count(self) -> int:
         return self._count

@@ -12,6 +12,7 @@ from litepick.core.errors import SampleError
 from litepick.core.usercode import load_function
 from litepick.records.rows import Array
 from litepick.records.source import TensorSpec
+from litepick.samples.notices import Finding
 from litepick.samples.sample_set import Sample, SampleSet, match_names, numbered
 from litepick.samples.shapes import fits
 
@@ -34,7 +35,7 @@ class FunctionSamples(SampleSet):
     def _count(self) -> int:
         count = sum(1 for _ in itertools.islice(self._samples(), self._most + 1))
         if count > self._most:
-            self.warnings.append(f"{self.origin} did not end, so the samples come from its first {self._most:,}.")
+            self.note(Finding.ENDLESS_FUNCTION, self._most)
         return min(count, self._most)
 
     def first(self) -> Sample:

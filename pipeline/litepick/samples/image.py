@@ -89,10 +89,14 @@ def range_warnings(
     if arrays:
         low, high = values.dequantized_bounds(spec, arrays)
         if low < ours[0] - slack or high > ours[1] + slack or high - low < _LEAST_FILLED * (ours[1] - ours[0]):
-            yield (
+            mismatch = (
                 f"{fed} in the app, but the samples run from {low:.3g} to {high:.3g}. litepick rescales only picture "
                 "files: prepare arrays as the app will, or mend samples.range and samples.image."
             )
+            # Dim pictures fill little of their range too, so a user who has stated the range is believed.
+            if not settings.range_of(spec.name):
+                raise SampleError(f"{mismatch} If the samples are right as they are, state samples.range.")
+            yield mismatch
 
 
 def _takes_real_values(spec: TensorSpec) -> bool:

@@ -14,8 +14,10 @@ from litepick.core.errors import SampleError
 from litepick.core.files import sha256
 from litepick.records.rows import Array, spread_over
 from litepick.records.source import TensorSpec
+from litepick.samples.notices import Finding
 from litepick.samples.sample_set import Sample, SampleSet
 from litepick.samples.shapes import OPEN, PictureShape, picture_shape, takes_channels
+from litepick.samples.viewing import as_shown
 
 # Named, because Pillow would hand other formats, such as EPS, to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
@@ -23,14 +25,15 @@ _SUFFIXES = {
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".pgm", ".ppm"),
     *(".heic", ".heif", ".avif"),  # not read, but their owner must hear of it
 }
-_SPLIT_FOLDERS = {"train", "training", "val", "valid", "validation", "test", "testing", "dev"}
+_TRAINING_FOLDERS = {"train", "training"}
+_MIN_HELD_OUT = 300
+_SPLIT_FOLDERS = {*_TRAINING_FOLDERS, "val", "valid", "validation", "test", "testing", "dev"}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _RESIZERS: dict[str, Callable[..., Image.Image]] = {
     "stretch": Image.Image.resize,
     "crop": ImageOps.fit,
     "pad": ImageOps.pad,
 }
-_NAMES_SHOWN = 3
 
 
 class PictureFolder(SampleSet):
@@ -54,12 +57,13 @@ class PictureFolder(SampleSet):
         return (self._sample(file, {}) for file in self._files)
 
     def read(self, numbers: Sequence[int]) -> Iterator[Sample]:
+        side = max(self.shape.height, self.shape.width)
         for file in (self._files[number] for number in numbers):
-            if picture := self._load(file, max(self.shape.height, self.shape.width)):
+            if picture := self._load(file, side, keep_alpha=_MODES[self.shape.channels] == "RGBA"):
                 yield self._sample(file, {self._input.name: self._pixels(picture)})
         if self._unreadable:
-            shown = ", ".join(f"{file} ({why})" for file, why in list(self._unreadable.items())[:_NAMES_SHOWN])
-            self.warnings.append(f"Left out {len(self._unreadable)} of the pictures as unreadable, such as {shown}.")
+            reasons = (f"{file} ({why})" for file, why in self._unreadable.items())
+            self.note(Finding.UNREADABLE_PICTURES, len(self._unreadable), reasons)
 
     def _sample(self, file: str, inputs: dict[str, Array]) -> Sample:
         label = None if self._class_level is None else np.array(_class_of(file, self._class_level))
@@ -80,6 +84,9 @@ class PictureFolder(SampleSet):
             return shape
         some = (self._load(self._files[number]) for number in spread_over(len(self._files), 8))
         sizes = {picture.size for picture in some if picture}
+        if not sizes:
+            file, why = next(iter(self._unreadable.items()))
+            raise SampleError(f"The pictures in {self._folder} cannot be read, such as {file} ({why}).")
         if len(sizes) != 1:
             raise SampleError(
                 f"{title} leaves its size open, and the pictures in {self._folder} do not have one size. "
@@ -98,21 +105,19 @@ class PictureFolder(SampleSet):
             if 2 * len(inside) <= len(self._files):
                 return None
             if len(names) > 1 and not {name.lower() for name in names} <= _SPLIT_FOLDERS:
-                if loose := len(self._files) - len(inside):
-                    self.warnings.append(f"Left out {loose} of the pictures for lying in no class folder.")
-                self._files, self.known_labels = inside, names
+                if loose := [file for file in self._files if file.count("/") <= level]:
+                    self.note(Finding.LOOSE_PICTURES, len(loose), loose)
+                self._files, self.known_labels = _held_out(inside, level), names
                 return level
         return None
 
-    def _load(self, file: str, side: int | None = None) -> Image.Image | None:
-        """Upright. A large JPEG is decoded at a fraction of its size, though at least twice `side`."""
+    def _load(self, file: str, side: int | None = None, *, keep_alpha: bool = False) -> Image.Image | None:
+        """A large JPEG is decoded at a fraction of its size, though at least twice `side`."""
         try:
             with warnings.catch_warnings(action="ignore"), Image.open(self._folder / file, formats=_FORMATS) as picture:
                 if side:
                     picture.draft(None, (2 * side, 2 * side))
-                if picture.mode == "F":
-                    raise ValueError("its pixels are floats, of no set range")
-                return ImageOps.exif_transpose(picture)
+                return as_shown(picture, keep_alpha=keep_alpha)
         except UnidentifiedImageError:
             self._unreadable[file] = "not a format that litepick reads"
         except Exception as error:  # noqa: BLE001 - Pillow's decoders raise all kinds on a damaged file
@@ -120,11 +125,6 @@ class PictureFolder(SampleSet):
         return None
 
     def _pixels(self, picture: Image.Image) -> Array:
-        if picture.mode.startswith("I"):
-            # `convert` would clip 16 bits to 8, not scale them.
-            picture = Image.fromarray(np.round(np.asarray(picture).clip(0, 65535) / 257).astype(np.uint8))
-        elif picture.mode == "P":
-            picture = picture.convert("RGBA")
         height, width, channels, channels_first = self.shape
         resize = _RESIZERS[self._settings.resize]
         resized = resize(picture.convert(_MODES[channels]), (width, height), Image.Resampling.BILINEAR)
@@ -145,6 +145,13 @@ def _pictures_under(folder: Path) -> Iterator[str]:
             if path.suffix.lower() in _SUFFIXES and path.is_file():
                 yield path.relative_to(folder).as_posix()
         visited.add(real)
+
+
+def _held_out(files: list[str], level: int) -> list[str]:
+    """Leaves out the training pictures, which flatter a model, if enough others remain and they show every class."""
+    others = [file for file in files if _TRAINING_FOLDERS.isdisjoint(file.lower().split("/")[:level])]
+    shows_all = {_class_of(file, level) for file in others} == {_class_of(file, level) for file in files}
+    return others if shows_all and len(others) >= _MIN_HELD_OUT else files
 
 
 def _is_visible(name: str) -> bool:

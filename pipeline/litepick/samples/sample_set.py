@@ -6,8 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from litepick.core.errors import SampleError, suggest
+from litepick.core.terminal import tell_and_log
+from litepick.core.wording import printable
 from litepick.records.rows import Array
 from litepick.records.source import TensorSpec
+from litepick.samples.notices import Finding, Notice
 from litepick.samples.shapes import Shape, fits
 
 T = TypeVar("T")
@@ -29,8 +32,26 @@ class Sample(NamedTuple):
 class SampleSet(ABC):
     def __init__(self, origin: str) -> None:
         self.origin = origin
-        self.warnings: list[str] = []
+        self.notices: dict[Finding, Notice] = {}
         self.known_labels: set[str] = set()  # those of the whole set, where that costs nothing
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """They hold no text of the samples, and may be shipped."""
+        return tuple(notice.public for notice in self.notices.values())
+
+    @property
+    def private_warnings(self) -> tuple[str, ...]:
+        """The same with the names of files and columns, for an error or the terminal."""
+        return tuple(notice.private for notice in self.notices.values())
+
+    def note(self, finding: Finding, count: int = 0, details: Iterable[str] = ()) -> None:
+        self.notices[finding] = Notice(finding, count, tuple(details))
+
+    def show_details(self) -> None:
+        for notice in self.notices.values():
+            if notice.details:
+                tell_and_log(printable(notice.private))
 
     @abstractmethod
     def count(self) -> int:
@@ -47,7 +68,7 @@ class SampleSet(ABC):
     def first(self) -> Sample:
         for sample in self.read(range(min(self.count(), 100))):
             return sample
-        raise SampleError(" ".join([f"{self.origin} holds no samples.", *self.warnings]))
+        raise SampleError(" ".join([f"{self.origin} holds no samples.", *self.private_warnings]))
 
 
 def numbered(items: Iterable[T], numbers: Iterable[int]) -> Iterator[T]:

@@ -13,6 +13,7 @@ from litepick.core.errors import SampleError, suggest
 from litepick.core.wording import listed
 from litepick.records.rows import Array
 from litepick.records.source import TensorSpec
+from litepick.samples.notices import Finding
 from litepick.samples.sample_set import LABEL_NAMES, Sample, SampleSet, numbered
 from litepick.samples.shapes import OPEN, fits
 from litepick.samples.table_text import ROW_NAMES, TableText, is_number
@@ -34,10 +35,7 @@ class TableSamples(SampleSet):
         unused = self._others(self._label, *self._columns.values())
         unused = [column for column in unused if not self._names_rows(column, is_spare=True)]
         if unused and not self._label:
-            self.warnings.append(
-                f"litepick did not use {', '.join(map(self._title, unused[:_MAX_NAMES_SHOWN]))} of {path.name}. "
-                "If the labels are there, name them in samples.label."
-            )
+            self.note(Finding.UNUSED_COLUMNS, len(unused), map(self._title, unused))
         self._count = sum(1 for _ in self._text.lines())
 
     def count(self) -> int:
@@ -121,14 +119,21 @@ class TableSamples(SampleSet):
         if labels and self._names[labels[0]] == "y" and "x" in self._names:
             labels = []  # a coordinate
         row_names = columns[:1] if self._names_rows(columns[0], is_spare=True) else []
-        if row_names and not self._names:
-            self.warnings.append(f"The first column of {self.origin} counts its rows, and is fed to {spec.name!r} too.")
+        if row_names and not self._names and not self._is_row_number(columns):
+            self.note(Finding.COUNTING_COLUMN)
         elif others := row_names + labels:
             raise SampleError(
                 f"{self.origin} lacks a column: without {listed(map(self._title, others))}, it has "
                 f"{len(columns) - len(others)} for the input {spec.name!r} {spec.shape}. Add the missing one. "
-                "If the model does take a column that is named like labels or row numbers, rename it."
+                "If the model does take a column that looks like labels or row numbers, give it another name in "
+                "a header line."
             )
+
+    def _is_row_number(self, columns: list[int]) -> bool:
+        """Whether the first column, which rises by one, starts at 0 or 1, and is the only one that rises so."""
+        first, *others = columns
+        starts_there = self._text.number_or_nan(self._text.examples[0][first]) in (0, 1)
+        return starts_there and bool(others) and not any(self._names_rows(one, is_spare=True) for one in others)
 
     def _usual_label(self, columns: list[int]) -> list[int]:
         # `y` last, since a table of points has it as a coordinate.

@@ -10,6 +10,7 @@ from litepick.core.terminal import tell, warn
 from litepick.dvc_support.handover import read_config
 from litepick.dvc_support.registry_access import tracking_settings
 from litepick.dvc_support.retry import mark_for_retry
+from litepick.records.privacy import without_sample_names
 from litepick.tracking.outbox import Outbox
 from litepick.tracking.store import is_databricks
 
@@ -20,7 +21,7 @@ def run() -> None:
     if tracking.chosen_uri is None and os.environ.get("CI", "").lower() not in ("", "0", "false"):
         warn("No tracking URI is set, so the MLflow history will vanish with this runner. Set MLFLOW_TRACKING_URI.")
     outbox = Outbox(layout.STATE / "outbox")
-    key = outbox.add(layout.BUNDLE, layout.REVIEW, read_config("track")["settings"])
+    key = outbox.add(layout.BUNDLE, layout.REVIEW, without_sample_names(read_config("track")["settings"]))
     try:
         run_id, page = outbox.send(uri, tracking)[key]
         tell(f"Logged to MLflow. {_how_to_open(uri, page)}")

@@ -10,7 +10,17 @@ from PIL import Image
 from litepick.tflite.session import Session
 from tests.support.bundles import edit_manifest
 from tests.support.graphs import SIGNATURE
-from tests.support.pictures import FORMS, IMAGENET, LABELS, PictureModel, converted, photos, picture_net, turned
+from tests.support.pictures import (
+    FORMS,
+    IMAGENET,
+    LABELS,
+    PictureModel,
+    converted,
+    drawings,
+    photos,
+    picture_net,
+    turned,
+)
 
 pytestmark = pytest.mark.rig
 
@@ -34,8 +44,10 @@ def platform(request):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_picture_is_prepared_as_the_samples_were(request, platform, tmp_path, form):
     subject = PictureModel(tmp_path, form)
-    launch = request.getfixturevalue(platform).install(subject.bundle(platform)).launch(pictures=photos())
-    for picture, (values, labels) in zip(photos(), launch.pictures, strict=True):
+    # Where a model takes alpha, the colour of a nearly transparent pixel is mostly rounding.
+    pictures = photos() if form == "with alpha" else [*photos(), *drawings()]
+    launch = request.getfixturevalue(platform).install(subject.bundle(platform)).launch(pictures=pictures)
+    for picture, (values, labels) in zip(pictures, launch.pictures, strict=True):
         subject.check(picture, values, labels, LEVELS)
 
 

@@ -50,9 +50,10 @@ private fun resized(picture: Bitmap, width: Int, height: Int, channels: Int, res
     val narrowed = FloatArray(picture.height * stride)
     val colours = IntArray(picture.width)
     val line = IntArray(picture.width * channels)
+    val background = if (channels == 4) 0 else backgroundFor(picture)
     for (y in 0 until picture.height) {
         picture.getPixels(colours, 0, picture.width, 0, y, picture.width, 1)
-        colours.forEachIndexed { x, argb -> unpack(argb, channels, line, x * channels) }
+        colours.forEachIndexed { x, argb -> unpack(argb, background, channels, line, x * channels) }
         for (at in 0 until stride) {
             narrowed[y * stride + at] = columns[at / channels].sum { line[it * channels + at % channels].toDouble() }
         }
@@ -66,16 +67,38 @@ private fun resized(picture: Bitmap, width: Int, height: Int, channels: Int, res
     }
 }
 
-/** Colours are weighted by their alpha where the model takes one, so that hidden colours do not bleed. */
-private fun unpack(argb: Int, channels: Int, line: IntArray, at: Int) {
-    val red = argb shr 16 and 255
-    val green = argb shr 8 and 255
-    val blue = argb and 255
+/** One channel of a pixel, as it shows on a grey level. `shift` is the channel's place in `argb`. */
+private fun levelOn(background: Int, argb: Int, shift: Int): Int {
+    val alpha = argb ushr 24
+    return ((argb shr shift and 255) * alpha + background * (255 - alpha) + 127) / 255
+}
+
+/** Transparent parts show as white, or as black behind a drawing that is all white itself and would vanish. */
+private fun backgroundFor(picture: Bitmap): Int {
+    val colours = IntArray(picture.width)
+    var isDrawn = false
+    for (y in 0 until picture.height) {
+        picture.getPixels(colours, 0, picture.width, 0, y, picture.width, 1)
+        for (argb in colours) {
+            for (shift in 0..16 step 8) {
+                if (levelOn(255, argb, shift) < 240) return 255
+                if (levelOn(0, argb, shift) >= 128) isDrawn = true
+            }
+        }
+    }
+    return if (isDrawn) 0 else 255
+}
+
+/** A model that takes alpha gets a black background, which weights colours so that hidden ones do not bleed. */
+private fun unpack(argb: Int, background: Int, channels: Int, line: IntArray, at: Int) {
+    val red = levelOn(background, argb, 16)
+    val green = levelOn(background, argb, 8)
+    val blue = levelOn(background, argb, 0)
     if (channels == 1) return line.set(at, (299 * red + 587 * green + 114 * blue + 500) / 1000)
-    val alpha = if (channels == 4) (argb ushr 24).also { line[at + 3] = it } else 255
-    line[at] = (red * alpha + 127) / 255
-    line[at + 1] = (green * alpha + 127) / 255
-    line[at + 2] = (blue * alpha + 127) / 255
+    if (channels == 4) line[at + 3] = argb ushr 24
+    line[at] = red
+    line[at + 1] = green
+    line[at + 2] = blue
 }
 
 /** The weights of the source pixels, from `first` on, that make one pixel. */

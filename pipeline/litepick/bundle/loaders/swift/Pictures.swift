@@ -7,6 +7,7 @@ import ImageIO
 private struct LitepickPixels: AnyThread {
     let rgba: [UInt8], width: Int, height: Int
     let origin: Int, right: Int, down: Int
+    let background: Double
 
     init(_ picture: CGImage, _ orientation: CGImagePropertyOrientation) throws {
         let (columns, rows) = (picture.width, picture.height)
@@ -24,6 +25,7 @@ private struct LitepickPixels: AnyThread {
             throw failure("Core Graphics cannot draw this picture.")
         }
         rgba = bytes
+        background = LitepickPixels.background(for: bytes)
         // The raw values are EXIF's.
         let (turned, exif) = (orientation.rawValue >= 5, orientation.rawValue)
         let (fromRight, fromBottom) = ([2, 3, 7, 8].contains(exif), [3, 4, 6, 7].contains(exif))
@@ -32,13 +34,23 @@ private struct LitepickPixels: AnyThread {
         (width, height, right, down) = turned ? (rows, columns, nextRow, nextColumn) : (columns, rows, nextColumn, nextRow)
     }
 
+    /// Transparent parts show as white, or as black behind a drawing that is all white itself and would vanish.
+    private static func background(for rgba: [UInt8]) -> Double {
+        var isDrawn = false
+        for at in rgba.indices where at % 4 != 3 {
+            if Int(rgba[at]) + 255 - Int(rgba[at | 3]) < 240 { return 255 }
+            if rgba[at] >= 128 { isDrawn = true }
+        }
+        return isDrawn ? 0 : 255
+    }
+
     /// One upright row of one channel. -1 is grey.
     func row(_ y: Int, channel: Int, keepAlpha: Bool) -> [Double] {
         (0..<width).map { x in
             let at = origin + y * down + x * right
             func value(_ channel: Int) -> Double { Double(rgba[at + channel]) }
             let colour = channel < 0 ? 0.299 * value(0) + 0.587 * value(1) + 0.114 * value(2) : value(channel)
-            return keepAlpha || value(3) == 0 ? colour : colour * 255 / value(3)
+            return keepAlpha ? colour : colour + background * (255 - value(3)) / 255
         }
     }
 }

@@ -1,0 +1,40 @@
+"""All that a reader of samples can warn about.
+
+These warnings go into the manifest, the report and MLflow, so each is a fixed sentence that takes only a count.
+Names of files, columns and arrays are a notice's `details`, which reach only the terminal and the stage's log.
+"""
+
+from enum import Enum
+from typing import NamedTuple
+
+from litepick.core.wording import listed
+
+_NAMED_IN_THE_LOG = "build/logs/convert.log names them."
+_IF_LABELS = "If the labels are among them, set samples.label."
+_MAX_DETAILS = 20
+
+
+class Finding(Enum):
+    UNUSED_ARRAYS = f"litepick did not use {{count:,}} of the samples' arrays. {_NAMED_IN_THE_LOG} {_IF_LABELS}"
+    UNUSED_COLUMNS = f"litepick did not use {{count:,}} of the table's columns. {_NAMED_IN_THE_LOG} {_IF_LABELS}"
+    COUNTING_COLUMN = "The first column of the table rises by one in each row, and is fed to the model too."
+    UNREADABLE_PICTURES = f"Left out {{count:,}} of the pictures as unreadable. {_NAMED_IN_THE_LOG}"
+    LOOSE_PICTURES = f"Left out {{count:,}} of the pictures for lying in no class folder. {_NAMED_IN_THE_LOG}"
+    ENDLESS_FUNCTION = "The samples function did not end, so the samples come from its first {count:,}."
+
+
+class Notice(NamedTuple):
+    finding: Finding
+    number: int = 0
+    details: tuple[str, ...] = ()
+
+    @property
+    def public(self) -> str:
+        return self.finding.value.format(count=self.number)
+
+    @property
+    def private(self) -> str:
+        """The sentence with the names in it, for the user's own eyes."""
+        if not self.details:
+            return self.public
+        return self.public.replace(f". {_NAMED_IN_THE_LOG}", f": {listed(self.details, _MAX_DETAILS)}.")
