@@ -149,6 +149,7 @@ class _Preparation:
         with tempfile.TemporaryDirectory(dir=folder.root) as scratch:
             pool = Rows.write(Path(scratch), self._read_pool(self._pool_numbers(stream), keep_repeats=stream))
             self._require_a_batch(len(pool))
+            self._samples.show_details()
             labels = self._encoded_labels(len(pool), class_names)
             evaluation, calibration = self._draw(pool, state if stream else None)
             evaluation_rows = len(Rows.write(folder.evaluation, batched(pool, evaluation, self._inputs)))
@@ -276,7 +277,7 @@ class _Preparation:
             problem = (
                 f"{self._samples.origin} gives {samples} usable samples, and the model takes {self._batch} at once."
             )
-            raise SampleError(" ".join([problem, *self._samples.warnings, "Give more samples."]))
+            raise SampleError(" ".join([problem, *self._samples.private_warnings, "Give more samples."]))
 
     def _fitted(self, sample: Sample) -> Row:
         """Flat, and in each input's type and scale."""
