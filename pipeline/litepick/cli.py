@@ -34,7 +34,24 @@ def _explain(error: LitepickError | OSError) -> str:
     return f"{error.filename}: {error.strerror}." if error.filename else str(error)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Command(click.Command):
+    """Refuses an option that takes one value and is given twice. Click would silently keep the last."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        options = [one for one in given if isinstance(one, click.Option) and not (one.multiple or one.is_bool_flag)]
+        for option in options:
+            if len(same := [one.opts[-1] for one in options if one.name == option.name]) > 1:
+                advice = " Each model needs a project of its own." if same[0] == "--model" else ""
+                raise click.UsageError(f"Give {' or '.join(dict.fromkeys(same))} only once.{advice}", ctx)
+        return super().parse_args(ctx, args)
+
+
+class _Group(click.Group):
+    command_class = _Command
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="litepick")
 def commands() -> None:
     """Choose the TFLite file, delegate and fallback chain to ship, with evidence."""
@@ -42,11 +59,14 @@ def commands() -> None:
 
 @commands.command()
 @click.argument("folder", metavar="DIR", type=_PATH)
-@click.option("--model", required=True, metavar="FILE", help=".keras, .h5, SavedModel, .pt2, .tflite or MLflow URI.")
+@click.option("--model", metavar="FILE", help=".keras, .h5, SavedModel, .pt2, .tflite or MLflow URI.")
 @click.option("--samples", metavar="FILE", help=".npz, .npy, CSV, a folder of images, or file.py:function.")
 @click.option("--ci", type=click.Choice(["github"], case_sensitive=False), help="Also write a CI workflow.")
-def init(folder: Path, model: str, samples: str | None, ci: str | None) -> None:
-    """Make DIR a working project. Overwrites nothing."""
+def init(folder: Path, model: str | None, samples: str | None, ci: str | None) -> None:
+    """Make DIR a working project. Overwrites nothing.
+
+    A new project needs --model. To an existing one, only --ci adds anything.
+    """
     from litepick.project.init import init_project
 
     click.echo("\n".join(init_project(folder, model, samples, ci)))

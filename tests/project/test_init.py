@@ -1,10 +1,14 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from litepick.cli import commands
 from litepick.core.errors import LitepickError
+from litepick.core.files import write_atomically
 from litepick.project.init import init_project
 from tests.support.graphs import Net
 from tests.support.projects import REPOSITORY, Project, tiny_model
@@ -48,7 +52,13 @@ def test_a_second_init_overwrites_nothing(tmp_path, model):
     assert params_of(project.folder)["model"]["samples"] is None
     project.edit("conf/policy/fastest.yaml", "0.8", "0.7")
     before = project.contents(".")
-    assert "Kept" in init_project(project.folder, *model, None)[0]
+    assert "Kept" in init_project(project.folder, model[0], None, None)[0]
+    assert "Kept" in init_project(project.folder, None, None, None)[0]
+    with pytest.raises(LitepickError, match=r"model\.samples: null.*Leave out --samples"):
+        init_project(project.folder, *model, None)
+    retrained, _ = tiny_model(tmp_path / "new", Path(model[0]).stem, seed=1)
+    with pytest.raises(LitepickError, match=r"Leave out --model.*litepick run model\.path="):
+        init_project(project.folder, str(retrained), None, "github")
     assert project.contents(".") == before
 
 
@@ -94,9 +104,73 @@ def test_a_missing_file_makes_no_folder(tmp_path, model, missing):
 
 
 def test_a_sample_function_is_copied_with_its_name(tmp_path, model):
-    (tmp_path / "feed.py").write_text("def rows(): ...")
+    (tmp_path / "feed.py").write_text("import helpers.scale\ndef rows(): ...")
+    (tmp_path / "helpers").mkdir()
+    for name in ("scale", "unused"):
+        (tmp_path / f"helpers/{name}.py").write_text("")
     init_project(tmp_path / "p", model[0], f"{tmp_path}/feed.py:rows", None)
     assert params_of(tmp_path / "p")["model"]["samples"] == "models/feed.py:rows"
+    assert sorted(name for name in Project(tmp_path / "p").contents("models") if name.endswith(".py")) == [
+        "feed.py",
+        "helpers/scale.py",
+    ]
+
+
+def committable(project):
+    project.run("git", "add", ".")
+    return project.run("git", "ls-files", "-z", "models").output.split("\0")[:-1]
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "#1 [new] *!.csv", "ends in a space ", "photos/cat/a.png"])
+def test_samples_from_outside_are_copied_to_where_git_ignores_them(tmp_path, repository, name):
+    model, _ = tiny_model(tmp_path)
+    write_atomically(tmp_path / "data" / name, "1,2,3,4\n")
+    project = Project(repository.folder / "pick")
+    write_atomically(project.folder / "models/.gitignore", "*.h5")
+    lines = init_project(project.folder, str(model), str(tmp_path / "data" / name.partition("/")[0]), None)
+    assert (project.folder / "models" / name).is_file()
+    assert committable(project) == ["models/.gitignore", "models/tiny.tflite"]
+    assert (project.folder / "models/.gitignore").read_text().startswith("*.h5\n")
+    assert "git ignores. For CI and other clones to have them, run `dvc add" in lines[0]
+
+
+def test_samples_inside_a_model_folder_are_ignored_too(tmp_path):
+    write_atomically(tmp_path / "export/saved_model.pb", b"\x08\x01\x12\0")
+    write_atomically(tmp_path / "export/rows.csv", "1,2\n")
+    init_project(tmp_path / "p", str(tmp_path / "export"), str(tmp_path / "export/rows.csv"), None)
+    assert params_of(tmp_path / "p")["model"]["samples"] == "models/export/rows.csv"
+    assert committable(Project(tmp_path / "p")) == ["models/.gitignore", "models/export/saved_model.pb"]
+
+
+def test_for_ci_the_samples_go_under_dvc(tmp_path):
+    lines = init_project(tmp_path / "p", *map(str, tiny_model(tmp_path)), "github")
+    assert committable(Project(tmp_path / "p")) == ["models/.gitignore", "models/tiny.npz.dvc", "models/tiny.tflite"]
+    assert "run `dvc push` and commit models/tiny.npz.dvc" in lines[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"\x08\x07\x12\x07pytorch", "ONNX"), (b"\x1c\0\0\0TFL3", "m.bin"), (b"\x89HDF\r\n\x1a\n", "cannot be read")],
+)
+def test_a_model_that_is_refused_makes_no_project(tmp_path, content, message):
+    (tmp_path / "m.bin").write_bytes(content)
+    with pytest.raises(LitepickError, match=message):
+        init_project(tmp_path / "p", str(tmp_path / "m.bin"), None, None)
+    assert not (tmp_path / "p").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["init", "p", "--model", "a", "--model=b"],
+        ["init", "p", "--samples", "a", "--model", "m", "--samples", "b"],
+        ["rewrite", "m", "-o", "a", "--output", "b"],
+        ["diff", "--json", "--markdown"],
+    ],
+)
+def test_an_option_that_takes_one_value_is_refused_twice(arguments):
+    result = CliRunner().invoke(commands, arguments)
+    assert (result.exit_code, "only once" in result.output) == (2, True)
 
 
 @pytest.mark.parametrize(("first_step", "asks"), [("conv", True), ("rescale", False), ("bytes", False)])
@@ -110,11 +184,13 @@ def test_a_pictures_range_is_asked_for_at_once_unless_the_model_states_it(tmp_pa
     model = net.output("y", net.conv(x, 4)).write(tmp_path / "m.tflite")
     (tmp_path / "photos").mkdir()
     *notes, last = init_project(tmp_path / "p", str(model), str(tmp_path / "photos"), None)
-    assert (len(notes), last.endswith("litepick run 'samples.range=[BLACK,WHITE]'")) == (int(asks), asks)
+    assert (len(notes), last.endswith("litepick run 'samples.range=[BLACK,WHITE]'")) == (1 + asks, asks)
+    assert ("is ready" in last) != asks
 
 
 def test_missing_and_unfitting_samples_are_named_at_once(tmp_path, model):
     np.savez(tmp_path / "wide.npz", x=np.zeros((9, 5), "float32"))
-    assert len(init_project(tmp_path / "a", *model, None)) == 1
+    assert "is ready" in init_project(tmp_path / "a", *model, None)[-1]
     assert "no samples" in init_project(tmp_path / "b", model[0], None, None)[0]
-    assert "[1, 4]" in init_project(tmp_path / "c", model[0], str(tmp_path / "wide.npz"), None)[0]
+    *_, problem, last = init_project(tmp_path / "c", model[0], str(tmp_path / "wide.npz"), None)
+    assert "[1, 4]" in problem and "is ready" not in last

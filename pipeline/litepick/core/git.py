@@ -28,8 +28,18 @@ def git_state() -> dict[str, str]:
     return {name: answer.stdout.strip() for name, answer in answers.items() if answer.returncode == 0}
 
 
+def unignored_files(pattern: str = "*") -> list[Path]:
+    """The files of the repository that are committed or could be, outside hidden folders, by their full paths."""
+    top = repository_around(Path.cwd()) or Path.cwd()
+    names = _git(top, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", pattern).stdout.split("\0")
+    return [top / name for name in names if "/." not in f"/{name}" and (top / name).is_file()]
+
+
 def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     try:
-        return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True, check=False)
+        command = ["git", *arguments]
+        return subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, errors="surrogateescape", check=False
+        )
     except FileNotFoundError:
         raise LitepickError("git is not installed, and DVC needs it. Install git, then run this again.") from None

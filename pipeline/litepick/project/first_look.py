@@ -2,10 +2,10 @@
 
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from litepick.config.samples import SampleSettings
-from litepick.core.errors import LitepickError
+from litepick.core.errors import SampleError
 from litepick.records.source import TensorSpec
 from litepick.samples.hints import ModelHints
 from litepick.samples.image import states_range
@@ -20,11 +20,13 @@ from litepick.tflite.graph import read_graph
 class Missing(NamedTuple):
     note: str
     override: str | None = None  # that supplies it, with a word in capitals for the user to replace
+    stops_the_run: bool = True
 
 
 _NO_SAMPLES = Missing(
     "There are no samples, so nothing is calibrated to int8, and accuracy is judged on noise. "
-    "Set model.samples in params.yaml to a few hundred real inputs."
+    "Set model.samples in params.yaml to a few hundred real inputs.",
+    stops_the_run=False,
 )
 _NO_RANGE = Missing(
     "The model does not state the range of its pixels. Give the one that it was trained with: "
@@ -39,37 +41,37 @@ _NO_TORCH = Missing(
 
 
 def what_is_missing(model: Path | None, samples: str | None) -> list[Missing]:
-    """Under the default settings. `model` is None for one in MLflow. No model or sample function is run."""
+    """Under the default settings. `model` is None for one in MLflow. No model or sample function is run.
+
+    Raises `ModelError` for a model that no setting would make usable.
+    """
     missing = [] if samples else [_NO_SAMPLES]
     if model is None:
         return missing
-    try:
-        kind = format_of(model)
-        if kind == "pytorch" and not all(torch_versions(None).values()):
-            missing.append(_NO_TORCH)
-        if samples and Path(samples).is_dir() and _lacks_range(model, kind):
-            missing.append(_NO_RANGE)
-        if kind == "tflite" and samples and Path(samples).is_file() and not samples.endswith(".py"):
-            _try_first_sample(model, samples)
-    except LitepickError as error:
-        missing.append(Missing(str(error)))
+    kind = format_of(model)
+    if kind == "pytorch" and not all(torch_versions(None).values()):
+        missing.append(_NO_TORCH)
+    config = _keras_config(model) if kind == "keras" else {}
+    inputs = _inputs_of(model) if kind == "tflite" else []
+    if samples and Path(samples).is_dir() and _lacks_range(model, kind, config, inputs):
+        missing.append(_NO_RANGE)
+    if inputs and samples and Path(samples).is_file() and not samples.endswith(".py"):
+        try:
+            sample_shapes(samples, SampleSettings(), inputs)
+        except SampleError as error:
+            missing.append(Missing(str(error)))
     return missing
 
 
-def _lacks_range(model: Path, kind: str) -> bool:
+def _lacks_range(model: Path, kind: str, keras_config: dict[str, Any], inputs: list[TensorSpec]) -> bool:
     if kind == "tflite":
-        inputs = _inputs_of(model)
         return len(inputs) == 1 and not states_range(inputs[0], ModelHints(model, inputs))
-    if kind == "keras":
-        with tempfile.TemporaryDirectory() as scratch:
-            config = KerasFile.copy_of(model, Path(scratch), str(model)).config
-        return all(entry.get("class_name") != "Rescaling" for entry in mappings_in(config))
-    return True
+    return all(entry.get("class_name") != "Rescaling" for entry in mappings_in(keras_config))
 
 
-def _try_first_sample(model: Path, samples: str) -> None:
-    if inputs := _inputs_of(model):
-        sample_shapes(samples, SampleSettings(), inputs)
+def _keras_config(model: Path) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        return KerasFile.copy_of(model, Path(scratch), str(model)).config
 
 
 def _inputs_of(model: Path) -> list[TensorSpec]:

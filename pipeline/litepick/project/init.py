@@ -1,58 +1,93 @@
 """`litepick init`."""
 
-import os
+import contextlib
 import shlex
-import shutil
 from pathlib import Path
 
+from omegaconf import OmegaConf
+
+from litepick.config.yamlfile import read_yaml
 from litepick.core import git, layout
 from litepick.core.errors import ConfigError
-from litepick.core.files import files_under, read_text, sha256
+from litepick.core.files import files_under, read_text
+from litepick.dvc_support.command import dvc
 from litepick.project.first_look import what_is_missing
 from litepick.project.github import github_files, next_steps
+from litepick.project.inputs import Inputs, is_same_input
 from litepick.project.params_file import with_values
 from litepick.project.template import DVC_FILES, IGNORED, TEMPLATE
 from litepick.sources import pytorch
 from litepick.sources.registry import is_model_uri
-from litepick.tflite.identify import reject_non_model
 
 
-def init_project(given: Path, model: str, samples: str | None, ci: str | None) -> list[str]:
+def init_project(given: Path, model: str | None, samples: str | None, ci: str | None) -> list[str]:
     """Checks everything before it writes anything. Returns the lines to show the user."""
     folder = given.resolve()
     repository = git.repository_around(folder)
     files = {name: (TEMPLATE / name).read_text(encoding="utf-8") for name in _template_names()}
     _refuse_clashes(folder, [*files, str(layout.BUILD), str(layout.DIST)])
-    if not is_model_uri(model):
-        reject_non_model(Path(model))
 
-    notes, missing = [], []
+    notes, missing, inputs = [], [], Inputs(folder, repository)
     if (folder / layout.PARAMS).exists():
-        notes.append(f"Kept {given / layout.PARAMS} as it is. To change the model, run `litepick run model.path=FILE`.")
+        model = _require_the_projects_own(given, model, samples)
+        notes.append(f"Kept {given / layout.PARAMS} as it is.")
+    elif model is None:
+        raise ConfigError(f"{given} is not a project yet, and a new one needs a model. Give --model FILE.")
     else:
-        copies: dict[Path, Path] = {}
-        chosen = {
-            "model.path": model if is_model_uri(model) else _place(model, folder, repository, copies),
-            "model.samples": _place_samples(samples, folder, repository, copies) if samples else None,
-        }
         missing = what_is_missing(None if is_model_uri(model) else Path(model), samples)
+        chosen = {
+            "model.path": model if is_model_uri(model) else inputs.place(model),
+            "model.samples": inputs.place_samples(samples) if samples else None,
+        }
         files[str(layout.PARAMS)] = with_values(files[str(layout.PARAMS)], chosen)
-        for destination, origin in copies.items():
-            _copy(origin, destination)
     if ci:
         files |= github_files(folder, repository or folder, needs_torch=pytorch.recognizes(Path(model)))
         notes.append(next_steps())
     if not _has_dvc(folder, repository):
         files |= DVC_FILES
     files[".gitignore"] = "\n".join(IGNORED) + "\n"
+    inputs.copy()
     for name, text in files.items():
         _write_if_absent(folder / name, text)
     if repository is None:
         git.create_repository(folder)
     if not_ignored := [line for line in IGNORED if line not in read_text(folder / ".gitignore").split()]:
         notes.append(f"Add these lines to {given / '.gitignore'}: {' '.join(not_ignored)}")
+    if inputs.private:
+        notes.append(_how_to_share(folder, inputs.private, for_ci=bool(ci)))
     run = shlex.join(["litepick", "run", *(one.override for one in missing if one.override)])
-    return [*notes, *(one.note for one in missing), f"{given} is ready. Next: cd {shlex.quote(str(given))} && {run}"]
+    state = "is ready. Next:"
+    if any(one.stops_the_run for one in missing):
+        state = "is set up, but cannot run until you have seen to that. Then:"
+    return [*notes, *(one.note for one in missing), f"{given} {state} cd {shlex.quote(str(given))} && {run}"]
+
+
+def _how_to_share(folder: Path, samples: Path, *, for_ci: bool) -> str:
+    """CI has no other way to get the samples, so for it they go under DVC at once."""
+    name = str(samples.relative_to(folder))
+    copied = f"The samples were copied to {name}, which git ignores."
+    if for_ci:
+        with contextlib.chdir(folder):
+            if dvc("add", "--quiet", "--", name):
+                return f"{copied} They are under DVC: for CI and other clones, run `dvc push` and commit {name}.dvc."
+    return (
+        f"{copied} For CI and other clones to have them, run `dvc add {shlex.quote(name)}` and `dvc push` in the "
+        f"project, and commit {name}.dvc."
+    )
+
+
+def _require_the_projects_own(project: Path, model: str | None, samples: str | None) -> str:
+    """Returns the project's model. Raises if the model or the samples that were given are not those that it has."""
+    chosen = OmegaConf.to_container(read_yaml(project / layout.PARAMS))
+    own = (chosen.get("model") if isinstance(chosen, dict) else None) or {}
+    for option, key, value in (("--model", "path", model), ("--samples", "samples", samples)):
+        if value is not None and not is_same_input(value, own.get(key), project):
+            raise ConfigError(
+                f"{project} is a project with model.{key}: {own.get(key) or 'null'}, and `init` changes no project. "
+                f"Leave out {option} {value}, or name a new folder. To use it in this project, run "
+                f"`litepick run model.{key}=FILE` there."
+            )
+    return str(project / own.get("path", ""))
 
 
 def _template_names() -> list[str]:
@@ -71,38 +106,6 @@ def _refuse_clashes(folder: Path, names: list[str]) -> None:
             f"{folder} has its own {', '.join(taken[:3])}, which litepick would need. "
             f"Give the project a folder of its own, such as {folder / 'litepick'}."
         )
-
-
-def _place_samples(given: str, folder: Path, repository: Path | None, copies: dict[Path, Path]) -> str:
-    module, _, function = given.rpartition(":")
-    if Path(given).exists() or not function.isidentifier() or not module:
-        return _place(given, folder, repository, copies)
-    return f"{_place(module, folder, repository, copies)}:{function}" if module.endswith(".py") else given
-
-
-def _place(given: str, folder: Path, repository: Path | None, copies: dict[Path, Path]) -> str:
-    """The path for params.yaml. A file from outside the repository is noted in `copies`, so that clones have it."""
-    origin = Path(given).absolute()
-    origin = origin.resolve() if origin.name in ("", "..") else origin.parent.resolve() / origin.name
-    if not origin.exists():
-        raise ConfigError(f"{given} does not exist. Check the path.")
-    if origin.is_relative_to(repository or folder):
-        return os.path.relpath(origin, folder)
-    if folder.is_relative_to(origin):
-        raise ConfigError(f"The project cannot be inside {given}. Name a folder beside it.")
-    destination = folder / "models" / origin.name
-    if destination in copies or (destination.exists() and sha256(destination) != sha256(origin)):
-        raise ConfigError(f"{destination} would hold two different files. Rename {given}.")
-    if not destination.exists():
-        copies[destination] = origin
-    return str(destination.relative_to(folder))
-
-
-def _copy(origin: Path, destination: Path) -> None:
-    # Contents only: a copy of a read-only original should not be read-only.
-    for name in files_under(origin) if origin.is_dir() else [""]:
-        (destination / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(origin / name, destination / name)
 
 
 def _has_dvc(folder: Path, repository: Path | None) -> bool:
