@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from litepick.bundle import swap
+from litepick.bundle.links import check_links
 from litepick.bundle.publish import publish
 from litepick.bundle.verify import verify
 from litepick.core.errors import LitepickError
@@ -158,6 +159,27 @@ def test_a_link_into_the_app_stays_and_the_app_gets_the_new_model(old, new, app,
         assert verify(DIST) == verify(bundle)
     assert (DIST / inner).readlink() == app / "model"
     assert list(app.iterdir()) == [app / "model"]
+
+
+def test_a_linked_folder_that_lost_the_bundle_makes_dist_look_changed_until_it_is_published(old, app):
+    DIST.mkdir()
+    (DIST / "android").symlink_to(app / "model")
+    check_links(DIST)
+    publish(old, DIST)
+    whole = contents(DIST)
+    check_links(DIST)
+    assert contents(DIST) == whole
+    shutil.rmtree(app / "model")
+    check_links(DIST)
+    assert contents(DIST) != whole
+    publish(old, DIST)
+    assert (contents(DIST), contents(app / "model")) == (whole, contents(old / "android"))
+
+
+def test_the_folder_that_a_link_names_is_made_before_dvc_looks_for_it(app):
+    DIST.symlink_to(app / "model")
+    check_links(DIST)
+    assert (app / "model").is_dir()
 
 
 def test_the_apps_own_manifest_is_not_replaced(new, app):

@@ -46,8 +46,10 @@ def test_its_project_runs_unedited_and_each_release_opens_the_others_bundle(tmp_
             (logs / name).write_text(log_of(*delegation("GPU", 3, 3)))
     project.commit()
     old_bundle = shutil.copytree(project.folder / "dist", tmp_path / "old")
+    (project.folder / "dist/android/notes.txt").write_text("mine")
 
     assert {"convert", "measure@iphone", "publish"} <= project.run("dvc", "repro").stages
+    assert project.contents() == project.contents("build/bundle") | {"android/notes.txt": b"mine"}
     assert project.run("git", "status", "--short").output == " M dvc.lock\n"
     assert "ok" in {one["outcome"] for one in measurements(project, "iphone")}
     assert (

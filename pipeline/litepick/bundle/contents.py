@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from litepick.bundle import ai_pack
+from litepick.bundle.links import OUTDATED_NAME
 from litepick.bundle.verify import loader_sha256, read_manifest
 from litepick.core import layout
 from litepick.core.errors import ManifestError
 from litepick.core.files import entries_under, sha256
 from litepick.records.manifest import Manifest
 
-_TOP_FILES = (layout.MANIFEST_NAME, layout.SCHEMA_NAME, layout.REPORT_NAME, layout.FINGERPRINT_NAME)
+_TOP_FILES = (layout.MANIFEST_NAME, layout.SCHEMA_NAME, layout.REPORT_NAME, layout.FINGERPRINT_NAME, OUTDATED_NAME)
 _PACKAGE_FILES = (
     "Manifest.json",
     "Data/com.apple.CoreML/model.mlmodel",
