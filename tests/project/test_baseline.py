@@ -1,5 +1,6 @@
 """`accept` and `diff` take dist/ only if it is the result of the project as it stands."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def clone(published, tmp_path, monkeypatch):
     ("edit", "named"),
     [
         (lambda _: tiny_model(Path("models"), seed=1), "tiny.tflite"),
-        (lambda _: np.savez("models/tiny.npz", x=np.ones((9, 4))), "tiny.npz"),
+        (lambda _: np.savez("models/tiny.npz", x=np.ones((9, 4))), "the samples"),
         (lambda clone: clone.edit("params.yaml", "policy: fastest", "policy: priority"), "the policy settings"),
         (lambda clone: clone.edit("params.yaml", "[fp32]", "[fp16]"), "the variant settings"),
     ],
@@ -65,3 +66,20 @@ def test_an_earlier_releases_bundle_is_judged_by_its_model(clone, capsys):
     tiny_model(Path("models"), seed=1)
     with pytest.raises(ManifestError, match="outdated"):
         default_pair()
+
+
+def test_a_fingerprint_that_names_the_samples_file_still_matches(clone):
+    file = Path("dist/fingerprint.json")
+    assert "the samples" in json.loads(file.read_text())
+    file.write_text(file.read_text().replace('"the samples"', '"tiny.npz"'))
+    default_pair()
+    np.savez("models/tiny.npz", x=np.ones((9, 4)))
+    with pytest.raises(ManifestError, match="outdated"):
+        default_pair()
+
+
+def test_a_baseline_that_is_a_link_stays_one(clone, tmp_path):
+    Path("baseline.json").unlink()
+    Path("baseline.json").symlink_to(tmp_path / "approved.json")
+    accept_manifest()
+    assert (tmp_path / "approved.json").read_bytes() == Path("dist/manifest.json").read_bytes()

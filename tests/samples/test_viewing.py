@@ -117,9 +117,9 @@ def test_a_depth_that_pillow_cannot_read_gets_a_message(tmp_path, bits):
         prepare(tmp_path, written(tmp_path, "a.tif", packed_tiff(bits)).parent, spec([1, 2, 4], "uint8"))
 
 
-def pale_ink_profile():
-    """An ICC profile for CMYK in which any full ink is a middle grey."""
-    ramp, corners = bytes(range(256)), bytes([255, 128, 128, *[128, 128, 128] * 15])
+def odd_profile():
+    """An ICC profile for CMYK in which cyan alone is a middle grey, and all other inks are black."""
+    ramp, corners = bytes(range(256)), bytes([255, 128, 128, *[0, 128, 128] * 7, 128, 128, 128, *[0, 128, 128] * 7])
     identity = struct.pack(">9i", *(65536 * np.eye(3, dtype=int).ravel()))
     table = b"mft1" + bytes(4) + bytes([4, 3, 2, 0]) + identity + ramp * 4 + corners + ramp * 3
     header = struct.pack(
@@ -128,11 +128,14 @@ def pale_ink_profile():
     return header + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
 
 
-@pytest.mark.parametrize(("profile", "level"), [(pale_ink_profile(), 119), (b"damaged", 0)], ids=["sound", "damaged"])
+@pytest.mark.parametrize(
+    ("profile", "level"), [(odd_profile(), 119), (b"damaged", [0, 255, 255])], ids=["sound", "damaged"]
+)
 def test_cmyk_follows_its_profile(tmp_path, profile, level):
-    file = written(tmp_path, "a.tif", saving(ZEROS, "CMYK", icc_profile=profile))
+    cyan = Image.new("CMYK", (4, 2), (255, 0, 0, 0))
+    file = written(tmp_path, "a.tif", lambda file: cyan.save(file, icc_profile=profile))
     read = prepare(tmp_path, file.parent, spec([1, 2, 4, 3], "uint8")).judging()[0]
-    np.testing.assert_allclose(read, level, atol=2)
+    np.testing.assert_allclose(read[0, 0], level, atol=2)
     with Image.open(file) as picture:
         assert _picture_values(picture, IMAGE | {"channels": "rgb"}).tolist() == read.tolist()
 

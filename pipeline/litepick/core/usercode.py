@@ -35,10 +35,14 @@ def load_module(reference: str) -> ModuleType:
     folder = str(file.resolve().parent if by_path else Path.cwd())
     if folder not in sys.path:
         sys.path.append(folder)
+    # Python trusts cached bytecode while the source keeps its size and its second, which a quick edit can do.
+    wrote_no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         return _run_file(file) if by_path else importlib.import_module(name)
     except Exception as error:
         raise ConfigError(f"Importing {name} failed: {type(error).__name__}: {error}") from error
+    finally:
+        sys.dont_write_bytecode = wrote_no_bytecode
 
 
 def load_function(reference: str) -> Callable[..., Any]:

@@ -83,6 +83,13 @@ class FileHashes:
         self._seen[stamp] = self._seen.get(stamp) or self._known.get(stamp) or sha256(path, names)
         return self._seen[stamp]
 
+    def of_code(self, scripts: list[Path]) -> str:
+        """One hash for the scripts and all of the user's own Python that they import. It is the same in any clone."""
+        from litepick.core.user_imports import code_needed_by
+
+        files = {file for script in scripts for file in code_needed_by(script)}
+        return text_hash(ascii(sorted((file.name, self.of(file)) for file in files)))
+
     def save(self) -> None:
         if self._seen != self._known:
             write_atomically(_MEMO, json.dumps(self._seen))

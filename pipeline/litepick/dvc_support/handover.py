@@ -10,6 +10,8 @@ from litepick.core.files import write_atomically
 
 # The folders in build/config of the stages that run once for each item.
 STAGE_OF_FOLDER = {"variant": "quantize", "target": "measure"}
+# Its key under `code` in the settings of `convert`.
+SAMPLES_FUNCTION = "the samples function"
 
 
 def config_name(stage: str, *item: str) -> str:

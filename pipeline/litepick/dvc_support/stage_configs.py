@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ import litepick
 from litepick.core import layout
 from litepick.core.files import files_under, read_text, write_atomically
 from litepick.core.redact import redact
+from litepick.core.terminal import warn
 from litepick.dvc_support.fingerprints import FileHashes, code_hash, software, text_hash
-from litepick.dvc_support.handover import write_config
+from litepick.dvc_support.handover import SAMPLES_FUNCTION, write_config
 from litepick.dvc_support.job import Job
 from litepick.dvc_support.outputs import clear_configs, tidy_outputs
 from litepick.dvc_support.retry import mark_for_retry
@@ -21,6 +23,7 @@ from litepick.variants.compile.installed import without_compiler
 
 Configs = dict[str, dict[str, Any]]
 
+_RANDOM = "random"
 _LAST_SETTINGS = layout.STATE / "settings.json"
 # Interpolations, model URIs and home folders can mean something else tomorrow.
 _CHANGEABLE = re.compile(rb"\$\{|(?:models|runs):/|~/")
@@ -28,8 +31,13 @@ _CHANGEABLE = re.compile(rb"\$\{|(?:models|runs):/|~/")
 
 def write_stage_configs() -> None:
     clear_configs()
-    configs, hashes = _settings(), FileHashes()
+    hashes = FileHashes()
+    configs = _with_user_code(_settings(), hashes)
     configs["bundle"]["fingerprint"] = _fingerprint(configs, hashes)
+    del configs["convert"]["samples_path"]  # that of a module differs between clones
+    if configs["convert"].get("yields") == _RANDOM:
+        # The jobs of a fleet must agree on the fingerprint, so there the samples are drawn once for each commit.
+        configs["convert"]["yields"] = job.commit if (job := Job.current()) else uuid.uuid4().hex
     if layout.BASELINE.exists():
         configs["select"]["files"] = [layout.BASELINE]
     model = configs["convert"]["model"]
@@ -50,16 +58,49 @@ def write_stage_configs() -> None:
 
 def project_fingerprint() -> dict[str, str]:
     """What a bundle made now would record."""
-    return _fingerprint(_settings(), FileHashes())
+    hashes = FileHashes()
+    return _fingerprint(_with_user_code(_settings(), hashes), hashes)
+
+
+def _with_user_code(configs: Configs, hashes: FileHashes) -> Configs:
+    """Replaces each file under `code` with a hash of all that it imports, and adds what a samples function yields."""
+    for config in configs.values():
+        files = {purpose: [Path(file)] for purpose, file in config.get("code", {}).items()}
+        if command := config.pop("command", None):
+            from litepick.dvc_support.scripts import scripts_in
+
+            if scripts := scripts_in(command):
+                files[f"the command of {config['name']}"] = scripts
+        config["code"] = {purpose: hashes.of_code(starts) for purpose, starts in files.items()}
+    convert = configs["convert"]
+    if code := convert["code"].get(SAMPLES_FUNCTION):
+        from litepick.dvc_support.sample_function import fingerprint_of_yields
+
+        convert["yields"] = fingerprint_of_yields(convert, code) or _RANDOM
+        if convert["yields"] == _RANDOM:
+            warn(
+                f"{convert['model']['samples']} yields other samples at each call, so every run converts again, and "
+                "`accept` and `diff` cannot see new data behind it. Seed its random numbers."
+            )
+    return configs
 
 
 def _fingerprint(configs: Configs, hashes: FileHashes) -> dict[str, str]:
-    """A hash of each group of settings, and of each file that they name. It holds no path and no credential."""
+    """A hash of each group of settings, and of each file that they name.
+
+    It ships in dist/, so it holds no path, no credential and no name of the samples.
+    """
     groups = {name: values for name, values in configs["track"]["settings"].items() if name != "tracking"}
     fingerprint = {f"the {name} settings": text_hash(json.dumps(values)) for name, values in groups.items()}
+    convert = configs["convert"]
     for file in sorted({Path(file) for config in configs.values() for file in config.get("files", [])}):
-        earlier = fingerprint.get(file.name)  # a file of the same name in another folder
-        fingerprint[file.name] = text_hash(earlier + hashes.of(file)) if earlier else hashes.of(file)
+        name = "the samples" if str(file) == convert["samples_path"] else file.name
+        earlier = fingerprint.get(name)  # a file of the same name in another folder
+        fingerprint[name] = text_hash(earlier + hashes.of(file)) if earlier else hashes.of(file)
+    for config in configs.values():
+        fingerprint |= {f"the code behind {purpose}": digest for purpose, digest in config["code"].items()}
+    if "yields" in convert:
+        fingerprint[f"what {SAMPLES_FUNCTION} yields"] = convert["yields"]
     return fingerprint
 
 
@@ -67,7 +108,7 @@ def _settings() -> Configs:
     """Hydra and pydantic would take most of an unchanged run's time, so they start only after an edit."""
     files = [layout.PARAMS, *(layout.CONF / name for name in files_under(layout.CONF))]
     texts = {str(file): file.read_bytes() for file in files if file.is_file() and file.suffix in (".yaml", ".yml")}
-    key = text_hash(ascii([texts, litepick.__version__, code_hash("dvc_support.stage_settings")]))
+    key = text_hash(ascii([texts, Path.cwd(), litepick.__version__, code_hash("dvc_support.stage_settings")]))
     with contextlib.suppress(OSError, ValueError, KeyError):
         last: Configs = json.loads(_LAST_SETTINGS.read_bytes())[key]
         if all(Path(file).exists() for config in last.values() for file in config.get("files", [])):

@@ -7,21 +7,28 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from litepick.backends import delegates_on
+from litepick.config.accuracy import AccuracySettings
 from litepick.config.base import Settings
 from litepick.config.compose import compose, read_params
 from litepick.config.model import ModelSettings
 from litepick.config.settings import ProjectSettings
 from litepick.core.redact import redact_tree
+from litepick.core.usercode import locate
+from litepick.dvc_support.handover import SAMPLES_FUNCTION
 from litepick.dvc_support.pointers import pull_missing
 from litepick.dvc_support.registry_access import reach_registry_of
-from litepick.samples.reading import watched_path
+from litepick.samples.reading import names_a_function, watched_path
 from litepick.sources.registry import is_model_uri, pin_model_uri
 from litepick.targets.runners import RUNNERS
 from litepick.tflite.identify import reject_non_model
 
 
 def settings_by_stage() -> dict[str, dict[str, Any]]:
-    """JSON data by the name of each file in build/config. Under `files` stand the user's files that a stage reads."""
+    """JSON data by the name of each file in build/config.
+
+    Under `files` stand the user's files that a stage reads. Under `code` stand those that it runs, each by what it is
+    for, and under `command` a command whose scripts it runs.
+    """
     composed = compose(read_params())
     settings, variants, targets = composed.settings, composed.variant_keys, composed.target_keys
     # Now, because the model's kind and the samples' are checked below. Samples may be `file.py:function`.
@@ -29,6 +36,9 @@ def settings_by_stage() -> dict[str, dict[str, Any]]:
     pull_missing(Path(re.sub(r"(?<=\.py):\w+$", "", name)) for name in given if name)
     model, accuracy, runtime = _pinned_model(settings), settings.accuracy, settings.runtime
     samples = [watched_path(model.samples)] if model.samples else []
+    is_function = bool(model.samples and names_a_function(model.samples))
+    code = {SAMPLES_FUNCTION: samples[0]} if is_function else {}
+    code |= {"model.custom_layers": locate(model.custom_layers)} if model.custom_layers else {}
     configs: dict[str, dict[str, Any]] = {
         "convert": {
             "model": model,
@@ -36,6 +46,8 @@ def settings_by_stage() -> dict[str, dict[str, Any]]:
             "oldest_runtime": runtime.oldest if model.rewrite else None,
             "compiled_model": runtime.compiled_model and model.rewrite,
             "files": [*model.watched_files(), *samples, *settings.samples.watched_files()],
+            "samples_path": next(iter(samples), None),
+            "code": code,
         },
         "coreml": {"variants": settings.coreml, "timeout_s": model.timeout_s},
         "check": {
@@ -45,6 +57,7 @@ def settings_by_stage() -> dict[str, dict[str, Any]]:
             "runtime": runtime,
             "delegate": settings.delegate,
             "files": accuracy.watched_files(),
+            "code": _metric_code(accuracy),
         },
         "select": {
             "targets": targets,
@@ -84,7 +97,12 @@ def _variant_settings(settings: ProjectSettings, name: str) -> dict[str, Any]:
     config = {"name": name, "variant": variant, "runtime": runtime, "files": variant.watched_files()}
     if variant.uses_accuracy_gate:
         config |= {"accuracy": accuracy, "files": [*variant.watched_files(), *accuracy.watched_files()]}
+        config |= {"code": _metric_code(accuracy)}
     return config
+
+
+def _metric_code(accuracy: AccuracySettings) -> dict[str, Path]:
+    return {"accuracy.metric": locate(accuracy.metric)} if accuracy.metric else {}
 
 
 def _target_settings(settings: ProjectSettings, name: str) -> dict[str, Any]:
@@ -100,4 +118,6 @@ def _target_settings(settings: ProjectSettings, name: str) -> dict[str, Any]:
         "measure": settings.measure,
         "accuracy": settings.accuracy.model_dump(include={"max_delegate_error"}),
         "files": target.watched_files(),
+        # An app's command is its build tool, which does no measuring itself.
+        "command": target.command if target.runner == "command" else [],
     }

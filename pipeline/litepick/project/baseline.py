@@ -54,4 +54,8 @@ def _changed_since_publishing() -> list[str]:
         then = dict(json.loads(read_text(file)))
     except (ValueError, TypeError):
         raise ManifestError(f"{file} is damaged. Run `litepick run` to write it again.") from None
-    return [name for name in {**now, **then} if now.get(name) != then.get(name)]
+    changed = [name for name in now.keys() & then.keys() if now[name] != then[name]]
+    # An earlier release recorded the samples under their file's name, so the same hash may have another name now.
+    for one, other in ((now, then), (then, now)):
+        changed += [name for name in one.keys() - other.keys() if one[name] not in other.values()]
+    return sorted(changed)

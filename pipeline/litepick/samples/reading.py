@@ -12,18 +12,20 @@ if TYPE_CHECKING:
     from litepick.samples.sample_set import SampleSet
 
 _FORMATS = "an .npz, .npy or .csv file, a folder of pictures, or a function as file.py:name"
+_IN_A_CLONE = "If git ignores them, ask their owner to share them with `dvc add` and `dvc push`."
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def watched_path(origin: str) -> Path:
-    """The file or folder whose contents decide what the samples are."""
-    if _names_a_function(origin):
+    """The file or folder of the samples, or the file of the function that yields them."""
+    if names_a_function(origin):
         return locate(origin)
     path = Path(origin)
     if not path.exists():
         tracked = path.with_name(f"{path.name}.dvc").exists()
         raise SampleError(
-            f"The samples {origin} do not exist. " + ("Run `dvc pull`." if tracked else f"Give {_FORMATS}.")
+            f"The samples {origin} do not exist. "
+            + ("Run `dvc pull`." if tracked else f"Give {_FORMATS}. {_IN_A_CLONE}")
         )
     return path
 
@@ -45,7 +47,7 @@ def sample_shapes(origin: str | None, settings: SampleSettings, inputs: list[Ten
 def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec]) -> "SampleSet":
     from litepick.samples import arrays, function, pictures, table
 
-    if _names_a_function(origin):
+    if names_a_function(origin):
         return function.FunctionSamples(origin, settings, inputs)
     path = watched_path(origin)
     if path.is_dir():
@@ -60,7 +62,7 @@ def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec]
     raise SampleError(f"litepick cannot read samples from {origin}. Give {_FORMATS}.")
 
 
-def _names_a_function(origin: str) -> bool:
+def names_a_function(origin: str) -> bool:
     if Path(origin).is_file() and origin.endswith(".py"):
         raise SampleError(f"Name the function in {origin} that yields the samples, as {origin}:samples.")
     return origin.rpartition(":")[2].isidentifier() and ":" in origin and not Path(origin).exists()
