@@ -11,6 +11,7 @@ from ai_edge_litert.aot.vendors.google_tensor import target as google
 from ai_edge_litert.aot.vendors.mediatek import target as mediatek
 from ai_edge_litert.aot.vendors.qualcomm import target as qualcomm
 
+from litepick.bundle.publish import publish
 from litepick.bundle.verify import verify
 from litepick.core.errors import ManifestError
 from litepick.core.files import files_under, sha256
@@ -106,3 +107,10 @@ def test_verify_keeps_a_compiled_file_on_the_npu_of_its_chip(dist, edit, message
         edit(android, android["device_classes"][1])
     with pytest.raises(ManifestError, match=message):
         verify(dist / "android")
+
+
+def test_publishing_a_bundle_without_a_pack_leaves_only_the_users_files_of_the_old_one(dist, tmp_path):
+    (dist / "ai_pack/npu_tiny/notes.txt").write_text("mine")
+    Build(tmp_path / "build", arithmetic().build()).bundle(tmp_path / "plain", android=plan(step("xnnpack")))
+    publish(tmp_path / "plain", dist)
+    assert set(files_under(dist)) == {*files_under(tmp_path / "plain"), "ai_pack/npu_tiny/notes.txt"}
