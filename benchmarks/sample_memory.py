@@ -8,7 +8,9 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.line import Line
-from litepick.accuracy import judge_variant, sample_warnings
+from litepick.accuracy import judge, sample_warnings
+from litepick.accuracy.recognition import find_roles
+from litepick.accuracy.scores import read_labels
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.samples import SampleSettings
 from litepick.core.layout import SourceFolder
@@ -78,9 +80,11 @@ def _peak_megabytes(model: Path, samples: Path, count: int, root: Path) -> float
     assert info.evaluation_rows + info.calibration_rows == count
     session, rows = Session(model, _SIGNATURE), Rows(folder.evaluation)
     Rows.write(folder.reference, map(session.run, rows))
-    sample_warnings(folder, info)
+    roles = find_roles(Rows(folder.reference), rows, read_labels(folder.labels))
+    sample_warnings(folder, info, roles)
     assess_half_precision(model, _SIGNATURE, rows)
-    assert judge_variant(map(session.run, rows), folder, AccuracySettings()).rows == len(rows)
+    found = judge(map(session.run, rows), Rows(folder.reference), roles, AccuracySettings(), read_labels(folder.labels))
+    assert found.rows == len(rows)
     return _own_peak_bytes() / 2**20
 
 

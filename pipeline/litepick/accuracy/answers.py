@@ -1,23 +1,17 @@
-"""Which classes a row's answers name, in one form for every kind of output."""
+"""Reads the classes that an output names, in one form for every kind of classifier."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
+from litepick.records.roles import Classes
 from litepick.records.rows import Array
 
 WRONG, RIGHT, UNLABELLED = range(3)
 # A changed answer is a near-tie if the reference finds its own at most this many times as likely.
 NEAR_TIE_ODDS = 1.5
 MAX_CLASSES = 4096
-LARGEST_LOGIT = 100
-
-_UNDECIDED = (0.2, 0.8)
-_MAX_UNDECIDED_SHARE = 0.25
-_UNLIKELY_LOGIT = -2
-_MIN_EMPTY_SHARE = 0.25
 
 
 class Answers(NamedTuple):
@@ -30,11 +24,52 @@ class Answers(NamedTuple):
     label: Array  # RIGHT, WRONG or UNLABELLED
 
 
-def exclusive_answers(source: Array, candidate: Array, near_tie: Array, labels: Array | None, classes: int) -> Answers:
-    """Where each position has one class. A label that is no class, such as a mask's 255, counts as none."""
+def class_count(role: Classes) -> int:
+    """A single score stands for two classes. Indices do not say how many there are."""
+    if role.scores == "indices":
+        return MAX_CLASSES
+    return max(role.width, 2) if role.exclusive else role.width
+
+
+def top_classes(role: Classes, output: Array) -> Array:
+    """The best class of each sample, pixel or time step."""
+    if role.scores == "indices":
+        return output.ravel().astype(np.int64)
+    return np.asarray(_score_of_each_class(role, output).argmax(axis=1))
+
+
+def probabilities(role: Classes, output: Array) -> Array:
+    """With a row for each sample, pixel or time step, and a column for each class."""
+    scores = _score_of_each_class(role, output).astype(np.float64)
+    if role.scores == "probabilities":
+        return scores
+    if not role.exclusive:
+        return np.asarray((1 + np.tanh(scores / 2)) / 2)  # a sigmoid that cannot overflow
+    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+
+
+def near_ties(role: Classes, answers: Array, reference: Array) -> Array:
+    """Where the reference rates these answers as highly as its own, or almost."""
+    if role.scores == "indices":
+        return np.zeros(len(answers), bool)
+    scores = _score_of_each_class(role, reference)
+    best, given = scores.max(axis=1), scores[np.arange(len(scores)), answers]
+    if role.scores == "probabilities":
+        return np.asarray(best <= NEAR_TIE_ODDS * given)
+    # Large logits have large rounding errors, so the margin grows with them.
+    return np.asarray(best - given <= np.maximum(math.log(NEAR_TIE_ODDS), scores.std(axis=1) / 4))
+
+
+def compare_answers(role: Classes, output: Array, reference: Array, labels: Array | None) -> Answers:
+    if not role.exclusive:
+        return _independent_answers(role, output, reference, labels)
+    source, candidate = (np.clip(top_classes(role, each), -1, MAX_CLASSES * role.width) for each in (reference, output))
+    near_tie = near_ties(role, candidate, reference)
     if labels is None or labels.size != source.size:
         labels = np.full(source.size, -1)
-    labelled = (labels >= 0) & (labels < classes)
+    # A label that is no class, such as a mask's 255, counts as none.
+    labelled = (labels >= 0) & (labels < class_count(role))
     changed = np.flatnonzero(source != candidate)
     missed = np.flatnonzero(labelled & (labels != source) & (labels != candidate))
     positions = np.concatenate([np.arange(source.size), changed, missed])
@@ -43,45 +78,22 @@ def exclusive_answers(source: Array, candidate: Array, near_tie: Array, labels: 
     return Answers(named, named == source[positions], named == candidate[positions], near_tie[positions], label)
 
 
-@dataclass(frozen=True)
-class Indices:
-    """A model that ends in an arg-max gives the class numbers themselves."""
+def _independent_answers(role: Classes, output: Array, reference: Array, labels: Array | None) -> Answers:
+    """A class is present where its own score is above even odds."""
+    is_probability = role.scores == "probabilities"
+    threshold = 0.5 if is_probability else 0
+    margin = NEAR_TIE_ODDS / (1 + NEAR_TIE_ODDS) - 0.5 if is_probability else math.log(NEAR_TIE_ODDS)
+    source, candidate = reference > threshold, output > threshold
+    label = np.full(reference.shape, UNLABELLED, np.int8)
+    if labels is not None and labels.size == reference.size:
+        label = (labels.reshape(reference.shape) == 1).astype(np.int8)
+    named = np.nonzero(source | candidate | (label == RIGHT))
+    near_tie = np.abs(reference[named] - threshold) <= margin
+    return Answers(named[role.axis], source[named], candidate[named], near_tie, label[named])
 
-    classes: None = None  # their number is not known
 
-    def compare(self, output: Array, reference: Array, labels: Array | None) -> Answers:
-        source, candidate = (np.clip(each.ravel().astype(np.int64), -1, MAX_CLASSES) for each in (reference, output))
-        return exclusive_answers(source, candidate, np.zeros(source.size, bool), labels, MAX_CLASSES)
-
-
-@dataclass(frozen=True)
-class MultiLabel:
-    """Each class has a sigmoid or a logit of its own, and is present where that is above even odds."""
-
-    axis: int
-    classes: int
-    probabilities: bool
-
-    @classmethod
-    def recognise(cls, examples: list[Array], axis: int, *, has_labels: bool) -> Self | None:
-        """Scores that keep near 0 and 1, or logits that often say that nothing is there."""
-        low, high = min(each.min() for each in examples), max(each.max() for each in examples)
-        probabilities = bool(low >= 0 and high <= 1.001)
-        if probabilities:
-            undecided = np.mean([np.mean((each > _UNDECIDED[0]) & (each < _UNDECIDED[1])) for each in examples])
-            found = undecided <= _MAX_UNDECIDED_SHARE
-        else:
-            empty = [each.max() <= 0 and np.median(each) < _UNLIKELY_LOGIT for each in examples]
-            found = low > -LARGEST_LOGIT and np.mean(empty) >= _MIN_EMPTY_SHARE
-        return cls(axis, examples[0].shape[axis], probabilities) if found or has_labels else None
-
-    def compare(self, output: Array, reference: Array, labels: Array | None) -> Answers:
-        threshold = 0.5 if self.probabilities else 0
-        margin = NEAR_TIE_ODDS / (1 + NEAR_TIE_ODDS) - 0.5 if self.probabilities else math.log(NEAR_TIE_ODDS)
-        source, candidate = reference > threshold, output > threshold
-        label = np.full(reference.shape, UNLABELLED, np.int8)
-        if labels is not None and labels.size == reference.size:
-            label = (labels.reshape(reference.shape) == 1).astype(np.int8)
-        named = np.nonzero(source | candidate | (label == RIGHT))
-        near_tie = np.abs(reference[named] - threshold) <= margin
-        return Answers(named[self.axis], source[named], candidate[named], near_tie, label[named])
+def _score_of_each_class(role: Classes, output: Array) -> Array:
+    scores = np.moveaxis(output, role.axis, -1).reshape(-1, role.width)
+    if role.width > 1 or not role.exclusive:
+        return scores
+    return np.hstack([1 - scores if role.scores == "probabilities" else np.zeros_like(scores), scores])

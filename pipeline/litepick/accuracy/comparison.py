@@ -1,21 +1,26 @@
 """Streams a candidate's outputs past the reference's. It gathers figures; the callers hold them to limits."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from litepick.accuracy.classes import ClassCounts
-from litepick.accuracy.classifiers import Classifier, recognise
-from litepick.accuracy.detections import recognise_detector
-from litepick.accuracy.embeddings import Embedding
-from litepick.accuracy.output import Agreement, Output
-from litepick.accuracy.scores import Score, class_labels_per_row, possible_scores
-from litepick.core.wording import percent
-from litepick.records.accuracy import Accuracy
+from litepick.accuracy.answers import class_count
+from litepick.accuracy.differences import Differences
+from litepick.accuracy.per_class import ClassCounts
+from litepick.accuracy.roles.classes import AnswersMeasure, ScoresMeasure
+from litepick.accuracy.roles.detections import DetectionsMeasure
+from litepick.accuracy.roles.embedding import EmbeddingMeasure
+from litepick.accuracy.roles.features import FeaturesMeasure
+from litepick.accuracy.roles.measure import Agreement, Measure, Pair
+from litepick.accuracy.roles.numbers import NumbersMeasure
+from litepick.accuracy.roles.regression import RegressionMeasure
+from litepick.accuracy.roles.residual import ResidualMeasure
+from litepick.accuracy.scores import score_for
+from litepick.records.roles import Classes, Detections, Embedding, Features, Regression, Residual, Role, Roles
 from litepick.records.rows import Array, Row, spread_over
 
-_ROWS_TO_RECOGNISE = 16
-_BYTES_TO_RECOGNISE = 32 * 2**20
+_EXAMPLES = 16
+_EXAMPLE_BYTES = 32 * 2**20
 
 
 class Mismatch(Exception):
@@ -23,48 +28,49 @@ class Mismatch(Exception):
 
 
 class Comparison:
-    def __init__(self, reference: Sequence[Row], labels: Array | None = None, inputs: Sequence[Row] = ()) -> None:
-        """`labels` and `inputs` belong to the reference's rows, where they are known."""
-        first = finite_row(reference[0])
-        affordable = _BYTES_TO_RECOGNISE // max(sum(values.nbytes for values in first.values()), 1)
-        count = min(max(affordable, 4), _ROWS_TO_RECOGNISE)
-        # The first rows of a draw hold the rarest classes.
-        numbers = sorted({*range(min(count // 4, len(reference))), *spread_over(len(reference), count)})
-        examples = [finite_row(reference[number]) for number in numbers]
-        self.detector = recognise_detector(examples) if len(first) > 2 else None
-        unordered = (self.detector.boxes, self.detector.classes) if self.detector else ()
-        floats = [] if self.detector else [name for name, values in first.items() if values.dtype.kind == "f"]
-        classifiers = _classifiers(examples, floats, class_labels_per_row(labels))
-        self._labels = labels if class_labels_per_row(labels) else None
-        given = [inputs[number] for number in numbers] if inputs else []
-        self.outputs = [
-            Output(name, [row[name] for row in examples], classifiers.get(name), given, self._labels)
-            for name in first
-            if name not in unordered
-        ]
-        for output in self.outputs if self.detector else ():
-            output.classes, output.embedding, output.outliers = {}, None, None  # ranks in a list are no classes
-        self._inputs = inputs if any(output.needs_inputs for output in self.outputs) else ()
-        self._scores = [] if labels is None else list(possible_scores(self.outputs, labels))
-        self._detected = ClassCounts(self.detector.classes if self.detector else "")
-        self.detections = Agreement()
+    def __init__(
+        self, roles: Roles, reference: Sequence[Row], labels: Array | None = None, inputs: Sequence[Row] = ()
+    ) -> None:
+        """`labels` and `inputs` belong to the reference's rows. Residuals and masked embeddings need the inputs."""
+        affordable = _EXAMPLE_BYTES // max(sum(values.nbytes for values in reference[0].values()), 1)
+        examples = [finite_row(reference[at]) for at in spread_over(len(reference), min(max(affordable, 4), _EXAMPLES))]
+        self.roles = roles
+        self.measures: list[Measure] = []
+        # Of the outputs whose values can be compared one by one. Indices and the boxes of a list cannot.
+        self.differences: dict[str, Differences] = {}
+        for name in examples[0]:
+            values = [row[name] for row in examples]
+            differences = Differences(values[0].shape)
+            for role in roles.by_output[name]:
+                self.measures += _measures(name, role, differences, values)
+                if _has_quantities(name, role):
+                    self.differences[name] = differences
+        every_role = [role for each in roles.by_output.values() for role in each]
+        needs_inputs = any(isinstance(role, Residual) or getattr(role, "mask", None) for role in every_role)
+        self._inputs = inputs if needs_inputs else ()
+        self._labels = labels if roles.labelled else None
+        self.score = None
+        if labels is not None and roles.labelled:
+            self.score = score_for(roles.labelled, roles.by_output[roles.labelled][0], labels)
         self.non_finite: dict[str, int] = {}
         self.rows = 0
 
     def add(self, output: Row, reference: Row) -> None:
         """The next row."""
-        output = finite_row({name: self._aligned(name, output, expected) for name, expected in reference.items()})
-        reference = finite_row(reference)
-        inputs = self._inputs[self.rows] if self._inputs else {}
-        labels = None if self._labels is None else self._labels[self.rows].ravel()
-        for tracked in self.outputs:
-            tracked.add(output[tracked.name], reference[tracked.name], inputs, labels)
-        for score in self._scores:
-            score.add(self.rows, output, reference)
-        if self.detector:
-            self.detections.add(self.detector.matches(output, reference))
-            self._detected.add(self.detector.compare(output, reference))
+        pair = self.pair(output, reference, self._inputs[self.rows] if self._inputs else {})
+        labelled = pair if self._labels is None else pair._replace(labels=self._labels[self.rows].ravel())
+        for name, differences in self.differences.items():
+            differences.add(pair.output[name], pair.reference[name])
+        for measure in self.measures:
+            measure.add(labelled if measure.name == self.roles.labelled else pair)
+        if self.score:
+            self.score.add(self.rows, pair.output, pair.reference)
         self.rows += 1
+
+    def pair(self, output: Row, reference: Row, inputs: Row) -> Pair:
+        """In the reference's shapes, and finite. It counts the values that were not."""
+        aligned = {name: self._aligned(name, output, expected) for name, expected in reference.items()}
+        return Pair(finite_row(aligned), finite_row(reference), inputs)
 
     def _aligned(self, name: str, output: Row, expected: Array) -> Array:
         if name not in output:
@@ -81,76 +87,62 @@ class Comparison:
         return values
 
     @property
-    def agreements(self) -> dict[str, Agreement]:
-        """By what is agreed on, in words."""
-        found = {f"answers of {output.name!r}": output.agreement for output in self.outputs}
-        found["detected objects"] = self.detections
-        return {what: agreement for what, agreement in found.items() if agreement.total}
+    def finite_measures(self) -> list[Measure]:
+        """The figures of an output with NaNs or infinities of its own would mean nothing."""
+        return [measure for measure in self.measures if measure.name not in self.non_finite]
 
     @property
-    def score(self) -> Score | None:
-        """Labels that fit several outputs belong to the one that the source gets right."""
-        return max(self._scores, key=lambda score: score.source_value, default=None)
+    def finite_differences(self) -> dict[str, Differences]:
+        return {name: each for name, each in self.differences.items() if name not in self.non_finite}
+
+    @property
+    def agreements(self) -> list[Agreement]:
+        return [each.agreement for each in self.finite_measures if each.agreement and each.agreement.total]
 
     @property
     def class_counts(self) -> list[ClassCounts]:
-        return [self._detected, *(counts for output in self.finite_outputs for counts in output.classes.values())]
+        return [measure.counts for measure in self.finite_measures if measure.counts]
 
-    def embeddings(self, class_names: list[str] | None) -> dict[str, Embedding]:
-        """By output. One that has a class name for each value is none."""
-        named = len(class_names or ())
-        return {out.name: out.embedding for out in self.finite_outputs if out.embedding and out.size != named}
-
-    def class_name(self, name: str, index: int, names: list[str] | None) -> str | None:
-        """From a list of class names, if it can be that of this output."""
-        readers = [reader for output in self.outputs if output.name == name for reader in output.classes]
-        if not names or index not in range(len(names)) or self.detector:  # label maps often start at 1
+    def class_name(self, output: str, index: int, names: list[str] | None) -> str | None:
+        """From a list of class names, if it can be that of this output. A detector's list often starts at 1."""
+        role = self.roles.classes(output)
+        if not (role and names and index in range(len(names))):
             return None
-        return names[index] if any(reader.classes in (len(names), None) for reader in readers) else None
+        return names[index] if role.scores == "indices" or class_count(role) == len(names) else None
 
-    @property
-    def finite_outputs(self) -> list[Output]:
-        return [output for output in self.outputs if output.name not in self.non_finite]
-
-    def verdict(self, problems: Iterable[str], error: float | None, channel_error: float | None = None) -> Accuracy:
-        """Passed, unless there are `problems` or hard failures."""
-        agreement = min((agreement.rate for agreement in self.agreements.values()), default=None)
-        figures = {"agreement": agreement, "error": error}
-        summary = ", ".join(f"{name} {percent(value)}" for name, value in figures.items() if value is not None)
-        found = "; ".join([*self._hard_failures(), *problems])
-        return Accuracy(
-            status="failed" if found else "passed",
-            detail=found or summary or "the outputs are empty",
-            rows=self.rows,
-            agreement=agreement,
-            error=error,
-            channel_error=channel_error,
-            non_finite=sum(self.non_finite.values()),
-        )
-
-    def _hard_failures(self) -> list[str]:
+    def hard_failures(self) -> Iterator[str]:
         """Failures that no setting turns off."""
-        return [
-            *(f"{name!r} has {count:,} NaN or infinite values" for name, count in self.non_finite.items()),
-            *(
-                f"{output.name!r} is the same for every sample"
-                for output in self.finite_outputs
-                if output.differences and output.differences.ignores_input
-            ),
-        ]
+        for name, count in self.non_finite.items():
+            yield f"{name!r} has {count:,} NaN or infinite values"
+        for name, differences in self.finite_differences.items():
+            if differences.ignores_input:
+                yield f"{name!r} is the same for every sample"
 
 
-def _classifiers(examples: list[Row], names: list[str], labels_per_row: int | None) -> dict[str, Classifier]:
-    """Labels make a classifier of an output that does not look like one, unless another output does."""
+def _measures(name: str, role: Role, differences: Differences, examples: list[Array]) -> Iterable[Measure]:
+    match role:
+        case Classes(name="classes", scores="probabilities" | "logits"):
+            return [ScoresMeasure(name, role, differences, examples)]
+        case Classes():
+            return [AnswersMeasure(name, role, differences, examples)]
+        case Detections(listed=listed) if listed and name in (listed.boxes, listed.classes):
+            return [DetectionsMeasure(name, role, differences)] if name == listed.classes else []
+        case Detections():
+            return [NumbersMeasure(name, role, differences, examples)]
+        case Regression():
+            return [RegressionMeasure(name, role, differences, examples)]
+        case Embedding():
+            return [EmbeddingMeasure(name, role, differences)]
+        case Features():
+            return [FeaturesMeasure(name, role, differences)]
+        case Residual():
+            return [ResidualMeasure(name, role, differences, examples)]
 
-    def recognised(answers_per_row: int | None) -> dict[str, Classifier]:
-        found = {name: recognise((row[name] for row in examples), answers_per_row) for name in names}
-        return {name: classifier for name, classifier in found.items() if classifier}
 
-    evident = recognised(None)
-    if labels_per_row in (None, *(classifier.answers_per_row for classifier in evident.values())):
-        return evident
-    return recognised(labels_per_row)
+def _has_quantities(name: str, role: Role) -> bool:
+    if isinstance(role, Detections) and role.listed:
+        return name not in (role.listed.boxes, role.listed.classes)
+    return not (isinstance(role, Classes) and role.scores == "indices")
 
 
 def finite_row(row: Row) -> Row:

@@ -1,15 +1,17 @@
 """Judges a few of a delegate's outputs against the same file's on this machine's CPU."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
 from litepick.accuracy.comparison import Comparison, Mismatch
 from litepick.accuracy.differences import RowErrors
-from litepick.accuracy.output import Output
+from litepick.accuracy.roles.residual import ResidualMeasure
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.wording import percent
 from litepick.records.accuracy import Accuracy
+from litepick.records.roles import Classes, Roles
 from litepick.records.rows import Array, Row
 
 # A few rows show little of an output's spread, so it counts as at least this share of the output's size.
@@ -21,49 +23,61 @@ _PROBABILITY_STEPS = 256
 
 
 def judge_delegate(
-    outputs: Sequence[Row], expected: Sequence[Row], settings: AccuracySettings, inputs: Sequence[Row] = ()
+    outputs: Sequence[Row],
+    expected: Sequence[Row],
+    roles: Roles,
+    settings: AccuracySettings,
+    inputs: Sequence[Row] = (),
 ) -> Accuracy:
     """Half precision, other kernels, and an int8 file computed in float all pass. Broken outputs do not."""
     rows = min(len(outputs), len(expected))
     if not rows:
         return Accuracy(status="not_checked", detail="there are no outputs to compare")
-    comparison = Comparison(expected, inputs=inputs)
+    comparison = Comparison(roles, expected, inputs=inputs)
     try:
         for pair in zip(_without_8_bit_rounding(outputs[:rows], expected[:rows]), expected, strict=False):
             comparison.add(*pair)
     except Mismatch as mismatch:
         return Accuracy(status="failed", detail=str(mismatch))
-    errors = {
-        output: output.differences.row_errors(max(_MIN_SPREAD, 1 / rows))
-        for output in comparison.finite_outputs
-        if output.differences
-    }
-    problems = _problems(comparison, errors, settings.max_delegate_error) if settings.max_delegate_error else ()
-    return comparison.verdict(problems, max((error.typical for error in errors.values()), default=None))
+    min_spread = max(_MIN_SPREAD, 1 / rows)
+    errors = {name: differences.row_errors(min_spread) for name, differences in comparison.finite_differences.items()}
+    problems = list(comparison.hard_failures())
+    if limit := settings.max_delegate_error:
+        for name, error in errors.items():
+            problems += islice(_problems(name, error, comparison, limit), 1)
+        problems += (str(each) for each in comparison.agreements if each.rate_with_ties < _MIN_AGREEMENT)
+    agreement = min((each.rate for each in comparison.agreements), default=None)
+    typical = max((error.typical for error in errors.values()), default=None)
+    figures = {"agreement": agreement, "error": typical}
+    summary = ", ".join(f"{name} {percent(value)}" for name, value in figures.items() if value is not None)
+    return Accuracy(
+        status="failed" if problems else "passed",
+        detail="; ".join(problems) or summary or "the outputs are empty",
+        rows=rows,
+        agreement=agreement,
+        error=typical,
+        non_finite=sum(comparison.non_finite.values()),
+    )
 
 
-def _problems(comparison: Comparison, errors: dict[Output, RowErrors], limit: float) -> Iterator[str]:
-    for output, error in errors.items():
-        worst = output.worst_channel
-        if error.typical > limit:
-            yield (
-                f"{output.name!r} differs from the CPU's by {percent(error.typical)} of its spread "
-                f"(accuracy.max_delegate_error is {limit})"
-            )
-        elif output.residual and output.residual.error > limit:
-            yield (
-                f"the difference of {output.name!r} from the input {output.residual.input!r} is off by "
-                f"{percent(output.residual.error)} (accuracy.max_delegate_error is {limit})"
-            )
-        elif error.worst > _OUTLIER_FACTOR * limit:
-            yield f"on one sample, {output.name!r} differs from the CPU's by {percent(error.worst)} of its spread"
-        elif output.lost_channel:
-            yield f"{output.lost_channel} of {output.name!r} is constant, and the CPU's is not"
-        elif worst and worst.error > _OUTLIER_FACTOR * limit:
-            yield f"{worst.place} of {output.name!r} differs from the CPU's by {percent(worst.error)} of its spread"
-    for what, agreement in comparison.agreements.items():
-        if agreement.rate_with_ties < _MIN_AGREEMENT:
-            yield agreement.describe(what)
+def _problems(name: str, error: RowErrors, comparison: Comparison, limit: float) -> Iterator[str]:
+    setting, differences = f"(accuracy.max_delegate_error is {limit})", comparison.differences[name]
+    if error.typical > limit:
+        yield f"{name!r} differs from the CPU's by {percent(error.typical)} of its spread {setting}"
+    for each in comparison.measures:
+        if each.name == name and isinstance(each, ResidualMeasure) and each.error > limit:
+            found = f"the difference of {name!r} from the input {each.role.input!r} is off by {percent(each.error)}"
+            yield f"{found} {setting}"
+    if error.worst > _OUTLIER_FACTOR * limit:
+        yield f"on one sample, {name!r} differs from the CPU's by {percent(error.worst)} of its spread"
+    # Classes that exclude each other share one scale, and one near-tie can be most of a rare class's spread.
+    likeliest = comparison.roles.by_output[name][0]
+    if isinstance(likeliest, Classes) and likeliest.exclusive:
+        return
+    if differences.lost_channel:
+        yield f"{differences.lost_channel} of {name!r} is constant, and the CPU's is not"
+    if (worst := differences.worst_channel) and worst.error > _OUTLIER_FACTOR * limit:
+        yield f"{worst.place} of {name!r} differs from the CPU's by {percent(worst.error)} of its spread"
 
 
 def _without_8_bit_rounding(outputs: Sequence[Row], expected: Sequence[Row]) -> list[Row]:

@@ -32,17 +32,19 @@ class Differences:
     """It holds one row, and a few numbers for each channel and each row."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self._views = [_Channels(shape, axis) for axis in _channel_axes(shape)]
+        self._views = [_Channels(shape, axis) for axis in channel_axes(shape)]
         self._first: tuple[Array, Array] | None = None
         self._output_moved = False
+        self.has_fractions = False
         self._reference_moves: list[float] = []
-        self._row_errors: list[float] = []
+        self.by_row: list[float] = []  # the root mean square difference of each row
 
     def add(self, output: Array, reference: Array) -> None:
         output, reference = output.astype(np.float64), reference.astype(np.float64)
+        self.has_fractions = self.has_fractions or bool(np.any(reference % 1))
         for view in self._views:
             view.add(output, reference)
-        self._row_errors.append(rms(output - reference))
+        self.by_row.append(rms(output - reference))
         if self._first is None:
             self._first = output, reference
         else:
@@ -50,24 +52,33 @@ class Differences:
             self._reference_moves.append(rms(reference - self._first[1]))
 
     @property
+    def spread(self) -> float:
+        """The reference's deviation from its channel means."""
+        return self._spread(MIN_SPREAD)
+
+    @property
     def error(self) -> float:
-        """Root mean square, over the reference's deviation from its channel means: always answering those scores 1."""
-        return rms(np.array(self._row_errors)) / self._spread(MIN_SPREAD)
+        """The root mean square difference, over the spread. Always answering the channel means scores 1."""
+        return rms(np.array(self.by_row)) / self.spread
 
     @property
     def common_error(self) -> float:
         """`error`, or that of the 95th percentile row if it is less: rounding can flip an arg-max now and then."""
-        return min(self.error, float(np.quantile(self._row_errors, 0.95, method="lower")) / self._spread(MIN_SPREAD))
+        return min(self.error, float(np.quantile(self.by_row, 0.95, method="lower")) / self.spread)
 
     def row_errors(self, min_spread: float) -> RowErrors:
         spread = self._spread(min_spread)
-        return RowErrors(statistics.median_low(self._row_errors) / spread, max(self._row_errors) / spread)
+        return RowErrors(statistics.median_low(self.by_row) / spread, max(self.by_row) / spread)
 
     @property
     def worst_channel(self) -> WorstChannel | None:
         """None where there is one channel, or too little is known of each."""
         judged = [view for view in self._views if view.count >= _MIN_VALUES and view.width > 1]
         return max((view.worst() for view in judged), default=None)
+
+    @property
+    def median_channel_error(self) -> float:
+        return max((float(np.median(view.errors)) for view in self._views if view.count >= _MIN_VALUES), default=0)
 
     @property
     def lost_channel(self) -> str | None:
@@ -95,7 +106,7 @@ class Differences:
         return max(min(rms(view.spread) for view in self._views), min_spread * self._size, _TINY)
 
 
-def _channel_axes(shape: tuple[int, ...]) -> list[int]:
+def channel_axes(shape: tuple[int, ...]) -> list[int]:
     """The last axis; and the first after the batch if it is shorter, as in [1, 84, 8400] or [1, 21, 256, 256]."""
     last = len(shape) - 1
     first = next((axis for axis in range(1, last) if shape[axis] > 1), last)
@@ -138,10 +149,15 @@ class _Channels:
         reference_range, output_range = self._high - self._low
         return np.asarray((output_range == 0) & (reference_range > 10 * self._floor))
 
-    def worst(self) -> WorstChannel:
+    @property
+    def errors(self) -> Array:
+        """Each as a share of the channel's own spread."""
         errors = np.sqrt(self._squared_error / self.count) / np.maximum(self.spread, self._floor)
         # Scores that are high at a few of many positions have a spread under the floor, even though they matter.
-        errors = np.maximum(errors, self.lost)
+        return np.asarray(np.maximum(errors, self.lost))
+
+    def worst(self) -> WorstChannel:
+        errors = self.errors
         channel = int(errors.argmax())
         return WorstChannel(float(errors[channel]), self.place(channel))
 

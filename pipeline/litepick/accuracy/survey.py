@@ -3,39 +3,41 @@
 from collections import defaultdict
 from collections.abc import Hashable
 
-import numpy as np
-
+from litepick.accuracy.answers import compare_answers
 from litepick.accuracy.comparison import Comparison, finite_row
+from litepick.accuracy.roles.classes import AnswersMeasure
+from litepick.accuracy.roles.detections import DetectionsMeasure
+from litepick.accuracy.roles.numbers import NumbersMeasure
+from litepick.records.roles import Roles
 from litepick.records.rows import Row
 
 
 class Survey:
-    def __init__(self, examples: list[Row], inputs: list[Row]) -> None:
-        """From a few samples' outputs and inputs."""
-        self._comparison = Comparison(examples, inputs=inputs)
+    def __init__(self, roles: Roles, examples: list[Row]) -> None:
+        """From a few samples' outputs."""
+        self._measures = Comparison(roles, examples).measures
         self._members: defaultdict[Hashable, list[int]] = defaultdict(list)
         self._samples = 0
 
     def add(self, outputs: Row) -> Row:
         """Returns the outputs that are plain numbers."""
         outputs, plain = finite_row(outputs), {}
-        found: dict[Hashable, list[int]] = {}
-        if detector := self._comparison.detector:
-            found[detector] = detector.compare(outputs, outputs).classes.tolist()
-        for output in self._comparison.outputs:
-            values = outputs[output.name]
-            for reader in output.classes:
-                found[output.name, reader] = np.unique(reader.compare(values, values, None).classes).tolist()
-            if output.outliers:
-                output.outliers.add(values, values)
-                plain[output.name] = values
-        for reader_key, classes in found.items():
+        for measure in self._measures:
+            values, classes = outputs[measure.name], []
+            if isinstance(measure, DetectionsMeasure):
+                classes = measure.detected(outputs, outputs).classes.tolist()
+            elif isinstance(measure, AnswersMeasure):
+                classes = compare_answers(measure.role, values, values, None).classes.tolist() if measure.counts else []
+            else:
+                plain[measure.name] = values
+            if isinstance(measure, NumbersMeasure):
+                measure.add_distance(values)
             for index in set(classes):
-                self._members[reader_key, index].append(self._samples)
+                self._members[measure, index].append(self._samples)
         self._samples += 1
         return plain
 
     def classes(self) -> list[list[int]]:
-        """The samples of each class, numbered as they were added. An output's outliers count as a class."""
-        outliers = (output.outliers.rows.tolist() for output in self._comparison.outputs if output.outliers)
-        return [*self._members.values(), *filter(None, outliers)]
+        """The samples of each class, numbered as they were added. An output's unusual rows count as a class."""
+        unusual = (each.unusual_rows.tolist() for each in self._measures if isinstance(each, NumbersMeasure))
+        return [*self._members.values(), *filter(None, unusual)]

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from litepick.accuracy.answers import class_count
 from litepick.accuracy.comparison import Comparison
+from litepick.accuracy.per_class import ClassCounts
+from litepick.accuracy.roles.classes import AnswersMeasure
 from litepick.accuracy.scores import Score, Top1, read_labels
 from litepick.core.layout import SourceFolder
 from litepick.core.wording import listed, percent
 from litepick.records.accuracy import class_title
+from litepick.records.roles import Roles
 from litepick.records.rows import Array, Rows
 from litepick.records.source import SampleInfo
 
@@ -20,7 +24,9 @@ _RARE_FACTOR = 4
 _CHECK_PREPARATION = "Check that they are prepared as in training (samples.range, for pictures)."
 
 
-def sample_warnings(source: SourceFolder, info: SampleInfo, class_names: list[str] | None = None) -> list[str]:
+def sample_warnings(
+    source: SourceFolder, info: SampleInfo, roles: Roles, class_names: list[str] | None = None
+) -> list[str]:
     """Warnings, from the source's outputs and the labels. Generated inputs carry their own."""
     if info.kind == "generated" or not Rows(source.reference):
         return []
@@ -28,7 +34,7 @@ def sample_warnings(source: SourceFolder, info: SampleInfo, class_names: list[st
     labels, inputs = read_labels(source.labels), Rows(source.evaluation, without=info.state)
     # A model with state may be meant for a stream, or be reset for each sample.
     references = [Rows(folder) for folder in (source.reference, source.stream_reference) if folder.exists()]
-    found = min((_about(reference, labels, inputs, class_names, few=few) for reference in references), key=len)
+    found = min((_about(reference, roles, labels, inputs, class_names, few=few) for reference in references), key=len)
     too_few = (
         f"Accuracy rests on only {info.evaluation_rows} of the samples, too few to tell a good variant from a "
         "slightly worse one. Give a few hundred, and if they are large, raise samples.max_megabytes."
@@ -36,8 +42,10 @@ def sample_warnings(source: SourceFolder, info: SampleInfo, class_names: list[st
     return [too_few, *found] if few else found
 
 
-def _about(reference: Rows, labels: Array | None, inputs: Rows, names: list[str] | None, *, few: bool) -> list[str]:
-    comparison = Comparison(reference, labels, inputs)
+def _about(
+    reference: Rows, roles: Roles, labels: Array | None, inputs: Rows, names: list[str] | None, *, few: bool
+) -> list[str]:
+    comparison = Comparison(roles, reference, labels, inputs)
     undefined = set()
     for row in reference:
         undefined |= {name for name, values in row.items() if np.isnan(values).any()}
@@ -51,21 +59,29 @@ def _about(reference: Rows, labels: Array | None, inputs: Rows, names: list[str]
 
 
 def _about_outputs(comparison: Comparison) -> Iterator[str]:
-    if not any(
-        output.holds_indices or (output.differences and output.differences.reference_varies)
-        for output in comparison.outputs
-    ):
+    has_indices = any(measure.name not in comparison.differences for measure in comparison.measures)
+    if not has_indices and not any(each.reference_varies for each in comparison.differences.values()):
         yield f"The source model's outputs hardly vary between samples, so they prove little. {_CHECK_PREPARATION}"
         return
-    for output in comparison.outputs:
-        # One value within 0 to 1 may as well be a measurement as a probability.
-        if output.classifier and output.classifier.width > 1 and output.classifier in output.classes:
-            answers = [index for index, rows in output.classes[output.classifier].rows(labelled=False).items() if rows]
-            if len(answers) == 1:
-                yield (
-                    f"The source model's {output.name!r} gives class {answers[0]} for every sample, so a broken "
-                    f"variant could agree with it. {_CHECK_PREPARATION}"
-                )
+    for name, (count, counts) in _classes_by_output(comparison).items():
+        answers = [index for index, rows in counts.rows(labelled=False).items() if rows]
+        # A single score that stays low is an alarm that no sample raises, which the gate takes care of.
+        if count and len(answers) == 1 and (role := comparison.roles.classes(name)) and role.width > 1:
+            yield (
+                f"The source model's {name!r} gives class {answers[0]} for every sample, so a broken "
+                f"variant could agree with it. {_CHECK_PREPARATION}"
+            )
+
+
+def _classes_by_output(comparison: Comparison) -> dict[str, tuple[int, ClassCounts]]:
+    """For outputs whose likeliest role has classes. The number is that of classes which exclude each other, or 0."""
+    found = {}
+    for measure in comparison.measures:
+        if measure.counts and measure.role is comparison.roles.by_output[measure.name][0]:
+            role = measure.role if isinstance(measure, AnswersMeasure) else None
+            is_known = role and role.exclusive and role.scores != "indices"
+            found[measure.name] = class_count(role) if role and is_known else 0, measure.counts
+    return found
 
 
 def _about_labels(score: Score | None, labels: Array) -> Iterator[str]:
@@ -84,17 +100,11 @@ def _about_labels(score: Score | None, labels: Array) -> Iterator[str]:
 
 
 def _about_rare_classes(comparison: Comparison, names: list[str] | None) -> Iterator[str]:
-    labelled = comparison.score.output.name if comparison.score else None
-    expected = {out.name: out.classifier.classes for out in comparison.outputs if out.classifier}
-    for counts in {counts.output: counts for counts in reversed(comparison.class_counts)}.values():
-        rows = counts.rows(labelled=counts.output == labelled)
-        if (
-            not rows
-            or counts.output in comparison.embeddings(names)
-            or (len(rows) == 1 and expected.get(counts.output) == 2)
-        ):
+    for name, (count, counts) in _classes_by_output(comparison).items():
+        rows = counts.rows(labelled=name == comparison.roles.labelled)
+        if not rows or (len(rows) == 1 and count == 2):
             continue
-        rows = dict.fromkeys(range(expected.get(counts.output, 0)), 0) | rows
+        rows = dict.fromkeys(range(count), 0) | rows
         # Where classes do not exclude each other, the rows that show none may be the commonest.
         commonest = max(comparison.rows - sum(rows.values()), *rows.values())
         enough = min(max(commonest // _RARE_FACTOR, _MIN_ROWS_PER_CLASS), _ENOUGH_ROWS_PER_CLASS)

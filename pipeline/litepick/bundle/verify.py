@@ -38,7 +38,7 @@ def verify(path: Path) -> Manifest:
     manifest = _verify_alone(file)
     for platform, relative in manifest.platform_manifests.items():
         own_file = _inside(file.parent, relative)
-        if _essence(_verify_alone(own_file), platform) != _essence(manifest, platform):
+        if _essence(_verify_alone(own_file), platform) != _essence(manifest.for_the_app(), platform):
             raise ManifestError(f"{own_file} and {file} disagree about {platform}: they are of two runs. {_REFETCH}")
     return manifest
 

@@ -119,13 +119,15 @@ def _describe(name: str, variant: CheckedVariant, source: Source, self_checks: S
     artifact = variant.artifact
     assert artifact.sha256 and artifact.precision and artifact.bytes is not None, f"{name} was not built"
     path = Path(_file_name(source.name, name, artifact))
+    accuracy = variant.accuracy or Accuracy(status="not_checked", detail="it was not run")
     return ShippedArtifact(
         format=artifact.format,
         path=path.name,
         sha256=artifact.sha256,
         bytes=artifact.bytes,
         precision=artifact.precision,
-        accuracy=variant.accuracy or Accuracy(status="not_checked", detail="it was not run"),
+        accuracy=accuracy.model_copy(update={"worst_rows": []}),  # their numbers mean something only under build/
+        fp16_arithmetic=artifact.fp16_arithmetic,
         compute=artifact.compute,
         min_runtime=artifact.min_runtime,
         float_layers=artifact.float_layers,
@@ -172,6 +174,7 @@ def _model(source: Source, artifacts: dict[str, ShippedArtifact]) -> Model:
         stateful=source.stateful,
         samples=source.samples,
         values=source.values,
+        answers=source.answers,
         half_precision=source.half_precision,
     )
 
@@ -226,7 +229,7 @@ def _write_platform(own: Manifest, platform: Platform, check: Check, folder: Pat
             _copy_checked(built.parent / vision.path, artifact.vision, folder)
     loader = loader_for(platform, own.platforms[platform].runtime)
     (folder / loader.name).write_bytes(loader.text().encode())
-    scrub_messages(own).write(folder / MANIFEST_NAME)
+    scrub_messages(own.for_the_app()).write(folder / MANIFEST_NAME)
 
 
 def _copy_checked(built: Path, shipped: ShippedArtifact | VisionModel, folder: Path) -> None:

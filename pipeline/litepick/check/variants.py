@@ -7,6 +7,7 @@ from litepick.accuracy import judge_file, judge_variant
 from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for
 from litepick.backends.fixes import Fix, rank_fixes
 from litepick.backends.predict import Prediction, predict, registry, rules_for
+from litepick.check.half_precision import judge_half_precision
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.delegate import DelegateSettings
 from litepick.config.runtime import RuntimeSettings
@@ -22,6 +23,7 @@ from litepick.records.rows import Rows
 from litepick.records.source import Source
 from litepick.tflite.graph import Graph, read_graph
 from litepick.tflite.session import Session
+from litepick.variants.transform import Gate
 
 _SECONDS_TO_LOAD = 120
 _SECONDS_PER_ROW = 10
@@ -37,7 +39,9 @@ def check_variants(
     source = Source.read(folder.record)
     variants: dict[str, CheckedVariant] = {}
     first_with: dict[str | None, str] = {}
-    with Worker(_SECONDS_TO_LOAD) as worker:
+    with Worker(_SECONDS_TO_LOAD + _SECONDS_PER_ROW * source.samples.evaluation_rows) as worker:
+        half_precision = judge_half_precision(worker, Gate(source, folder, accuracy))
+        source = source.model_copy(update={"half_precision": half_precision})
         for files in built:
             artifact = Artifact.read(files.record)
             if artifact.name in variants:  # the user's own variant has the name of an extra file

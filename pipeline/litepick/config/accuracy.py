@@ -16,6 +16,10 @@ class AccuracySettings(Settings):
 
     min_relative_score: Share | None = 0.98
     min_agreement: Share | None = 0.95
+    max_score_error: PositiveFloat | None = 0.1
+    max_regression_error: PositiveFloat | None = 0.02
+    min_cosine: Share | None = 0.98
+    min_neighbour_recall: Share | None = 0.85
     max_error: PositiveFloat | None = 0.2
     max_channel_error: PositiveFloat | None = 0.5
     max_fp32_error: PositiveFloat | None = 0.001

@@ -1,14 +1,22 @@
 """conf/model.yaml and `model` in params.yaml: the source model, and how to load it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from litepick.config.base import Settings
 from litepick.core.usercode import locate
+from litepick.records.roles import RoleName
 
 MLFLOW_SCHEMES = ("models:/", "runs:/")
+
+
+def _role_name(given: object) -> object:
+    """People type `Embeddings` and `class`."""
+    typed = str(given).strip().lower()
+    forms = (typed, typed.removesuffix("s"), f"{typed}s", f"{typed}es")
+    return next((form for form in forms if form in get_args(RoleName)), given)
 
 
 class ModelSettings(Settings):
@@ -20,6 +28,7 @@ class ModelSettings(Settings):
     batch: PositiveInt = 1
     shapes: dict[str, list[PositiveInt]] = {}
     labels: str | None = None
+    outputs: dict[str, Annotated[RoleName, BeforeValidator(_role_name)]] = {}
     python: Annotated[str, Field(min_length=1)] | None = None
     custom_layers: str | None = None
     allow_stored_code: bool = False

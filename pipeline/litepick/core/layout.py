@@ -16,6 +16,7 @@ COREML = BUILD / "coreml"
 CHECK = BUILD / "check" / "check.json"
 INDEX = BUILD / "check" / "index.json"
 COMPILED = BUILD / "check" / "compiled"
+FLOAT32_COPIES = BUILD / "check" / "no_fp16"
 RESULTS = BUILD / "results"
 SELECTION = BUILD / "selection.json"
 BUNDLE = BUILD / "bundle"
@@ -38,8 +39,17 @@ def result_file(target: str) -> Path:
     return RESULTS / f"{target}.json"
 
 
+class StressFolder:
+    """Made-up inputs and the source model's outputs on them, both as `Rows`. It is absent where there are none."""
+
+    def __init__(self, root: Path) -> None:
+        self.name = root.name
+        self.inputs = root / "inputs"
+        self.reference = root / "reference"
+
+
 class SourceFolder:
-    """What `convert` writes. The three sample folders are `litepick.records.rows.Rows`."""
+    """What `convert` writes. The folders of samples are `litepick.records.rows.Rows`."""
 
     def __init__(self, root: Path = SOURCE) -> None:
         self.root = root
@@ -49,6 +59,9 @@ class SourceFolder:
         self.calibration = root / "calibration"
         self.reference = root / "reference"  # the source model's outputs on `evaluation`
         self.stream_reference = root / "stream_reference"  # the same with the state carried; absent without state
+        self.pushed = StressFolder(root / "pushed")  # beyond the samples' range
+        self.borderline = StressFolder(root / "borderline")  # between two classes
+        self.pushed_calibration = root / "pushed_calibration"  # inputs alone; absent where there are none
         self.labels = root / "labels.npy"  # one per row of `evaluation`; absent without labels
         self.ranges = root / "ranges.json"  # absent when nothing can be calibrated
 

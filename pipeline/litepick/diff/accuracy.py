@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from litepick.core.wording import number, percent
 from litepick.diff.report import Finding, Status, status_of
-from litepick.records.accuracy import Z_95, Accuracy, WorstClass
+from litepick.records.accuracy import Z_95, Accuracy, ClassFigures
 
 _Z_RARELY_EXCEEDED = 3
 
@@ -66,9 +66,9 @@ def _share(where: str, what: str, old: float, new: float, rows: tuple[int, int],
     return Finding(status, where, what, percent(old), percent(new), f"on {rows[0]} samples before, {rows[1]} after")
 
 
-def _worst_class(where: str, old: WorstClass, new: WorstClass, max_drop: float, same_source: bool) -> Finding:
+def _worst_class(where: str, old: ClassFigures, new: ClassFigures, max_drop: float, same_source: bool) -> Finding:
     """The class may differ. Being the worst of many is partly luck, so the two intervals must not even overlap."""
-    (old_low, old_high), (new_low, new_high) = old.recall_interval, new.recall_interval
+    (old_low, old_high), (new_low, new_high) = old.recall_interval(), new.recall_interval()
     status = status_of(old.recall - new.recall, max_drop) if new_high < old_low or new_low > old_high else "same"
     note = ""
     if (old.source_recall is None) != (new.source_recall is None):
@@ -78,7 +78,7 @@ def _worst_class(where: str, old: WorstClass, new: WorstClass, max_drop: float, 
     return Finding(status, where, "worst class", _recall(old), _recall(new), note)
 
 
-def _recall(worst: WorstClass | None) -> str:
+def _recall(worst: ClassFigures | None) -> str:
     return worst.summary if worst else "not recorded"
 
 

@@ -27,7 +27,8 @@ class Reference:
         # Spread out, because data sets are often sorted by class.
         numbers = [position * len(evaluation) // count for position in range(count)]
         self.samples = [evaluation[number] for number in numbers]
-        self._kind = Source.read(source.record).samples.kind
+        record = Source.read(source.record)
+        self._kind, self._roles = record.samples.kind, record.roles
         self._accuracy = accuracy
         # On noise, an integer model's outputs differ widely between XNNPACK and plain CPU, and neither is wrong.
         answers = 2 if self._kind == "generated" else 1
@@ -47,7 +48,8 @@ class Reference:
             why = "the runner returns no outputs" if outputs is None else "the host cannot run this file"
             return Accuracy(status="not_checked", detail=why, samples=self._kind)
         verdicts = [
-            judge_delegate(outputs, expected, self._accuracy, self.samples) for expected in self._right[variant]
+            judge_delegate(outputs, expected, self._roles, self._accuracy, self.samples)
+            for expected in self._right[variant]
         ]
         verdict = next((one for one in verdicts if one.status == "passed"), verdicts[0])
         if verdict.status == "failed" and self._kind == "generated":

@@ -5,6 +5,7 @@ from typing import Literal
 
 from litepick.core.wording import percent
 from litepick.records.base import Record
+from litepick.records.roles import RoleName
 
 Z_95 = 1.96
 
@@ -13,8 +14,8 @@ def class_title(index: int, name: str | None) -> str:
     return f"class {index} {name!r}" if name else f"class {index}"
 
 
-class WorstClass(Record):
-    """The class that the gate holds against a file, or else the one whose recall is most surely low."""
+class ClassFigures(Record):
+    """How a file does on one class."""
 
     output: str
     index: int
@@ -33,14 +34,22 @@ class WorstClass(Record):
     def summary(self) -> str:
         return f"{self.title}, {percent(self.recall)} of {self.rows:,} rows"
 
-    @property
-    def recall_interval(self) -> tuple[float, float]:
-        """Wilson's, at 95%."""
+    def recall_interval(self, z: float = Z_95) -> tuple[float, float]:
+        """Wilson's, by default at 95%."""
         if not self.rows:
             return 0, 1
-        recall, prior = self.recall, Z_95**2 / self.rows
+        recall, prior = self.recall, z**2 / self.rows
         margin = math.sqrt(prior * abs(recall * (1 - recall)) + prior**2 / 4)
         return (recall + prior / 2 - margin) / (1 + prior), (recall + prior / 2 + margin) / (1 + prior)
+
+
+class WorstRows(Record):
+    """The rows on which a file is furthest from the source, by the measure of one role."""
+
+    output: str
+    role: RoleName
+    rows: list[int]  # their numbers in build/source/evaluation, the worst first
+    errors: list[float]
 
 
 class Accuracy(Record):
@@ -57,7 +66,14 @@ class Accuracy(Record):
     error: float | None = None  # the worst output's, relative to the reference's spread
     channel_error: float | None = None  # the worst channel's, relative to that channel's own spread
     non_finite: int = 0
-    worst_class: WorstClass | None = None
+    score_error: float | None = None  # how far a probability moves on average, where it moves most
+    regression_error: float | None = None  # relative to the spread that no single input value predicts
+    label_error: float | None = None  # a regression's mean absolute error; `metric` is then its R²
+    source_label_error: float | None = None
+    # The class that the gate holds against the file, or else the one whose recall is most surely low.
+    worst_class: ClassFigures | None = None
+    classes: list[ClassFigures] = []
+    worst_rows: list[WorstRows] = []
     cosine: float | None = None  # of an embedding with the source's, on average
     neighbour_recall: float | None = None  # the share of each sample's 5 nearest that an embedding keeps
     warnings: list[str] = []  # for the user, if this file ships

@@ -40,6 +40,7 @@ class Artifact(Record):
     sha256: str | None = None
     bytes: int | None = None
     precision: Precision | None = None
+    fp16_arithmetic: bool = False  # its metadata asks XNNPACK to compute in fp16, which it does from ARMv8.2 on
     inputs: list[TensorSpec] = []
     outputs: list[TensorSpec] = []
     min_runtime: str | None = None  # the oldest TensorFlow Lite, or for Core ML the oldest iOS

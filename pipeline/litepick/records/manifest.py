@@ -1,6 +1,6 @@
 """dist/manifest.json. Its JSON Schema is generated from these classes."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field
 
@@ -11,7 +11,7 @@ from litepick.records.measurement import Device
 from litepick.records.names import Format, Options, Platform
 from litepick.records.plan import Plan, Step
 from litepick.records.source import Classifier, HalfPrecision, SampleInfo, TensorSpec
-from litepick.records.values import Values
+from litepick.records.values import AnswerDigest, Values
 from litepick.records.vision import VisionModel
 
 SCHEMA_VERSION: Literal[1] = 1
@@ -30,6 +30,7 @@ class Model(Record):
     stateful: bool = False
     samples: SampleInfo | None = None
     values: Values | None = None
+    answers: dict[str, AnswerDigest] = {}  # by output, for `diff`; a platform's own manifest has none
     half_precision: HalfPrecision | None = None
 
 
@@ -73,6 +74,7 @@ class ShippedArtifact(Record):
     bytes: int
     precision: Precision
     accuracy: Accuracy
+    fp16_arithmetic: bool = False  # its metadata asks XNNPACK to compute in fp16
     compute: int | None = None  # operations in one inference; null for Core ML
     min_runtime: str | None = None
     float_layers: list[str] = []
@@ -140,6 +142,15 @@ class Manifest(Record):
     platform_manifests: dict[Platform, str] = {}  # empty in those manifests themselves
     targets: dict[str, TargetNote] = {}
     warnings: list[str] = []
+
+    def for_the_app(self) -> Self:
+        """Without the figures of each class and each sample, which only `diff` reads."""
+        artifacts = {
+            name: artifact.model_copy(update={"accuracy": artifact.accuracy.model_copy(update={"classes": []})})
+            for name, artifact in self.artifacts.items()
+        }
+        model = self.model.model_copy(update={"answers": {}})
+        return self.model_copy(update={"model": model, "artifacts": artifacts})
 
 
 def chains_of(plan: Plan) -> list[list[Step]]:

@@ -3,7 +3,8 @@
 from typing import Literal
 
 from litepick.records.base import Record
-from litepick.records.values import Values
+from litepick.records.roles import RoleName, Roles
+from litepick.records.values import AnswerDigest, Values
 
 SourceFormat = Literal["keras", "saved_model", "pytorch", "tflite"]
 
@@ -51,6 +52,8 @@ class TensorSpec(Record):
     range: tuple[float, float] | None = None  # of the real samples; inputs only
     quantization: Quantization | None = None
     image: Image | None = None  # inputs only
+    role: RoleName | None = None  # outputs only
+    other_roles: list[RoleName] = []  # those that fit as well, and that the files passed in too
 
 
 class SampleInfo(Record):
@@ -79,6 +82,7 @@ class Source(Record):
     outputs: list[TensorSpec]
     labels: list[str] | None = None
     classifier: Classifier | None = None
+    roles: Roles = Roles()
     quantized: bool = False  # the source's own weights or activations are integers already
     stateful: bool = False
     # With any, this machine cannot run the .tflite: it has no calibration ranges, and no variant can be checked.
@@ -86,5 +90,6 @@ class Source(Record):
     conversion_fault: str | None = None  # how and where the float .tflite differs from the source
     samples: SampleInfo
     values: Values | None = None
+    answers: dict[str, AnswerDigest] = {}  # by output
     half_precision: HalfPrecision
     warnings: list[str] = []

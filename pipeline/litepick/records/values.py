@@ -1,5 +1,6 @@
 """What kind and size of values a model takes and gives, so that `diff` can tell when their meaning changes."""
 
+import re
 from typing import Literal
 
 from litepick.records.base import Record
@@ -14,6 +15,21 @@ class Statistics(Record):
     mean: list[float]
     deviation: list[float]  # mean absolute; 0 for a flag or a constant, which has no scale
     error: list[float]  # the standard error of both, as a share of `deviation`
+
+
+class AnswerDigest(Record):
+    """What the source answers on some samples, each known only by a short hash of its values.
+
+    An answer is a class, or for any other output a bit for each of some channels: whether it is above its median.
+    """
+
+    kind: Literal["classes", "channels"]
+    channels: int = 0  # how many bits an answer has
+    answers: str  # `hash:answer` for each sample, in hexadecimal, with spaces between
+
+    def by_hash(self) -> dict[str, int]:
+        pairs = (re.fullmatch(r"(\w+):([0-9a-f]{1,8})", entry) for entry in self.answers.split())
+        return {pair[1]: int(pair[2], 16) for pair in pairs if pair}
 
 
 class Values(Record):

@@ -18,7 +18,8 @@ _SET_THE_ORDER = "list the classes in the model's order in model.labels"
 class Labels(NamedTuple):
     values: Array | None  # int64 for classes; None if they are of no use
     class_names: list[str] | None
-    warning: str | None = None
+    warning: str | None = None  # it reaches the manifest, so it quotes no label but the class names that do too
+    guessed: list[str] | None = None  # the labels in the order of their numbers, where nothing states that order
 
 
 def classes_in(label: Array | None) -> list[Hashable]:
@@ -46,7 +47,11 @@ def encode_labels(saved: list[Array], known: set[str], class_names: list[str] | 
         except ValueError:
             found = _from_names([text.strip() for text in texts], known, class_names, class_counts)
             return found._replace(values=None if found.values is None else found.values.reshape(values.shape))
-        return _from_numbers(numbers, known_numbers, class_names, class_counts)
+        found = _from_numbers(numbers, known_numbers, class_names, class_counts)
+        # Class folders from 0 may have been numbered in another order in training, as those from 1 may.
+        names = [str(number) for number in range(len(np.union1d(numbers, known_numbers)))]
+        is_every_class = len(names) in class_counts and {*texts, *known} == set(names) and not class_names
+        return found._replace(guessed=names) if is_every_class else found
     if values.dtype.kind not in "biuf":
         raise SampleError(f"The samples' labels are of type {values.dtype}. Give numbers or class names.")
     return _from_numbers(values, np.empty(0), class_names, class_counts)
@@ -67,7 +72,8 @@ def _from_numbers(values: Array, known: Array, class_names: list[str] | None, cl
         return _from_names(list(map(str, values)), set(), class_names, class_counts)
     if len(distinct) in class_counts and (distinct[0] < 0 or distinct[-1] >= max(class_counts)):
         message = f"The labels {_shown(map(str, distinct))} were taken for the classes 0 to {len(distinct) - 1}."
-        return Labels(np.searchsorted(distinct, values), class_names, f"{message} If that is wrong, {_SET_THE_ORDER}.")
+        warning = f"{message} If that is wrong, {_SET_THE_ORDER}."
+        return Labels(np.searchsorted(distinct, values), class_names, warning, list(map(str, distinct)))
     return Labels(values, class_names)
 
 
@@ -86,16 +92,16 @@ def _from_names(texts: list[str], known: set[str], class_names: list[str] | None
             )
     if len(distinct) not in class_counts:
         message = (
-            f"The {len(distinct)} labels ({_shown(distinct)}) do not match the model's classes, so they were not used."
+            f"The samples' {len(distinct):,} different labels do not match the model's classes, and were not used."
         )
         return Labels(None, class_names, f"{message} To use them, {_SET_THE_ORDER}.")
     numbers = _class_numbers(distinct)
-    message = f"The classes were taken to be in alphabetical order, as Keras numbers them: {_shown(distinct)}."
+    message = "The classes were taken to be in alphabetical order, as Keras numbers them"
     values = np.array([numbers[_normalised(text)] for text in texts])
     if class_names:
         unmatched = f"No label is among the model's classes ({_shown(class_names)})."
-        return Labels(values, class_names, f"{unmatched} {message} To be sure, use the same names in both.")
-    return Labels(values, distinct, f"{message} To be sure, {_SET_THE_ORDER}.")
+        return Labels(values, class_names, f"{unmatched} {message}. To be sure, use the same names in both.", distinct)
+    return Labels(values, distinct, f"{message}: {_shown(distinct)}. To be sure, {_SET_THE_ORDER}.", distinct)
 
 
 def _class_numbers(names: list[str]) -> dict[str, int]:

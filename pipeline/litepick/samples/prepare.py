@@ -59,8 +59,12 @@ class Probe(Protocol):
 class PreparedSamples:
     info: SampleInfo
     ranges: dict[str, values.Bounds]  # as the tensors hold them; empty for generated inputs
-    class_names: list[str] | None
+    labels: Labels  # without their values, which are on disk
     images: dict[str, Image]  # by input name
+
+    @property
+    def class_names(self) -> list[str] | None:
+        return self.labels.class_names
 
 
 def prepare_samples(
@@ -85,9 +89,8 @@ def prepare_samples(
     folder.labels.unlink(missing_ok=True)
     hints = ModelHints(model, inputs)
     if origin is None:
-        return PreparedSamples(
-            _generate(settings, inputs, folder, model, hints), {}, class_names, stated_images(inputs, settings, hints)
-        )
+        info = _generate(settings, inputs, folder, model, hints)
+        return PreparedSamples(info, {}, Labels(None, class_names), stated_images(inputs, settings, hints))
     samples = open_samples(origin, settings, inputs)
     return _Preparation(samples, settings, inputs, hints, probe).write(folder, class_names)
 
@@ -172,7 +175,7 @@ class _Preparation:
             state=state,
             warnings=list(dict.fromkeys(warnings)),
         )
-        return PreparedSamples(info, self._ranges, labels.class_names, self._images)
+        return PreparedSamples(info, self._ranges, labels._replace(values=None), self._images)
 
     def _counts(self, samples: int) -> Counts:
         """In samples, for a set of this many."""

@@ -138,7 +138,8 @@ def _unusable_file(one: Contender) -> Iterator[Outcome]:
 
 def _wrong_precision(one: Contender) -> Iterator[Outcome]:
     precision, half = one.artifact.precision, one.inputs.check.source.half_precision
-    uses_fp16 = one.backend.uses_fp16(one.candidate.options, precision)
+    # Any step may end up on XNNPACK: it runs what an accelerator leaves, and Swift cannot switch it off.
+    uses_fp16 = one.backend.uses_fp16(one.candidate.options, precision) or one.artifact.fp16_arithmetic
     if uses_fp16 and not half.safe:
         yield Outcome(Reason.HALF_PRECISION, f"the model is not safe in fp16: {half.detail}")
     if one.inputs.settings.precision == "fp32" and (uses_fp16 or precision != "fp32"):

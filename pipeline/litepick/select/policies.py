@@ -163,7 +163,7 @@ class Cautious(Policy):
         if backend is None:
             return ""
         if not self.inputs.check.source.half_precision.safe:
-            return f"; {backend.title} would need fp16, which this model could overflow"
+            return f"; {backend.title} would need fp16, in which this model is not safe"
         if settings.precision == "fp32":
             return f"; {backend.title} would need fp16, which policy.precision rules out"
         counts = [one.coverage for one in contenders if one.backend is backend and one.coverage]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from litepick.records.accuracy import Accuracy
 from litepick.records.check import CheckedVariant
 
-_NEAREST_TO_SOURCE_FIRST = ("fp32", "fp16", "int8", "dynamic", "int16")
+_NEAREST_TO_SOURCE_FIRST = ("fp32", "fp16", "dynamic", "int8", "int16")
 _SAME_SIZE = 1.1
 
 
@@ -22,6 +22,8 @@ class Shortfall(NamedTuple):
 def shortfall(accuracy: Accuracy | None) -> Shortfall | None:
     if accuracy is None or accuracy.status != "passed":
         return None
+    if accuracy.label_error is not None and accuracy.source_label_error:
+        return Shortfall("error on the labels", max(accuracy.label_error / accuracy.source_label_error - 1, 0), 0.01)
     if accuracy.metric is not None and accuracy.source_metric:
         drop = (accuracy.source_metric - accuracy.metric) / abs(accuracy.source_metric)
         return Shortfall("metric", max(drop if accuracy.higher_is_better else -drop, 0), 0.005)
@@ -63,7 +65,8 @@ def _loss_in_ties(variant: CheckedVariant) -> float:
     return round(found.value / found.tie, 6) if found else math.inf
 
 
-def _distance(variant: CheckedVariant) -> tuple[int, int, int, str]:
+def _distance(variant: CheckedVariant) -> tuple[int, int, bool, int, str]:
     artifact = variant.artifact
     precision = _NEAREST_TO_SOURCE_FIRST.index(artifact.precision or "fp32")
-    return precision, len(artifact.float_layers), artifact.bytes or 0, artifact.name
+    # Where fp16 arithmetic is allowed, a source that asks for it gets it.
+    return precision, len(artifact.float_layers), not artifact.fp16_arithmetic, artifact.bytes or 0, artifact.name

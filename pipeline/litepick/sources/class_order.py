@@ -1,47 +1,95 @@
-"""Whether the source's answers contradict class names whose order was only guessed from the samples."""
+"""Checks the order of the classes against the source's answers, wherever the labels and their names came from."""
 
-from collections import Counter, defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
-from litepick.accuracy.comparison import Comparison
-from litepick.accuracy.scores import class_labels_per_row, read_labels
+from litepick.accuracy.answers import top_classes
+from litepick.accuracy.scores import read_labels
+from litepick.core.errors import SampleError
 from litepick.core.layout import SourceFolder
+from litepick.core.wording import listed
+from litepick.records.accuracy import class_title
+from litepick.records.roles import Roles
 from litepick.records.rows import Array, Rows
 
 _MIN_SAMPLES_PER_CLASS = 3
+# A model that cannot tell two classes apart gives each the other's answer half of the time. A wrong order does so on
+# at least this share, and on so many samples that chance is no explanation.
+_MIN_MOVED_SHARE, _SIGNIFICANCE = 0.75, 0.02
 
 
-def order_warning(folder: SourceFolder, names: list[str]) -> str | None:
-    """None unless every output that could hold these classes numbers them in another way."""
-    reference, labels = Rows(folder.reference), read_labels(folder.labels)
-    if labels is None or not reference:
+class Renumbered(NamedTuple):
+    names: list[str]
+    warning: str
+
+
+def settle_class_order(
+    folder: SourceFolder, roles: Roles, names: list[str] | None, guessed: list[str] | None
+) -> Renumbered | None:
+    """Raises `SampleError` if the source numbers its classes in another way than the labels do.
+
+    `guessed` is the order in which the samples' own labels were numbered, if nothing stated it. Where another order
+    fits the answers, the stored labels are renumbered and that order is returned.
+    """
+    role, labels = roles.classes(roles.labelled), read_labels(folder.labels)
+    if labels is None or role is None or role.name != "classes" or not role.exclusive or labels.dtype.kind == "f":
         return None
-    per_row = class_labels_per_row(labels)
-    found = [
-        _misplaced(labels.ravel(), np.concatenate([classifier.answers(row[output.name]) for row in reference]))
-        for output in Comparison(reference, labels).outputs
-        if (classifier := output.classifier)
-        and (classifier.answers_per_row, classifier.classes) == (per_row, len(names))
-    ]
-    if not found or not all(found):
+    answers = np.concatenate([top_classes(role, row[str(roles.labelled)]) for row in Rows(folder.reference)])
+    if answers.size != labels.size:
         return None
-    label, answer = min(found[0].items())
-    return (
-        f"The source model answers class {answer} to most samples of {names[label]!r}, which was taken for class "
-        f"{label}, so the manifest names no classes. List them in the model's order in a file, and set model.labels."
-    )
+    numbers = _fitting_numbers(labels.ravel(), answers, guessed) if guessed else None
+    if guessed and numbers is not None:
+        np.save(folder.labels, numbers[labels])
+        order = [guessed[place] for place in np.argsort(numbers)]
+        warning = "The samples' classes were numbered in the order that fits the source model's answers."
+        return Renumbered(order, f"{warning} To be sure of it, list them in the model's order in model.labels.")
+    if moved := _misplaced(labels.ravel(), answers):
+        raise SampleError(_contradiction(moved, names or guessed, is_stated=bool(names and not guessed)))
+    return None
+
+
+def _fitting_numbers(labels: Array, answers: Array, guessed: list[str]) -> Array | None:
+    """The class number of each guessed one, unless the guess is as good as any."""
+    # Keras and torchvision sort class folders as text, which puts 10 before 2.
+    as_text = np.argsort(np.argsort(guessed))
+    right, right_as_text = np.sum(labels == answers), np.sum(as_text[labels] == answers)
+    if right_as_text > max(right, len(labels) / 2) and not _misplaced(as_text[labels], answers):
+        return as_text
+    moved = _misplaced(labels, answers)
+    numbers = np.array([moved.get(label, label) for label in range(len(guessed))])
+    return numbers if moved and sorted(numbers.tolist()) == list(range(len(guessed))) else None
 
 
 def _misplaced(labels: Array, answers: Array) -> dict[int, int]:
-    """A weak model mistakes a rare class for a common one. Only a wrong order moves the common one too."""
-    given: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    for label, answer in zip(labels.tolist(), answers.tolist(), strict=True):
-        given[label][int(answer)] += 1
+    """The answer that most samples of a label get, for the labels that have changed places."""
+    from scipy.special import bdtrc
+
+    moved, counts = {}, {}
+    for label in np.unique(labels).tolist():
+        given = answers[labels == label]
+        values, times = np.unique(given, return_counts=True)
+        if (answer := int(values[times.argmax()])) != label and times.max() > len(given) / 2:
+            moved[label], counts[label] = answer, (int(times.max()), int(np.sum(given == label)))
     moved = {
-        label: answer
-        for label, counts in given.items()
-        for answer, count in counts.most_common(1)
-        if answer != label and count >= _MIN_SAMPLES_PER_CLASS and count > counts.total() / 2
+        label: answer for label, answer in moved.items() if counts[label][0] >= _MIN_MOVED_SHARE * sum(counts[label])
     }
-    return {label: answer for label, answer in moved.items() if answer in moved}
+    # A weak model mistakes a rare class for a common one. Only a wrong order moves the common one too.
+    linked = {label: answer for label, answer in moved.items() if answer in moved and moved[answer] != answer}
+    if not any(counts[label][0] >= _MIN_SAMPLES_PER_CLASS for label in linked):
+        return {}
+    wrong, right = np.sum([counts[label] for label in {*linked, *linked.values()}], axis=0)
+    return linked if bdtrc(wrong - 1, wrong + right, 0.5) < _SIGNIFICANCE else {}
+
+
+def _contradiction(moved: dict[int, int], names: list[str] | None, *, is_stated: bool) -> str:
+    def title(index: int) -> str:
+        return class_title(index, names[index] if names and index in range(len(names)) else None)
+
+    found = listed((f"{title(answer)} to most samples of {title(label)}" for label, answer in sorted(moved.items())), 3)
+    remedy = (
+        "List the classes in the model's own order in model.labels, or correct the samples' labels."
+        if is_stated
+        else "Number the labels as the model does, or name them and list the model's classes in model.labels."
+    )
+    return f"The source model answers {found}, so an app would read those classes wrongly. {remedy}"

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from litepick.accuracy import sample_warnings
+from litepick.accuracy.digest import digest_answers
 from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
 from litepick.core.errors import ModelError, SampleError
@@ -14,19 +15,22 @@ from litepick.core.hosted import Hosted
 from litepick.core.layout import SourceFolder
 from litepick.core.terminal import say
 from litepick.core.worker import Worker, WorkerFailed
-from litepick.records.source import HalfPrecision, Source
-from litepick.samples.prepare import prepare_samples
+from litepick.records.roles import Roles
+from litepick.records.source import HalfPrecision, SampleInfo, Source
+from litepick.samples.prepare import PreparedSamples, prepare_samples
 from litepick.samples.statistics import summarize_values
 from litepick.sources import steps, tensor_specs
 from litepick.sources.app_notes import find_classifier, write_metadata
-from litepick.sources.class_order import order_warning
+from litepick.sources.class_order import settle_class_order
 from litepick.sources.kinds import KINDS, format_of
 from litepick.sources.labels import labels_in, labels_that_fit, read_labels
 from litepick.sources.loading import tensorflow_worker
 from litepick.sources.missing_ops import require_ops
 from litepick.sources.origin import locate
 from litepick.sources.probe import GraphProbe
+from litepick.sources.roles import require_known_outputs, roles_of, with_role
 from litepick.sources.shapes import fix_shapes
+from litepick.sources.stress_rows import write_stress_rows
 from litepick.tflite.graph import read_graph
 from litepick.tflite.state import is_stateful
 from litepick.variants.profile import profile
@@ -73,10 +77,11 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
             model_warnings = loaded.call(steps.write_float, fixed, scratch, folder.model)
             flex_ops = worker.call(require_ops, folder.model, origin.label, allow_flex=model.allow_flex)
         graph = read_graph(folder.model)
-        inputs = tensor_specs.inputs_of(graph, signature)
+        inputs, outputs = tensor_specs.inputs_of(graph, signature), tensor_specs.outputs_of(graph, signature)
+        require_known_outputs(model, outputs)
         labels, label_warnings = own_labels or labels_in(folder.model), list[str]()
         if labels:
-            labels, label_warnings = labels_that_fit(labels, tensor_specs.outputs_of(graph, signature))
+            labels, label_warnings = labels_that_fit(labels, outputs)
         doing = f"Running {origin.label} on the samples"
         probe = None if flex_ops else GraphProbe(worker, folder.model, signature, lambda: _worker_failures(doing))
         try:
@@ -90,37 +95,52 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
             shapes = loaded.call(steps.write_reference, folder, prepared.info, needs_flex=bool(flex_ops))
             is_comparable = source_format != "tflite" and not flex_ops and not tensor_specs.is_quantized(graph)
             fault = loaded.call(steps.check_conversion, folder) if is_comparable else None
-    outputs = [
-        spec.model_copy(update={"shape": shapes.get(spec.name, spec.shape)})
-        for spec in tensor_specs.outputs_of(graph, signature)
-    ]
-    warnings = sample_warnings(folder, prepared.info, labels or prepared.class_names) if shapes else []
-    if not labels and prepared.class_names:
-        if shapes and (wrong_order := order_warning(folder, prepared.class_names)):
-            warnings.append(wrong_order)
-        else:
-            labels = prepared.class_names
-    return Source(
-        name=origin.name,
-        source_sha256=sha256(origin.path),
-        format=source_format,
-        signature=signature,
-        inputs=[
-            spec.model_copy(update={"range": prepared.ranges.get(spec.name), "image": prepared.images.get(spec.name)})
-            for spec in inputs
-        ],
-        outputs=outputs,
-        labels=labels or None,
-        classifier=find_classifier(outputs, labels, folder.reference),
-        quantized=tensor_specs.is_quantized(graph),
-        stateful=is_stateful(graph, signature),
-        flex_ops=flex_ops,
-        conversion_fault=fault,
-        samples=prepared.info.model_copy(update={"warnings": prepared.info.warnings + warnings}),
-        values=summarize_values(folder, inputs, outputs),
-        half_precision=_UNCHECKED,
-        warnings=model_warnings + label_warnings + ([_FLEX_WARNING] if flex_ops else []),
-    )
+        outputs = [spec.model_copy(update={"shape": shapes.get(spec.name, spec.shape)}) for spec in outputs]
+        roles, labels, info = _read_answers(folder, signature, model, prepared, labels)
+        source = Source(
+            name=origin.name,
+            source_sha256=sha256(origin.path),
+            format=source_format,
+            signature=signature,
+            inputs=[
+                spec.model_copy(
+                    update={"range": prepared.ranges.get(spec.name), "image": prepared.images.get(spec.name)}
+                )
+                for spec in inputs
+            ],
+            outputs=[with_role(spec, roles) for spec in outputs],
+            labels=labels,
+            classifier=find_classifier(outputs, labels, folder.reference),
+            roles=roles,
+            quantized=tensor_specs.is_quantized(graph),
+            stateful=is_stateful(graph, signature),
+            flex_ops=flex_ops,
+            conversion_fault=fault,
+            samples=info,
+            values=summarize_values(folder, inputs, outputs),
+            answers=digest_answers(folder, roles, info),
+            half_precision=_UNCHECKED,
+            warnings=model_warnings + label_warnings + ([_FLEX_WARNING] if flex_ops else []),
+        )
+        # A source that is quantized already has the same ranges as every file that is made from it.
+        if info.kind == "real" and not (flex_ops or fault or source.quantized):
+            with _worker_failures(doing):
+                loaded.call(write_stress_rows, folder, source)
+    return source
+
+
+def _read_answers(
+    folder: SourceFolder, signature: str, model: ModelSettings, prepared: PreparedSamples, stated: list[str] | None
+) -> tuple[Roles, list[str] | None, SampleInfo]:
+    """The outputs' roles, the class names to publish, and the samples' record with the warnings that they earn."""
+    info, names = prepared.info, stated or prepared.class_names or None
+    roles = roles_of(folder, signature, model, info, names)
+    warnings = list(info.warnings)
+    if renumbered := settle_class_order(folder, roles, stated, prepared.labels.guessed):
+        names = stated or renumbered.names
+        warnings = [*(each for each in warnings if each != prepared.labels.warning), renumbered.warning]
+    warnings += sample_warnings(folder, info, roles, names)
+    return roles, names, info.model_copy(update={"warnings": warnings})
 
 
 @contextmanager

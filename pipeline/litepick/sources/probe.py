@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from litepick.accuracy.recognition import Clues, find_roles
 from litepick.accuracy.survey import Survey
 from litepick.core.terminal import progress
 from litepick.core.worker import Worker
@@ -13,6 +14,8 @@ from litepick.records.source import TensorSpec
 from litepick.samples.extremes import Extreme, Extremes
 from litepick.samples.shapes import batch_of, batched
 from litepick.sources.tflite import open_session
+from litepick.tflite.graph import read_graph
+from litepick.tflite.heads import heads_of
 from litepick.tflite.state import run_stream
 
 _EXAMPLES = 16
@@ -63,7 +66,10 @@ def survey(
     # The run for the reference refuses text, and outputs of changing size, in better words.
     if any(_form(row) != form for row in example_outputs) or not all(kind in "biuf" for kind, _ in form):
         return [], []
-    found, extremes = Survey(example_outputs, [pool[number] for number in examples]), None
+    # These roles only guide the draw. The lasting ones are found from the source's answers on the rows that are drawn.
+    clues = Clues(heads_of(read_graph(model), signature))
+    roles = find_roles(example_outputs, [pool[number] for number in examples], clues=clues)
+    found, extremes = Survey(roles, example_outputs), None
     outputs = progress(outputs_of(list(range(len(pool))), state), len(pool), "Finding the classes of the samples")
     for number, (key, row) in enumerate(zip(keys, outputs, strict=False)):
         if _form(row) != form:

@@ -1,4 +1,5 @@
 from litepick.check.compiled import with_compiled_files
+from litepick.check.half_precision import with_float32_copies
 from litepick.check.index import index_of
 from litepick.check.variants import check_variants
 from litepick.config.accuracy import AccuracySettings
@@ -23,12 +24,12 @@ def run() -> None:
     accuracy, runtime = AccuracySettings(**config["accuracy"]), RuntimeSettings(**config["runtime"])
     check = check_variants(
         source,
-        [layout.ArtifactFolder(folder) for folder in folders],
+        list(with_float32_copies([layout.ArtifactFolder(folder) for folder in folders], layout.FLOAT32_COPIES)),
         accuracy,
         runtime,
         DelegateSettings(**config["delegate"]),
     )
-    check = with_compiled_files(check, Gate.read(source, accuracy), runtime, layout.COMPILED)
+    check = with_compiled_files(check, Gate(check.source, source, accuracy), runtime, layout.COMPILED)
     if Job.current() and (socs := without_compiler(runtime.socs)):
         note_accident(f"this job has no NPU compiler for {', '.join(socs)}")  # a fleet's fingerprints do not show that
     check.write(layout.CHECK)

@@ -23,6 +23,9 @@ MOST_SUBGRAPHS = 20_000
 MOST_DIMENSIONS = 32
 DEEPEST_NESTING = 32
 
+# Its value names the types to compute in and then the one to add in, as in `fp16accfp16`.
+FP16_METADATA = "reduced_precision_support"
+
 _LONGEST_OP_NAME = 200
 _BUILTINS = frozenset(schema.OPS.values())
 
@@ -55,6 +58,15 @@ class Graph:
                     seen.add(index)
                     found.append(self.subgraphs[index])
         return found
+
+    def other_signatures(self, signature: str) -> list[str]:
+        """Those that are more than another name for this one."""
+        return [key for key, other in self.signatures.items() if other.subgraph != self.signatures[signature].subgraph]
+
+    @property
+    def asks_for_fp16(self) -> bool:
+        """XNNPACK then computes in half precision, on processors that can."""
+        return bytes(self.metadata.get(FP16_METADATA, b"")[:64]).partition(b"acc")[0].replace(b"bf16", b"") == b"fp16"
 
     @property
     def min_runtime(self) -> str | None:

@@ -41,6 +41,12 @@ def editable(tree: Any) -> Any:
     return edited
 
 
+def without_metadata(tree: Any, name: str) -> Any:
+    changed = copy.copy(tree)
+    changed.metadata = [entry for entry in tree.metadata or [] if entry.name != name.encode()]
+    return changed
+
+
 def op_name(tree: Any, operator: Any) -> str:
     return _OP_NAMES.get(tree.operatorCodes[operator.opcodeIndex].builtinCode, "UNKNOWN")
 

@@ -22,8 +22,9 @@ def profile(
         half = HalfPrecision(safe=False, detail=f"not checked: {error}")
         warnings.append(f"Half precision could not be checked, so it is treated as unsafe: {error}")
     if source.samples.kind == "real" and source.samples.calibration_rows and not source.quantized:
+        pushed = Rows(folder.pushed_calibration) if folder.pushed_calibration.exists() else ()
         try:
-            worker.call(calibrate, model, source.signature, Rows(folder.calibration), ranges, state)
+            worker.call(calibrate, model, source.signature, Rows(folder.calibration), ranges, state, pushed)
         except LitepickError as error:
             ranges.unlink(missing_ok=True)
             warnings.append(f"Calibration failed, so the calibrated variants are skipped: {error}")

@@ -43,7 +43,8 @@ def judge_simulated(
 
     # An integer model's outputs differ between XNNPACK and the built-in kernels, and neither is wrong.
     sessions = list(_sessions(plain, gate.source.signature, first[0]))
-    verdicts = [judge_delegate(outputs, list(map(one.run, first)), gate.limits, first) for one in sessions]
+    expected = (list(map(session.run, first)) for session in sessions)
+    verdicts = [judge_delegate(outputs, rows, gate.source.roles, gate.limits, first) for rows in expected]
     if all(verdict.status == "failed" for verdict in verdicts):
         return _described(verdicts[0], len(first), gate)
 

@@ -109,7 +109,7 @@ def _quantize(job: Job, path: Path) -> Remarks:
         job = replace(job, settings=job.settings.model_copy(update={"keep_float": left}))
     if job.settings.precision == "fp16":
         kept = model.find_layers(job.settings.keep_float)
-        tree, remarks = narrow_weights(model.tree, kept), Remarks(model.layers(kept))
+        tree, remarks = narrow_weights(model.tree, model.nodes.keys() - kept), Remarks(model.layers(kept))
     else:
         from litepick.variants.quantize import integer
 

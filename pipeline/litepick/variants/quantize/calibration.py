@@ -7,7 +7,7 @@ what the next op cuts off anyway.
 
 import math
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,9 +26,17 @@ _MOST_CHANNELS = 4096
 _SATURATED_LOGIT = 11  # odds of 60,000 to 1, beyond what a 16-bit probability can tell from certain
 
 
-def calibrate(model: Path, signature: str, rows: Rows, ranges: Path, state: Mapping[str, str] | None = None) -> None:
+def calibrate(
+    model: Path,
+    signature: str,
+    rows: Rows,
+    ranges: Path,
+    state: Mapping[str, str] | None = None,
+    pushed: Sequence[Row] = (),
+) -> None:
     """Writes `Ranges`. With `state`, even an empty one, the rows are also run as a stream.
 
+    The `pushed` rows lie beyond the samples' range. They widen the ranges, and count for no mean.
     Native code: call it in a `Worker`.
     """
     with tempfile.TemporaryDirectory() as folder:
@@ -41,6 +49,8 @@ def calibrate(model: Path, signature: str, rows: Rows, ranges: Path, state: Mapp
         session = Session(exposed, signature)
         for row in progress(rows, len(rows), "Calibrating"):
             statistics.add(session.run(row))
+        for row in pushed:
+            statistics.widen(session.run(row))
         if state is not None:
             outputs = float_model.graph.signatures[signature].outputs
             feedback = {name: str(outputs[output].index) for name, output in state.items()}
@@ -58,8 +68,7 @@ class _Statistics:
         self._sums: dict[Node, Array] = {}
         self._rows = 0
 
-    def add(self, tensors: Row) -> None:
-        self._rows += 1
+    def widen(self, tensors: Row) -> None:
         for name, values in tensors.items():
             # A range includes zero, as a quantized tensor's must. One NaN makes it NaN for good.
             low, high = self._extremes.get(int(name), (0.0, 0.0))
@@ -67,6 +76,10 @@ class _Statistics:
                 values = _unsaturated(reader, values)
             lows, highs = _extremes_of(values, self._channels[int(name)])
             self._extremes[int(name)] = np.minimum(low, lows), np.maximum(high, highs)
+
+    def add(self, tensors: Row) -> None:
+        self.widen(tensors)
+        self._rows += 1
         for node, width in self._widths.items():
             if (data := tensors.get(str(node.input().index))) is not None and data.size:
                 by_channel = data.reshape(-1, width)

@@ -26,6 +26,7 @@ def describe(name: str, file: Path, source: Source) -> Artifact:
         sha256=sha256(file),
         bytes=file.stat().st_size,
         precision=_precision([node for subgraph in graph.reachable(main) for node in subgraph.nodes]),
+        fp16_arithmetic=graph.asks_for_fp16,
         inputs=[_as_built(spec, signature.inputs[spec.name]) for spec in source.inputs],
         outputs=[_as_built(spec, signature.outputs[spec.name]) for spec in source.outputs],
         min_runtime=min_runtime({(node.op, node.version) for node in nodes}),

@@ -16,9 +16,9 @@ from litepick.tflite.tree import add_buffer, editable, values
 from litepick.variants.quantize.ranges import Ranges
 
 _LAYERS = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"})
-# f(s x) = s f(x) for each channel. So it is for a ReLU6 too, while no channel is stretched past the tensor's range.
+# f(s x) = s f(x) for each channel. That is not so for a ReLU6, whose ceiling would come down as the channel grows.
 _PASSING = frozenset(
-    {"ADD", "SUB", "RELU", "RELU6", "LEAKY_RELU", "MAX_POOL_2D", "AVERAGE_POOL_2D", "MEAN", "PAD", "RESHAPE"}
+    {"ADD", "SUB", "RELU", "LEAKY_RELU", "MAX_POOL_2D", "AVERAGE_POOL_2D", "MEAN", "PAD", "RESHAPE"}
     | {"RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"}
 )
 # Calibration sees less of a channel than of its tensor, and least of one with few values in a row.
@@ -147,7 +147,7 @@ def _passes_channels(node: Node) -> bool:
 
 
 def _commutes(node: Node) -> bool:
-    return node.activation in ("NONE", "RELU", "RELU6")
+    return node.activation in ("NONE", "RELU")
 
 
 def _has_own_weights(node: Node, main: Subgraph) -> bool:

@@ -24,8 +24,14 @@ class FloatModel:
         self.graph = read_graph(path if self.tree is file.tree else ModelFile(self.tree).to_bytes())
         self.signature = signature
         self.main = self.graph.subgraph(signature)
+        # No sample runs the other signatures, so nothing that they use may change.
+        others = (self.graph.subgraph(key) for key in self.graph.other_signatures(signature))
+        unjudged = {subgraph for other in others for subgraph in self.graph.reachable(other)}
         self.nodes: dict[Place, Node] = {
-            (subgraph.index, node.index): node for subgraph in self.graph.subgraphs for node in subgraph.nodes
+            (subgraph.index, node.index): node
+            for subgraph in self.graph.subgraphs
+            if subgraph is self.main or subgraph not in unjudged
+            for node in subgraph.nodes
         }
         self.makeup = Makeup.of(self.graph, self.main)
         self._attachments = file.attachments
@@ -40,12 +46,15 @@ class FloatModel:
         return [self.nodes[place].layer for place in sorted(places)]
 
     def has_layer(self, pattern: str) -> bool:
-        return bool(nodes_named(self.nodes.values(), pattern))
+        return bool(self._named(pattern))
+
+    def _named(self, pattern: str) -> list[Node]:
+        return list(nodes_named([node for subgraph in self.graph.subgraphs for node in subgraph.nodes], pattern))
 
     def find_layers(self, patterns: list[str]) -> set[Place]:
         found: set[Node] = set()
         for pattern in patterns:
-            matches = nodes_named(self.nodes.values(), pattern)
+            matches = self._named(pattern)
             if not matches:
                 raise ConfigError(f"keep_float names no layer {pattern!r}. {self._suggest_layer(pattern)}")
             found.update(matches)

@@ -27,10 +27,13 @@ _OPS_WITH_WEIGHTS = (
 )
 
 
-def narrow_weights(source: Any, keep_float: Container[Place]) -> Any:
-    """Other ops' constants stay float32: they weigh next to nothing, and an epsilon would round to zero."""
+def narrow_weights(source: Any, places: Container[Place]) -> Any:
+    """Narrows the weights of the layers at `places`.
+
+    Other ops' constants stay float32: they weigh next to nothing, and an epsilon would round to zero.
+    """
     tree = editable(source)
-    chosen = _nodes_to_narrow(source, tree, keep_float)
+    chosen = _nodes_to_narrow(source, tree, places)
     if not chosen:
         raise Skipped("Nothing would change: no float32 weights are left that fit in float16.")
     for number, subgraph in enumerate(tree.subgraphs):
@@ -44,7 +47,7 @@ def narrow_weights(source: Any, keep_float: Container[Place]) -> Any:
     return tree
 
 
-def _nodes_to_narrow(source: Any, tree: Any, keep_float: Container[Place]) -> set[Place]:
+def _nodes_to_narrow(source: Any, tree: Any, places: Container[Place]) -> set[Place]:
     """A node's weights and bias go together, since XNNPACK refuses a node that has only one of them in float16."""
     matrices: dict[Place, set[int]] = {}
     exact: set[int] = set()
@@ -52,7 +55,7 @@ def _nodes_to_narrow(source: Any, tree: Any, keep_float: Container[Place]) -> se
         for position, operator in enumerate(subgraph.operators):
             constants = {index: subgraph.tensors[index] for index in _float_constants(subgraph, operator)}
             buffers = {source.subgraphs[number].tensors[i].buffer for i, t in constants.items() if len(t.shape) > 1}
-            wanted = (number, position) not in keep_float and op_name(tree, operator) in _OPS_WITH_WEIGHTS
+            wanted = (number, position) in places and op_name(tree, operator) in _OPS_WITH_WEIGHTS
             if wanted and buffers and all(_fits(tree, tensor) for tensor in constants.values()):
                 matrices[number, position] = buffers
             else:

@@ -27,6 +27,7 @@ from litepick.variants.quantize.static import StaticQuantizer
 LEAST_INTEGER_SHARE = 0.25
 _RANKING_ROWS = 16
 _MARGIN = 0.85  # a model does better on the rows that it was calibrated on than on those that judge it
+_ERROR_LIMITS = ("max_error", "max_regression_error")
 _TOLERABLE_DISAGREEMENT = 0.05
 _WORK_WORTH_THREADS = 10**8
 _UNLOADABLE = Accuracy(status="failed", detail="it does not load")
@@ -78,7 +79,8 @@ class _TrialRunner:
         self._accuracy = accuracy
         self._source = source
         self._scratch = scratch
-        samples = Source.read(source.record).samples
+        record = Source.read(source.record)
+        samples, self._roles = record.samples, record.roles
         self._state = samples.state if samples.stream else None
         # The first calibration rows cover the classes and the extremes, or are the start of a stream.
         self._trial_rows = Rows(source.calibration, settings.search_rows)
@@ -126,9 +128,9 @@ class _TrialRunner:
         found = _UNLOADABLE
         if session := self._load(self._quantizer.quantize(integer)):
             expected = Rows(self._expected.folder, len(rows))
-            most_error = self._accuracy.max_error and self._accuracy.max_error * _MARGIN
-            limits = self._accuracy.model_copy(update={"max_error": most_error})
-            found = judge(self._outputs(session, rows), expected, limits, inputs=self._inputs)
+            tighter = {name: limit * _MARGIN for name in _ERROR_LIMITS if (limit := getattr(self._accuracy, name))}
+            limits = self._accuracy.model_copy(update=tighter)
+            found = judge(self._outputs(session, rows), expected, self._roles, limits, inputs=self._inputs)
         return Trial(self._noise(found), found.status != "failed")
 
     def _noise(self, found: Accuracy) -> float:
@@ -141,6 +143,8 @@ class _TrialRunner:
         errors = [
             (found.error, limits.max_error or defaults.max_error),
             (found.channel_error, limits.max_channel_error or defaults.max_channel_error),
+            (found.score_error, limits.max_score_error or defaults.max_score_error),
+            (found.regression_error, limits.max_regression_error or defaults.max_regression_error),
         ]
         return sum((error / limit) ** 2 for error, limit in errors if error and limit)
 

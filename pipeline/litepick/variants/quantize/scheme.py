@@ -117,7 +117,7 @@ def static_plan(subgraph: Subgraph, nodes: Iterable[int], bits: int, dense_per_c
 def dynamic_plan(
     model: FloatModel, keep_float: set[Place], dense_per_channel: bool, runtime: Version, dense_bits: int = 8
 ) -> Plan:
-    """Needs no ranges, so it reaches loop bodies and other signatures too."""
+    """Needs no ranges, so it reaches loop bodies too."""
     sizes = {place: size for place, node in model.nodes.items() if (size := _hybrid_weights(node))}
     # Quantizing a small layer's input at run time costs more than its weights save, unless all layers are small.
     fewest = min(_FEWEST_HYBRID_WEIGHTS, max(sizes.values(), default=0))

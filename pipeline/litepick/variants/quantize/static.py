@@ -10,6 +10,7 @@ from litepick.tflite.compute import share_of, work_per_node
 from litepick.variants.quantize import library, scheme
 from litepick.variants.quantize.bias import correct_biases
 from litepick.variants.quantize.drift import correct_drift
+from litepick.variants.quantize.ends import ends_in_float, with_room_at_the_ends
 from litepick.variants.quantize.equalize import equalize
 from litepick.variants.quantize.float_model import FloatModel
 from litepick.variants.quantize.observation import observe
@@ -36,6 +37,7 @@ class StaticQuantizer:
         able = scheme.integer_nodes(model, ranges, self._bits, runtime.oldest)
         if self._bits == 8 and not (settings.all_integer or settings.integer_io):
             able -= {node.index for node in model.main.nodes if node.op in scheme.FLOAT_ONLY_ON_XNNPACK}
+            able -= ends_in_float(model)
         if settings.dynamic_dense:
             able = scheme.around_convolutions(model.main, able)
         kept = model.find_layers(settings.keep_float)
@@ -51,10 +53,10 @@ class StaticQuantizer:
 
         # Both are blind to `keep_float`, so that the layers which a search finds give the same file when named there.
         if self._bits == 8:
-            ranges = _without_ties(ranges, model)
+            ranges = with_room_at_the_ends(_without_ties(ranges, model), model.main)
             self.float_tree, self._ranges = equalize(model.tree, model.main, ranges, able, self._dense_per_channel)
         else:
-            self.float_tree, self._ranges = model.tree, _with_headroom(ranges, model)
+            self.float_tree, self._ranges = model.tree, _with_headroom(with_room_at_the_ends(ranges, model.main), model)
         self._seen = observe(model, self.float_tree, self._ranges, able, rows)
         self._rounding = Rounding(self.float_tree, model.main, self._seen.moments)
 

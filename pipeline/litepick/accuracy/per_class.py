@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from litepick.accuracy.answers import RIGHT, WRONG, Answers
-from litepick.records.accuracy import WorstClass
+from litepick.records.accuracy import ClassFigures
 from litepick.records.rows import Array
 
 # The chance that a file which is exactly at the limit in every class is rejected.
@@ -75,16 +75,16 @@ class _Class:
             yield _Change(lost + lost_ties, won_ties, lost_ties + won_ties, allowed, words)
             yield _Change(raised, 0, 0, alarms, f"is the answer {given:,} times where the source's is {found:,} times")
 
-    def figures(self, output: str, index: int, *, labelled: bool, forgive_ties: bool = True) -> WorstClass:
+    def figures(self, output: str, index: int, *, labelled: bool, forgive_ties: bool = True) -> ClassFigures:
         right = self.counts[..., RIGHT]
         if labelled and self.labelled_rows:
             recall, source_recall = right[:, 1].sum() / right.sum(), right[1].sum() / right.sum()
-            return WorstClass(
+            return ClassFigures(
                 output=output, index=index, rows=self.labelled_rows, recall=recall, source_recall=source_recall
             )
         kept = self.counts[1, 1].sum() + forgive_ties * self.counts[1, 0, 1].sum()
         recall = kept / self.counts[1].sum() if self.source_rows else 1
-        return WorstClass(output=output, index=index, rows=self.source_rows, recall=recall)
+        return ClassFigures(output=output, index=index, rows=self.source_rows, recall=recall)
 
 
 class ClassCounts:
@@ -116,12 +116,12 @@ class ClassCounts:
 
 
 class ClassFinding(NamedTuple):
-    worst: WorstClass
+    figures: ClassFigures
     words: str  # what is wrong with it, unless it is kept
 
 
-def worst_class(outputs: list[ClassCounts], labelled_output: str | None, limit: float | None) -> ClassFinding | None:
-    """`limit` is the share of its answers that a class must keep. The chance allowed is divided among the classes."""
+def class_findings(outputs: list[ClassCounts], labelled_output: str | None, limit: float | None) -> list[ClassFinding]:
+    """The worst first. `limit` is the share of its answers that a class must keep."""
     classes = [(counts.output, index, each) for counts in outputs for index, each in sorted(counts.classes.items())]
     ranked = []
     for output, index, each in classes:
@@ -134,5 +134,9 @@ def worst_class(outputs: list[ClassCounts], labelled_output: str | None, limit: 
         if expected < 1:
             figures = figures.model_copy(update={"verdict": "lost" if expected < _SIGNIFICANCE else "unclear"})
         if figures.rows or expected < 1:
-            ranked.append(((expected, figures.recall_interval[1], figures.rows), ClassFinding(figures, words)))
-    return min(ranked, key=lambda entry: entry[0])[1] if ranked else None
+            ranked.append(((expected, figures.recall_interval()[1], figures.rows), ClassFinding(figures, words)))
+    # An output that can be read in two ways has two findings for a class, and the worse one stays.
+    worst: dict[tuple[str, int], ClassFinding] = {}
+    for _, finding in sorted(ranked, key=lambda entry: entry[0]):
+        worst.setdefault((finding.figures.output, finding.figures.index), finding)
+    return list(worst.values())

@@ -1,0 +1,258 @@
+"""Finds the role of each output, from the graph, the labels and the source's answers.
+
+Where the evidence leaves several roles open, the output gets all of them. Regression is the strictest, so it is the
+role of anything that is not recognised.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from litepick.accuracy.answers import class_count, top_classes
+from litepick.accuracy.comparison import finite_row
+from litepick.accuracy.roles import classifiers, detections, embedding, residual
+from litepick.accuracy.roles.classifiers import as_classes
+from litepick.accuracy.roles.evidence import Evidence
+from litepick.accuracy.roles.regression import as_regression
+from litepick.accuracy.scores import score_for
+from litepick.core.errors import ConfigError
+from litepick.records.roles import Classes, Detections, Embedding, Features, Regression, Role, RoleName, Roles
+from litepick.records.rows import Array, Row, spread_over
+from litepick.tflite.heads import Head
+
+_MAX_ROWS, _MIN_ROWS = 512, 4
+_MAX_BYTES = 32 * 2**20
+_ROWS_OF_LARGE_INPUTS = 16
+_MIN_FEATURES = 32
+_FEW_NUMBERS = 4  # such as the coordinates of a point or a box
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What is known besides the source's answers."""
+
+    heads: Mapping[str, Head] = field(default_factory=dict)
+    class_names: int = 0  # how many there are
+    state: Collection[str] = ()  # the outputs that are fed back as inputs
+    declared: Mapping[str, RoleName] = field(default_factory=dict)
+
+
+def find_roles(
+    reference: Sequence[Row], inputs: Sequence[Row] = (), labels: Array | None = None, clues: Clues | None = None
+) -> Roles:
+    """`inputs` and `labels` belong to the rows of `reference`, where they are known."""
+    if not reference:
+        return Roles()
+    clues, numbers = clues or Clues(), _rows_to_read(reference)
+    rows = [finite_row(reference[number]) for number in numbers]
+    are_small = bool(inputs) and _size_of(inputs[0]) * len(numbers) <= _MAX_BYTES
+    given = [inputs[number] for number in numbers[: None if are_small else _ROWS_OF_LARGE_INPUTS]] if inputs else []
+    outputs = {
+        name: Evidence(name, np.stack([row[name] for row in rows]), given, clues.heads.get(name, "unknown"))
+        for name in rows[0]
+    }
+    listed = detections.recognise_list(outputs)
+    roles: dict[str, list[Role]] = {}
+    for name, evidence in outputs.items():
+        if declared := clues.declared.get(name):
+            roles[name] = [Detections(listed=listed) if declared == "detections" else _declared(declared, evidence)]
+        elif listed and (evidence.values[0].size == 1 or evidence.shape[:2] == outputs[listed.scores].shape):
+            roles[name] = [Detections(listed=listed)]
+        elif name in clues.state and not evidence.holds_indices:
+            roles[name] = [Features()]
+        else:
+            roles[name] = _recognised(evidence, outputs, clues.class_names)
+    if labels is None:
+        return Roles(by_output=roles)
+    return _with_labels(roles, outputs, rows, labels[numbers], clues.declared)
+
+
+def _rows_to_read(reference: Sequence[Row]) -> list[int]:
+    count = min(max(_MAX_BYTES // max(_size_of(reference[0]), 1), _MIN_ROWS), _MAX_ROWS)
+    # The first rows of a draw hold the rarest classes.
+    return sorted({*range(min(count // 4, len(reference))), *spread_over(len(reference), count)})
+
+
+def _size_of(row: Row) -> int:
+    return sum(values.nbytes for values in row.values())
+
+
+def _recognised(evidence: Evidence, outputs: Mapping[str, Evidence], class_names: int) -> list[Role]:
+    """Without the labels."""
+    if evidence.holds_indices:
+        return [as_classes(evidence)]
+    if (axis := classifiers.softmax_axis(evidence)) is not None:
+        return [_as_softmax(evidence, axis)]
+    if embedding.has_unit_length(evidence):
+        return [Embedding(width=evidence.width)]
+    if close_input := residual.recognise_residual(evidence):
+        return [close_input]
+    is_named = class_names == max(evidence.width, 2)
+    if detections.holds_candidates(evidence, outputs):
+        return [Detections(), *_as_detector_scores(evidence)]
+    if evidence.values.dtype.kind != "f":
+        return [as_regression(evidence)]
+    if classifiers.within_0_and_1(evidence) and evidence.head in ("sigmoid", "unknown"):
+        return _of_sigmoids(evidence, is_named)
+    if (is_named and evidence.head != "concatenation") or classifiers.could_be_logits(evidence):
+        return _of_possible_logits(evidence, is_named)
+    return _of_plain_numbers(evidence)
+
+
+def _as_softmax(evidence: Evidence, axis: int) -> Classes:
+    """The logarithms of a softmax are logits."""
+    return as_classes(evidence, axis).model_copy(update={"scores": "logits" if evidence.low < 0 else "probabilities"})
+
+
+def _as_detector_scores(evidence: Evidence) -> list[Role]:
+    bounded = classifiers.within_0_and_1(evidence)
+    are_scores = classifiers.are_decided(evidence) if bounded else classifiers.often_find_nothing(evidence)
+    # They are judged as a mask is, since a detector's many unsure candidates never reach the app.
+    return [as_classes(evidence, exclusive=False).model_copy(update={"name": "mask"})] if are_scores else []
+
+
+def _of_sigmoids(evidence: Evidence, is_named: bool) -> list[Role]:
+    """A sigmoid also squeezes a measurement, a coordinate or a pixel into 0 to 1."""
+    classes = as_classes(evidence, exclusive=evidence.width == 1)
+    if is_named or classifiers.are_decided(evidence):
+        return [classes]
+    return [classes, as_regression(evidence)] if evidence.width == 1 else [as_regression(evidence), classes]
+
+
+def _of_possible_logits(evidence: Evidence, is_named: bool) -> list[Role]:
+    classes: list[Role] = [as_classes(evidence)]
+    if evidence.width > 1 and classifiers.often_find_nothing(evidence):
+        classes.append(as_classes(evidence, exclusive=False))
+    if is_named or classifiers.are_trained_logits(evidence):
+        return classes
+    others = _of_plain_numbers(evidence)
+    # Hidden layers are nearly always a multiple of 32 wide, and the number of classes seldom is.
+    if _neighbours_move_together(evidence) or evidence.width % _MIN_FEATURES == 0:
+        return others
+    return [*others, *classes] if evidence.width <= _FEW_NUMBERS or evidence.is_map else [*classes, *others]
+
+
+def _of_plain_numbers(evidence: Evidence) -> list[Role]:
+    if evidence.width < _MIN_FEATURES or _neighbours_move_together(evidence):
+        return [as_regression(evidence)]
+    vector = embedding.vector_per_sample(evidence)
+    roles: list[Role] = (
+        [Features()] if vector is None else [vector, Features()] if vector.mask else [Features(), vector]
+    )
+    # Each channel of a concatenation may have a meaning and a unit of its own.
+    return [*roles, as_regression(evidence)] if evidence.head == "concatenation" else roles
+
+
+def _neighbours_move_together(evidence: Evidence) -> bool:
+    """The steps of a forecast and the points of an outline do. Features and logits are in no order."""
+    vectors = evidence.vectors(limit=256)
+    vectors = vectors[:, vectors.std(axis=0) > 0]
+    count, width = vectors.shape
+    if width < 2 or count < _ROWS_OF_LARGE_INPUTS:
+        return False
+    vectors = (vectors - vectors.mean(axis=0)) / vectors.std(axis=0)
+
+    def correlation(distance: int) -> float:
+        return float(np.mean(vectors[:, distance:] * vectors[:, :-distance]))
+
+    # Points have up to four coordinates each.
+    near = max(map(correlation, range(1, min(max(width // 4, 1), 4) + 1)))
+    return near > 0.9 or (width >= _MIN_FEATURES and near - correlation(width // 2) > 0.3)
+
+
+def _declared(name: RoleName, evidence: Evidence) -> Role:
+    start = f"model.outputs gives {evidence.name!r} the role {name}"
+    if name in ("classes", "mask"):
+        return _as_stated_classes(evidence, None).model_copy(update={"name": name})
+    if name == "regression":
+        return as_regression(evidence)
+    if name == "features":
+        return Features()
+    if name == "residual":
+        if close_input := residual.nearest_input(evidence):
+            return close_input
+        raise ConfigError(f"{start}, but no input has its size of {math.prod(evidence.shape)}. Choose another role.")
+    if evidence.width == 1:
+        raise ConfigError(f"{start}, but its shape is {list(evidence.shape)}, which is no vector. Choose another role.")
+    return embedding.vector_per_sample(evidence) or Embedding(width=evidence.shape[-1])
+
+
+def _as_stated_classes(evidence: Evidence, axis: int | None) -> Classes:
+    """For an output that the user or the labels say has classes."""
+    if not evidence.holds_indices and (found := classifiers.softmax_axis(evidence)) is not None:
+        return _as_softmax(evidence, found)
+    return as_classes(evidence, axis, exclusive=evidence.head != "sigmoid" or evidence.width == 1 or axis is not None)
+
+
+def _with_labels(
+    roles: dict[str, list[Role]],
+    outputs: Mapping[str, Evidence],
+    rows: list[Row],
+    labels: Array,
+    declared: Mapping[str, RoleName],
+) -> Roles:
+    """The labels belong to the output that does best on them, and they settle its role."""
+    best: tuple[tuple[bool, float], str, list[Role]] | None = None
+    for name, evidence in outputs.items():
+        for reading in _readings_with_labels(evidence, roles[name], labels):
+            if name in declared and type(reading[0]) is not type(roles[name][0]):
+                continue
+            if name in declared:
+                reading = [reading[0].model_copy(update={"name": declared[name]})]
+            score = score_for(name, reading[0], labels)
+            for number, row in enumerate(rows):
+                score.add(number, row, row)
+            rank = roles[name] == reading and isinstance(reading[0], Classes), score.source_value
+            if best is None or rank > best[0]:
+                best = rank, name, reading
+    if best is None:
+        return Roles(by_output=roles)
+    return Roles(by_output=roles | {best[1]: best[2]}, labelled=best[1])
+
+
+def _readings_with_labels(evidence: Evidence, found: list[Role], labels: Array) -> Iterator[list[Role]]:
+    """Each list of roles that the output would have if the labels were its own."""
+    first, size, per_row = found[0], evidence.values[0].size, labels[0].size
+    are_whole = labels.dtype.kind in "iu"
+    if isinstance(first, Detections):
+        return
+    if evidence.holds_indices:
+        yield from [found] if are_whole and per_row == size else []
+        return
+    is_softmax = classifiers.softmax_axis(evidence) is not None
+    are_flags = are_whole and labels.min() >= 0 and labels.max() <= 1
+    is_score = evidence.low < 0 or classifiers.within_0_and_1(evidence)
+    if per_row == size and not is_softmax:
+        if are_flags and is_score and not _fits_0_and_1(evidence, labels):
+            yield [as_classes(evidence, exclusive=evidence.width == 1)]
+        elif not embedding.has_unit_length(evidence):
+            yield [as_regression(evidence, labels), *(role for role in found if role.name == "residual")]
+    elif per_row == size:
+        yield found
+    for axis in evidence.channel_axes if are_whole and per_row < size else ():
+        if per_row * evidence.shape[axis] == size:
+            role = _as_stated_classes(evidence, axis)
+            in_range = labels.max() < class_count(role) or per_row > 1  # a mask marks pixels to ignore with 255
+            if in_range and role.axis == axis and _may_hold(role, evidence, found, labels):
+                yield [role]
+
+
+def _fits_0_and_1(evidence: Evidence, labels: Array) -> bool:
+    """A linear output that was trained towards 0 and 1 has its threshold at 0.5, and is no logit."""
+    if classifiers.within_0_and_1(evidence) and evidence.head != "linear":
+        return False
+    values, targets = evidence.values.ravel(), labels.ravel()
+    return bool(np.mean((values > 0.5) == targets) > np.mean((values > 0) == targets) + 0.1)
+
+
+def _may_hold(role: Classes, evidence: Evidence, found: list[Role], labels: Array) -> bool:
+    """An embedding's samples often have class labels too, but its largest value does not follow them."""
+    if isinstance(found[0], Classes):
+        return True
+    answers = np.concatenate([top_classes(role, values) for values in evidence.values])
+    commonest = np.unique(labels, return_counts=True)[1].max() / labels.size
+    follows_labels = np.mean(answers == labels.ravel()) > (commonest + 1) / 2 - 0.2 > commonest
+    covers_classes = len(np.unique(labels)) >= role.width / 2 and isinstance(found[0], Regression)
+    return bool(follows_labels or covers_classes or len(np.unique(labels)) == role.width)

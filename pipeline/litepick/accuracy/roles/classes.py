@@ -1,0 +1,161 @@
+"""Classes and masks. The app reads the best class, and holds its score against a threshold."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from litepick.accuracy.answers import MAX_CLASSES, class_count, compare_answers, near_ties, probabilities, top_classes
+from litepick.accuracy.differences import Differences
+from litepick.accuracy.per_class import ClassCounts
+from litepick.accuracy.roles.measure import Agreement, Measure, Pair, disagreement, over_limit
+from litepick.config.accuracy import AccuracySettings
+from litepick.records.roles import Classes
+from litepick.records.rows import Array
+
+# A score above this, or as near to 0, is a confident one.
+CONFIDENT = 0.9
+# Scores are judged in bands, each with this multiple of the limit. The same error in the logits moves a confident score
+# far less than an unsure one, and a made-up row is picked where the model is at its most sensitive.
+_BANDS = (
+    ("where the source's are near 0", 1 / 3),
+    ("where the source is unsure", 1),
+    ("where the source's are near 1", 1 / 3),
+    ("on blends of two samples, where the source is unsure", 2),
+)
+_MIN_SCORES = 8  # fewer are averaged as if the rest had not moved
+_TOLERATED_CHANGE = 0.2  # of one mask's pixels, or one row's indices
+
+
+class AnswersMeasure(Measure):
+    """Agreement, and each class by itself. That is all for a mask or for indices."""
+
+    row_error_is = "of its answers"
+    role: Classes
+
+    def __init__(self, name: str, role: Classes, differences: Differences, examples: list[Array]) -> None:
+        super().__init__(name, role, differences)
+        self.agreement = Agreement(f"answers of {name!r}") if role.exclusive else None
+        # Larger whole numbers, such as token ids, are too many to judge one by one.
+        if role.scores != "indices" or all(each.min() >= -1 and each.max() < MAX_CLASSES for each in examples):
+            self.counts = ClassCounts(name)
+        self._as_probabilities = Differences((1, class_count(role) if role.scores == "logits" else 1))
+        self._given: set[int] = set()
+
+    def add(self, pair: Pair) -> None:
+        super().add(pair)
+        self.note_answers(pair)
+        role, output, reference = self.role, pair.output[self.name], pair.reference[self.name]
+        if self.counts:
+            self.counts.add(compare_answers(role, output, reference, pair.labels))
+        if self.agreement:
+            answers = top_classes(role, output)
+            self.agreement.add(answers == top_classes(role, reference), near_ties(role, answers, reference))
+        if role.scores == "logits" and role.exclusive:
+            self._as_probabilities.add(probabilities(role, output), probabilities(role, reference))
+
+    def note_answers(self, pair: Pair) -> None:
+        if self._is_yes_or_no:
+            best = probabilities(self.role, pair.reference[self.name]).max(axis=0)
+            self._given.update(np.flatnonzero(best >= 0.5).tolist())
+
+    @property
+    def answer_never_given(self) -> str | None:
+        """In words, if the source's score stayed on one side of even odds on every row."""
+        if not self._is_yes_or_no:
+            return None
+        if self.role.exclusive:
+            return next((f"class {index}" for index in (1, 0) if index not in self._given), None)
+        return None if self._given else "any class"
+
+    @property
+    def _is_yes_or_no(self) -> bool:
+        return class_count(self.role) == 2 or not self.role.exclusive
+
+    def row_error(self, pair: Pair) -> float:
+        output, reference = pair.output[self.name], pair.reference[self.name]
+        if self.role.exclusive:
+            return float(np.mean(top_classes(self.role, output) != top_classes(self.role, reference)))
+        return float(np.mean((probabilities(self.role, output) > 0.5) != (probabilities(self.role, reference) > 0.5)))
+
+    @property
+    def row_scale(self) -> float:
+        return 1
+
+    def tolerance(self, limits: AccuracySettings) -> float | None:
+        return None if limits.min_agreement is None else _TOLERATED_CHANGE
+
+    def figures(self) -> dict[str, float]:
+        found = {"agreement": self.agreement.rate} if self.agreement else {}
+        if self.role.scores != "indices":
+            found["error"] = self._error
+        if not self.role.exclusive and (worst := self.differences.worst_channel):
+            found["channel_error"] = worst.error
+        return found
+
+    def problems(self, limits: AccuracySettings) -> Iterator[str]:
+        yield from disagreement(self.agreement, limits)
+        if self.role.scores != "indices":
+            yield from over_limit(self._error, limits, "max_error", f"{self.name!r} is off by", "of its spread")
+        # Classes that exclude each other share one scale, and one near-tie can be most of a rare class's spread.
+        if not self.role.exclusive and (worst := self.differences.worst_channel):
+            before = f"{worst.place} of {self.name!r} is off by"
+            yield from over_limit(worst.error, limits, "max_channel_error", before, "of its own spread")
+
+    @property
+    def _error(self) -> float:
+        """A certain class's logit may be clipped with no harm, so logits also pass as their softmax would."""
+        return min(each.error for each in (self.differences, self._as_probabilities) if each.by_row)
+
+
+class ScoresMeasure(AnswersMeasure):
+    """Also compares the probabilities. Easy samples agree on anything, so the unsure scores are judged apart."""
+
+    row_error_is = "in a probability"
+
+    def __init__(self, name: str, role: Classes, differences: Differences, examples: list[Array]) -> None:
+        super().__init__(name, role, differences, examples)
+        # For each band: how many scores it has, and the sum of their moves.
+        self._scores, self._moves = np.zeros((2, len(_BANDS)))
+
+    def add(self, pair: Pair) -> None:
+        super().add(pair)
+        scores, moves = self._moved(pair)
+        bands = np.digitize(scores, (1 - CONFIDENT, CONFIDENT))
+        self._scores += np.bincount(bands, minlength=len(_BANDS))
+        self._moves += np.bincount(bands, moves, minlength=len(_BANDS))
+
+    def add_borderline(self, pair: Pair) -> None:
+        self._scores[-1] += 1
+        self._moves[-1] += self.row_error(pair)
+
+    def row_error(self, pair: Pair) -> float:
+        return float(self._moved(pair)[1].max())
+
+    def tolerance(self, limits: AccuracySettings) -> float | None:
+        # Single rows move further than the mean does.
+        return limits.max_score_error and 3 * limits.max_score_error
+
+    def figures(self) -> dict[str, float]:
+        return super().figures() | {"score_error": float(self._mean_moves.max())}
+
+    def problems(self, limits: AccuracySettings) -> Iterator[str]:
+        yield from super().problems(limits)
+        limit = limits.max_score_error
+        for (where, factor), move in zip(_BANDS, self._mean_moves.tolist(), strict=True):
+            if limit and move > limit * factor:
+                allowed = "" if factor == 1 else f", which allows {limit * factor:.2g} there"
+                found = f"the probabilities of {self.name!r} move by {move:.2g} on average {where}"
+                yield f"{found} (accuracy.max_score_error is {limit}{allowed})"
+
+    @property
+    def _mean_moves(self) -> Array:
+        return np.asarray(self._moves / np.maximum(self._scores, _MIN_SCORES))
+
+    def _moved(self, pair: Pair) -> tuple[Array, Array]:
+        """The source's scores, and how far the candidate's are from each. Of exclusive classes, the best one counts."""
+        output, reference = (probabilities(self.role, row[self.name]) for row in (pair.output, pair.reference))
+        moves = np.abs(output - reference)
+        if not self.role.exclusive:
+            return reference.ravel(), moves.ravel()
+        # Of two classes, either may be the rare one, so they get a band each.
+        return reference[:, 1] if self.role.width <= 2 else reference.max(axis=1), moves.max(axis=1)

@@ -1,0 +1,65 @@
+"""What is known of an output when its role is found."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from litepick.records.rows import Array, Row
+from litepick.tflite.heads import Head
+
+
+@dataclass(frozen=True)
+class Evidence:
+    name: str
+    values: Array  # the source's answers on some samples, stacked along a new first axis
+    inputs: list[Row]  # of the first of those samples, or of all where they are small
+    head: Head
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape[1:]
+
+    @cached_property
+    def low(self) -> float:
+        return float(self.values.min())
+
+    @cached_property
+    def high(self) -> float:
+        return float(self.values.max())
+
+    @property
+    def holds_indices(self) -> bool:
+        return holds_indices(self.values) or self.head == "arg_max"
+
+    @property
+    def channel_axes(self) -> list[int]:
+        """The likelier first. Models from PyTorch put the channels before the height and width."""
+        shape, last = self.shape, len(self.shape) - 1
+        if len(shape) < 3:
+            return [last]
+        if len(shape) == 4 and (shape[2:] == (1, 1) or 4 * shape[1] <= min(shape[2:])):
+            return [1]
+        return [last, 1] if shape[1] > 1 else [last]
+
+    @property
+    def width(self) -> int:
+        return self.shape[self.channel_axes[0]]
+
+    @property
+    def is_map(self) -> bool:
+        """Whether it has a height and a width, as a picture does."""
+        others = [size for axis, size in enumerate(self.shape) if axis not in (0, self.channel_axes[0])]
+        return sum(size > 1 for size in others) >= 2
+
+    def vectors(self, axis: int | None = None, limit: int = 4096) -> Array:
+        """The channels at up to `limit` samples, pixels or time steps, one to a row."""
+        axis = self.channel_axes[0] if axis is None else axis
+        vectors = np.moveaxis(self.values, axis + 1, -1).reshape(-1, self.shape[axis])
+        chosen = np.random.default_rng(0).choice(len(vectors), min(len(vectors), limit), replace=False)
+        return np.asarray(vectors[np.sort(chosen)], np.float64)
+
+
+def holds_indices(values: Array) -> bool:
+    """8- and 16-bit integers are usually pixels or sound, which need only be close."""
+    return values.dtype.kind == "b" or (values.dtype.kind in "iu" and values.itemsize > 2)

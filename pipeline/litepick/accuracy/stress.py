@@ -1,0 +1,59 @@
+"""Judges a file on the made-up rows that show what the samples cannot: see `pushed_rows` and `borderline_rows`."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from litepick.accuracy.comparison import Comparison
+from litepick.accuracy.differences import rms
+from litepick.accuracy.roles.classes import AnswersMeasure
+from litepick.accuracy.roles.measure import Measure
+from litepick.config.accuracy import AccuracySettings
+from litepick.core.wording import percent
+from litepick.records.rows import Row
+
+# The worst quarter of the pushed rows is held against as many of the worst samples.
+_WORST_SHARE = 0.25
+_GROWTH = 3
+
+
+class StressRow(NamedTuple):
+    output: Row
+    reference: Row
+    inputs: Row
+
+
+class Stress(NamedTuple):
+    pushed: Iterable[StressRow] = ()
+    borderline: Iterable[StressRow] = ()
+
+
+def add_stress(comparison: Comparison, stress: Stress) -> dict[Measure, list[float]]:
+    """Call it after the samples. Returns the errors of the pushed rows."""
+    for row in stress.borderline:
+        pair = comparison.pair(*row)
+        for measure in comparison.measures:
+            measure.add_borderline(pair)
+    errors: dict[Measure, list[float]] = {measure: [] for measure in comparison.measures}
+    for row in stress.pushed:
+        pair = comparison.pair(*row)
+        for measure in comparison.measures:
+            errors[measure].append(measure.row_error(pair))
+            if isinstance(measure, AnswersMeasure):
+                measure.note_answers(pair)
+    return errors
+
+
+def clipping(measure: Measure, pushed_errors: list[float], limits: AccuracySettings) -> Iterator[str]:
+    """Rounding stays about the same beyond the samples' range, and clipping does not."""
+    if not pushed_errors or (tolerance := measure.tolerance(limits)) is None:
+        return
+    count = max(round(len(pushed_errors) * _WORST_SHARE), 1)
+    beyond, within = (rms(np.sort(each)[-count:]) / measure.row_scale for each in (pushed_errors, measure.row_errors))
+    if beyond > max(tolerance, _GROWTH * within):
+        yield (
+            f"on inputs beyond the samples' range, {measure.name!r} is off by {percent(beyond)} "
+            f"{measure.row_error_is}, against {percent(within)} on the worst samples. Add samples from the whole "
+            "range that the app will see"
+        )

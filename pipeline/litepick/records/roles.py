@@ -1,0 +1,81 @@
+"""What each output of a model means. `convert` finds that once, and every later comparison reads it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from litepick.records.base import Record
+
+RoleName = Literal["classes", "mask", "detections", "regression", "embedding", "features", "residual"]
+
+
+class Classes(Record):
+    """A class for each sample or time step. A `mask` has one for each pixel."""
+
+    name: Literal["classes", "mask"] = "classes"
+    scores: Literal["probabilities", "logits", "indices"]
+    axis: int = -1
+    width: int = 1  # the size of that axis, which is 1 for a single sigmoid or logit, and for indices
+    exclusive: bool = True  # False where each class has a sigmoid or logit of its own
+
+
+class DetectionList(Record):
+    """The names of the outputs, in the layout of TFLite_Detection_PostProcess and of combined NMS."""
+
+    boxes: str
+    classes: str
+    scores: str
+
+
+class Detections(Record):
+    name: Literal["detections"] = "detections"
+    listed: DetectionList | None = None  # None for candidates that the app still has to decode and suppress
+
+
+class Regression(Record):
+    """Numbers that the app uses as they are. Errors are measured in units of `spread`."""
+
+    name: Literal["regression"] = "regression"
+    # How far the source's values vary, beyond what a single input value predicts. It is flat, of `spread_shape`.
+    spread: list[float]
+    spread_shape: list[int]
+    # Set where the values span orders of magnitude. A smaller value counts as this large in a relative error.
+    small_value: float | None = None
+    label_error: float | None = None  # the source's own, if the labels belong to this output
+
+
+class Embedding(Record):
+    name: Literal["embedding"] = "embedding"
+    width: int
+    mask: str | None = None  # the input that says which tokens to average
+
+
+class Features(Record):
+    """Values that feed another model."""
+
+    name: Literal["features"] = "features"
+
+
+class Residual(Record):
+    """An output that is close to `input * gain + offset`, so that the app reads their difference."""
+
+    name: Literal["residual"] = "residual"
+    input: str
+    gain: float = 1
+    offset: float = 0
+
+
+Role = Annotated[Classes | Detections | Regression | Embedding | Features | Residual, Field(discriminator="name")]
+
+
+class Roles(Record):
+    # The likeliest role comes first. Where several fit, a file must pass in each.
+    by_output: dict[str, list[Role]] = {}
+    labelled: str | None = None  # the output that the samples' labels belong to
+
+    def names(self, output: str) -> list[RoleName]:
+        return list(dict.fromkeys(role.name for role in self.by_output.get(output, ())))
+
+    def classes(self, output: str | None) -> Classes | None:
+        """The first of this output's roles that has classes."""
+        return next((role for role in self.by_output.get(output or "", ()) if isinstance(role, Classes)), None)

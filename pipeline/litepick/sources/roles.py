@@ -1,0 +1,48 @@
+"""Finds what each output of the source means, and says so."""
+
+from collections.abc import Iterator
+
+from litepick.accuracy.recognition import Clues, find_roles
+from litepick.accuracy.scores import read_labels
+from litepick.config.model import ModelSettings
+from litepick.core.errors import ConfigError, suggest
+from litepick.core.layout import SourceFolder
+from litepick.core.wording import listed
+from litepick.records.roles import Roles
+from litepick.records.rows import Rows
+from litepick.records.source import SampleInfo, TensorSpec
+from litepick.tflite.graph import read_graph
+from litepick.tflite.heads import heads_of
+
+
+def require_known_outputs(model: ModelSettings, outputs: list[TensorSpec]) -> None:
+    names = [spec.name for spec in outputs]
+    for name in model.outputs:
+        if name not in names:
+            raise ConfigError(f"model.outputs names {name!r}, which is no output of the model. {suggest(name, names)}")
+
+
+def roles_of(
+    folder: SourceFolder, signature: str, model: ModelSettings, info: SampleInfo, class_names: list[str] | None
+) -> Roles:
+    # Over a stream, a model with state gives the values that the app will see.
+    reference = Rows(folder.stream_reference if folder.stream_reference.exists() else folder.reference)
+    heads = heads_of(read_graph(folder.model), signature)
+    clues = Clues(heads, len(class_names or ()), set(info.state.values()), model.outputs)
+    return find_roles(reference, Rows(folder.evaluation, without=info.state), read_labels(folder.labels), clues)
+
+
+def with_role(spec: TensorSpec, roles: Roles) -> TensorSpec:
+    names = roles.names(spec.name)
+    return spec.model_copy(update={"role": names[0], "other_roles": names[1:]}) if names else spec
+
+
+def role_sentences(outputs: list[TensorSpec]) -> Iterator[str]:
+    for spec in outputs:
+        if spec.other_roles:
+            yield (
+                f"The output {spec.name!r} is judged as {listed([str(spec.role), *spec.other_roles])}, since litepick "
+                "cannot tell which it is. Name its role in model.outputs to judge it as that alone."
+            )
+        elif spec.role:
+            yield f"The output {spec.name!r} is judged as {spec.role}."

@@ -1,0 +1,49 @@
+"""Finds the last step that computes each output of a graph, which says much about what the output means."""
+
+from typing import Literal
+
+from litepick.tflite.graph import Graph, Node, Subgraph, Tensor
+
+# `linear` is a dense layer or convolution with no activation. `hidden` is what ends a hidden layer, such as a ReLU,
+# pooling or normalization.
+Head = Literal["linear", "sigmoid", "arg_max", "concatenation", "hidden", "unknown"]
+
+_HEADS: dict[str, Head] = {
+    **dict.fromkeys(["FULLY_CONNECTED", "CONV_2D", "CONV_3D", "TRANSPOSE_CONV", "BATCH_MATMUL"], "linear"),
+    **dict.fromkeys(["ARG_MAX", "ARG_MIN"], "arg_max"),
+    **dict.fromkeys(["CONCATENATION", "PACK"], "concatenation"),
+    **dict.fromkeys(["RELU", "RELU6", "LEAKY_RELU", "PRELU", "ELU", "GELU", "HARD_SWISH", "TANH"], "hidden"),
+    **dict.fromkeys(["ADD", "SUB", "MUL", "DIV", "L2_NORMALIZATION"], "hidden"),
+    "LOGISTIC": "sigmoid",
+}
+# These move, average or convert the values of their first operand, and keep their meaning.
+_PASSING = frozenset(
+    {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "GATHER", "CAST"}
+    | {"QUANTIZE", "DEQUANTIZE", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"}
+    | {"MEAN", "AVERAGE_POOL_2D", "MAX_POOL_2D", "REDUCE_MAX"}
+)
+_ARITHMETIC = frozenset({"ADD", "SUB", "MUL", "DIV"})
+
+
+def heads_of(graph: Graph, signature: str) -> dict[str, Head]:
+    subgraph = graph.subgraph(signature)
+    return {name: _head(subgraph, tensor) for name, tensor in graph.signatures[signature].outputs.items()}
+
+
+def _head(subgraph: Subgraph, tensor: Tensor) -> Head:
+    while node := subgraph.producers.get(tensor):
+        if node.activation != "NONE":
+            return "hidden"
+        if not (passed := _passed_on(subgraph, node)):
+            return _HEADS.get(node.op, "unknown")
+        tensor = passed
+    return "unknown"
+
+
+def _passed_on(subgraph: Subgraph, node: Node) -> Tensor | None:
+    """The operand whose meaning the node keeps. Adding a bias, or scaling by a constant, keeps it too."""
+    if node.op in _PASSING:
+        return node.input()
+    unpacked = {subgraph.nodes[index].output for index in subgraph.unpacking}
+    computed = [tensor for tensor in node.inputs if not tensor.is_constant and tensor not in unpacked]
+    return computed[0] if node.op in _ARITHMETIC and len(computed) == 1 else None
