@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from litepick.accuracy import judge
 from litepick.config.accuracy import AccuracySettings
-from tests.support.outputs import detections, noise, rows, sigmoid, softmax
+from tests.support.outputs import detections, gate, noise, rows, sigmoid, softmax
 
 # So that only the check of each class can object.
 BY_CLASS = AccuracySettings(max_error=None, max_channel_error=None)
@@ -51,8 +50,8 @@ KINDS = {
 def test_a_lost_rare_class_fails_and_is_named(kind, labelled):
     output_for, labels, index = KINDS[kind]
     reference, labels = rows(out=output_for(LABELS)), labels if labelled else None
-    assert judge(reference, reference, BY_CLASS, labels).worst_class.verdict == "kept"
-    found = judge(rows(out=output_for(WITHOUT_RARE)), reference, BY_CLASS, labels)
+    assert gate(reference, reference, BY_CLASS, labels).worst_class.verdict == "kept"
+    found = gate(rows(out=output_for(WITHOUT_RARE)), reference, BY_CLASS, labels)
     worst = found.worst_class
     assert (found.status, worst.verdict, worst.rows, worst.recall) == ("failed", "lost", 8, 0)
     assert worst.source_recall == (1 if labelled else None)
@@ -62,26 +61,26 @@ def test_a_lost_rare_class_fails_and_is_named(kind, labelled):
 @pytest.mark.parametrize("labels", [LABELS, None])
 def test_false_alarms_of_a_rare_class_fail(labels):
     alarms = np.where(np.arange(600) < 18, 3, LABELS)
-    found = judge(rows(out=logits(alarms)), rows(out=logits(LABELS)), BY_CLASS, labels)
+    found = gate(rows(out=logits(alarms)), rows(out=logits(LABELS)), BY_CLASS, labels)
     assert (found.status, found.worst_class.index, found.agreement > 0.98) == ("failed", 3, True)
 
 
 def test_a_loss_that_chance_could_explain_passes_with_a_warning():
     two_lost = np.where(np.arange(600) < 2, WITHOUT_RARE, LABELS)
-    found = judge(rows(out=logits(two_lost)), rows(out=logits(LABELS)), BY_CLASS, LABELS, class_names=list("abcd"))
+    found = gate(rows(out=logits(two_lost)), rows(out=logits(LABELS)), BY_CLASS, LABELS, class_names=list("abcd"))
     assert (found.status, found.worst_class.verdict, found.worst_class.recall) == ("passed", "unclear", 0.75)
     assert found.warnings[0].startswith("Class 3 'd' of 'out' is found 6 times where the source finds it 8 times")
 
 
 def test_the_limit_is_that_of_agreement():
     settings = BY_CLASS.model_copy(update={"min_agreement": None})
-    found = judge(rows(out=logits(WITHOUT_RARE)), rows(out=logits(LABELS)), settings)
+    found = gate(rows(out=logits(WITHOUT_RARE)), rows(out=logits(LABELS)), settings)
     assert (found.status, found.worst_class.index, found.worst_class.recall) == ("passed", 3, 0)
 
 
 def test_a_class_that_the_source_itself_misses_is_the_worst():
     reference = rows(out=logits(WITHOUT_RARE))
-    worst = judge(reference, reference, BY_CLASS, LABELS).worst_class
+    worst = gate(reference, reference, BY_CLASS, LABELS).worst_class
     assert (worst.index, worst.recall, worst.source_recall, worst.verdict) == (3, 0, 0, "kept")
 
 
@@ -93,14 +92,14 @@ def test_a_sound_file_passes_however_many_classes_there_are(classes):
     reference = np.float32(6 * np.eye(classes)[labels] + 1.6 * random.normal(size=(600, classes)))
     for seed in range(3):
         outputs = softmax(reference + 0.15 * noise(600, classes, seed=seed))
-        found = judge(rows(out=outputs), rows(out=softmax(reference)), BY_CLASS, labels if seed else None)
+        found = gate(rows(out=outputs), rows(out=softmax(reference)), BY_CLASS, labels if seed else None)
         assert found.worst_class.verdict != "lost"
 
 
 def test_the_pixels_of_one_picture_are_not_independent_evidence():
     def judged(pictures):
         outputs = KINDS["mask"][0](np.where(np.arange(600) < pictures, 0, LABELS))
-        return judge(rows(out=outputs), rows(out=KINDS["mask"][0](LABELS)), BY_CLASS).status
+        return gate(rows(out=outputs), rows(out=KINDS["mask"][0](LABELS)), BY_CLASS).status
 
     assert (judged(1), judged(5)) == ("passed", "failed")
 
@@ -109,5 +108,5 @@ def test_a_detector_that_loses_one_kind_of_object_fails():
     found = detections(100)
     found["classes"] = np.where(found["classes"] == 0, 1, found["classes"] % 3 + 1)
     found["classes"][:5, 0] = 0
-    verdict = judge(rows(**{**found, "classes": np.maximum(found["classes"], 1)}), rows(**found), BY_CLASS)
+    verdict = gate(rows(**{**found, "classes": np.maximum(found["classes"], 1)}), rows(**found), BY_CLASS)
     assert (verdict.status, verdict.worst_class.index, verdict.agreement > 0.95) == ("failed", 0, True)

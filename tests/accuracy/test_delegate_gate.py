@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from litepick.accuracy import judge_delegate
 from litepick.config.accuracy import AccuracySettings
-from tests.support.outputs import noise, rounded, rows, sigmoid, softmax
+from tests.support.outputs import delegate_gate, noise, rounded, rows, sigmoid, softmax
 
 EXPECTED = {
     "classes": softmax(3 * noise(4, 10)),
@@ -15,7 +14,7 @@ LEFT = EXPECTED["left"]
 
 
 def judged(count=4, expected=EXPECTED, **changed):
-    return judge_delegate(rows(**{**expected, **changed})[:count], rows(**expected)[:count], AccuracySettings())
+    return delegate_gate(rows(**{**expected, **changed})[:count], rows(**expected)[:count], AccuracySettings())
 
 
 @pytest.mark.parametrize("count", [1, 4])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from litepick.accuracy import judge_delegate, judge_variant
+from litepick.accuracy import judge_variant
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
@@ -15,6 +15,7 @@ from litepick.records.rows import Rows
 from litepick.sources.prepare import prepare_source
 from litepick.tflite.session import Session
 from litepick.variants.quantize.calibration import calibrate
+from tests.support.outputs import delegate_gate
 from tests.support.variants import InProcessWorker, Variant
 
 pytestmark = pytest.mark.slow
@@ -99,6 +100,6 @@ def test_other_integer_kernels_pass_as_a_delegate_and_stale_outputs_do_not(tmp_p
     folder, source = prepared(tmp_path, test_data / f"models/{name}.tflite", test_data / "models/photos")
     plain, expected = Session(folder.model, source.signature, xnnpack=False), Rows(folder.reference)[:4]
     outputs = [plain.run(row) for row in Rows(folder.evaluation)[:4]]
-    assert judge_delegate(outputs, expected, DEFAULTS).status == "passed"
-    assert judge_delegate(outputs[:1] * 4, expected, DEFAULTS).status == "failed"
+    assert delegate_gate(outputs, expected, DEFAULTS).status == "passed"
+    assert delegate_gate(outputs[:1] * 4, expected, DEFAULTS).status == "failed"
     assert source.half_precision.safe

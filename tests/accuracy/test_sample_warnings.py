@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from litepick.accuracy import sample_warnings
-from litepick.records.source import SampleInfo
+from litepick.records.source import Source
 from tests.support.outputs import noise, rows, softmax, source_with
 
 SCORES = softmax(3 * noise(80, 5))
@@ -11,7 +11,8 @@ ANSWERS = SCORES.argmax(axis=1)
 
 def doubted(tmp_path, outputs, labels=None):
     source = source_with(tmp_path, rows(out=outputs, size=np.full((len(outputs), 2), 224.0)), labels)
-    return sample_warnings(source, SampleInfo(kind="real", evaluation_rows=len(outputs), calibration_rows=0))
+    record = Source.read(source.record)
+    return sample_warnings(source, record.samples, record.roles)
 
 
 def test_good_samples_raise_none(tmp_path):

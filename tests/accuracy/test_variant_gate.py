@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import data
 
-from litepick.accuracy import judge, judge_delegate, judge_variant
+from litepick.accuracy import judge_variant
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import ConfigError
 from litepick.records.accuracy import Accuracy
-from tests.support.outputs import detections, noise, rounded, rows, sigmoid, softmax, source_with
+from tests.support.outputs import delegate_gate, detections, gate, noise, rounded, rows, sigmoid, softmax, source_with
 
 DEFAULTS = AccuracySettings()
 LOGITS = 4 * noise(200, 10)
@@ -24,8 +24,8 @@ CLASSIFIERS = {
 }
 
 
-def judged(outputs, reference, **limits):
-    return judge(iter(rows(out=outputs)), iter(rows(out=reference)), AccuracySettings(**limits))
+def judged(outputs, reference, role=None, **limits):
+    return gate(iter(rows(out=outputs)), rows(out=reference), AccuracySettings(**limits), role=role)
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
@@ -37,7 +37,7 @@ def test_classifiers_are_recognised_and_held_to_their_answers(kind):
     assert "accuracy.min_agreement" in found.detail
 
 
-@pytest.mark.parametrize("reference", [noise(50, 4), 100 + 30 * noise(50, 8), sigmoid(noise(50, 6)), 9 * noise(50, 1)])
+@pytest.mark.parametrize("reference", [100 + 30 * noise(50, 8), sigmoid(noise(50, 6)), 50 + 9 * noise(50, 1)])
 def test_other_outputs_have_no_agreement(reference):
     assert judged(reference, reference).agreement is None
 
@@ -79,13 +79,14 @@ def test_scores_that_share_a_scale_with_boxes_are_judged_by_themselves(channels_
     found = judged(rounded(joined(boxes, scores), 2.5), joined(boxes, scores))
     assert (found.status, found.error < 0.02) == ("failed", True)
     assert found.detail.startswith(("channel 4", "channel 5"))
-    assert judged(joined(rounded(boxes, 2.5), rounded(scores, 1 / 256)), joined(boxes, scores)).status == "passed"
+    own_scales = joined(rounded(boxes, 2.5), rounded(scores, 1 / 256))
+    assert judged(own_scales, joined(boxes, scores), role="detections").status == "passed"
 
 
 def test_near_constant_channels_do_not_fail_on_rounding():
     lively, steady, never_seen = noise(100, 2), 5 + 1e-6 * noise(100, 1), 1e-5 * sigmoid(noise(100, 1))
     reference = np.hstack([lively, steady, never_seen, sigmoid(lively), np.zeros((100, 1))])
-    assert judged(rounded(reference, 0.02), reference).status == "passed"
+    assert judged(rounded(reference, 0.02), reference, role="detections").status == "passed"
 
 
 def test_small_channel_with_no_larger_score_beside_it_still_counts():
@@ -115,21 +116,21 @@ def test_the_sources_own_infinities_must_be_matched():
 def test_constant_output_fails_even_where_position_explains_most_of_it():
     reference = 100 + np.linspace(-99, 99, 600).reshape(1, 300, 2) + 5 * noise(20, 300, 2)
     found = judged(np.broadcast_to(reference.mean(axis=0), reference.shape), reference)
-    assert (found.error < 0.2, found.detail) == (True, "'out' is the same for every sample")
+    assert found.error < 0.2 and found.detail.startswith("'out' is the same for every sample")
 
 
 def test_missing_or_misshapen_output():
-    assert "no output 'out'" in judge(rows(other=LOGITS), rows(out=LOGITS), DEFAULTS).detail
+    assert "no output 'out'" in gate(rows(other=LOGITS), rows(out=LOGITS), DEFAULTS).detail
     assert "shape [1, 9]" in judged(LOGITS[:, :9], LOGITS).detail
-    assert judge([], rows(out=LOGITS), DEFAULTS).status == "not_checked"
+    assert gate([], rows(out=LOGITS), DEFAULTS).status == "not_checked"
 
 
 def test_detections_are_compared_as_sets():
     found = detections(20)
     reordered = {**found, **{name: found[name][:, [1, 0, 2, 4, 3]] for name in ("boxes", "classes")}}
-    assert judge(rows(**reordered), rows(**found), DEFAULTS).status == "passed"
+    assert gate(rows(**reordered), rows(**found), DEFAULTS).status == "passed"
     for name, shift in [("boxes", 0.2), ("classes", 1)]:
-        assert "detected objects" in judge(rows(**{**found, name: found[name] + shift}), rows(**found), DEFAULTS).detail
+        assert "detected objects" in gate(rows(**{**found, name: found[name] + shift}), rows(**found), DEFAULTS).detail
 
 
 @pytest.mark.parametrize(("mistakes", "status"), [(2, "passed"), (3, "failed")])
@@ -210,7 +211,7 @@ def test_broken_metric_is_the_users_to_mend(tmp_path, expression, message):
 @given(data(), array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=3))
 def test_any_outputs_give_a_verdict_that_can_be_stored(drawn, shape):
     outputs, reference = ([{"out": row} for row in drawn.draw(arrays(np.float32, (9, *shape)))] for _ in range(2))
-    for verdict in (judge, judge_delegate):
+    for verdict in (gate, delegate_gate):
         found = verdict(outputs, reference, DEFAULTS)
         assert Accuracy.parse(found.model_dump_json(), "verdict") == found
         assert verdict(reference, reference, DEFAULTS).status == "passed"

@@ -5,7 +5,7 @@ import pytest
 
 from litepick.core.errors import ManifestError
 from litepick.diff import compare
-from litepick.records.accuracy import WorstClass
+from litepick.records.accuracy import ClassFigures
 from litepick.records.manifest import Binding, Manifest
 from litepick.records.source import Classifier, Image, Quantization
 from litepick.records.vision import VisionModel
@@ -245,7 +245,7 @@ def test_accuracy(old, new, regressed):
 )
 def test_a_rare_class_that_is_lost_is_a_regression_though_top_1_holds(change, status):
     def with_worst(**change):
-        worst = WorstClass(**{"output": "digit", "index": 5, "rows": 10, "recall": 1, "source_recall": 1, **change})
+        worst = ClassFigures(**{"output": "digit", "index": 5, "rows": 10, "recall": 1, "source_recall": 1, **change})
         return of(a_variant("fp32", accuracy=an_accuracy().model_copy(update={"worst_class": worst})))
 
     assert ("android", "worst class") in found(compare(with_worst(), with_worst(**change)), status)

@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from litepick.accuracy import judge, judge_delegate
+from litepick.accuracy.recognition import Clues, find_roles
+from litepick.config.accuracy import AccuracySettings
 from litepick.core.layout import SourceFolder
 from litepick.records.rows import Rows
+from litepick.records.source import HalfPrecision, SampleInfo, Source
 
 
 def noise(*shape, seed=0):
@@ -29,12 +33,38 @@ def rows(**outputs):
     return [{name: values[number : number + 1] for name, values in outputs.items()} for number in range(count)]
 
 
+def gate(outputs, expected, settings=None, labels=None, *, inputs=(), head="unknown", role=None, **more):
+    """The verdict, in the roles that `convert` would find. `head` and `role` hold for every output."""
+    expected, names = list(expected), more.get("class_names") or ()
+    every = list(expected[0]) if expected else []
+    clues = Clues(dict.fromkeys(every, head), len(names), declared=dict.fromkeys(every if role else (), role))
+    roles = find_roles(expected, inputs, labels, clues)
+    return judge(outputs, expected, roles, settings or AccuracySettings(), labels, inputs=inputs, **more)
+
+
+def delegate_gate(outputs, expected, settings, inputs=()):
+    return judge_delegate(outputs, expected, find_roles(expected, inputs), settings, inputs)
+
+
 def source_with(folder, reference, labels=None, *, generated=False):
     source = SourceFolder(folder)
     Rows.write(source.evaluation, ({"x": np.zeros(1)} for _ in reference), generated=generated)
     Rows.write(source.reference, reference)
     if labels is not None:
         np.save(source.labels, labels)
+    Source(
+        name="net",
+        source_sha256="0" * 64,
+        format="tflite",
+        signature="serving_default",
+        inputs=[],
+        outputs=[],
+        roles=find_roles(reference, labels=labels),
+        samples=SampleInfo(
+            kind="generated" if generated else "real", evaluation_rows=len(reference), calibration_rows=0
+        ),
+        half_precision=HalfPrecision(safe=True, detail=""),
+    ).write(source.record)
     return source
 
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from litepick.accuracy.recognition import Clues, find_roles
 from litepick.core.layout import SourceFolder
 from litepick.records.rows import Rows
 from litepick.records.source import HalfPrecision, SampleInfo, Source, TensorSpec
 from litepick.tflite.graph import read_graph
+from litepick.tflite.heads import heads_of
 from litepick.tflite.session import Session
 from litepick.variants.quantize.calibration import calibrate
 from tests.support.graphs import SIGNATURE
@@ -23,8 +25,8 @@ def random_rows(model, count, signature=SIGNATURE, seed=0):
     return [{name: values(tensor) for name, tensor in inputs.items()} for _ in range(count)]
 
 
-def source_folder(root, model, rows=None, *, signature=SIGNATURE, generated=False, quantized=False):
-    """Half of the rows calibrate and half judge."""
+def source_folder(root, model, rows=None, *, signature=SIGNATURE, generated=False, quantized=False, role=None):
+    """Half of the rows calibrate and half judge. `role` is declared for every output."""
     folder = SourceFolder(root)
     root.mkdir(parents=True)
     folder.model.write_bytes(model)
@@ -34,6 +36,9 @@ def source_folder(root, model, rows=None, *, signature=SIGNATURE, generated=Fals
     if not generated and not quantized:
         calibrate(folder.model, signature, calibration, folder.ranges)
     interface = read_graph(model).signatures[signature]
+    clues = Clues(
+        heads_of(read_graph(model), signature), declared=dict.fromkeys(interface.outputs if role else (), role)
+    )
     Source(
         name="net",
         source_sha256="0" * 64,
@@ -41,6 +46,7 @@ def source_folder(root, model, rows=None, *, signature=SIGNATURE, generated=Fals
         signature=signature,
         inputs=_specs(interface.inputs),
         outputs=_specs(interface.outputs),
+        roles=find_roles(Rows(folder.reference), evaluation, clues=clues),
         quantized=quantized,
         samples=SampleInfo(
             kind="generated" if generated else "real",

@@ -53,6 +53,7 @@ def judge(
         status="passed",
         detail="",
         rows=comparison.rows,
+        pushed_rows=max(map(len, pushed_errors.values()), default=0),
         non_finite=sum(comparison.non_finite.values()),
         worst_rows=[_worst_rows(measure) for measure in measures if any(measure.row_errors)],
     ).model_copy(update=_figures(comparison))

@@ -26,6 +26,7 @@ _MAX_ROWS, _MIN_ROWS = 512, 4
 _MAX_BYTES = 32 * 2**20
 _ROWS_OF_LARGE_INPUTS = 16
 _MIN_FEATURES = 32
+_MIXED_UNITS_RATIO = 30
 _FEW_NUMBERS = 4  # such as the coordinates of a point or a box
 
 
@@ -135,7 +136,7 @@ def _of_possible_logits(evidence: Evidence, is_named: bool) -> list[Role]:
 
 
 def _of_plain_numbers(evidence: Evidence) -> list[Role]:
-    if evidence.width < _MIN_FEATURES or _neighbours_move_together(evidence):
+    if evidence.width < _MIN_FEATURES or _neighbours_move_together(evidence) or _has_mixed_units(evidence):
         return [as_regression(evidence)]
     vector = embedding.vector_per_sample(evidence)
     roles: list[Role] = (
@@ -143,6 +144,15 @@ def _of_plain_numbers(evidence: Evidence) -> list[Role]:
     )
     # Each channel of a concatenation may have a meaning and a unit of its own.
     return [*roles, as_regression(evidence)] if evidence.head == "concatenation" else roles
+
+
+def _has_mixed_units(evidence: Evidence) -> bool:
+    """Scores of 0 to 1 beside much larger values, such as boxes in pixels. After a ReLU, those are quiet features."""
+    for vectors in map(evidence.vectors, evidence.channel_axes if evidence.head != "hidden" else ()):
+        low, high = vectors.min(axis=0), vectors.max(axis=0)
+        if ((low >= 0) & (high > 0) & (high <= 1)).any() and high.max() > _MIXED_UNITS_RATIO:
+            return True
+    return False
 
 
 def _neighbours_move_together(evidence: Evidence) -> bool:

@@ -52,7 +52,7 @@ def judge_file(
     )
     if stream.status == "passed" and (fresh.source_top1 or 0) > (stream.source_top1 or 0):
         return fresh  # the labels show that the app resets the state for each sample
-    return stream.model_copy(update={"detail": f"over a stream, {stream.detail}"})
+    return stream.model_copy(update={"detail": f"over a stream, {stream.detail}", "pushed_rows": fresh.pushed_rows})
 
 
 def judge_variant(

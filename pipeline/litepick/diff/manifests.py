@@ -7,6 +7,7 @@ from litepick.backends import CPU_PATHS, PLAIN_CPU, backend_for, describe
 from litepick.core.errors import ManifestError
 from litepick.core.wording import file_size, listed, percent, percent_change
 from litepick.diff.accuracy import accuracy_findings
+from litepick.diff.answers import answer_findings
 from litepick.diff.interface import core_ml_findings, interface_findings, tensor_findings
 from litepick.diff.latency import devices_of, speed_findings
 from litepick.diff.report import Diff, Finding, status_of
@@ -46,7 +47,11 @@ def compare(
     both = _Comparison(old, new, max_slowdown, max_accuracy_drop, max_coverage_drop, max_growth)
     findings = list(interface_findings(old.model, new.model))
     same_interface = not Diff(findings).regressed
-    findings += [*value_findings(old, new), *core_ml_findings(old, new, same_interface)]
+    findings += [
+        *value_findings(old, new),
+        *answer_findings(old.model, new.model),
+        *core_ml_findings(old, new, same_interface),
+    ]
     if old.policy != new.policy:
         findings.append(Finding("change", "project", "policy", old.policy, new.policy))
     for platform in sorted(old.platforms.keys() | new.platforms.keys()):

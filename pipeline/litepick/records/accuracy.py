@@ -66,6 +66,7 @@ class Accuracy(Record):
     error: float | None = None  # the worst output's, relative to the reference's spread
     channel_error: float | None = None  # the worst channel's, relative to that channel's own spread
     non_finite: int = 0
+    pushed_rows: int = 0  # made-up rows beyond the samples' range; none where the inputs are bounded, as pixels are
     score_error: float | None = None  # how far a probability moves on average, where it moves most
     regression_error: float | None = None  # relative to the spread that no single input value predicts
     label_error: float | None = None  # a regression's mean absolute error; `metric` is then its R²

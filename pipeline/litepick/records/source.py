@@ -1,7 +1,10 @@
 """What `convert` found out about the user's model and samples."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Literal
 
+from litepick.core.wording import listed
 from litepick.records.base import Record
 from litepick.records.roles import RoleName, Roles
 from litepick.records.values import AnswerDigest, Values
@@ -93,3 +96,20 @@ class Source(Record):
     answers: dict[str, AnswerDigest] = {}  # by output
     half_precision: HalfPrecision
     warnings: list[str] = []
+
+
+def role_sentences(outputs: list[TensorSpec]) -> Iterator[str]:
+    """What the outputs are judged as. Those with the same roles share a sentence."""
+    by_roles: defaultdict[tuple[RoleName, ...], list[str]] = defaultdict(list)
+    for spec in outputs:
+        if spec.role:
+            by_roles[spec.role, *spec.other_roles].append(repr(spec.name))
+    for roles, names in by_roles.items():
+        start = f"Role of the output{'s' if len(names) > 1 else ''} {listed(names)}:"
+        if len(roles) == 1:
+            yield f"{start} {roles[0]}."
+        else:
+            yield (
+                f"{start} litepick cannot tell between {listed(roles)}, so a file must pass as each. "
+                "You can name the role in model.outputs."
+            )

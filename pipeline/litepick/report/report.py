@@ -7,6 +7,7 @@ from markupsafe import Markup, escape
 
 from litepick.backends import all_backends
 from litepick.core.wording import file_size, number, percent
+from litepick.records.source import role_sentences
 from litepick.report import summary as wording
 from litepick.report.advice import advice_for
 from litepick.report.cards import cards_of
@@ -43,6 +44,7 @@ def as_html(summary: Summary) -> str:
     cuts = cuts_of(summary)
     cards = cards_of(summary, cuts)
     pages.globals.update(backends=all_backends(), words=WORDS, summary=summary, cut_of=lambda one: cut_of(one, cuts))
+    pages.globals.update(role_sentences=role_sentences)
     return pages.get_template("report.html.jinja").render(
         cards=cards,
         gains=gains_of(summary),

@@ -9,6 +9,7 @@ from litepick.core.markdown import escape, table
 from litepick.core.terminal import terminal_width
 from litepick.core.wording import file_size, listed
 from litepick.records.names import Platform
+from litepick.records.source import role_sentences
 from litepick.report.advice import advice_for
 from litepick.report.gains import gains_of
 from litepick.report.summary import Summary, preprocessing_text, variant_finding, way_of, worst_class_text
@@ -30,6 +31,7 @@ def as_terminal_text(summary: Summary) -> str:
     Console(file=page, width=terminal_width(), markup=False, emoji=False, color_system=None).print(grid)
     lines = [line.rstrip() for line in page.getvalue().splitlines()] if summary.plans else []
     ships = ["", *_shipped(summary)] if summary.files else []
+    ships += role_sentences(summary.source.outputs)
     warnings = (f"Warning: {text}" for text in summary.warnings)
     return "\n".join(["", _title(summary), "", *lines, *ships, "", *warnings])
 
@@ -82,6 +84,7 @@ def _shipped(summary: Summary) -> Iterator[str]:
 
 def _facts(summary: Summary) -> Iterator[str]:
     yield from _shipped(summary)
+    yield from role_sentences(summary.source.outputs)
     for gain in gains_of(summary):
         if (accuracy := summary.variants[gain.variant].accuracy) and accuracy.worst_class:
             yield f"Worst class on {gain.platform}: {gain.worst_class}."

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from litepick.records.accuracy import Accuracy
 from litepick.records.check import CheckedVariant
 
-_NEAREST_TO_SOURCE_FIRST = ("fp32", "fp16", "dynamic", "int8", "int16")
+_NEAREST_TO_SOURCE_FIRST = ("fp32", "fp16", "int8", "dynamic", "int16")
 _SAME_SIZE = 1.1
+_SIZE_WORTH_A_RANGE = 1.5
 
 
 class Shortfall(NamedTuple):
@@ -38,11 +39,22 @@ def shortfall(accuracy: Accuracy | None) -> Shortfall | None:
     return Shortfall("error", accuracy.error or 0, 0.02)
 
 
+def can_clip(variant: CheckedVariant) -> bool:
+    """Calibrated ranges end a little past the samples', and this model's inputs have no bound that keeps them there."""
+    return variant.artifact.precision in ("int8", "int16") and bool(variant.accuracy and variant.accuracy.pushed_rows)
+
+
 def preferred(variants: Iterable[CheckedVariant]) -> CheckedVariant:
-    """Of those as accurate as the best and about as small as the smallest, the nearest to the source."""
+    """Of those as accurate as the best and about as small as the smallest, the nearest to the source.
+
+    A file that can clip gives way to a dynamic-range one, which cannot, unless it is much smaller.
+    """
     losses = [(one, _loss_in_ties(one)) for one in variants]
     least = min(loss for _, loss in losses)
     accurate = [one for one, loss in losses if loss <= least + 1]
+    unlimited = [one.artifact.bytes or 0 for one in accurate if one.artifact.precision == "dynamic"]
+    worthwhile = min(unlimited, default=math.inf) / _SIZE_WORTH_A_RANGE
+    accurate = [one for one in accurate if not can_clip(one) or (one.artifact.bytes or 0) < worthwhile]
     smallest = min(one.artifact.bytes or 0 for one in accurate)
     return min((one for one in accurate if (one.artifact.bytes or 0) <= smallest * _SAME_SIZE), key=_distance)
 

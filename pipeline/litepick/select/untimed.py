@@ -10,7 +10,7 @@ from litepick.select.contender import Contender
 from litepick.select.filters import is_proven
 from litepick.select.groups import DeviceGroup
 from litepick.select.inputs import MeasuredTarget, is_plain
-from litepick.select.preference import more_accurate_at_no_cost_in_size, preferred
+from litepick.select.preference import can_clip, more_accurate_at_no_cost_in_size, preferred
 
 # An x86 processor can flatter int8: published phones gain 1.15 to 2.8 times by it. So only a large gap carries over.
 LARGE_GAP = 1.5
@@ -116,4 +116,6 @@ def _estimated_cost(one: Contender) -> float:
         integer_share = 1.0 if artifact.integer_compute_share is None else artifact.integer_compute_share
         cost = 1 if is_float else 0.5 if artifact.precision == "int8" and integer_share >= _MOSTLY_INTEGER else 1.5
     taken = one.coverage.compute_share if one.coverage and one.coverage.compute_share is not None else 1
+    if can_clip(one.variant):
+        cost *= LARGE_GAP / _SAME_COST  # so that only a large gain is worth a limited range
     return cost * (2 - taken)  # what the delegate leaves takes about twice as long

@@ -1,13 +1,10 @@
 """Finds what each output of the source means, and says so."""
 
-from collections.abc import Iterator
-
 from litepick.accuracy.recognition import Clues, find_roles
 from litepick.accuracy.scores import read_labels
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, suggest
 from litepick.core.layout import SourceFolder
-from litepick.core.wording import listed
 from litepick.records.roles import Roles
 from litepick.records.rows import Rows
 from litepick.records.source import SampleInfo, TensorSpec
@@ -35,14 +32,3 @@ def roles_of(
 def with_role(spec: TensorSpec, roles: Roles) -> TensorSpec:
     names = roles.names(spec.name)
     return spec.model_copy(update={"role": names[0], "other_roles": names[1:]}) if names else spec
-
-
-def role_sentences(outputs: list[TensorSpec]) -> Iterator[str]:
-    for spec in outputs:
-        if spec.other_roles:
-            yield (
-                f"The output {spec.name!r} is judged as {listed([str(spec.role), *spec.other_roles])}, since litepick "
-                "cannot tell which it is. Name its role in model.outputs to judge it as that alone."
-            )
-        elif spec.role:
-            yield f"The output {spec.name!r} is judged as {spec.role}."

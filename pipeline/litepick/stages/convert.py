@@ -5,7 +5,6 @@ from litepick.core.terminal import say, warn
 from litepick.dvc_support.handover import read_config
 from litepick.dvc_support.registry_access import reach_registry_of
 from litepick.sources.prepare import prepare_source
-from litepick.sources.roles import role_sentences
 from litepick.variants.rewriting import rewrite_source
 
 
@@ -23,7 +22,5 @@ def run() -> None:
         f"{source.name}: {samples.evaluation_rows} {samples.kind} rows judge accuracy, "
         f"and {samples.calibration_rows} calibrate."
     )
-    for sentence in role_sentences(source.outputs):
-        say(sentence)
     for warning in (*filter(None, [source.conversion_fault]), *source.warnings, *samples.warnings):
         warn(warning)
