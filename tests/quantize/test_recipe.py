@@ -37,7 +37,7 @@ def test_the_example_gives_int4_dense_weights(source):
     variant = Variant(source, recipe=EXAMPLE)
     assert [(node.input(1).dtype, node.version) for node in variant.nodes("FULLY_CONNECTED")] == [("int4", 10)]
     assert [node.output.dtype for node in variant.nodes("SOFTMAX")] == ["float32"]
-    assert (variant.artifact.min_runtime, variant.artifact.notes) == ("2.11.0", [])
+    assert (variant.artifact.min_runtime, variant.artifact.notes) == ("2.19.0", [])
     assert variant.accuracy().error < 0.9
 
 

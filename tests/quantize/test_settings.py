@@ -6,7 +6,6 @@ from ruamel.yaml import YAML
 
 from litepick.config.runtime import RuntimeSettings, tflite_version
 from litepick.config.variant import VariantSettings
-from litepick.tflite.releases import min_runtime
 
 ROOT = Path(__file__).parents[2]
 
@@ -57,13 +56,3 @@ def test_runtimes_as_people_write_them(runtime, version):
 def test_an_unclear_runtime_is_refused(runtime):
     with pytest.raises(ValidationError, match=r"Write it like|needs its library"):
         RuntimeSettings(android=runtime)
-
-
-def test_each_platform_is_held_to_its_own_runtime():
-    needs = [min_runtime([("ADD", 1), ("FULLY_CONNECTED", version)]) for version in (12, 13, 14)]
-    assert needs == ["2.17.0", "2.18.0", "2.21.0"]
-    assert [list(RuntimeSettings().too_old_for(need)) for need in needs] == [[], ["ios"], ["android", "ios"]]
-
-
-def test_an_unknown_op_version_needs_the_newest_release_and_a_custom_op_none():
-    assert (min_runtime([("ADD", 99)]), min_runtime([("MyOp", 1)])) == ("2.23.0", "1.5.0")

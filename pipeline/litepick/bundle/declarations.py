@@ -48,9 +48,7 @@ def _needed_by(
     native = [name for backend in used for name in backend.native_libraries.get(platform, ())]
     if platform == "android" and plan.runtime and uses_compiled_model(plan.runtime):
         libraries = _compiled_model_libraries(plan.runtime, used) + _npu_libraries(plan.runtime, artifacts)
-        return Declarations(
-            min_os="24", libraries=[*libraries, _ANDROID_FLEX] if flex else libraries, native_libraries=native
-        )
+        return Declarations(min_os="24", libraries=libraries, native_libraries=native)
     if platform == "android":
         # The loader needs every delegate's libraries to compile. Those that no step uses may be `compileOnly`.
         known = [name for backend in all_backends().values() for name in backend.libraries.get(platform, ())]

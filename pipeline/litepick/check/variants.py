@@ -7,6 +7,7 @@ from litepick.accuracy import judge_file, judge_variant
 from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for
 from litepick.backends.fixes import Fix, rank_fixes
 from litepick.backends.predict import Prediction, predict, registry, rules_for
+from litepick.check.app_runtimes import runtime_findings
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.delegate import DelegateSettings
 from litepick.config.runtime import RuntimeSettings
@@ -17,7 +18,7 @@ from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact
 from litepick.records.check import Cause, Check, CheckedVariant
 from litepick.records.coverage import Coverage
-from litepick.records.names import Delegate, Platform
+from litepick.records.names import Delegate
 from litepick.records.rows import Rows
 from litepick.records.source import Source
 from litepick.tflite.graph import Graph, read_graph
@@ -52,11 +53,12 @@ def check_variants(
                 found = {**dict(variants[twin]), "same_as": twin}
             elif artifact.format == "tflite":
                 verdict, cannot_run = _run_tflite(worker, artifact, path, source, folder, accuracy)
+                graph = read_graph(path)
                 found = {
                     "accuracy": verdict,
                     "cannot_run": cannot_run,
-                    "unfit_for": _unfit_for(artifact, source, runtime),
-                    **_predictions(read_graph(path), source.signature, delegates, runtime.compiled_model),
+                    **runtime_findings(artifact, graph, source, runtime),
+                    **_predictions(graph, source.signature, delegates, runtime.compiled_model),
                 }
             else:
                 found = {"accuracy": _judge_coreml(artifact, files, source, folder, accuracy)}
@@ -136,15 +138,3 @@ def _judge_coreml(
 
 def _not_checked(source: Source, why: str) -> Accuracy:
     return Accuracy(status="not_checked", detail=why, samples=source.samples.kind)
-
-
-def _unfit_for(artifact: Artifact, source: Source, runtime: RuntimeSettings) -> dict[Platform, str]:
-    unfit = dict(runtime.too_old_for(artifact.min_runtime)) if artifact.min_runtime else {}
-    # A source that is int8 at its edges has no other form to offer; the summary warns of that one.
-    if _has_int8_edges(artifact) and not _has_int8_edges(source):
-        unfit["ios"] = "it has int8 inputs or outputs, which TensorFlowLiteSwift cannot pass"
-    return unfit
-
-
-def _has_int8_edges(model: Artifact | Source) -> bool:
-    return any(tensor.dtype == "int8" for tensor in (*model.inputs, *model.outputs))

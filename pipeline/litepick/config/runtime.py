@@ -36,6 +36,16 @@ def is_same_release(first: str, second: str) -> bool:
     return _release(first) is not None and _release(first) == _release(second)
 
 
+def is_at_least(runtime: str, release: str) -> bool:
+    """Whether `runtime` has all that `release` has. Either may be a TensorFlow Lite or a LiteRT."""
+    ours, theirs = _release(runtime), _release(release)
+    assert ours and theirs, (runtime, release)
+    if ours[0] == theirs[0]:
+        return ours[1] >= theirs[1]
+    # A LiteRT has more than the TensorFlow Lite that it counts as, so only a later TensorFlow Lite has it all.
+    return tflite_version(runtime) >= theirs[1] if ours[0] == "litert" else ours[1] > tflite_version(release)
+
+
 def uses_compiled_model(runtime: str | None) -> bool:
     """Whether an Android app on this runtime has LiteRT 2's CompiledModel in place of the Interpreter's delegates."""
     return (release := _release(runtime or "")) is not None and release[0] == "litert" and release[1] >= (2, 0)
@@ -108,12 +118,3 @@ class RuntimeSettings(Settings):
     def oldest(self) -> Version:
         """As a TensorFlow Lite version. One file serves both apps, so it is built for the older runtime."""
         return min(tflite_version(self.android), tflite_version(self.ios))
-
-    def too_old_for(self, min_runtime: str) -> dict[Platform, str]:
-        """The platforms whose app could not load a .tflite that needs this TensorFlow Lite, each with the reason."""
-        needed = tflite_version(f"TensorFlowLite {min_runtime}")
-        return {
-            platform: f"it needs TensorFlow Lite {min_runtime}, and runtime.{platform} is {runtime}"
-            for platform, runtime in self.by_platform.items()
-            if tflite_version(runtime) < needed
-        }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from litepick.backends import CPU_PATHS, PLAIN_CPU
+from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU
 from litepick.config.runtime import uses_compiled_model
 from litepick.core.wording import BYTES_PER_MB, number, percent
 from litepick.records.check import CheckedVariant
@@ -16,6 +16,8 @@ from litepick.select.inputs import PHONES
 from litepick.select.policies import Policy
 
 BUDGETS_THAT_NEED_A_DEVICE = ("budget_ms", "budget_load_ms", "budget_memory_mb")
+# With an output of another type the Kotlin loader must use the Interpreter, which has no accelerator in LiteRT 2.
+_COMPILED_MODEL_READS = ("float32", "int64", "int32", "int8", "uint8", "bool")
 
 
 def exclusion(one: Contender, policy: Policy, match: Match) -> Outcome | None:
@@ -107,6 +109,9 @@ def _first_exclusion(one: Contender, policy: Policy) -> Outcome | None:
     switches = one.backend.compiled_model_lacks if compiled_model and not one.on_cpu else ()
     if switch := next(filter(one.candidate.options.get, switches), None):
         return Outcome(Reason.LOADER, f"LiteRT 2 has no {switch} (runtime.android)")
+    unreadable = [spec for spec in one.artifact.outputs if spec.dtype not in _COMPILED_MODEL_READS]
+    if compiled_model and unreadable and not one.on_cpu:
+        return Outcome(Reason.LOADER, f"LiteRT 2 cannot read the {unreadable[0].dtype} output {unreadable[0].name!r}")
     found = chain(
         _unusable_file(one),
         filter(None, (failure_of(measurement, target.name) for target, measurement in one.measurements.items())),
@@ -128,6 +133,10 @@ def _unusable_file(one: Contender) -> Iterator[Outcome]:
         yield Outcome(Reason.DUPLICATE, f"the same file as {variant.same_as}")
     if one.inputs.platform in variant.unfit_for:
         yield Outcome(Reason.UNFIT, variant.unfit_for[one.inputs.platform])
+    # What an accelerator leaves goes to XNNPACK, so it shares XNNPACK's faults.
+    cpu_path = PLAIN_CPU if one.backend.name == PLAIN_CPU else DEFAULT_CPU
+    if fault := variant.faulty_paths.get(one.inputs.platform, {}).get(cpu_path):
+        yield Outcome(Reason.UNFIT, fault)
     if one.backend.name in variant.cannot_run:
         yield Outcome(Reason.CANNOT_RUN, variant.cannot_run[one.backend.name])
     if not artifact.soc and all(path in variant.cannot_run for path in CPU_PATHS):

@@ -1,12 +1,11 @@
 """Which TensorFlow Lite release first loads each version of each op, and which version its integer form needs."""
 
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 Release = tuple[int, ...]
 
-_OLDEST: Release = (1, 5, 0)
+OLDEST_RELEASE: Release = (1, 5, 0)
 # With int8 activations, then with int16. An op that is not listed keeps its version.
 _INTEGER_VERSIONS: dict[str, tuple[int, int]] = {
     op: versions
@@ -38,15 +37,10 @@ def first_release(op: str, version: int) -> Release:
     """Custom ops bring their own kernels, so they need no particular release."""
     releases = _table().get(op)
     if releases is None:
-        return _OLDEST
+        return OLDEST_RELEASE
     if version > len(releases):
         return max(max(known) for known in _table().values())
     return releases[max(version, 1) - 1]
-
-
-def min_runtime(ops: Iterable[tuple[str, int]]) -> str:
-    """For ops given as name and version, in the form of a .tflite's `min_runtime_version`."""
-    return ".".join(map(str, max((first_release(*op) for op in ops), default=_OLDEST)))
 
 
 @cache

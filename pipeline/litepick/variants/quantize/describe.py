@@ -7,7 +7,7 @@ from litepick.records.artifact import Artifact, Precision
 from litepick.records.source import Quantization, Source, TensorSpec
 from litepick.tflite.compute import work_per_node
 from litepick.tflite.graph import Graph, Node, Subgraph, Tensor, read_graph
-from litepick.tflite.releases import min_runtime
+from litepick.tflite.versions import runtime_needed
 
 _CONVERSIONS = frozenset({"QUANTIZE", "DEQUANTIZE"})
 _INTEGER_WEIGHTS = frozenset({"int8", "uint8", "int4", "uint4", "int2"})
@@ -28,7 +28,7 @@ def describe(name: str, file: Path, source: Source) -> Artifact:
         precision=_precision([node for subgraph in graph.reachable(main) for node in subgraph.nodes]),
         inputs=[_as_built(spec, signature.inputs[spec.name]) for spec in source.inputs],
         outputs=[_as_built(spec, signature.outputs[spec.name]) for spec in source.outputs],
-        min_runtime=min_runtime({(node.op, node.version) for node in nodes}),
+        min_runtime=runtime_needed(nodes),
         flex_ops=sorted({node.op for node in nodes if node.is_flex}),
         compute=sum(work_per_node(graph, main)),
         integer_compute_share=round(_integer_share(graph, main), 4),

@@ -11,8 +11,8 @@ from ai_edge_litert import schema_py_generated as fb
 from litepick.tflite import schema
 from litepick.tflite.graph import Graph, Node, Subgraph, Tensor
 from litepick.tflite.model_file import ModelFile
-from litepick.tflite.releases import min_runtime
 from litepick.tflite.tree import add_buffer, code_for, compact, drop_unused_tensors, editable
+from litepick.tflite.versions import runtime_needed
 from litepick.variants.rewrite.axes import REDUCTIONS
 from litepick.variants.rewrite.constants import NEW, values
 from litepick.variants.rewrite.draft import Draft, Step
@@ -32,7 +32,7 @@ def write(path: Path, graph: Graph, drafts: Mapping[int, Draft]) -> ModelFile:
     nodes = (
         node for one in graph.subgraphs for node in (drafts[one.index].steps if one.index in drafts else one.nodes)
     )
-    needed = min_runtime({(node.op, node.version) for node in nodes})
+    needed = runtime_needed(list(nodes))
     for entry in tree.metadata:
         if entry.name == b"min_runtime_version":
             entry.buffer = add_buffer(tree, needed.encode().ljust(16, b"\0"))

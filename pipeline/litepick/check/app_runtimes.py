@@ -1,0 +1,79 @@
+"""What the apps' own runtimes cannot do with a file. This machine's is newer, so running the file does not show it."""
+
+from typing import get_args
+
+from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for
+from litepick.backends.predict import Prediction, rules_for
+from litepick.config.runtime import RuntimeSettings, is_at_least, tflite_version, uses_compiled_model
+from litepick.records.artifact import Artifact
+from litepick.records.names import Delegate, Platform
+from litepick.records.source import Source
+from litepick.tflite.graph import Graph, Node
+from litepick.tflite.kernel_faults import faults_of
+from litepick.tflite.releases import first_release
+from litepick.tflite.versions import true_version
+
+
+def runtime_findings(artifact: Artifact, graph: Graph, source: Source, runtime: RuntimeSettings) -> dict[str, object]:
+    """The fields `unfit_for` and `faulty_paths` of a `CheckedVariant`."""
+    unfit: dict[Platform, str] = {}
+    faulty: dict[Platform, dict[Delegate, str]] = {}
+    for platform, release in runtime.by_platform.items():
+        paths = _faulty_paths(graph, platform, release)
+        if reason := _cannot_load(artifact, graph, platform, release):
+            unfit[platform] = reason
+        elif len(paths) == len(CPU_PATHS):
+            unfit[platform] = paths[PLAIN_CPU]
+        elif paths:
+            faulty[platform] = paths
+    if _has_int8_edges(source) and not _has_int8_edges(artifact):
+        others = (platform for platform in get_args(Platform) if platform != "ios")
+        unfit |= dict.fromkeys(others, "only iOS needs uint8 in place of the source's int8 inputs and outputs")
+    return {"unfit_for": unfit, "faulty_paths": faulty}
+
+
+def _cannot_load(artifact: Artifact, graph: Graph, platform: Platform, release: str) -> str | None:
+    for node in (node for subgraph in graph.subgraphs for node in subgraph.nodes):
+        needed = first_release(node.op, true_version(node))[:2]
+        if needed > tflite_version(release):
+            return f"{_named(node)} needs TensorFlow Lite {needed[0]}.{needed[1]}, and runtime.{platform} is {release}"
+    if artifact.flex_ops and platform == "android" and uses_compiled_model(release):
+        return (
+            f"it has Flex ops ({', '.join(artifact.flex_ops)}), and {release} cannot load the Flex library. "
+            "Replace those ops, or set runtime.android to LiteRT 1.4"
+        )
+    if platform == "ios" and _has_int8_edges(artifact):
+        return "it has int8 inputs or outputs, which TensorFlowLiteSwift cannot pass"
+    return None
+
+
+def _faulty_paths(graph: Graph, platform: Platform, release: str) -> dict[Delegate, str]:
+    """The CPU paths on which this release fails or answers wrongly, each with the first reason."""
+    found = [
+        (subgraph.index, node, fault)
+        for subgraph in graph.subgraphs
+        for node in subgraph.nodes
+        for fault in faults_of(node)
+        if not (fault.fixed_in and is_at_least(release, fault.fixed_in))
+    ]
+    if not found:
+        return {}
+    on_xnnpack = Prediction(graph, rules_for(DEFAULT_CPU, compiled_model=uses_compiled_model(release)), None).selected
+    paths: dict[Delegate, str] = {}
+    for index, node, fault in found:
+        # A node that XNNPACK does not take runs on the built-in kernel.
+        affected = {PLAIN_CPU: fault.builtin, DEFAULT_CPU: fault.xnnpack or node.index not in on_xnnpack[index]}
+        for path in filter(affected.get, affected):
+            where = "" if all(affected.values()) else f" on {backend_for(path).title}"
+            remedy = f" That takes {fault.fixed_in} or later" if fault.fixed_in else ""
+            reason = f"runtime.{platform} is {release}, which cannot run {_named(node)}{where}: {fault.what}.{remedy}"
+            paths.setdefault(path, reason.rstrip("."))
+    return paths
+
+
+def _named(node: Node) -> str:
+    return f"the {node.op} of {node.layer!r}"
+
+
+def _has_int8_edges(model: Artifact | Source) -> bool:
+    return any(tensor.dtype == "int8" for tensor in (*model.inputs, *model.outputs))

@@ -1,0 +1,149 @@
+"""A platform gets no file, and no step, that its app's runtime cannot run."""
+
+import json
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as fb
+
+from litepick.check.app_runtimes import runtime_findings
+from litepick.config.runtime import RuntimeSettings, is_at_least
+from litepick.records.check import CheckedVariant
+from litepick.records.manifest import all_steps_of
+from litepick.tflite.graph import read_graph
+from litepick.tflite.versions import runtime_needed
+from litepick.variants.quantize import build
+from tests.rewrite.nets import Layers
+from tests.support.projects import REPOSITORY
+from tests.support.results import a_check, a_selection, a_variant
+from tests.support.sources import source_folder
+from tests.support.variants import InProcessWorker, Variant
+
+BOTH = {"xnnpack", "cpu"}
+
+
+def weights(net, shape, dtype, scales):
+    """`scales` is `one`, `channel` or `block`. Nothing runs these, so their values do not matter."""
+    quantization = {"one": (0.1, 0), "channel": ([0.1] * shape[0], 0), "block": None}[scales]
+    stored = net.tensor(shape, dtype, quantization, data=bytes(int(np.prod(shape))))
+    if scales == "block":
+        blocks = fb.BlockwiseQuantizationT(scales=net.constant(np.ones([shape[0], 2], "float16")).index, blockSize=32)
+        net.tensors[stored.index][0].quantization = fb.QuantizationParametersT(detailsType=2, details=blocks)
+    return stored
+
+
+def dense(dtype, scales, data="float32", units=8, asymmetric=True):
+    """Like the other nets here it states version 1, as ai-edge-quantizer leaves it."""
+    net = Layers()
+    x = net.input("x", [1, 64], data, None if data == "float32" else (0.1, 0))
+    inputs = [x, weights(net, [units, 64], dtype, scales), None]
+    return net.output("y", net.op("FULLY_CONNECTED", inputs, [1, units], asymmetric_quantize_inputs=asymmetric))
+
+
+def table(dtype, scales):
+    net = Layers()
+    inputs = [net.input("x", [3], "int32"), weights(net, [10, 64], dtype, scales)]
+    return net.output("y", net.op("EMBEDDING_LOOKUP", inputs, [3, 64], "float32"))
+
+
+def with_scalar(op, rank, value=0.5, dtype="float32"):
+    net = Layers()
+    return net.output("y", net.binary(op, net.input("x", [2] * rank, dtype), net.constant(value, dtype)))
+
+
+def checked(model, artifact=None, **runtime):
+    variant, check = a_variant("fp32", artifact=artifact), a_check()
+    found = runtime_findings(variant.artifact, read_graph(model), check.source, RuntimeSettings(**runtime))
+    return CheckedVariant.model_validate({**dict(variant), **found})
+
+
+def lost_paths(variant, platform):
+    return BOTH if platform in variant.unfit_for else set(variant.faulty_paths.get(platform, {}))
+
+
+@pytest.mark.parametrize(
+    ("net", "on_ios", "on_android", "oldest"),
+    [
+        (dense("int8", "one"), set(), set(), "1.14.0"),
+        (dense("int8", "channel"), set(), set(), "2.17.0"),
+        (dense("int8", "channel", asymmetric=False), {"cpu"}, {"cpu"}, "2.17.0"),
+        (dense("int8", "one", units=1), {"xnnpack"}, set(), "1.14.0"),
+        (dense("int4", "channel"), set(), set(), "2.11.0"),
+        (dense("int4", "one"), {"xnnpack"}, set(), "2.11.0"),
+        (dense("int4", "block"), BOTH, {"xnnpack"}, "2.19.0"),
+        (dense("int4", "block", units=3), BOTH, BOTH, "2.19.0"),
+        (dense("int4", "one", "int8"), set(), set(), "2.11.0"),
+        (dense("int4", "channel", "int8"), BOTH, set(), "2.19.0"),
+        (dense("int4", "channel", "int16"), BOTH, set(), "2.18.0"),
+        (dense("int2", "channel"), BOTH, BOTH, "2.21.0"),
+        (table("int8", "one"), set(), set(), "1.13.0"),
+        (table("int8", "channel"), BOTH, set(), "2.18.0"),
+        (table("int4", "channel"), BOTH, set(), "2.18.0"),
+        (table("int4", "block"), BOTH, set(), "2.19.0"),
+        (with_scalar("GREATER", 4), set(), set(), "1.14.0"),
+        (with_scalar("GREATER", 5), BOTH, BOTH, "2.23.0"),
+        (with_scalar("POW", 5), BOTH, BOTH, "2.23.0"),
+        (with_scalar("POW", 5, 2.0), set(), set(), "1.10.0"),
+        (with_scalar("MAXIMUM", 6), {"cpu"}, {"cpu"}, "1.14.0"),
+        # XNNPACK leaves integers to the built-in kernel, so it cannot help here.
+        (with_scalar("MAXIMUM", 6, 1, "int32"), BOTH, BOTH, "1.14.0"),
+    ],
+)
+def test_the_default_runtimes_lose_the_paths_that_fail_on_them(net, on_ios, on_android, oldest):
+    variant = checked(net.build())
+    assert (lost_paths(variant, "ios"), lost_paths(variant, "android")) == (on_ios, on_android)
+    assert runtime_needed(read_graph(net.build()).subgraph().nodes) == oldest
+    assert not lost_paths(checked(net.build(), android="LiteRT 2.3"), "android") & {"xnnpack"}
+
+
+def test_releases_of_the_two_libraries_are_compared():
+    assert is_at_least("LiteRT 1.4", "LiteRT 1.4") and not is_at_least("LiteRT 1.3", "LiteRT 1.4")
+    assert is_at_least("TensorFlowLite 2.20", "LiteRT 1.4") and not is_at_least("TensorFlowLite 2.19", "LiteRT 1.4")
+    assert is_at_least("LiteRT 1.0", "TensorFlowLite 2.17") and not is_at_least("LiteRT 1.0", "TensorFlowLite 2.18")
+
+
+def test_blockwise_weights_reach_only_the_steps_that_can_run_them():
+    selection = a_selection(a_check(checked(dense("int4", "block").build())), name="priority")
+    assert [step.delegate for step in all_steps_of(selection.plans["android"])] == ["cpu"]
+    (problem,) = selection.problems
+    assert "No .tflite is left for ios" in problem and "blockwise dense weights" in problem
+
+
+def test_a_fault_of_the_plain_kernel_costs_only_the_last_step():
+    selection = a_selection(a_check(checked(dense("int8", "channel", asymmetric=False).build())), name="priority")
+    assert [step.delegate for step in selection.plans["android"].chain] == ["nnapi", "gpu", "xnnpack"]
+
+
+@pytest.mark.parametrize(("name", "on_android"), [("blockwise", {"xnnpack"}), ("int4_dense", set())])
+def test_int4_recipes_are_kept_from_ios(tmp_path, monkeypatch, name, on_android):
+    monkeypatch.setattr(build, "Worker", InProcessWorker)
+    recipe = REPOSITORY / "conf/variant/recipes/int4_dense.json"
+    if name == "blockwise":
+        config = {
+            "weight_tensor_config": {"num_bits": 4, "granularity": "BLOCKWISE_32"},
+            "compute_precision": "INTEGER",
+        }
+        rule = {"regex": ".*", "operation": "*", "algorithm_key": "min_max_uniform_quantize", "op_config": config}
+        (recipe := tmp_path / "recipe.json").write_text(json.dumps([rule]))
+    net = Layers()
+    source = source_folder(tmp_path / "source", net.output("y", net.linear(net.input("x", [1, 64]), 8)).build())
+    made = Variant(source, recipe=recipe)
+    variant = checked(made.path.read_bytes())
+    assert (lost_paths(variant, "ios"), lost_paths(variant, "android")) == (BOTH, on_android)
+    assert made.artifact.min_runtime == "2.19.0"
+
+
+def test_flex_ops_get_no_plan_on_litert_2():
+    net = Layers()
+    model, flex = net.output("y", net.op("FlexErf", [net.input("x", [1, 4])])).build(), {"flex_ops": ["FlexErf"]}
+    assert not a_selection(a_check(checked(model, flex))).problems
+    selection = a_selection(a_check(checked(model, flex, android="LiteRT 2.3")))
+    assert list(selection.plans) == ["ios"]
+    assert "LiteRT 2.3 cannot load the Flex library" in selection.problems[0]
+
+
+def test_an_output_that_litert_2_cannot_read_gets_no_accelerator():
+    outputs = [spec.model_copy(update={"dtype": "int16"}) for spec in a_check().source.outputs]
+    check = a_check(a_variant("fp32", artifact={"outputs": outputs}))
+    plan = a_selection(check.model_copy(update={"app_runtimes": {"android": "LiteRT 2.3"}}), name="priority").plans
+    assert {step.delegate for step in all_steps_of(plan["android"])} == BOTH
