@@ -147,3 +147,13 @@ def test_an_output_that_litert_2_cannot_read_gets_no_accelerator():
     check = a_check(a_variant("fp32", artifact={"outputs": outputs}))
     plan = a_selection(check.model_copy(update={"app_runtimes": {"android": "LiteRT 2.3"}}), name="priority").plans
     assert {step.delegate for step in all_steps_of(plan["android"])} == BOTH
+
+
+@pytest.mark.parametrize("settings", [{"dense_scales": "per_channel"}, {"dense_bits": 4}])
+def test_dynamic_files_keep_every_path(tmp_path, monkeypatch, settings):
+    monkeypatch.setattr(build, "Worker", InProcessWorker)
+    net = Layers()
+    net.output("y", net.linear(net.linear(net.linear(net.input("x", [1, 32]), 64), 1025), 1))
+    made = Variant(source_folder(tmp_path / "source", net.build()), precision="dynamic", **settings)
+    variant = checked(made.path.read_bytes())
+    assert made.artifact.precision == "dynamic" and not variant.unfit_for and not variant.faulty_paths

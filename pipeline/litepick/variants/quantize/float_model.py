@@ -9,6 +9,7 @@ from litepick.tflite.layers import nodes_named
 from litepick.tflite.model_file import ModelFile
 from litepick.tflite.tree import Place, compact
 from litepick.tflite.versions import stamp_versions
+from litepick.variants.quantize.asymmetric_inputs import quantize_inputs_asymmetrically
 from litepick.variants.quantize.extras import Makeup
 from litepick.variants.quantize.half import widen_weights
 
@@ -32,6 +33,7 @@ class FloatModel:
 
     def finish(self, tree: Any) -> ModelFile:
         """An edited copy of `tree` as a file, with true op versions and the source's label files."""
+        quantize_inputs_asymmetrically(tree)
         stamp_versions(tree)
         compact(tree)
         return ModelFile(tree, self._attachments)

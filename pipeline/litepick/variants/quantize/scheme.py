@@ -144,6 +144,8 @@ def _hybrid_weights(node: Node) -> int:
     weights = node.input(0 if node.op == "GATHER" else 1)
     if weights.dtype != "float32" or weights.data is None or not _is_plain(weights.data, weights.is_sparse):
         return 0
+    if node.op == "FULLY_CONNECTED" and weights.shape[0] == 1:
+        return 0  # the XNNPACK of TensorFlow Lite 2.17 fails on a dynamic-range layer with one unit
     return 0 if node.op != "GATHER" and node.input().is_constant else weights.size
 
 
