@@ -8,12 +8,16 @@ from ai_edge_litert import schema_py_generated as fb
 
 from litepick.check.app_runtimes import runtime_findings
 from litepick.config.runtime import RuntimeSettings, is_at_least
+from litepick.config.variant import VariantSettings
 from litepick.records.check import CheckedVariant
 from litepick.records.manifest import all_steps_of
 from litepick.tflite.graph import read_graph
+from litepick.tflite.session import Session
 from litepick.tflite.versions import runtime_needed
 from litepick.variants.quantize import build
+from litepick.variants.transform import Gate
 from tests.rewrite.nets import Layers
+from tests.support.graphs import SIGNATURE
 from tests.support.projects import REPOSITORY
 from tests.support.results import a_check, a_selection, a_variant
 from tests.support.sources import source_folder
@@ -157,3 +161,20 @@ def test_dynamic_files_keep_every_path(tmp_path, monkeypatch, settings):
     made = Variant(source_folder(tmp_path / "source", net.build()), precision="dynamic", **settings)
     variant = checked(made.path.read_bytes())
     assert made.artifact.precision == "dynamic" and not variant.unfit_for and not variant.faulty_paths
+
+
+def test_a_source_with_int8_ends_gets_an_exact_twin_for_ios_alone(tmp_path):
+    net = Layers()
+    net.output("y", net.dense(net.input("x", [1, 4], "int8", (0.02, -3)), 6, version=4, quantization=(0.05, 7)))
+    rows = [{"x": row} for row in np.random.default_rng(0).integers(-128, 128, (16, 1, 4), "int8")]
+    gate = Gate.read(source_folder(tmp_path / "source", net.build(), rows, quantized=True))
+    own, twin = build.Quantize("fp32", VariantSettings(), RuntimeSettings()).apply_to_graphs(gate, tmp_path / "fp32")
+    paths = {one.name: next(tmp_path.rglob(one.file)) for one in (own, twin)}
+    assert [spec.dtype for spec in (*twin.inputs, *twin.outputs)] == ["uint8", "uint8"]
+    first, second = ([Session(path, SIGNATURE).run(row)["y"] for row in rows] for path in paths.values())
+    assert np.array_equal(first, second) and np.std(first) > 0
+    unfit = [
+        set(runtime_findings(one, read_graph(paths[one.name]), gate.source, RuntimeSettings())["unfit_for"])
+        for one in (own, twin)
+    ]
+    assert unfit == [{"ios"}, {"android", "linux", "macos"}]

@@ -105,10 +105,6 @@ def summarize(
         )
     elif source.quantized:
         warnings.append("The source is quantized already. The variant `fp32` is that file as it is, not a float one.")
-    if "ios" in selection.plans and any(tensor.dtype == "int8" for tensor in (*source.inputs, *source.outputs)):
-        warnings.append(
-            "The model has int8 inputs or outputs, which TensorFlowLiteSwift cannot pass. Give iOS a float one."
-        )
     summary = Summary(
         source=source,
         policy=selection.policy,

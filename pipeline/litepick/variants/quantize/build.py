@@ -47,6 +47,11 @@ class Quantize:
                 )
         if self.settings.precision in (None, "fp32", "fp16") and (slower := Parent.rewritten(gate, ACCELERATED)):
             artifacts += replace(self, name=f"{self.name}_{ACCELERATED}").apply(slower, gate, folder / ACCELERATED)
+        ends = (*gate.source.inputs, *gate.source.outputs)
+        if self.settings.precision in (None, "fp32") and any(spec.dtype == "int8" for spec in ends):
+            from litepick.variants.quantize.unsigned_interface import uint8_twin
+
+            artifacts.append(uint8_twin(f"{self.name}_uint8", parent, gate, folder / "uint8"))
         return artifacts
 
     def apply(self, parent: Parent, gate: Gate, folder: Path) -> list[Artifact]:
