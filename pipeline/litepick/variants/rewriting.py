@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from litepick.backends import all_backends
-from litepick.backends.predict import predict, registry
-from litepick.config.delegate import DelegateSettings
-from litepick.config.policy import PlatformPolicy
+from litepick.backends.predict import registry
 from litepick.config.runtime import Version
 from litepick.core.errors import LitepickError, ModelError
 from litepick.core.layout import ArtifactFolder, SourceFolder
 from litepick.core.terminal import progress
 from litepick.core.worker import Worker
 from litepick.records.artifact import Artifact, CoverageChange, Rewriting
-from litepick.records.coverage import Coverage
-from litepick.records.names import Delegate, Options
+from litepick.records.names import Delegate
 from litepick.records.rewrite import AppliedRule
 from litepick.records.rows import Rows, spread_over
 from litepick.records.source import Source
@@ -25,6 +22,15 @@ from litepick.tflite.compute import affordable_runs
 from litepick.tflite.graph import read_graph
 from litepick.variants.profile import profile
 from litepick.variants.rewrite.equivalence import CannotRun, find_difference
+from litepick.variants.rewrite.losses import (
+    LIMITS,
+    Coverages,
+    coverages,
+    crashing_nodes,
+    default_options,
+    is_acceptable,
+    usable,
+)
 from litepick.variants.rewrite.model import rewrite_model
 from litepick.variants.transform import ACCELERATED, RANGES, REWRITTEN, Gate, Parent, Skipped, record
 
@@ -32,12 +38,11 @@ _FILE = "model.tflite"
 _FEWEST_ROWS, _MOST_ROWS = 2, 8
 # Each partition costs two copies between the CPU and the accelerator, so more than a few rarely pay.
 _MOST_PARTITIONS = 3
-_LIMITS = PlatformPolicy()
 
 
 class _Attempt(NamedTuple):
     applied: tuple[AppliedRule, ...]
-    coverage: dict[Delegate, Coverage]
+    coverage: Coverages
 
     def serves(self, delegate: Delegate, share: float) -> bool:
         found = self.coverage[delegate]
@@ -100,7 +105,7 @@ def _checked(
     except BaseException:
         shutil.rmtree(folder.root)
         raise
-    before = _coverage(parent.model, source.signature, compiled_model)
+    before = coverages(read_graph(parent.model), source.signature, compiled_model)
     changes = {
         delegate: CoverageChange(before=before[delegate].share, after=after.share)
         for delegate, after in attempt.coverage.items()
@@ -113,20 +118,33 @@ def _checked(
 
 def _rewrite(model: Path, signature: str, how: Rewrite, folder: Path) -> dict[str, _Attempt]:
     """The worker's side. Writes each graph that it returns."""
-    compiled_model = how.compiled_model
+    compiled_model, original = how.compiled_model, read_graph(model)
+    before = coverages(original, signature, compiled_model)
 
     def attempt(name: str, delegates: list[Delegate], *, spare_cpu: bool = True) -> _Attempt:
+        """First protects the delegates that are of use. If that costs another too much, it protects them all."""
         file = folder / name / _FILE
+        for protected in (usable(before), list(before)):
+            file.unlink(missing_ok=True)
+            found = rewrite_model(
+                model,
+                {delegate: default_options(delegate) for delegate in delegates},
+                how.runtime,
+                signature,
+                protected={delegate: default_options(delegate) for delegate in protected},
+                spare_cpu=spare_cpu,
+                compiled_model=compiled_model,
+            )
+            if found is None:
+                break
+            file.parent.mkdir(parents=True, exist_ok=True)
+            found.file.write(file)
+            graph = read_graph(file)
+            after = coverages(graph, signature, compiled_model)
+            if is_acceptable(before, after) or crashing_nodes(graph) < crashing_nodes(original):
+                return _Attempt(found.applied, after)
         file.unlink(missing_ok=True)
-        options = {delegate: _options(delegate) for delegate in delegates}
-        found = rewrite_model(
-            model, options, how.runtime, signature, spare_cpu=spare_cpu, compiled_model=compiled_model
-        )
-        if found is None:
-            return _Attempt((), _coverage(model, signature, compiled_model))
-        file.parent.mkdir(parents=True, exist_ok=True)
-        found.file.write(file)
-        return _Attempt(found.applied, _coverage(file, signature, compiled_model))
+        return _Attempt((), before)
 
     # NNAPI's rules are only an upper bound. The GPUs come first, since they take the most kinds of model.
     backends = [all_backends()[name] for name in registry(compiled_model)]
@@ -134,30 +152,17 @@ def _rewrite(model: Path, signature: str, how: Rewrite, folder: Path) -> dict[st
     wanted = [backend.name for backend in backends]
     main = attempt(REWRITTEN, wanted)
     # Every platform ships this graph, so it is not bent for a second accelerator that still could not run it.
-    served = [backend.name for backend in backends if backend.on_gpu or main.serves(backend.name, _LIMITS.min_coverage)]
-    if served != wanted and main.applied:
+    served = [backend.name for backend in backends if backend.on_gpu or main.serves(backend.name, LIMITS.min_coverage)]
+    if served != wanted:
         main = attempt(REWRITTEN, served)
     attempts = {REWRITTEN: main}
-    if short := [name for name in wanted if not main.serves(name, _LIMITS.lead_coverage)]:
+    if short := [name for name in wanted if not main.serves(name, LIMITS.lead_coverage)]:
         slower = attempt(ACCELERATED, wanted, spare_cpu=False)
-        if any(slower.serves(name, _LIMITS.lead_coverage) for name in short):
+        if any(slower.serves(name, LIMITS.lead_coverage) for name in short):
             attempts[ACCELERATED] = slower
         else:
             (folder / ACCELERATED / _FILE).unlink(missing_ok=True)
     return {name: found for name, found in attempts.items() if found.applied}
-
-
-def _options(delegate: Delegate) -> Options:
-    """The defaults, so that editing conf/delegate/ converts nothing."""
-    return DelegateSettings().combinations(delegate)[0]
-
-
-def _coverage(model: Path, signature: str, compiled_model: bool) -> dict[Delegate, Coverage]:
-    graph = read_graph(model)
-    return {
-        name: predict(graph, name, _options(name), signature=signature, compiled_model=compiled_model)
-        for name in registry(compiled_model)
-    }
 
 
 def _difference(original: Path, rewritten: Path, signature: str, samples: Path) -> str | None:

@@ -20,6 +20,7 @@ from litepick.records.rewrite import AppliedRule
 from litepick.tflite.graph import Graph, read_graph
 from litepick.tflite.releases import Release
 from litepick.variants.rewrite.equivalence import CannotRun, find_difference
+from litepick.variants.rewrite.losses import usable
 from litepick.variants.rewrite.model import graph_with, rewrite_graph, rewrite_model
 
 _TIME_LIMIT_S = 600
@@ -77,8 +78,14 @@ def rewrite_file(
         problem = "a folder" if output.is_dir() else "the model itself"
         raise ConfigError(f"The output {output} is {problem}. Give the name of a new .tflite file.")
 
+    of_use = usable({name: predict(graph, name, compiled_model=compiled_model) for name in names})
     rewritten = rewrite_model(
-        source, {name: {} for name in names}, release, spare_cpu=spare_cpu, compiled_model=compiled_model
+        source,
+        {name: {} for name in names},
+        release,
+        protected={name: {} for name in of_use},
+        spare_cpu=spare_cpu,
+        compiled_model=compiled_model,
     )
     applied, warnings = rewritten.applied if rewritten else (), _open_shape_warnings(graph)
     output.parent.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 
+from litepick.tflite.kernel_faults import faults_of
 from litepick.tflite.releases import Release, first_release
 from litepick.variants.rewrite.builder import Builder, stored_constant
 from litepick.variants.rewrite.draft import MISMATCHES, Draft, Step
@@ -54,6 +55,16 @@ class Editor:
         for name in dict.fromkeys(name for name, _ in by.applied):
             self._log(name, step)
         return by.applied[0][0], self.draft.replace(step, by)
+
+    def avoid_kernel_faults(self) -> None:
+        """Replaces each node that an older runtime would fail on, where a rule gives a form that it runs."""
+        for step in [step for step in self.draft.order() if faults_of(step) and not step.frozen]:
+            for rule in CURES[step.op] if step in self.draft.steps else ():
+                by = attempt(self.draft, step, rule)
+                if by and not self._misfits(step, by) and not any(map(faults_of, by.steps)):
+                    self._log(rule.__name__, step)
+                    self.draft.replace(step, by)
+                    break
 
     def _sidestep(self, step: Step, target: Judge) -> Draft | None:
         for rule in SIDESTEPS[step.op]:
@@ -137,6 +148,7 @@ class Editor:
             one
             for one in by.steps
             if first_release(one.op, one.version)[:2] > self._runtime[:2]
+            or not set(faults_of(one)) <= set(faults_of(step))
             or (step.has_open_batch and not is_constant(one.output) and not is_per_sample(one, is_constant))
         ]
 

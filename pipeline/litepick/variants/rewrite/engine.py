@@ -54,29 +54,47 @@ class _Trial(NamedTuple):
 
 
 class Engine:
-    """`targets` are served in turn, none at the cost of an earlier one or of `fallback`, the CPU's delegate."""
+    """`targets` are served in turn, none at the cost of an earlier one, of a `protected` one, or of `fallback`.
 
-    def __init__(self, targets: Sequence[Rules], fallback: Rules, runtime: Release, *, spare_cpu: bool) -> None:
+    `fallback` is the CPU's delegate. A protected delegate need not be a target.
+    """
+
+    def __init__(
+        self,
+        targets: Sequence[Rules],
+        protected: Sequence[Rules],
+        fallback: Rules,
+        runtime: Release,
+        *,
+        spare_cpu: bool,
+    ) -> None:
         self._most_cpu_slowdown = _MOST_CPU_SLOWDOWN if spare_cpu else math.inf
+        judges = {rules: Judge(rules) for rules in (*targets, *protected)}
         self._fallback = Judge(fallback)
-        self._targets = [*map(Judge, targets), self._fallback]
+        self._targets = [*(judges[rules] for rules in targets), self._fallback]
+        self._protected = [judges[rules] for rules in protected]
         self._runtime = runtime
 
     def improve(self, draft: Draft) -> Draft | None:
         """None if no change is worth making. `draft` stays as it is."""
+        runnable = draft.copy()
+        Editor(runnable, [], self._runtime).avoid_kernel_faults()
+        return self._improve(runnable) or (runnable if runnable.applied else None)
+
+    def _improve(self, draft: Draft) -> Draft | None:
         original = _Version(draft, self._fallback)
         self._cpu_budget = max(original.cpu_time, 1) * self._most_cpu_slowdown
         first = list(dict.fromkeys([self._targets[0], self._fallback]))
-        tidied = draft.copy()
+        tidied, guards = draft.copy(), list(dict.fromkeys([*first, *self._protected]))
         tidied.applied += [("drop_unused", step.origin) for step in tidied.drop_unused(tidied.order())]
-        Editor(tidied, first, self._runtime).tidy(tidied.order())
+        Editor(tidied, guards, self._runtime).tidy(tidied.order())
         best = _Version(tidied, self._fallback) if tidied.applied else original
-        if any(best.standing(judge).is_worse(original.standing(judge)) for judge in first):
+        if any(best.standing(judge).is_worse(original.standing(judge)) for judge in guards):
             best = original
 
-        served = [self._fallback]
+        served = [self._fallback, *self._protected]
         for target in self._targets:
-            guards = [judge for judge in served if judge is not target]
+            guards = [judge for judge in dict.fromkeys(served) if judge is not target]
             best = self._serve(best, target, guards)
             if best.standing(target).cautions:
                 cautious = Judge(target.rules, cautious=True)

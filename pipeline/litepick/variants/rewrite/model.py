@@ -36,36 +36,54 @@ def rewrite_model(
     runtime: Release,
     signature: str | None = None,
     *,
+    protected: Mapping[str, Options] | None = None,
     spare_cpu: bool = True,
     compiled_model: bool = False,
 ) -> Rewritten | None:
     """None if there is nothing to do. The same arguments give the same bytes.
 
-    `delegates` are served in their order, none at the cost of an earlier one or of the CPU's. Those without coverage
-    rules are passed over. `runtime` is a TensorFlow Lite version. With no `signature`, every subgraph is rewritten.
-    With `spare_cpu`, rewrites that would make the model more than 10% slower on the CPU are left out.
+    `delegates` are served in their order, none at the cost of an earlier one, of a `protected` one or of the CPU's.
+    Those without coverage rules are passed over. `runtime` is a TensorFlow Lite version. With no `signature`, every
+    subgraph is rewritten. With `spare_cpu`, rewrites that would slow the CPU by more than 10% are left out.
     """
     from litepick.variants.rewrite.writing import write
 
     graph = read_graph(path)
-    subgraphs = graph.subgraphs if signature is None else graph.reachable(graph.subgraph(signature))
-    known = registry(compiled_model)
-    targets = [rules_for(name, delegates[name], compiled_model=compiled_model) for name in delegates if name in known]
-    drafts = rewrite_graph(graph, subgraphs, targets, runtime, spare_cpu=spare_cpu)
+    subgraphs = graph.subgraphs if signature is None else _used_only_by(graph, signature)
+    rules = {
+        name: rules_for(name, options, compiled_model=compiled_model)
+        for name, options in {**(protected or {}), **delegates}.items()
+        if name in registry(compiled_model)
+    }
+    targets, guards = ([rules[name] for name in names if name in rules] for names in (delegates, protected or {}))
+    drafts = rewrite_graph(graph, subgraphs, targets, runtime, protected=guards, spare_cpu=spare_cpu)
     return Rewritten(write(path, graph, drafts), applied_rules(graph, drafts)) if drafts else None
 
 
+def _used_only_by(graph: Graph, signature: str) -> list[Subgraph]:
+    """The signature's subgraphs, without those that another signature also runs: nothing would check that one."""
+    main = graph.subgraph(signature)
+    others = (graph.subgraph(key) for key in graph.signatures if graph.subgraph(key) is not main)
+    shared = {subgraph for other in others for subgraph in graph.reachable(other)}
+    return [subgraph for subgraph in graph.reachable(main) if subgraph not in shared]
+
+
 def rewrite_graph(
-    graph: Graph, subgraphs: Sequence[Subgraph], targets: Sequence[Rules], runtime: Release, *, spare_cpu: bool = True
+    graph: Graph,
+    subgraphs: Sequence[Subgraph],
+    targets: Sequence[Rules],
+    runtime: Release,
+    *,
+    protected: Sequence[Rules] = (),
+    spare_cpu: bool = True,
 ) -> dict[int, Draft]:
     """Those of `subgraphs` that gain, by index."""
     if not _POSITIONAL_METADATA.isdisjoint(graph.metadata):
         return {}
     # The earlier XNNPACK judges the CPU's side under either runtime: iOS has it, and the later one takes no less.
     fallback = rules_for(DEFAULT_CPU)
-    engine = Engine(
-        [rules for rules in targets if not isinstance(rules, type(fallback))], fallback, runtime, spare_cpu=spare_cpu
-    )
+    targets, protected = ([one for one in side if not isinstance(one, type(fallback))] for side in (targets, protected))
+    engine = Engine(targets, protected, fallback, runtime, spare_cpu=spare_cpu)
     drafts = {one.index: engine.improve(load(one)) for one in subgraphs}
     return {index: draft for index, draft in drafts.items() if draft}
 
