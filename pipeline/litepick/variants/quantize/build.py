@@ -16,6 +16,7 @@ from litepick.variants.quantize.cost import estimated_cost
 from litepick.variants.quantize.describe import describe
 from litepick.variants.quantize.extras import Makeup
 from litepick.variants.quantize.job import Job, Remarks
+from litepick.variants.quantize.parent_choice import apply_without_loss
 from litepick.variants.transform import ACCELERATED, REWRITTEN, Gate, Parent, Skipped, record
 
 # NumPy's matrices are small here, and its idle threads would spin against the model's.
@@ -37,14 +38,13 @@ class Quantize:
         if self.settings.recipe:  # its rules name the converted graph's ops
             return self.apply(converted, gate, folder)
         parent = Parent.rewritten(gate, REWRITTEN) or converted
-        artifacts = self.apply(parent, gate, folder)
+        artifacts = apply_without_loss(self.apply, parent, gate, folder, self.runtime.compiled_model)
         if artifacts[0].status == "built":
             graph = read_graph(parent.model)
             makeup = Makeup.of(graph, graph.subgraph(gate.source.signature))
             for suffix, settings in makeup.extras(self.settings, self.runtime.oldest).items():
-                artifacts += Quantize(f"{self.name}_{suffix}", settings, self.runtime).apply(
-                    parent, gate, folder / suffix
-                )
+                extra = Quantize(f"{self.name}_{suffix}", settings, self.runtime)
+                artifacts += apply_without_loss(extra.apply, parent, gate, folder / suffix, self.runtime.compiled_model)
         if self.settings.precision in (None, "fp32", "fp16") and (slower := Parent.rewritten(gate, ACCELERATED)):
             artifacts += replace(self, name=f"{self.name}_{ACCELERATED}").apply(slower, gate, folder / ACCELERATED)
         ends = (*gate.source.inputs, *gate.source.outputs)
