@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from litepick.core import layout
 from litepick.records.accuracy import WorstClass
+from litepick.records.artifact import CoverageChange, Rewriting
 from litepick.records.selection import Reason
 from litepick.report.advice import advice_for
 from litepick.report.axes import Axis
@@ -187,3 +188,14 @@ def test_a_chips_class_its_cure_and_the_trials_are_shown():
 
 def test_every_outcome_has_plain_words():
     assert WORDS.keys() == set(Reason)
+
+
+def test_a_share_that_rewriting_lowered_is_not_listed_as_mended():
+    changes = {"gpu": CoverageChange(before=0.16, after=1), "coreml": CoverageChange(before=0.71, after=0.59)}
+    check = results.a_check(results.a_variant("fp32", artifact={"rewriting": Rewriting(rules=[], coverage=changes)}))
+    summary = summarize(results.a_selection(check), check, [])
+    section = as_html(summary).partition('<section class="rewriting">')[2]
+    table, _, rest = section.partition("</table>")
+    assert "16%" in table and "59%" not in table
+    for text in (rest, as_markdown(summary)):
+        assert "lowered these shares, which keeps no delegate out of a chain: coreml from 71% to 59%" in text

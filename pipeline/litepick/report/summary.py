@@ -63,10 +63,21 @@ class Summary(Record):
         return "at most " * is_bound + percent(step.coverage)
 
     def coverage_changes(self, rewriting: Rewriting) -> str:
+        """Of the delegates that take no smaller a share. `coverage_losses` has the others."""
         return ", ".join(
             f"{name} {percent(one.before, 0)} to {'at most ' * self.is_upper_bound(name)}{percent(one.after, 0)}"
             for name, one in rewriting.coverage.items()
+            if one.after >= one.before
         )
+
+    def coverage_losses(self, rewriting: Rewriting) -> str:
+        """A sentence, or nothing if no share fell."""
+        losses = ", ".join(
+            f"{name} from {percent(one.before, 0)} to {percent(one.after, 0)}"
+            for name, one in rewriting.coverage.items()
+            if one.after < one.before
+        )
+        return losses and f"Rewriting lowered these shares, which keeps no delegate out of a chain: {losses}."
 
     @property
     def decisions(self) -> list[Decision]:

@@ -90,6 +90,7 @@ def _facts(summary: Summary) -> Iterator[str]:
             yield f"Trials for `tune` on {platform}: {'; '.join(dict.fromkeys(map(way_of, plan.trials)))}."
     for names, rewriting in summary.rewritings:
         yield f"Rewritten for {', '.join(names)}. Predicted share of nodes: {summary.coverage_changes(rewriting)}."
+        yield from filter(None, [summary.coverage_losses(rewriting)])
     for spec in summary.source.inputs:
         if spec.image:
             yield f"Pictures for {spec.name}: {preprocessing_text(spec.image)}."
