@@ -6,9 +6,12 @@ from litepick.core.layout import ArtifactFolder, SourceFolder
 from litepick.records.artifact import Artifact
 from litepick.records.rows import Rows
 from litepick.variants.coreml import build, steps
+from litepick.variants.coreml.library import ct
 from tests.support import faulty_steps
 from tests.support.converting import Converted, names
+from tests.support.coreml_files import Translated
 from tests.support.graphs import Net, classifier
+from tests.support.variants import InProcessWorker
 
 # The file, the precision and oldest iOS as read from it, and how far its outputs may be from the source's.
 VARIANTS = {
@@ -52,6 +55,47 @@ def test_every_variant_takes_a_scale_and_an_offset_per_channel(convert):
     for name, artifact in result.coreml(*VARIANTS).items():
         assert artifact.precision == VARIANTS[name][1], artifact.reason
         assert result.coreml_error(name) < VARIANTS[name][3]
+
+
+def stored_types(path):
+    """For each layer with a bias, how its weights and its bias are stored."""
+    layers = (getattr(one, one.WhichOneof("layer")) for one in ct.utils.load_spec(str(path)).neuralNetwork.layers)
+    return [
+        tuple("fp16" if one.float16Value else "fp32" if one.floatValue else "int8" for one in (p.weights, p.bias))
+        for p in layers
+        if hasattr(p, "weights") and p.hasBias
+    ]
+
+
+def test_a_layers_weights_and_bias_have_widths_that_core_ml_accepts(tmp_path):
+    net = Net()
+    x = net.dense(net.reshape(net.conv(net.input("x", [1, 4, 4, 3]), 4), [1, 64]), 8)
+    too_large_for_half = net.constant(np.full(2, 1e5, "float32"))
+    model = net.output("y", net.op("FULLY_CONNECTED", [x, net.weights([2, 8]), too_large_for_half], [1, 2])).build()
+    feed = {"x": np.ones([1, 4, 4, 3], "float32")}
+    half = Translated(model, feed, tmp_path, "mlmodel_fp16").check(1e-3)
+    assert stored_types(half.path) == [("fp16", "fp16"), ("fp16", "fp16"), ("fp32", "fp32")]
+    assert set(stored_types(Translated(model, feed, tmp_path, "mlmodel_int8").path)) == {("int8", "fp32")}
+
+
+@pytest.mark.parametrize("narrowed", ["weights", "bias"])
+def test_a_file_that_mixes_float_widths_in_a_layer_fails(convert, monkeypatch, narrowed):
+    def save_mixed(*arguments, real=steps.save):
+        saved, path = real(*arguments), arguments[-1]
+        spec = ct.utils.load_spec(str(path))
+        dense = next(layer.innerProduct for layer in spec.neuralNetwork.layers if layer.HasField("innerProduct"))
+        stored = getattr(dense, narrowed)
+        stored.float16Value = np.array(stored.floatValue, "float16").tobytes()
+        del stored.floatValue[:]
+        path.write_bytes(spec.SerializeToString())
+        return saved
+
+    result = convert(classifier())
+    monkeypatch.setattr(build, "Worker", InProcessWorker)
+    monkeypatch.setattr(steps, "save", save_mixed)
+    artifact = result.coreml("mlmodel")["mlmodel"]
+    assert (artifact.status, artifact.file) == ("failed", None)
+    assert "Core ML would refuse the innerProduct layer" in artifact.reason
 
 
 def test_awkward_names_are_rewritten_in_the_sources_order(convert):

@@ -13,6 +13,7 @@ from litepick.core.layout import ArtifactFolder
 from litepick.core.worker import Worker
 from litepick.records.artifact import Artifact
 from litepick.variants.coreml import steps
+from litepick.variants.coreml.errors import InvalidModel
 from litepick.variants.transform import Gate, Parent, Skipped, record
 
 _DEFAULT_VARIANT = "mlmodel"
@@ -75,6 +76,9 @@ def _build(
     unchecked_because = None
     try:
         worker.call(steps.write_outputs, path, saved, parent, gate, folder.outputs)
+    except InvalidModel:
+        shutil.rmtree(folder.root)
+        raise
     except LitepickError as error:
         shutil.rmtree(folder.outputs, ignore_errors=True)
         unchecked_because = str(error)

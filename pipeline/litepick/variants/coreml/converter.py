@@ -1,6 +1,7 @@
 """From the float graph to a Core ML model of one format and precision."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -89,18 +90,33 @@ def convert_program(
     )
     if not is_program and settings.weights != "fp32":
         bits = 16 if settings.weights == "fp16" else 8
-        return ct.models.neural_network.quantization_utils.quantize_weights(model, bits, selector=_Weights())
+        return ct.models.neural_network.quantization_utils.quantize_weights(model, bits, selector=_Weights(bits))
     return model
 
 
+@dataclass(frozen=True)
 class _Weights:
-    """Tells coremltools what to compress in a neural network. It would also round indices, masks and biases."""
+    """Tells coremltools what to compress in a neural network. It would also round indices and masks."""
+
+    bits: int
 
     def do_quantize(self, layer: Any, weight_param: str | None = None) -> bool:
         if layer.HasField("loadConstantND") and len(stored := layer.loadConstantND.data.floatValue) >= _FEWEST_WEIGHTS:
             values = np.array(stored)
             return bool(np.abs(values).max() < _LARGEST_WEIGHT and np.any(values != values.round()))
-        return weight_param is None and layer.WhichOneof("layer") in _WEIGHTED_LAYERS
+        if (kind := layer.WhichOneof("layer")) not in _WEIGHTED_LAYERS:
+            return False
+        if self.bits == 8:
+            return weight_param is None  # a float32 bias is valid beside 8-bit weights, and more accurate
+        # Core ML refuses a layer whose weights and bias are floats of different widths, so both change or neither.
+        if weight_param is not None or kind in ("loop", "branch"):
+            return True
+        parameters = getattr(layer, kind)
+        return all(_fits_half(one.floatValue) for one in (parameters.weights, parameters.bias))
+
+
+def _fits_half(values: Sequence[float]) -> bool:
+    return max(map(abs, values), default=0) <= float(np.finfo(np.float16).max)
 
 
 def decoded(feature: Value, spec: TensorSpec) -> Value:

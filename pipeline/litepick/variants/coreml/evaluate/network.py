@@ -9,9 +9,10 @@ import numpy as np
 
 from litepick.core.errors import ModelError
 from litepick.records.rows import Row
+from litepick.variants.coreml.errors import InvalidModel
 from litepick.variants.coreml.evaluate.functions import as_input, classify
 from litepick.variants.coreml.evaluate.plain_layers import PLAIN_LAYERS
-from litepick.variants.coreml.evaluate.weighted_layers import WEIGHTED_LAYERS, Layer
+from litepick.variants.coreml.evaluate.weighted_layers import WEIGHTED_LAYERS, Layer, mixes_float_widths
 from litepick.variants.coreml.library import ct
 
 Step = Callable[[Row], None]  # reads and writes the tensors, by name
@@ -57,6 +58,11 @@ class Network:
             return partial(_loop, p.conditionVar, self._sequence(p.conditionNetwork), self._sequence(p.bodyNetwork))
         if kind not in WEIGHTED_LAYERS and kind not in PLAIN_LAYERS:
             raise ModelError(f"litepick cannot run the Core ML layer {kind}")
+        if kind in WEIGHTED_LAYERS and mixes_float_widths(p):
+            raise InvalidModel(
+                f"Core ML would refuse the {kind} layer {layer.name!r}: its weights and its bias are floats of "
+                "different widths"
+            )
         function = WEIGHTED_LAYERS[kind](p) if kind in WEIGHTED_LAYERS else partial(PLAIN_LAYERS[kind], p)
         return partial(_compute, function, list(layer.input), list(layer.output))
 

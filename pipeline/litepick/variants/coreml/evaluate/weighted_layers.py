@@ -29,6 +29,12 @@ def decode(stored: Any, shape: tuple[int, ...] = (-1,), channel_axis: int = 0) -
     return codes * scale + bias
 
 
+def mixes_float_widths(p: Any) -> bool:
+    """Whether a layer has float16 weights and a float32 bias, or the reverse. Core ML's validator refuses both."""
+    stored = [value for field, value in p.ListFields() if field.name in ("weights", "scale", "bias")]
+    return any(one.float16Value for one in stored) and any(one.floatValue for one in stored)
+
+
 def padding_of(p: Any, sizes: kernels.Sizes, window: kernels.Sizes) -> kernels.Padding:
     """For convolution and pooling, whose settings have the same fields."""
     if p.HasField("same"):
