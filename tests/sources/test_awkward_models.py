@@ -87,7 +87,7 @@ def test_a_half_precision_saved_model_becomes_float32(run, version, policy):
     assert "CAST" not in result.ops
     assert result.reference_error(model) < 0.03
     assert result.tflite_error() < CLOSE
-    assert "converted and judged in float32" in result.source.warnings[0]
+    assert "converted in float32" in result.source.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -185,3 +185,17 @@ def test_a_wrong_conversion_is_blamed_on_the_converter_and_located(run):
     assert re.search(
         "converter is at fault.*'y'.*L2_NORMALIZATION, at the layer 'embed'", result.source.conversion_fault
     )
+
+
+@pytest.mark.parametrize("dtype", ["float64", pytest.param("float16", marks=slow)])
+def test_the_reference_is_not_the_float32_copy_where_that_answers_otherwise(run, dtype):
+    result, model = run(models.needs_its_own_type, dtype)
+    assert result.reference_error(model) < CLOSE
+    assert result.tflite_error() > 0.2 and result.source.conversion_fault
+
+
+@slow
+def test_the_reference_is_not_the_unrolled_copy(run, tmp_path):
+    result, model = run(models.differs_when_unrolled, custom_layers=tmp_path / "layers.py")
+    assert result.reference_error(model) < CLOSE
+    assert result.tflite_error() > 0.2 and result.source.conversion_fault

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from litepick.core.usercode import load_module
 from tests.support.source_models import ROWS, described, keras_of, noise, saved
 
 
@@ -303,3 +304,40 @@ def with_toolkit(folder, technique, suffix):
     model.fit(noise(6, 6, 3), noise(3), batch_size=4, epochs=2, callbacks=callbacks, verbose=0)
     name = model.output_names[0]
     return saved(model, folder / f"model{suffix}", {model.input_names[0]: noise(6, 6, 3)}, [name])
+
+
+def needs_its_own_type(folder, dtype):
+    """Adding a large number and taking it away again rounds by an amount that depends on the type."""
+    keras, large = keras_of(3), {"float64": 1e9, "float16": 2000.0}[dtype]
+    x = keras.Input([4], name="x")
+    # The ReLU changes nothing, but keeps the two large numbers from being cancelled.
+    raised = keras.layers.ReLU(dtype=dtype)(keras.layers.Rescaling(0.4, large, dtype=dtype)(x))
+    model = keras.Model(x, keras.layers.Rescaling(1, -large, dtype=dtype, name="y")(raised))
+    samples = {"x": noise(4)}
+    model.save(folder / "model.keras")
+    return described(folder / "model.keras", samples, {"y": np.asarray(model(samples["x"]))})
+
+
+def differs_when_unrolled(folder):
+    """A cell that sums its inputs in a loop, and doubles them where they come from an unrolled sequence."""
+    (folder / "layers.py").write_text(_SUMMING_CELL)
+    keras, cell = keras_of(3), load_module(str(folder / "layers.py")).Cell()
+    x = keras.Input([5, 2], name="x")
+    model = keras.Model(x, keras.layers.RNN(cell, name="y")(x))
+    samples = {"x": noise(5, 2)}
+    model.save(folder / "model.keras")
+    return described(folder / "model.keras", samples, {"y": samples["x"].sum(axis=1)})
+
+
+_SUMMING_CELL = """
+import keras
+
+
+class Cell(keras.layers.Layer):
+    state_size = 2
+
+    def call(self, x, states):
+        is_unrolled = "unstack" in getattr(x, "name", "")
+        total = states[0] + x * (2 if is_unrolled else 1)
+        return total, [total]
+"""

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import json
 import pickle
 from types import ModuleType
 from typing import Any
@@ -30,21 +31,35 @@ _LONGEST_UNROLLED = 64
 
 def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> TensorFlowModel:
     signature, _ = choose_signature([DEFAULT_SIGNATURE], settings.signature, origin.label)
+    as_saved = _load(file, origin, settings)
     replaced = file.use_float32()
-    model = _load(file, origin, settings)
-    if not file.is_keras_2:
-        _use_plain_argmax()
+    model = _load(file, origin, settings) if replaced else as_saved
     layers = list(model._flatten_layers())
-    for layer in layers:
-        if hasattr(layer, "unroll") and hasattr(layer, "cell"):
-            _prepare_recurrent(layer)
+    for layer in (*layers, *as_saved._flatten_layers()):
+        if _is_recurrent(layer) and layer.stateful:
+            layer.reset_states()
     inputs = _inputs_of(model, settings, origin.label)
 
-    def call(tensors: list[Any]) -> dict[str, Any]:
-        outputs = model(tf.nest.pack_sequence_as(inputs, tensors), training=False)
-        names = _names(outputs, getattr(model, "outputs", None), "output")
+    def run(which: Any, tensors: list[Any]) -> dict[str, Any]:
+        outputs = which(tf.nest.pack_sequence_as(inputs, tensors), training=False)
+        names = _names(outputs, getattr(which, "outputs", None), "output")
         return dict(zip(names, tf.nest.flatten(outputs), strict=True))
 
+    def call(tensors: list[Any]) -> dict[str, Any]:
+        with contextlib.ExitStack() as changes:
+            if not file.is_keras_2:
+                _use_plain_argmax(changes)
+            for layer in filter(_is_recurrent, layers):
+                _unroll_if_short(layer, changes)
+            return run(model, tensors)
+
+    def untouched(tensors: list[Any]) -> dict[str, Any]:
+        saved_inputs = tf.nest.flatten(_inputs_of(as_saved, settings, origin.label))
+        return run(as_saved, [tf.cast(new, old.dtype) for new, old in zip(tensors, saved_inputs, strict=True)])
+
+    # Tracing takes seconds, so a model that `call` leaves as it is gets traced only once.
+    may_use_argmax = settings.custom_layers or settings.allow_stored_code or "argm" in json.dumps(file.config).lower()
+    may_be_changed = replaced or may_use_argmax or any(map(_is_recurrent, layers))
     names = _names(inputs, getattr(model, "inputs", None), "input")
     specs = [input_spec(name, tensor, settings) for name, tensor in zip(names, tf.nest.flatten(inputs), strict=True)]
     if any(spec.dtype == "string" for spec in specs):
@@ -55,10 +70,9 @@ def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> Tens
         signature=signature,
         inputs=specs,
         call=call,
+        untouched=untouched if may_be_changed else None,
         attributes=[value for layer in layers for value in vars(layer).values()],
-        warnings=[f"The model uses {' and '.join(replaced)}. It was converted and judged in float32."]
-        if replaced
-        else [],
+        warnings=[f"The model uses {' and '.join(replaced)}. It was converted in float32."] if replaced else [],
     )
 
 
@@ -112,7 +126,13 @@ def _root_cause(error: BaseException) -> str:
     return last.strip().partition("\n")[0].partition(". ")[0].rstrip(".")[:300]
 
 
-def _use_plain_argmax() -> None:
+def _replace(changes: contextlib.ExitStack, holder: Any, name: str, value: Any) -> None:
+    """Sets an attribute until `changes` closes."""
+    changes.callback(setattr, holder, name, getattr(holder, name))
+    setattr(holder, name, value)
+
+
+def _use_plain_argmax(changes: contextlib.ExitStack) -> None:
     """Keras 3 tells -0.0 from 0.0 there with bit operations, which need Flex and which Core ML lacks."""
     from keras.src import backend
 
@@ -125,16 +145,20 @@ def _use_plain_argmax() -> None:
 
     # Private to Keras. Should a release move it, only models with an argmax are the worse for it.
     with contextlib.suppress(AttributeError):
-        backend.ops.numpy.argmax = functools.partial(plain, tf.argmax)
-        backend.ops.numpy.argmin = functools.partial(plain, tf.argmin)
+        _replace(changes, backend.ops.numpy, "argmax", functools.partial(plain, tf.argmax))
+        _replace(changes, backend.ops.numpy, "argmin", functools.partial(plain, tf.argmin))
 
 
-def _prepare_recurrent(layer: Any) -> None:
+def _is_recurrent(layer: Any) -> bool:
+    return hasattr(layer, "unroll") and hasattr(layer, "cell")
+
+
+def _unroll_if_short(layer: Any, changes: contextlib.ExitStack) -> None:
     """Every delegate and quantizer can take an unrolled layer. None takes a WHILE loop."""
     # Keras 2 would otherwise take its cuDNN-compatible path, which ignores `unroll`.
-    layer._could_use_gpu_kernel = False
-    if layer.stateful:
-        layer.reset_states()
+    if hasattr(layer, "_could_use_gpu_kernel"):
+        _replace(changes, layer, "_could_use_gpu_kernel", False)
+    changes.callback(setattr, layer, "unroll", layer.unroll)
     call = layer.call
 
     @functools.wraps(call)
@@ -143,7 +167,7 @@ def _prepare_recurrent(layer: Any) -> None:
         layer.unroll = steps is not None and steps <= _LONGEST_UNROLLED
         return call(sequences, *args, **kwargs)
 
-    layer.call = call_unrolled_if_short
+    _replace(changes, layer, "call", call_unrolled_if_short)
 
 
 def _inputs_of(model: Any, settings: ModelSettings, label: str) -> Any:

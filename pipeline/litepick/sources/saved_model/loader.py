@@ -37,15 +37,17 @@ def load_saved_model(origin: Origin, settings: ModelSettings) -> TensorFlowModel
     def entry(key: str) -> Entry:
         function = loaded.signatures[key]
         specs = dict(sorted(function.structured_input_signature[1].items()))
-        if has_reference_variables:
-            function = _frozen(function)
 
-        def call(tensors: list[Any]) -> dict[str, Any]:
+        def call(function: Any, tensors: list[Any]) -> dict[str, Any]:
             return dict(sorted(function(**dict(zip(specs, tensors, strict=True))).items()))
 
-        return [input_spec(name, spec, settings) for name, spec in specs.items()], call
+        inputs = [input_spec(name, spec, settings) for name, spec in specs.items()]
+        as_saved = functools.partial(call, function)
+        if has_reference_variables:
+            return Entry(inputs, functools.partial(call, _frozen(function)), as_saved)
+        return Entry(inputs, as_saved)
 
-    inputs, call = entry(key)
+    inputs, call, untouched = entry(key)
     if any(spec.dtype == "string" for spec in inputs):
         readers = [node.name for node in nodes_of(loaded.signatures[key]) if node.op.startswith(_OPS_THAT_READ_TEXT)]
         refuse_text(origin.label, inputs, map(layer_of, readers[:1]), ", or set model.signature" if keys[1:] else "")
@@ -55,6 +57,7 @@ def load_saved_model(origin: Origin, settings: ModelSettings) -> TensorFlowModel
         signature=key,
         inputs=inputs,
         call=call,
+        untouched=untouched,
         attributes=tf.train.TrackableView(loaded).descendants(),
         warnings=warnings,
         other_signatures={other: functools.partial(entry, other) for other in _others(meta_graph, key, keys, settings)},

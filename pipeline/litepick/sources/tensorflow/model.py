@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -20,13 +20,20 @@ from litepick.sources.missing_ops import require_ops
 from litepick.sources.tensorflow.converter import Signature, convert, is_quantization_aware
 from litepick.sources.tensorflow.lowering import lower
 from litepick.sources.tensorflow.rebuild import Function
+from litepick.sources.tensorflow.reference import Reference
 from litepick.sources.tensorflow.traced import Call, Traced, layer_of, layers_by_op, nodes_of
 
 OPS_THAT_RUN_CODE = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "ReadFile", "WriteFile", "MatchingFiles"}
 # Every SavedModel has these in the functions that save its variables, but no signature needs them.
 _CHECKPOINT_OPS = {"Save", "SaveSlices", "SaveV2", "MergeV2Checkpoints"}
 
-Entry = tuple[list[TensorSpec], Call]  # a signature's inputs, with -1 where a dimension is open, and its function
+
+class Entry(NamedTuple):
+    """One signature."""
+
+    inputs: list[TensorSpec]  # -1 where a dimension is open
+    call: Call  # for the converter
+    untouched: Call | None = None  # the model as it was saved, if `call` is not that
 
 
 @dataclass
@@ -38,11 +45,13 @@ class TensorFlowModel:
     call: Call
     attributes: list[Any]  # keeps the model's variables alive; its lookup tables are among these
     warnings: list[str]
+    untouched: Call | None = None  # as in `Entry`
     other_signatures: dict[str, Callable[[], Entry]] = field(default_factory=dict)
     runs_flex_ops = True
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
         self._traced = self._trace(self.call, inputs)
+        self._references = {self.signature: _reference(self._traced, self.untouched, inputs)}
         others = self._trace_others(inputs)
         try:
             function = self._write(others, scratch, path)
@@ -60,7 +69,7 @@ class TensorFlowModel:
         self.warnings += _describe_changes(self._traced, function)
 
     def run(self, row: Row, keep_state: bool = False) -> Row:
-        return self._traced.run(row, keep_state)
+        return self._references[self.signature].run(row, keep_state)
 
     def intermediates(self, row: Row) -> list[tuple[str, Array]]:
         return self._traced.intermediates(row)
@@ -81,13 +90,15 @@ class TensorFlowModel:
         others = {}
         for key, load in self.other_signatures.items():
             try:
-                specs, call = load()
-                traced = self._trace(call, [_fixed_like(spec, inputs, self.settings.batch) for spec in specs])
+                entry = load()
+                specs = [_fixed_like(spec, inputs, self.settings.batch) for spec in entry.inputs]
+                traced = self._trace(entry.call, specs)
                 # Its writes would turn the weights of the judged signature into variables.
                 is_optional = self.settings.keep_signatures is None
                 if is_optional and traced.writes_variables and not self._traced.writes_variables:
                     raise ModelError("It changes the model's variables.")
                 others[key] = traced
+                self._references[key] = _reference(traced, entry.untouched, specs)
             except ModelError as error:
                 if self.settings.keep_signatures is not None:
                     raise ModelError(f"model.keep_signatures: {key!r} cannot be kept. {error}") from error
@@ -112,7 +123,7 @@ class TensorFlowModel:
         flex_ops = require_ops(path, self.label, allow_flex=allow_flex, layers=layers_by_op(nodes))
         for key, traced in () if flex_ops or is_quantization_aware(nodes) else others.items():
             row = _generated_row(traced)
-            if fault := find_fault(traced, path, key, [(row, traced.run(row))]):
+            if fault := find_fault(traced, path, key, [(row, self._references[key].run(row))]):
                 raise ModelError(fault)
             traced.reset()
         return signatures[0].function
@@ -120,6 +131,10 @@ class TensorFlowModel:
 
 def refuse_ops_that_run_code(label: str, ops: set[str]) -> None:
     refuse_stored_code(label, (f"the TensorFlow op {op}" for op in sorted(ops)))
+
+
+def _reference(converted: Traced, untouched: Call | None, inputs: list[TensorSpec]) -> Reference:
+    return Reference(Traced(untouched, inputs) if untouched else converted, converted)
 
 
 def _fixed_like(spec: TensorSpec, judged: list[TensorSpec], batch: int) -> TensorSpec:
@@ -147,7 +162,7 @@ def _describe_changes(traced: Traced, converted: Function) -> Iterable[str]:
     names = traced.output_names
     if traced.half_types:
         types = listed(dtype.name for dtype in traced.half_types)
-        yield f"The model uses {types}. It was converted and judged in float32."
+        yield f"The model uses {types}. It was converted in float32."
     for padding, count in zip(traced.paddings, names[len(names) - len(traced.paddings) :], strict=True):
         yield (
             f"The layer {layer_of(padding.selector)!r} keeps a varying number of rows, so "

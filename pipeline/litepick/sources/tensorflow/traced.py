@@ -31,6 +31,7 @@ class Traced:
         except tf.errors.OperatorNotAllowedInGraphError:
             # AutoGraph is slow, and only a custom layer that branches on a tensor needs it.
             self.function = tf.function(self._call).get_concrete_function(*specs)
+        self.as_traced = self.function  # `function` is in float32 where this one computes in half precision
         self.variables = list(self.function.variables)
         nodes = nodes_of(self.function)
         self.ops = {node.op for node in nodes}
@@ -54,11 +55,6 @@ class Traced:
         for variable, value in self._fresh_state:
             variable.assign(value, read_value=False)
 
-    def run(self, row: Row, keep_state: bool = False) -> Row:
-        outputs = self._run(self.function, row, keep_state)
-        counts = [padding.apply(outputs) for padding in self.paddings]
-        return dict(zip(self.output_names, [*outputs, *counts], strict=True))
-
     def intermediates(self, row: Row) -> list[tuple[str, Array]]:
         """Every float tensor that is computed from the inputs, with the name of the layer that reads it next."""
         function = rebuild(self.function, lambda *_: None)
@@ -76,10 +72,11 @@ class Traced:
             if op.graph is flat:
                 copies.update(zip((tensor.name for tensor in op.inputs), inputs, strict=True))
 
-        values = self._run(rebuild(function, note, lambda _: [copies[name] for name in found]), row)
+        values = self.run(rebuild(function, note, lambda _: [copies[name] for name in found]), row)
         return list(zip(map(layer_of, found.values()), values, strict=True))
 
-    def _run(self, function: Function, row: Row, keep_state: bool = False) -> list[Any]:
+    def run(self, function: Function, row: Row, keep_state: bool = False) -> list[Any]:
+        """The outputs of `function`, which takes this signature's inputs and shares its variables."""
         if not keep_state:
             self.reset()
         specs = function.structured_input_signature[0]
