@@ -12,6 +12,7 @@ from litepick.tflite.versions import stamp_versions
 from litepick.variants.quantize.asymmetric_inputs import quantize_inputs_asymmetrically
 from litepick.variants.quantize.extras import Makeup
 from litepick.variants.quantize.half import widen_weights
+from litepick.variants.quantize.strided_pointwise import separate_strides
 
 _MOST_LAYERS_LISTED = 20
 
@@ -34,6 +35,7 @@ class FloatModel:
     def finish(self, tree: Any) -> ModelFile:
         """An edited copy of `tree` as a file, with true op versions and the source's label files."""
         quantize_inputs_asymmetrically(tree)
+        separate_strides(tree)
         stamp_versions(tree)
         compact(tree)
         return ModelFile(tree, self._attachments)
