@@ -27,8 +27,8 @@ class CheckedVariant(Record):
     cannot_run: dict[Delegate, str] = {}
     # Why an app on that platform could not use the file, such as a runtime that is too old for it.
     unfit_for: dict[Platform, str] = {}
-    # By platform, a CPU path on which the app's runtime fails or answers wrongly, although the other path is right.
-    faulty_paths: dict[Platform, dict[Delegate, str]] = {}
+    # By platform, the delegates on which the app's runtime fails or answers wrongly, although others are right.
+    faulty_on: dict[Platform, dict[Delegate, str]] = {}
     # Predicted, under the default options. `cpu` takes every node; `coreml_native` has no entry.
     # A compiled file has just `npu`, as its compiler reported it.
     coverage: dict[Delegate, Coverage] = {}
