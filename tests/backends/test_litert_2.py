@@ -106,9 +106,8 @@ def test_each_known_fault_is_named():
     assert all(any(words in fault.problem for words in FAULTY) for fault in FAULTS)
     for words in FAULTY:
         coverage = on_the_gpu(faulty_net(words))
-        (fault,) = (one for one in FAULTS if words in one.problem)
         assert len(coverage.warnings) == 1 and words in coverage.warnings[0]
-        assert coverage.expected_to_fail == fault.certain
+        assert coverage.expected_to_fail
 
 
 def test_inspect_reports_for_either_runtime(tmp_path):

@@ -62,7 +62,7 @@ def checked(model, artifact=None, **runtime):
 
 
 def lost_paths(variant, platform):
-    return BOTH if platform in variant.unfit_for else set(variant.faulty_paths.get(platform, {}))
+    return BOTH if platform in variant.unfit_for else set(variant.faulty_on.get(platform, {}))
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_dynamic_files_keep_every_path(tmp_path, monkeypatch, settings):
     net.output("y", net.linear(net.linear(net.linear(net.input("x", [1, 32]), 64), 1025), 1))
     made = Variant(source_folder(tmp_path / "source", net.build()), precision="dynamic", **settings)
     variant = checked(made.path.read_bytes())
-    assert made.artifact.precision == "dynamic" and not variant.unfit_for and not variant.faulty_paths
+    assert made.artifact.precision == "dynamic" and not variant.unfit_for and not variant.faulty_on
 
 
 def test_a_source_with_int8_ends_gets_an_exact_twin_for_ios_alone(tmp_path):

@@ -1,17 +1,23 @@
 """Policies, budgets, ties, files and device classes, on platforms that were measured."""
 
+import math
+import random
+
 import pytest
 
 from litepick.core.errors import ManifestError
+from litepick.records.manifest import all_steps_of
 from tests.support.results import (
     INPUTS,
     a_check,
+    a_coverage,
     a_host,
     a_manifest,
     a_phone,
     a_result,
     a_selection,
     a_variant,
+    an_accuracy,
     failed,
     timed,
 )
@@ -211,6 +217,52 @@ def test_a_gap_inside_the_noise_is_a_tie_and_is_said_to_be():
     assert lead(selection).delegate == "xnnpack" and "pixel was too noisy to decide" in selection.warnings[0]
 
 
+@pytest.mark.parametrize("noisy_ms", [12, 14, 20])
+def test_a_slower_candidate_does_not_win_a_tie_that_only_its_own_noise_makes(noisy_ms):
+    steady = fp32(xnnpack=10, cpu=40)
+    file = choose(on("pixel", *steady, timed("int8", "xnnpack", noisy_ms, noise=2)))
+    assert lead(file).artifact == "fp32" and outcomes(file, "xnnpack").count("slower") == 1
+    threads = [timed("fp32", "xnnpack", noisy_ms, noise=2, threads=1), timed("fp32", "xnnpack", 10, threads=2)]
+    assert lead(choose(on("pixel", *threads))).options["threads"] == 2
+    assert lead(choose(on("pixel", timed("fp32", "xnnpack", noisy_ms, noise=2), *fp32(gpu=10)))).delegate == "gpu"
+
+
+def test_noise_unseats_the_baseline_only_over_a_wide_gap():
+    def run(int8_ms, noise=2):
+        return on("pixel", *fp32(xnnpack=10), timed("int8", "xnnpack", int8_ms, noise=noise))
+
+    accepted = a_manifest(CHECK, [run(5, noise=0.01)], platforms=[])
+    shipped = [lead(choose(run(ms), baseline=accepted)).artifact for ms in (8, 10, 12, 14)]
+    assert shipped == ["int8", "int8", "int8", "fp32"]
+
+
+def test_a_noisy_baseline_that_is_as_fast_holds_from_run_to_run():
+    draw = random.Random(0)
+
+    def run():
+        noisy = timed("int8", "xnnpack", 10)
+        rounds = [one.model_copy(update={"typical_ms": draw.lognormvariate(math.log(10), 0.3)}) for one in noisy.rounds]
+        return on("pixel", *fp32(xnnpack=10), noisy.model_copy(update={"rounds": rounds}))
+
+    accepted = a_manifest(CHECK, [on("pixel", *fp32(xnnpack=10), timed("int8", "xnnpack", 10))], platforms=[])
+    assert sum(lead(choose(run(), baseline=accepted)).artifact == "int8" for _ in range(60)) >= 54
+
+
+def test_a_predicted_fault_yields_only_to_right_outputs_from_the_apps_own_runtime():
+    variant = a_variant("fp32")
+    variant.coverage["gpu"] = a_coverage(1, expected_to_fail=True, warnings=("It miscomputes a node.",))
+    check = a_check(variant).model_copy(update={"app_runtimes": {"android": "LiteRT 2.3"}})
+    compared = timed("fp32", "gpu", 2, share=1)
+
+    def delegates(gpu, **device):
+        result = on("pixel", gpu, *fp32(xnnpack=10), device=a_phone(**device), check=check)
+        return {step.delegate for step in all_steps_of(choose(result, check=check).plans["android"])}
+
+    assert "gpu" in delegates(compared, in_app=True)
+    assert "gpu" not in delegates(compared.model_copy(update={"accuracy": None}), in_app=True)
+    assert "gpu" not in delegates(compared, runtime_release="LiteRT 2.4")
+
+
 def test_a_tie_between_single_timings_is_not_blamed_on_the_device():
     saved = [one.model_copy(update={"rounds": one.rounds[:1]}) for one in fp32(gpu=8, xnnpack=10)]
     (warning,) = choose(on("logs", *saved)).warnings
@@ -306,3 +358,12 @@ def test_no_chain_holds_options_that_its_loader_cannot_set():
     assert not lead(on_linux).options["sustained_speed"] and outcomes(on_linux, "gpu") == ["chosen", "loader"]
     litert2 = CHECK.model_copy(update={"app_runtimes": {"android": "LiteRT 2.3"}})
     assert outcomes(choose(on("pixel", *found), check=litert2), "gpu") == ["chosen", "loader"]
+
+
+def test_speed_does_not_ship_a_quantized_file_that_passed_on_generated_inputs_only():
+    check = a_check(a_variant("fp32"), a_variant("dynamic", accuracy=an_accuracy(samples="generated")))
+    result = on("pixel", *fp32(xnnpack=10), timed("dynamic", "xnnpack", 3), check=check)
+    selection = choose(result, check=check)
+    assert lead(selection).artifact == "fp32" and "policy.allow_unchecked turned away dynamic" in selection.warnings[0]
+    for asked in ({"allow_unchecked": True}, {"variant": "dynamic"}):
+        assert lead(choose(result, check=check, **asked)).artifact == "dynamic"

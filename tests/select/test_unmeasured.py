@@ -261,3 +261,12 @@ def test_a_delegate_that_selects_every_node_and_then_fails_is_in_no_chain():
     selection = a_selection(a_check(variant), name="priority")
     assert chain(selection, "android") == ["fp32 nnapi", "fp32 xnnpack", "fp32 cpu"]
     assert reasons(selection, "android", "fp32", "gpu") == {"expected_to_fail"}
+
+
+def test_a_wrong_conversion_does_not_ship_inside_the_wider_limits_of_a_quantized_file():
+    def selection(float_status):
+        variants = a_variant("fp32", accuracy=an_accuracy(float_status)), a_variant("int8")
+        return a_selection(a_check(*variants, conversion_fault="The converter is at fault."))
+
+    assert not selection("passed").problems
+    assert not selection("failed").plans and "The converter is at fault." in selection("failed").problems[0]

@@ -66,3 +66,10 @@ def faulty_net(words):
     shape, build = _CASES[words]
     net = Layers()
     return net.output("y", build(net, net.input("x", shape)))
+
+
+def projection_shortcut():
+    """A float residual block that halves the image, as in a ResNet. Its shortcut is a strided 1 x 1 convolution."""
+    net = Layers()
+    x = net.input("x", [1, 7, 8, 32])
+    return net.output("y", net.binary("ADD", net.convolve(x, 32, stride=2), net.convolve(x, 32, (1, 1), stride=2)))

@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for
-from litepick.backends.predict import Prediction, rules_for
+from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, all_backends, backend_for
+from litepick.backends.predict import Prediction, predict, rules_for
 from litepick.config.runtime import RuntimeSettings, is_at_least, tflite_version, uses_compiled_model
 from litepick.records.artifact import Artifact
 from litepick.records.names import Delegate, Platform
@@ -15,7 +15,7 @@ from litepick.tflite.versions import true_version
 
 
 def runtime_findings(artifact: Artifact, graph: Graph, source: Source, runtime: RuntimeSettings) -> dict[str, object]:
-    """The fields `unfit_for` and `faulty_paths` of a `CheckedVariant`."""
+    """The fields `unfit_for` and `faulty_on` of a `CheckedVariant`."""
     unfit: dict[Platform, str] = {}
     faulty: dict[Platform, dict[Delegate, str]] = {}
     for platform, release in runtime.by_platform.items():
@@ -26,10 +26,15 @@ def runtime_findings(artifact: Artifact, graph: Graph, source: Source, runtime: 
             unfit[platform] = paths[PLAIN_CPU]
         elif paths:
             faulty[platform] = paths
+    # The Python loader always has LiteRT 2's accelerator, whichever runtime the phones have.
+    (gpu,) = (backend for backend in all_backends().values() if backend.on_gpu and backend.compiled_model_kernels)
+    if (on_gpu := predict(graph, gpu.name, signature=source.signature, compiled_model=True)).expected_to_fail:
+        computers = (platform for platform in gpu.platforms if platform not in runtime.by_platform)
+        faulty |= {platform: {gpu.name: on_gpu.warnings[0]} for platform in computers}
     if _has_int8_edges(source) and not _has_int8_edges(artifact):
         others = (platform for platform in get_args(Platform) if platform != "ios")
         unfit |= dict.fromkeys(others, "only iOS needs uint8 in place of the source's int8 inputs and outputs")
-    return {"unfit_for": unfit, "faulty_paths": faulty}
+    return {"unfit_for": unfit, "faulty_on": faulty}
 
 
 def _cannot_load(artifact: Artifact, graph: Graph, platform: Platform, release: str) -> str | None:

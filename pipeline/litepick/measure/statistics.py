@@ -21,6 +21,8 @@ THROTTLED_SLOWDOWN = 1.15
 _MARGIN_OF_A_LONE_ROUND = math.log(1.25)
 # A neighbour on the same core has slowed integer kernels by up to the square of what it did to the yardstick.
 _MOST_SENSITIVE = 2
+# Two intervals from equally noisy rounds often differ by less than this factor.
+_MUCH_WIDER = 2
 _SMALLEST_MS = 1e-6  # a tool that counts in microseconds can report 0
 # Student's t for a two-sided 95% interval, by degrees of freedom.
 _T_95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36}
@@ -130,6 +132,19 @@ def compare_apart(
     """Figures that were not taken side by side: two sustained runs, for one."""
     margin = math.hypot(_margin_of(first), _margin_of(second))
     return _judge(_log(first.typical) - _log(second.typical), margin, negligible)
+
+
+def is_slower_beyond_own_noise(
+    first: Latency, second: Latency, rounds: tuple[Sequence[Round], Sequence[Round]], gap: float
+) -> bool:
+    """Whether the first ties with the second by its own noise alone.
+
+    Its typical time is then over `gap` above the top of the second's interval, and its own interval is much wider.
+    """
+    if _margin_of(first) < max(math.log1p(NOISY_MARGIN), _MUCH_WIDER * _margin_of(second)):
+        return False
+    found = _judge(_log(first.typical) - _log(second.typical) - math.log1p(gap), _margin_of(second), 0)
+    return found.verdict == "slower" and not _stalls_undo(found, _side_by_side(*rounds), NEGLIGIBLE_GAP)
 
 
 def compare_runs(new: Latency, old: Latency, negligible: float = NEGLIGIBLE_GAP) -> Comparison:

@@ -145,7 +145,7 @@ class Contender:
         ours, theirs, settings = self.timings.get(target), other.timings.get(target), self.inputs.settings
         if not (ours and theirs and theirs.ms - ours.ms > settings.tie_ms):
             return False
-        return ours.compared_with(theirs, settings.tie_share).verdict == "faster"
+        return ours.is_faster_than(theirs, settings.tie_share, other_is_accepted=other.in_baseline)
 
     def against(self, other: Self, target: MeasuredTarget) -> str:
         return f"{self.timings[target]} on {target.name}, against {other.timings[target]} for {other}"

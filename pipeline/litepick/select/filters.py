@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain
 
 from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU
+from litepick.backends.app_coverage import predicted_coverage, runtime_difference
 from litepick.config.runtime import uses_compiled_model
 from litepick.core.wording import BYTES_PER_MB, number, percent
 from litepick.records.check import CheckedVariant
@@ -46,6 +47,9 @@ def lead_blockers(one: Contender, policy: Policy, *, budgets_apply: bool) -> Ite
         yield Outcome(Reason.COVERAGE, detail, "lead_coverage")
     if not one.timed:
         yield from (Outcome(Reason.UNMEASURED, detail) for detail in _needs_timing(one, budgets_apply))
+    elif not (is_proven(one) or _was_asked_for(one) or one.inputs.settings.allow_unchecked):
+        detail = "a quantized file leads only if it passed on real samples (model.samples)"
+        yield Outcome(Reason.NOT_CHECKED, detail, "allow_unchecked")
 
 
 def failure_of(measurement: Measurement, target: str) -> Outcome | None:
@@ -133,9 +137,9 @@ def _unusable_file(one: Contender) -> Iterator[Outcome]:
         yield Outcome(Reason.DUPLICATE, f"the same file as {variant.same_as}")
     if one.inputs.platform in variant.unfit_for:
         yield Outcome(Reason.UNFIT, variant.unfit_for[one.inputs.platform])
+    faults = variant.faulty_on.get(one.inputs.platform, {})
     # What an accelerator leaves goes to XNNPACK, so it shares XNNPACK's faults.
-    cpu_path = PLAIN_CPU if one.backend.name == PLAIN_CPU else DEFAULT_CPU
-    if fault := variant.faulty_paths.get(one.inputs.platform, {}).get(cpu_path):
+    if fault := faults.get(one.backend.name) or (not one.on_cpu and faults.get(DEFAULT_CPU)):
         yield Outcome(Reason.UNFIT, fault)
     if one.backend.name in variant.cannot_run:
         yield Outcome(Reason.CANNOT_RUN, variant.cannot_run[one.backend.name])
@@ -143,6 +147,11 @@ def _unusable_file(one: Contender) -> Iterator[Outcome]:
         yield Outcome(Reason.CANNOT_RUN, f"there is no CPU path to fall back on: {variant.cannot_run[PLAIN_CPU]}")
     if variant.accuracy and variant.accuracy.status == "failed":
         yield Outcome(Reason.INACCURATE, variant.accuracy.detail)
+    # The wide limits for a quantized file are for its rounding. They must not let a wrong conversion through.
+    check = one.inputs.check
+    floats = (other for other in check.variants.values() if other.artifact.precision == "fp32")
+    if check.source.conversion_fault and not any(map(is_checked, floats)):
+        yield Outcome(Reason.INACCURATE, check.source.conversion_fault)
 
 
 def _wrong_precision(one: Contender) -> Iterator[Outcome]:
@@ -186,12 +195,20 @@ def _low_coverage(one: Contender) -> Iterator[Outcome]:
     if not one.on_cpu and coverage.share < floor:
         detail = f"{node_count(coverage)}; the floor is {percent(floor)} (policy.min_coverage)"
         yield Outcome(Reason.COVERAGE, detail, "min_coverage")
+    predicted = predicted_coverage(one.inputs.check, one.candidate)
+    if predicted and predicted.expected_to_fail and not _was_right_in_the_apps_runtime(one):
+        yield Outcome(Reason.EXPECTED_TO_FAIL, " ".join(predicted.warnings))
     if any(measurement.outcome == "ok" for measurement in one.measurements.values()):
         return
-    if coverage.expected_to_fail:
-        yield Outcome(Reason.EXPECTED_TO_FAIL, " ".join(coverage.warnings))
     if coverage.share == 0 and PLAIN_CPU not in one.variant.cannot_run:
         yield Outcome(Reason.COVERAGE, node_count(coverage))
+
+
+def _was_right_in_the_apps_runtime(one: Contender) -> bool:
+    """A run that compared no outputs, or that used another release, cannot overrule a predicted fault."""
+    check = one.inputs.check
+    same = all(target.evidence == "measured" and not runtime_difference(check, target.device) for target in one.targets)
+    return one.outputs_passed_everywhere and same
 
 
 def _against_settings(one: Contender, policy: Policy) -> Iterator[Outcome]:
@@ -253,11 +270,15 @@ def _missed_budgets(one: Contender) -> Iterator[Outcome]:
             yield Outcome(Reason.OVER_BUDGET, f"{number(worst)} {unit} on {place}, {excess}", setting, worst / budget)
 
 
+def _was_asked_for(one: Contender) -> bool:
+    """By its name or by a limit on size. It must still have passed on whatever samples there are."""
+    return (_is_named(one) or one.inputs.settings.budget_size_mb is not None) and is_checked(one.variant)
+
+
 def _needs_timing(one: Contender, budgets_apply: bool) -> Iterator[str]:
     if budgets_apply and any(getattr(one.inputs.settings, key) for key in BUDGETS_THAT_NEED_A_DEVICE):
         yield "it was not timed, so it cannot be held to the budgets"
-    asked_for = _is_named(one) or one.inputs.settings.budget_size_mb is not None
-    if one.inputs.check.source.quantized or (asked_for and is_checked(one.variant)):
+    if one.inputs.check.source.quantized or _was_asked_for(one):
         return
     if one.artifact.precision in ("dynamic", "int16") and not (one.on_cpu or one.artifact.soc):
         yield f"accelerators are often slow on {one.artifact.precision} files, so they lead there only when timed"

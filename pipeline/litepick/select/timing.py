@@ -6,10 +6,12 @@ from typing import Literal, Self
 
 from litepick.backends import CPU_PATHS
 from litepick.core.wording import ms
-from litepick.measure.statistics import Comparison, compare, compare_apart, latency_of
+from litepick.measure.statistics import Comparison, compare, compare_apart, is_slower_beyond_own_noise, latency_of
 from litepick.records.candidate import Candidate
 from litepick.records.measurement import Measurement, Round
 from litepick.records.plan import Latency
+
+_GAP_TO_UNSEAT = 0.25
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,17 @@ class Timing:
         if self.throttling == other.throttling:
             return compare(self.rounds, other.rounds, tie_share)
         return compare_apart(self.sustained, other.sustained, tie_share)
+
+    def is_faster_than(self, other: Self, tie_share: float, *, other_is_accepted: bool) -> bool:
+        """A slower candidate's own noise must not earn it a tie, which it might then win.
+
+        A noisy figure moves from run to run, so that takes a wider gap, and a wider one yet against the baseline.
+        """
+        verdict = self.compared_with(other, tie_share).verdict
+        if verdict != "tie":
+            return verdict == "faster"
+        gap = max(2 * tie_share, _GAP_TO_UNSEAT if other_is_accepted else 0)
+        return is_slower_beyond_own_noise(other.sustained, self.sustained, (other.rounds, self.rounds), gap)
 
     def __str__(self) -> str:
         if self.is_estimate:

@@ -16,11 +16,13 @@ from litepick.tflite.session import Session
 from litepick.variants.rewrite.model import rewrite_model
 from tests.rewrite.random_nets import FLOAT_STEPS, QUANTIZED_STEPS
 from tests.support import gpu_selection
-from tests.support.gpu_faults import FAULTY, faulty_net
+from tests.support.gpu_faults import FAULTY, faulty_net, projection_shortcut
 from tests.support.graphs import SIGNATURE
 from tests.support.jobs import job_for
 from tests.support.random_graphs import STEPS, RandomGraph
+from tests.support.sources import source_folder
 from tests.support.typed_nets import TYPED_STEPS, TypedNet
+from tests.support.variants import Variant
 
 pytestmark = pytest.mark.rig
 
@@ -78,7 +80,8 @@ def test_counts_are_the_accelerators_on_every_shared_model(test_data):
     assert {path.stem for path, splits in real.items() if splits is None} == CANNOT_LOAD
     loaded = [path for path in paths if path.stem not in CANNOT_LOAD]
     assert {path.name: predicted_splits(path) for path in loaded} == {path.name: real[path] for path in loaded}
-    assert not any(on_the_gpu(path).expected_to_fail for path in loaded)
+    # It has strided 1 x 1 convolutions.
+    assert [path.stem for path in loaded if on_the_gpu(path).expected_to_fail] == ["resnet8_cifar10_int8"]
     assert all(on_the_gpu(path).warnings for path in paths if path not in loaded)
 
 
@@ -118,3 +121,10 @@ def test_each_warning_is_of_a_real_fault(bench, tmp_path, words):
         assert failure.outcome == "crashed" or (failure.outcome == "refused" and "took no node" not in failure.detail)
     else:
         assert not is_right
+
+
+@pytest.mark.parametrize("precision", ["dynamic", "int8"])
+def test_a_variant_with_a_strided_1x1_convolution_is_right_and_whole(bench, tmp_path, precision):
+    variant = Variant(source_folder(tmp_path / "source", projection_shortcut().build()), precision=precision)
+    coverage, is_right = run_both(bench, variant.path)
+    assert is_right and coverage.share == 1

@@ -70,8 +70,8 @@ class MlDrift(Rules):
 
     def hazards(self, subgraph: Subgraph, taken: Set[int], refused: Set[int]) -> Iterator[Hazard]:
         nodes = [seen for seen in self.nodes_as_seen(subgraph) if seen.index in taken]
-        for test, problem, certain in FAULTS:
+        for test, problem in FAULTS:
             if node := next((node for node in nodes if test(node, subgraph)), None):
-                yield Hazard(f"it selects {describe(node)}, and {problem}", certain)
+                yield Hazard(f"it selects {describe(node)}, and {problem}")
         if any(tensor.is_variable for node in subgraph.nodes for tensor in node.inputs):
             yield Hazard("CompiledModel loads no model with variable tensors. Unroll the recurrent layer")

@@ -21,7 +21,6 @@ _RELUS = ("RELU", "RELU6")
 class Fault(NamedTuple):
     test: Callable[[Node, Subgraph], object]
     problem: str
-    certain: bool = True  # False where it depends on the values, or was seen in one back end's kernel alone
 
 
 def _starts_on_another_axis(tensor: Tensor, node: Node) -> bool:
@@ -142,7 +141,7 @@ def _finds_the_best_of_few_channels(node: Node, _: Subgraph) -> bool:
 
 
 def _strides_a_quantized_point(node: Node, _: Subgraph) -> bool:
-    if node.op != "CONV_2D" or node.input(1).dtype != "int8" or node.input(1).shape[1:3] != (1, 1):
+    if node.op != "CONV_2D" or node.input(1).dtype not in ("int8", "int4") or node.input(1).shape[1:3] != (1, 1):
         return False
     return bool(max(node.options["stride_h"], node.options["stride_w"]) > 1)
 
@@ -167,6 +166,6 @@ FAULTS = (
     Fault(lambda n, _: n.op == "CONCATENATION" and len(n.inputs) == 1, "miscomputes a join of one part. Remove it"),
     Fault(_ranks_ragged_channels, "crashes unless the last axis is in fours. Pad it with a very low value"),
     Fault(_finds_the_best_of_few_channels, "names a wrong index among fewer than 4 channels. Pad them to 4"),
-    Fault(_pools_over_a_border_that_counts, "leaves its border out of the maximum that follows", certain=False),
-    Fault(_strides_a_quantized_point, "may miscompute a strided 1x1 convolution with int8 weights", certain=False),
+    Fault(_pools_over_a_border_that_counts, "leaves its border out of the next maximum. Concatenate it instead"),
+    Fault(_strides_a_quantized_point, "miscomputes a strided 1x1 convolution with integer weights. Start from floats"),
 )
