@@ -55,6 +55,34 @@ class Solver(nn.Module):
         return torch.linalg.eigvalsh(x)
 
 
+class Masked(nn.Module):
+    """Attention under three masks. Each leaves some query with no key to see, for which PyTorch gives zeros."""
+
+    def __init__(self):
+        super().__init__()
+        self.qkv = nn.Linear(4, 12)
+        self.register_buffer("past", torch.full((6, 6), -torch.inf).triu(0))
+        self.register_buffer("causal", torch.full((6, 6), -torch.inf).triu(1))
+
+    def forward(self, x, keep):
+        heads, keep = self.qkv(x)[:, None].chunk(3, -1), keep[:, None, None] > 0
+        masks = {
+            "stored": self.past,
+            "added": self.causal + torch.zeros(keep.shape).masked_fill(~keep, -torch.inf),
+            "flags": keep & torch.ones(6, 6, dtype=torch.bool).tril(),
+        }
+        return {name: nn.functional.scaled_dot_product_attention(*heads, mask) for name, mask in masks.items()}
+
+
+class ReadsInfinity(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("limits", torch.tensor([1.0, -torch.inf, 2.0, torch.inf]))
+
+    def forward(self, x):
+        return (x + self.limits * 1e-37).clamp(-100, 100)
+
+
 class Touch:
     """Unpickling it makes a file."""
 
@@ -113,6 +141,17 @@ def bert():
     keep("bert", inputs, model(**inputs))
 
 
+def with_infinities():
+    # Padding on the left, as a batch of prompts has it.
+    inputs = {"x": torch.randn(ROWS, 6, 4), "keep": (torch.arange(6) >= torch.randint(4, (ROWS, 1))).long()}
+    model = Masked()
+    export("masked", model, tuple(values[:1].clone() for values in inputs.values()))
+    keep("masked", inputs, model(**inputs))
+    model, x = ReadsInfinity(), torch.randn(ROWS, 4)
+    export("infinite", model, (x[:1].clone(),))
+    keep("infinite", {"x": x}, {"output": model(x)})
+
+
 def small_ones():
     model = nn.Sequential(nn.Linear(4, 16), nn.ReLU(), nn.Linear(16, 3))
     x = torch.randn(ROWS, 4).bfloat16().float()
@@ -150,3 +189,4 @@ if __name__ == "__main__":
     detector()
     bert()
     small_ones()
+    with_infinities()

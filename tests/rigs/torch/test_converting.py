@@ -1,5 +1,7 @@
 """The `convert` stage on real exports, through `model.python`."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from mlflow import MlflowClient
@@ -61,6 +63,27 @@ def test_a_transformer_with_open_dimensions(convert, exported):
         Variant(result.folder, "copied", precision="int8", keep_float=chosen.float_layers).artifact.sha256
         == chosen.sha256
     )
+
+
+def test_a_query_that_sees_no_key_gets_zeros_as_in_pytorch(convert, exported):
+    result = convert("masked.pt2", samples=exported / "masked_samples.npz")
+    assert error_against_the_module(result, exported, "masked") < 1e-6
+    assert result.tflite_error() < 1e-5
+
+
+def test_the_reference_keeps_the_infinities_that_the_converter_replaces(convert, exported):
+    result = convert("infinite.pt2", samples=exported / "infinite_samples.npz")
+    assert error_against_the_module(result, exported, "infinite") < 1e-6
+    assert result.tflite_error() > 0.5 and "The converter is at fault" in result.source.conversion_fault
+
+
+def test_the_reported_band_mask_is_right(convert, python, test_data, tmp_path):
+    subprocess.run([python, test_data / "cases/open/torch/masked_left.py", tmp_path], check=True, timeout=300)
+    (tmp_path / "samples.npz").rename(tmp_path / "model_samples.npz")
+    (tmp_path / "expected.npz").rename(tmp_path / "model_expected.npz")
+    result = convert(tmp_path / "model.pt2", samples=tmp_path / "model_samples.npz")
+    assert error_against_the_module(result, tmp_path, "model") < 1e-6
+    assert result.tflite_error() < 1e-5
 
 
 def test_bfloat16_becomes_float32_and_the_example_inputs_are_never_unpickled(convert, exported):
