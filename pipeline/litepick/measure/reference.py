@@ -40,7 +40,8 @@ class Reference:
                     found = _on_the_host(worker, Path(entry.path), index.signature, self.samples)
                     self._right[entry.name] = list(islice(found, answers))
                 else:
-                    self._right[entry.name] = [[Rows(source.reference)[number] for number in numbers]]
+                    own = Rows(source.reference)  # empty for a .tflite source that this machine cannot run
+                    self._right[entry.name] = [[own[number] for number in numbers]] if own else []
 
     def judge(self, variant: str, outputs: Sequence[Row] | None) -> Accuracy:
         if outputs is None or not self._right[variant]:
