@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, all_backends, backend_for
+from litepick.backends import DEFAULT_CPU, PLAIN_CPU, all_backends, backend_for
 from litepick.backends.predict import Prediction, predict, rules_for
 from litepick.config.runtime import RuntimeSettings, is_at_least, tflite_version, uses_compiled_model
 from litepick.records.artifact import Artifact
@@ -22,8 +22,9 @@ def runtime_findings(artifact: Artifact, graph: Graph, source: Source, runtime: 
         paths = _faulty_paths(graph, platform, release)
         if reason := _cannot_load(artifact, graph, platform, release):
             unfit[platform] = reason
-        elif len(paths) == len(CPU_PATHS):
-            unfit[platform] = paths[PLAIN_CPU]
+        # The Swift API cannot switch XNNPACK off, so on iOS no step escapes its faults.
+        elif DEFAULT_CPU in paths and (PLAIN_CPU in paths or platform == "ios"):
+            unfit[platform] = paths.get(PLAIN_CPU) or paths[DEFAULT_CPU]
         elif paths:
             faulty[platform] = paths
     # The Python loader always has LiteRT 2's accelerator, whichever runtime the phones have.

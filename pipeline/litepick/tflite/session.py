@@ -64,7 +64,7 @@ def quantize(values: Array, dtype: Any, scale: float, zero_point: int) -> Array:
     if scale and values.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
         limits = np.iinfo(dtype)
         values = np.clip(np.round(values / scale) + zero_point, limits.min, limits.max)
-    elif scale and (values.dtype, np.dtype(dtype)) == (np.int8, np.uint8):
+    elif scale and values.dtype == np.int8 and np.dtype(dtype) == np.uint8:
         values = values.astype(np.int16) + 128  # a sample of an int8 source, for its twin with uint8 inputs
     return np.asarray(values, dtype)
 
