@@ -62,15 +62,15 @@ def assert_no_loss(root, model, runtime, precisions=("fp32", "fp16", "dynamic", 
 
 
 def scaled_norm():
-    """The GPU refuses the last node for its ranks. In the obvious cure a product broadcasts, which Metal refuses."""
+    """Cancelling its reshapes gives both operands of the MUL one rank, and Metal then refuses to broadcast them."""
     net = Layers()
-    x = net.input("x", [1, 6, 8])
-    for _ in range(4):
+    x = net.reshape(net.convolve(net.input("x", [1, 4, 4, 3]), 8), [1, 16, 8])
+    for _ in range(3):
         x = net.op("TANH", [net.linear(x, 8)])
-    x = net.binary("MUL", net.op("RSQRT", [net.reduce("MEAN", net.op("EXP", [x]), [-1])]), net.weights([8]))
-    for _ in range(4):
+    x = net.binary("MUL", net.op("RSQRT", [net.reduce("MEAN", net.op("EXP", [x]), [2])]), net.weights([8]))
+    for _ in range(3):
         x = net.op("TANH", [net.linear(x, 8)])
-    return net.output("y", net.op("TANH", [net.index(x, slice(None), 0)]))
+    return net.output("y", net.linear(net.reshape(x, [1, 16, 2, 4]), 4))
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES, ids=["1.4", "2.3"])
