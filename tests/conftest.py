@@ -46,3 +46,36 @@ def project(tmp_path, monkeypatch):
 def own_device_locks(tmp_path_factory):
     """Tests that run side by side would otherwise queue for the host."""
     os.environ["LITEPICK_LOCKS"] = str(tmp_path_factory.mktemp("locks"))
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Spares each build a new Python. tests/quantize/test_build.py covers the real worker."""
+    from tests.support.variants import InProcessWorker
+
+    monkeypatch.setattr("litepick.variants.quantize.build.Worker", InProcessWorker)
+
+
+@pytest.fixture
+def prepared(tmp_path, monkeypatch):
+    """Runs `convert` in this process, on a `Net` or a .tflite and on samples given as arrays by name."""
+    import numpy as np
+
+    from litepick.config.model import ModelSettings
+    from litepick.config.samples import SampleSettings
+    from litepick.core.layout import SourceFolder
+    from litepick.sources import prepare
+    from tests.support.variants import InProcessWorker
+
+    monkeypatch.setattr(prepare, "Worker", InProcessWorker)
+    monkeypatch.setattr(prepare, "tensorflow_worker", InProcessWorker)
+
+    def run(model, *, settings=None, sampling=None, **arrays):
+        path = model if isinstance(model, Path) else model.write(tmp_path / "model.tflite")
+        if arrays:
+            np.savez(tmp_path / "samples.npz", **arrays)
+        named = ModelSettings(**{"path": str(path), "samples": str(tmp_path / "samples.npz"), **(settings or {})})
+        folder = SourceFolder(tmp_path / "source")
+        return folder, prepare.prepare_source(named, SampleSettings(**sampling or {}), folder)
+
+    return run

@@ -5,12 +5,8 @@ import pytest
 
 from litepick.accuracy import judge_file
 from litepick.config.accuracy import AccuracySettings
-from litepick.config.model import ModelSettings
-from litepick.config.samples import SampleSettings
 from litepick.core.errors import SampleError
-from litepick.core.layout import SourceFolder
 from litepick.records.rows import Rows
-from litepick.sources.prepare import prepare_source
 from litepick.tflite.session import Session
 from litepick.tflite.state import run_stream
 from litepick.variants.quantize.calibration import calibrate
@@ -18,29 +14,9 @@ from litepick.variants.quantize.ranges import Ranges
 from tests.support.graphs import SIGNATURE, Net, build_model
 from tests.support.outputs import noise
 from tests.support.sources import source_folder
-from tests.support.variants import InProcessWorker, Variant
+from tests.support.variants import Variant, dense_with
 
-
-@pytest.fixture(autouse=True)
-def _quantize_in_process(monkeypatch):
-    monkeypatch.setattr("litepick.variants.quantize.build.Worker", InProcessWorker)
-
-
-def dense(net, x, kernel, bias=None, **options):
-    kernel = np.float32(kernel)
-    bias = np.zeros(len(kernel), "float32") if bias is None else np.float32(bias)
-    return net.op("FULLY_CONNECTED", [x, net.constant(kernel), net.constant(bias)], [1, len(kernel)], **options)
-
-
-def prepared(tmp_path, model, arrays, **settings):
-    if not hasattr(model, "suffix"):
-        model = model.write(tmp_path / "model.tflite")
-    np.savez(tmp_path / "samples.npz", **arrays)
-    folder, named = (
-        SourceFolder(tmp_path / "source"),
-        ModelSettings(path=str(model), samples=str(tmp_path / "samples.npz")),
-    )
-    return folder, prepare_source(named, SampleSettings(**settings), folder)
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def judged(variant):
@@ -61,14 +37,14 @@ def accumulator(signature=SIGNATURE, initialiser=1):
     handle = variable(main)
     total = main.op("ADD", [main.op("READ_VARIABLE", [handle], [1, 4], "float32"), main.input("x", [1, 4])])
     main.node("ASSIGN_VARIABLE", [handle, total], [])
-    return [main.output("y", dense(main, total, np.eye(4)[::-1])), setup]
+    return [main.output("y", dense_with(main, total, np.eye(4)[::-1])), setup]
 
 
 def recurrent(state="state_in", next_state="state_out"):
     net = Net()
     x, before = net.input("x", [1, 4]), net.input(state, [1, 8])
-    after = net.op("ADD", [dense(net, before, 0.95 * np.eye(8)), dense(net, x, noise(8, 4))])
-    return net.output("y", dense(net, after, noise(2, 8, seed=1))).output(next_state, after)
+    after = net.op("ADD", [dense_with(net, before, 0.95 * np.eye(8)), dense_with(net, x, noise(8, 4))])
+    return net.output("y", dense_with(net, after, noise(2, 8, seed=1))).output(next_state, after)
 
 
 def test_state_in_a_second_signature_is_reset_for_each_sample():
@@ -82,7 +58,7 @@ def test_state_in_a_second_signature_is_reset_for_each_sample():
 
 def test_logits_are_calibrated_only_as_far_as_a_softmax_can_tell(tmp_path):
     net = Net()
-    logits = dense(net, net.input("x", [1, 2]), np.eye(2))
+    logits = dense_with(net, net.input("x", [1, 2]), np.eye(2))
     net.output("y", net.op("SOFTMAX", [logits], beta=1.0))
     rows = [{"x": np.float32([values])} for values in ([900, 3], [900, 3], [-2, -700], [-2, -700])]
     low, high = Ranges.read(source_folder(tmp_path / "s", net.build(), rows).ranges).tensors[logits.index]
@@ -91,7 +67,7 @@ def test_logits_are_calibrated_only_as_far_as_a_softmax_can_tell(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["variable", "tensors"])
-def test_a_model_with_state_is_calibrated_and_judged_over_a_stream(tmp_path, kind):
+def test_a_model_with_state_is_calibrated_and_judged_over_a_stream(prepared, tmp_path, kind):
     arrays = {"x": np.sin(np.arange(600)[:, np.newaxis] / [4, 5, 6, 7], dtype="float32")}
     if kind == "variable":
         (model := tmp_path / "model.tflite").write_bytes(build_model(accumulator()))
@@ -99,7 +75,7 @@ def test_a_model_with_state_is_calibrated_and_judged_over_a_stream(tmp_path, kin
     else:
         model, arrays["state_in"] = recurrent(), np.zeros((600, 8), "float32")
         arrays["state_in"][0] = 0.1
-    folder, source = prepared(tmp_path, model, arrays)
+    folder, source = prepared(model, **arrays)
     assert (source.samples.stream, source.samples.state) == (
         True,
         {"state_in": "state_out"} if kind == "tensors" else {},
@@ -113,36 +89,38 @@ def test_a_model_with_state_is_calibrated_and_judged_over_a_stream(tmp_path, kin
 
 
 @pytest.mark.slow
-def test_state_that_names_no_tensor_is_refused(tmp_path):
+def test_state_that_names_no_tensor_is_refused(prepared):
     with pytest.raises(SampleError, match=r"samples\.state names 'state_oot', which is no output"):
-        prepared(tmp_path, recurrent(), {"x": noise(9, 4), "state_in": noise(9, 8)}, state={"state_in": "state_oot"})
+        prepared(recurrent(), x=noise(9, 4), state_in=noise(9, 8), sampling={"state": {"state_in": "state_oot"}})
 
 
 @pytest.mark.slow
-def test_a_rare_class_that_only_the_models_answers_show_is_drawn_for_both_sides(tmp_path):
+def test_a_rare_class_that_only_the_models_answers_show_is_drawn_for_both_sides(prepared):
     """Its rows are ordinary in each feature, and differ only in their sum."""
     net, x = Net(), np.random.default_rng(0).uniform(-1, 1, (3000, 8)).astype("float32")
     x[x.sum(axis=1) > 3] *= -1
     x[100:112] = 0.7 + noise(12, 8) / 50
-    net.output("y", net.op("LOGISTIC", [dense(net, net.input("x", [1, 8]), np.full((1, 8), 4), [-17])]))
-    folder, source = prepared(tmp_path, net, {"x": x}, evaluation_rows=100, calibration_rows=30)
+    net.output("y", net.op("LOGISTIC", [dense_with(net, net.input("x", [1, 8]), np.full((1, 8), 4), [-17])]))
+    folder, source = prepared(net, x=x, sampling={"evaluation_rows": 100, "calibration_rows": 30})
     drawn = [sum(row["x"].sum() > 4 for row in Rows(side)) for side in (folder.calibration, folder.evaluation)]
     assert drawn == [4, 8]
     assert "class 1 (in 8)" in source.samples.warnings[0]
 
 
 @pytest.mark.slow
-def test_the_search_keeps_in_float_the_layer_that_loses_a_rare_class(tmp_path):
+def test_the_search_keeps_in_float_the_layer_that_loses_a_rare_class(prepared):
     """A faint feature shares a scale with loud ones, and tells a class so rare that the whole set's figures pass."""
     x, rare = noise(2000, 16), np.arange(2000) < 12
     x[:, :3] += 8 * np.eye(3)[np.arange(2000) % 3]
     x[:, 3] = 8 * rare
     net, squash = Net(), np.where(np.arange(16) == 3, 1e-3, 1)
-    hidden = dense(net, dense(net, net.input("x", [1, 16]), np.diag(squash)), np.diag(2 ** (squash < 1) / squash))
+    hidden = dense_with(
+        net, dense_with(net, net.input("x", [1, 16]), np.diag(squash)), np.diag(2 ** (squash < 1) / squash)
+    )
     for _ in range(4):
-        hidden = dense(net, hidden, np.eye(16))
-    net.output("y", net.op("SOFTMAX", [dense(net, hidden, np.eye(4, 16))], beta=1.0))
-    folder, _ = prepared(tmp_path, net, {"x": x})
+        hidden = dense_with(net, hidden, np.eye(16))
+    net.output("y", net.op("SOFTMAX", [dense_with(net, hidden, np.eye(4, 16))], beta=1.0))
+    folder, _ = prepared(net, x=x)
     int8 = {"precision": "int8", "dense_scales": "per_channel"}
     plain, mixed = judged(Variant(folder, **int8)), Variant(folder, "mixed", **int8, search=True)
     assert (plain.worst_class.index, plain.worst_class.verdict) == (3, "lost")
@@ -152,9 +130,9 @@ def test_the_search_keeps_in_float_the_layer_that_loses_a_rare_class(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("names", ["x y", "x"])
-def test_falls_are_still_found_in_int8(tmp_path, test_data, names):
+def test_falls_are_still_found_in_int8(prepared, test_data, names):
     samples = np.load(test_data / "cases/falls.npz")
-    folder, source = prepared(tmp_path, test_data / "cases/falls.tflite", {k: samples[k] for k in names.split()})
+    folder, source = prepared(test_data / "cases/falls.tflite", **{k: samples[k] for k in names.split()})
     session = Session(Variant(folder, precision="int8").path, source.signature)
     outputs = [session.run({source.inputs[0].name: x[np.newaxis]}) for x in samples["x"][samples["y"] == 5]]
     assert [row[source.outputs[0].name].argmax() for row in outputs] == [5] * 10

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from litepick.records.rows import Rows
+from litepick.records.source import Source
 from litepick.tflite.session import Session
 from litepick.variants.compile.judge import judge_simulated, rows_within
 from litepick.variants.transform import Gate
@@ -39,6 +40,8 @@ def test_the_rows_are_spread_over_the_set_and_none_is_run_twice(source):
 
 def test_labels_follow_their_rows(source):
     np.save(source.labels, np.array([row["scores"].argmax() for row in Rows(source.reference)])[:, None])
+    record = Source.read(source.record)
+    record.model_copy(update={"roles": record.roles.model_copy(update={"labelled": "scores"})}).write(source.record)
     verdict = Slow(source.model).judge(source, seconds=20)
     assert (verdict.status, verdict.top1) == ("passed", 1)
 

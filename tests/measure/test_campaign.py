@@ -12,7 +12,6 @@ from litepick.core.files import sha256
 from litepick.measure import reference
 from litepick.records.coverage import Coverage
 from litepick.records.measurement import TargetResult
-from litepick.records.rows import Rows
 from litepick.targets.bench import CandidateFailed, LinkDropped, Proof, TargetAbsent
 from litepick.targets.lock import FOLDER_VARIABLE
 from litepick.tflite.session import Session
@@ -77,7 +76,7 @@ def test_a_core_ml_file_is_held_against_the_source_model(handover, tmp_path):
             sign = 1 if job.candidate.options["compute_units"] == "cpu_only" else -1
             return [{"y": sign * row["x"]} for row in job.samples]
 
-    Rows.write(handover.source.reference, [{"y": row["x"]} for row in SAMPLES])
+    handover.set_reference([{"y": row["x"]} for row in SAMPLES])
     file = tmp_path / "model.mlmodel"
     file.write_bytes(b"only a Mac could read this")
     index = index_of([entry("mlmodel", format="mlmodel", path=str(file), sha256=sha256(file))])
@@ -90,6 +89,7 @@ def test_a_core_ml_file_is_held_against_the_source_model(handover, tmp_path):
 def test_on_generated_inputs_either_of_the_hosts_answers_is_right(handover, monkeypatch, kind, status):
     with_xnnpack, without = ([{"y": sign * row["x"]} for row in SAMPLES[::3]] for sign in (1, -1))
     monkeypatch.setattr(reference, "_on_the_host", lambda *_: iter([with_xnnpack, without]))
+    handover.set_reference(with_xnnpack)
     record = handover.source.record
     record.write_text(record.read_text().replace('"real"', f'"{kind}"'))
     judge = reference.Reference(handover.index, handover.source, QUICK, AccuracySettings()).judge

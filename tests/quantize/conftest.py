@@ -1,13 +1,7 @@
 import pytest
 
 from tests.support.sources import source_folder
-from tests.support.variants import InProcessWorker, conv_net
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    """Spares each build a new Python. test_build.py covers the real worker."""
-    monkeypatch.setattr("litepick.variants.quantize.build.Worker", InProcessWorker)
+from tests.support.variants import conv_net
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ def test_convolutions_and_dense_layers_are_also_mixed_by_kind(make_source):
 def test_a_lookup_table_shrinks_in_every_integer_variant(make_source, precision):
     net = Net()
     rows = net.op("EMBEDDING_LOOKUP", [net.input("words", [4], "int32"), net.weights([512, 16])], [4, 16], "float32")
-    source = make_source(net.output("y", net.dense(rows, 3, keep_num_dims=False)).build())
+    source = make_source(net.output("y", net.dense(rows, 3, keep_num_dims=False)).build(), role="features")
     variant = Variant(source, precision=precision)
     assert variant.artifact.bytes < 0.35 * source.model.stat().st_size
     assert variant.accuracy().status == "passed"

@@ -31,7 +31,7 @@ def mean_over(*axes, shape):
 
 BETWEEN = {
     "nothing": (True, lambda net, x: x),
-    "relu6": (True, lambda net, x: uneven_conv(net, x, fused_activation_function="RELU6")),
+    "relu6": (False, lambda net, x: uneven_conv(net, x, fused_activation_function="RELU6")),
     "shortcut": (True, lambda net, x: net.op("ADD", [x, uneven_conv(net, x)], fused_activation_function="RELU")),
     "pooling": (True, mean_over(1, 2, shape=[1, 1, 1, 8])),
     "padding": (

@@ -11,6 +11,7 @@ from litepick.tflite.model_file import ModelFile, read_attachments
 from litepick.tflite.placement import xnnpack_coverage
 from litepick.tflite.session import Session
 from tests.support.graphs import SIGNATURE, Net, build_model, model_of, pack
+from tests.support.sources import random_rows
 from tests.support.variants import Variant, conv_net
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -29,7 +30,7 @@ def interface(graph):
     [
         ("fp16", {"DEQUANTIZE": {3}, "CONV_2D": {1}}, "1.15.0"),
         ("dynamic", {"CONV_2D": {1, 5}, "DEPTHWISE_CONV_2D": {1}}, "2.4.0"),
-        ("int8", {"CONV_2D": {3}, "DEPTHWISE_CONV_2D": {3}, "FULLY_CONNECTED": {4}, "DEQUANTIZE": {2}}, "1.14.0"),
+        ("int8", {"CONV_2D": {3}, "DEPTHWISE_CONV_2D": {3}, "FULLY_CONNECTED": {1}, "DEQUANTIZE": {2}}, "1.14.0"),
         ("int16", {"CONV_2D": {4}, "FULLY_CONNECTED": {7}, "QUANTIZE": {2}, "DEQUANTIZE": {3}}, "2.4.0"),
     ],
 )
@@ -55,7 +56,7 @@ def test_every_delegate_takes_the_whole_file(make_source, precision):
 
 
 def test_all_integer_leaves_nothing_in_float(source):
-    assert Variant(source, precision="int8").artifact.notes == ["Left in float: SOFTMAX."]
+    assert Variant(source, precision="int8").artifact.notes == ["Left in float: FULLY_CONNECTED, SOFTMAX."]
     artifact = Variant(source, precision="int8", all_integer=True).artifact
     assert (artifact.notes, artifact.integer_compute_share) == ([], 1)
 
@@ -163,7 +164,7 @@ def test_a_loop_body_is_reached_by_dynamic_and_not_by_int8(make_source):
     main.node(
         "WHILE", [main.constant(0), main.input("x", [1, 8])], results, cond_subgraph_index=1, body_subgraph_index=2
     )
-    source = make_source(build_model([main.output("y", results[1]), condition, body]))
+    source = make_source(build_model([main.output("y", results[1]), condition, body]), role="features")
     assert "Try dynamic" in Variant(source, precision="int8").artifact.reason
     variant = Variant(source, precision="dynamic")
     assert variant.artifact.precision == "dynamic"
@@ -231,7 +232,7 @@ def test_resource_variables_stay_float_and_keep_their_state(make_source):
     so_far = net.op("READ_VARIABLE", [handles[0]], [1, 4], "float32")
     total = net.op("ADD", [net.dense(net.input("x", [1, 4]), 4), so_far])
     net.node("ASSIGN_VARIABLE", [handles[0], total], [])
-    variant = Variant(make_source(build_model([net.output("y", total), setup])), precision="int8")
+    variant = Variant(make_source(build_model([net.output("y", total), setup]), role="features"), precision="int8")
     assert variant.accuracy().status == "passed"
     step = Session(variant.path, SIGNATURE).interpreter.get_signature_runner(SIGNATURE)
     first, second = (step(x=np.ones([1, 4], "float32"))["y"] for _ in range(2))
@@ -243,3 +244,15 @@ def test_a_flex_op_is_carried_over_and_named(source, precision):
     net = conv_net()
     source.model.write_bytes(net.output("scores", net.op("FlexErf", [net.outputs["scores"]])).build())
     assert Variant(source, precision=precision).artifact.flex_ops == ["FlexErf"]
+
+
+@pytest.mark.parametrize("precision", ["fp16", "dynamic", "int8"])
+def test_a_signature_that_was_not_judged_is_not_changed(make_source, precision):
+    other = Net("score")
+    other.output("y", other.dense(other.input("amounts", [1, 64]), 32))
+    source = make_source(build_model([conv_net(), other]))
+    variant = Variant(source, precision=precision)
+    assert variant.artifact.precision == precision
+    assert {tensor.dtype for tensor in variant.graph.subgraph("score").tensors} == {"float32"}
+    (row,) = random_rows(source.model, 1, "score")
+    assert np.array_equal(*(Session(file, "score").run(row)["y"] for file in (variant.path, source.model)))

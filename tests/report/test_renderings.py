@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from litepick.core import layout
-from litepick.records.accuracy import WorstClass
+from litepick.records.accuracy import ClassFigures
 from litepick.records.artifact import CoverageChange, Rewriting
 from litepick.records.selection import Reason
 from litepick.report.advice import advice_for
@@ -111,7 +111,7 @@ def test_no_folder_of_this_machine_and_no_credential_is_shown(tmp_path, monkeypa
 
 
 def test_the_worst_class_is_in_every_form_and_only_a_shipped_file_warns(tmp_path):
-    worst = WorstClass(output="digit", index=5, name="fall", rows=10, recall=0.8, source_recall=1)
+    worst = ClassFigures(output="digit", index=5, name="fall", rows=10, recall=0.8, source_recall=1)
     accuracy = results.an_accuracy().model_copy(update={"worst_class": worst, "warnings": ["Class 5 is too rare."]})
     check = results.a_check(*(results.a_variant(name, accuracy=accuracy) for name in ("fp32", "dynamic")))
     summary = summarize(results.a_selection(check), check, [])

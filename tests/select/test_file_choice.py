@@ -189,3 +189,13 @@ def test_a_named_variant_that_did_not_pass_is_a_no(name, problem):
     others = an_unbuilt_variant("int16"), a_variant("mlmodel", format="mlmodel")
     selection = a_selection(a_check(*MINILM.variants.values(), *others), variant=name)
     assert not selection.plans and problem in selection.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("pushed_rows", "int8_cost", "winner"), [(32, 0.4, "dynamic"), (32, 0.3, "int8"), (0, 0.4, "int8")]
+)
+def test_dynamic_wins_where_int8_could_clip_and_gains_little(pushed_rows, int8_cost, winner):
+    accuracy = an_accuracy().model_copy(update={"pushed_rows": pushed_rows})
+    costs = {"fp32": 1, "dynamic": 0.55, "int8": int8_cost}
+    check = a_check(*(a_variant(name, accuracy=accuracy, artifact={"relative_cost": costs[name]}) for name in costs))
+    assert file(a_selection(check, [])) == winner

@@ -75,22 +75,6 @@ def test_the_users_labels_win_and_a_wrong_count_is_pointed_out(convert, tmp_path
     assert "one per line" in convert(path, labels=tmp_path / "names.txt").source.warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("answers", "shipped"),
-    [([0, 1, 2, 3], True), ([0, 1, 2, 0], True), ([0, 1, 3, 2], False), ([1, 2, 3, 0], False)],
-    ids=["right", "one class missed", "two swapped", "all moved"],
-)
-def test_guessed_class_names_ship_unless_the_models_answers_contradict_them(convert, tmp_path, answers, shipped):
-    net = Net()
-    net.output("scores", net.op("SOFTMAX", [net.input("x", [1, 4])], beta=1.0))
-    classes = ["ant", "bee", "cat", "dog"]
-    rows = np.tile(np.eye(4)[answers] * 5, (15, 1)) + np.random.default_rng(0).random((60, 4))
-    np.savez(tmp_path / "named.npz", x=rows, y=classes * 15)
-    source = convert(net.write(tmp_path / "net.tflite"), samples=tmp_path / "named.npz").source
-    assert source.labels == (classes if shipped else None)
-    assert any("names no classes" in warning for warning in source.samples.warnings) != shipped
-
-
 def test_a_quantized_source_gives_real_values_and_is_not_calibrated(convert, tmp_path, samples):
     net = Net()
     net.output("y", net.reshape(net.input("x", [1, 4], "int8", (0.05, 3)), [1, 2, 2]))

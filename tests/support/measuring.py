@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from litepick.accuracy.recognition import Clues, find_roles
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.delegate import DelegateSettings
 from litepick.config.measure import MeasureSettings
@@ -20,9 +21,13 @@ from litepick.records.accuracy import Accuracy
 from litepick.records.candidate import Candidate
 from litepick.records.check import Index, IndexEntry
 from litepick.records.measurement import Device, Measurement, TargetResult
+from litepick.records.roles import Roles
 from litepick.records.rows import Row, Rows
 from litepick.records.source import HalfPrecision, SampleInfo, Source
+from litepick.sources.tflite import open_session
 from litepick.targets.bench import Bench, Job
+from litepick.tflite.graph import read_graph
+from litepick.tflite.heads import heads_of
 from tests.support.simulated_phone import SimulatedPhone
 
 SIGNATURE = "serving_default"
@@ -47,6 +52,11 @@ class Handover:
         }
         return measure_target("device", bench, **{**arguments, **changes})
 
+    def set_reference(self, answers: list[Row]) -> None:
+        """As if the source model had given these."""
+        Rows.write(self.source.reference, answers)
+        Source.read(self.source.record).model_copy(update={"roles": find_roles(answers)}).write(self.source.record)
+
     def job(self, candidate: Candidate, timeout_s: float = 120) -> Job:
         entry = next(entry for entry in self.index.variants if entry.name == candidate.variant)
         return Job(candidate, entry, self.index.signature, list(Rows(self.source.evaluation)), timeout_s)
@@ -62,11 +72,21 @@ def hand_over(folder: Path, files: Mapping[str, Path], samples: Sequence[Row], s
         signature=signature,
         inputs=[],
         outputs=[],
+        roles=_roles_of(next(iter(files.values())), signature, samples),
         samples=SampleInfo(kind="real", evaluation_rows=len(samples), calibration_rows=0),
         half_precision=HalfPrecision(safe=True, detail=""),
     ).write(source.record)
     entries = [entry(name, path=str(file), sha256=sha256(file)) for name, file in files.items()]
     return Handover(index_of(entries, signature=signature), source, folder / "state")
+
+
+def _roles_of(model: Path, signature: str, samples: Sequence[Row]) -> Roles:
+    """Those that `convert` would find. A model that cannot run the samples has none."""
+    try:
+        answers = list(map(open_session(model, signature).run, samples))
+    except (RuntimeError, ValueError, KeyError):
+        return Roles()
+    return find_roles(answers, samples, clues=Clues(heads_of(read_graph(model), signature)))
 
 
 def entry(name: str, **changes: Any) -> IndexEntry:

@@ -17,7 +17,7 @@ from tests.support.graphs import Net
 
 
 class InProcessWorker:
-    def __init__(self, timeout_s, env):
+    def __init__(self, timeout_s, env=None):
         pass
 
     def __enter__(self):
@@ -26,8 +26,8 @@ class InProcessWorker:
     def __exit__(self, *_):
         pass
 
-    def call(self, function, *args):
-        return function(*args)
+    def call(self, function, *args, **kwargs):
+        return function(*args, **kwargs)
 
 
 class Variant:
@@ -56,6 +56,13 @@ class Variant:
     def accuracy(self, *, xnnpack=True):
         session = Session(self.path, Source.read(self.source.record).signature, xnnpack=xnnpack)
         return judge_variant(map(session.run, Rows(self.source.evaluation)), self.source, self.settings)
+
+
+def dense_with(net, x, kernel, bias=None, **options):
+    """A dense layer with these weights."""
+    kernel = np.float32(kernel)
+    bias = np.zeros(len(kernel), "float32") if bias is None else np.float32(bias)
+    return net.op("FULLY_CONNECTED", [x, net.constant(kernel), net.constant(bias)], [1, len(kernel)], **options)
 
 
 def depthwise(net, x, multiplier=1, **settings):

@@ -1,14 +1,14 @@
 """Finds out whether the model still answers rightly in half precision, by running it so."""
 
+import contextlib
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from litepick.accuracy import judge_file
-from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import ModelError
 from litepick.core.files import sha256
-from litepick.core.layout import ArtifactFolder, SourceFolder
+from litepick.core.layout import ArtifactFolder
 from litepick.core.wording import listed
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.accuracy import Accuracy
@@ -19,9 +19,11 @@ from litepick.tflite.compute import affordable_runs
 from litepick.tflite.graph import FP16_METADATA, read_graph
 from litepick.tflite.half_rounding import rounding_to_half
 from litepick.tflite.model_file import ModelFile
+from litepick.tflite.state import Runs
 from litepick.tflite.tree import without_metadata
 from litepick.variants.transform import ACCELERATED, REWRITTEN, Gate, Parent
 
+_FORCE_FP16 = 0b111  # with the two flags for 8-bit kernels, which are on by default
 _MIN_ROWS = 32
 _RUNS_PER_CHECK = 20  # XNNPACK is about this much faster than the kernels that `affordable_runs` counts on
 
@@ -31,26 +33,49 @@ def judge_half_precision(worker: Worker, gate: Gate) -> HalfPrecision:
     source = gate.source
     if not source.half_precision.safe:
         return source.half_precision
-    if others := read_graph(gate.folder.model).other_signatures(source.signature):
+    if others := [repr(key) for key in read_graph(gate.folder.model).other_signatures(source.signature)]:
         return HalfPrecision(safe=False, detail=f"there are no samples to try the signature {listed(others)} on")
     graphs = [Parent.converted(gate), *(Parent.rewritten(gate, name) for name in (REWRITTEN, ACCELERATED))]
-    details = []
+    verdicts = []
     for graph in filter(None, graphs):
         try:
-            found = worker.call(_judge_rounded, graph.model, gate.folder, source.signature, gate.limits)
+            verdicts.append(worker.call(_judge_rounded, graph.model, gate))
         except (WorkerFailed, ModelError) as error:
             return HalfPrecision(safe=False, detail=f"it could not be run with fp16 rounding: {error}")
-        if found.status != "passed":
-            return HalfPrecision(safe=False, detail=f"with fp16 rounding, {found.detail}")
-        details.append(found.detail)
-    return HalfPrecision(safe=True, detail=f"{source.half_precision.detail}; with fp16 rounding, {details[0]}")
+        if verdicts[-1].status != "passed":
+            return HalfPrecision(safe=False, detail=f"with fp16 rounding, {verdicts[-1].detail}")
+        # XNNPACK rounds inside its nodes too, but it cannot run every model so, nor on every processor.
+        with contextlib.suppress(WorkerFailed):
+            if (found := worker.call(_judge_on_xnnpack, graph.model, gate)) and found.status != "passed":
+                return HalfPrecision(safe=False, detail=f"in XNNPACK's fp16, {found.detail}")
+    return HalfPrecision(safe=True, detail=f"{source.half_precision.detail}; with fp16 rounding, {verdicts[0].detail}")
 
 
-def _judge_rounded(model: Path, folder: SourceFolder, signature: str, limits: AccuracySettings) -> Accuracy:
-    rows = max(affordable_runs(read_graph(model), signature) * _RUNS_PER_CHECK, _MIN_ROWS)
+def _judge_rounded(model: Path, gate: Gate) -> Accuracy:
     with tempfile.TemporaryDirectory() as scratch:
         rounding_to_half(ModelFile.read(model).tree).write(path := Path(scratch, "rounded.tflite"))
-        return judge_file(open_session(path, signature), folder, limits, "fp16", "Checking half precision", rows)
+        return _judge(open_session(path, gate.source.signature), model, gate)
+
+
+def _judge_on_xnnpack(model: Path, gate: Gate) -> Accuracy | None:
+    from ai_edge_litert.compiled_model import HardwareAccelerator
+    from ai_edge_litert.options import CpuOptions, Options
+
+    from litepick.tflite.compiled_session import CompiledSession, unpassable_tensor
+
+    source = gate.source
+    if source.stateful or source.quantized or unpassable_tensor(read_graph(model).signatures[source.signature]):
+        return None
+    options = Options(HardwareAccelerator.CPU, cpu_options=CpuOptions(xnnpack_flags=_FORCE_FP16))
+    try:
+        return _judge(CompiledSession(model, source.signature, options), model, gate)
+    except RuntimeError:
+        return None
+
+
+def _judge(session: Runs, model: Path, gate: Gate) -> Accuracy:
+    rows = max(affordable_runs(read_graph(model), gate.source.signature) * _RUNS_PER_CHECK, _MIN_ROWS)
+    return judge_file(session, gate.folder, gate.limits, "fp16", "Checking half precision", rows)
 
 
 def with_float32_copies(built: list[ArtifactFolder], folder: Path) -> Iterator[ArtifactFolder]:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from litepick.accuracy import judge_file, judge_variant
+from litepick.accuracy.variant import stress_of
 from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for
 from litepick.backends.fixes import Fix, rank_fixes
 from litepick.backends.predict import Prediction, predict, registry, rules_for
@@ -136,7 +137,8 @@ def _judge_coreml(
     artifact: Artifact, files: ArtifactFolder, source: Source, folder: SourceFolder, settings: AccuracySettings
 ) -> Accuracy:
     if files.outputs.exists():
-        return judge_variant(Rows(files.outputs), folder, settings, artifact.precision)
+        stress = stress_of(folder, lambda rows: Rows(saved) if (saved := files.outputs_on(rows)).exists() else ())
+        return judge_variant(Rows(files.outputs), folder, settings, artifact.precision, stress)
     return _not_checked(source, artifact.unchecked_because or "it was not run")
 
 

@@ -73,3 +73,7 @@ class ArtifactFolder:
         self.root = root
         self.record = root / "artifact.json"
         self.outputs = root / "outputs"  # Core ML only: `Rows` of the saved file's outputs, where it was run
+
+    def outputs_on(self, stress: StressFolder) -> Path:
+        """Core ML only, and absent for a float32 file."""
+        return self.outputs / stress.name

@@ -73,7 +73,8 @@ def _from_numbers(values: Array, known: Array, class_names: list[str] | None, cl
     if len(distinct) in class_counts and (distinct[0] < 0 or distinct[-1] >= max(class_counts)):
         message = f"The labels {_shown(map(str, distinct))} were taken for the classes 0 to {len(distinct) - 1}."
         warning = f"{message} If that is wrong, {_SET_THE_ORDER}."
-        return Labels(np.searchsorted(distinct, values), class_names, warning, list(map(str, distinct)))
+        names = list(map(str, distinct))
+        return Labels(np.searchsorted(distinct, values), class_names or names, warning, names)
     return Labels(values, class_names)
 
 

@@ -1,7 +1,7 @@
 """Makes a copy of a model that rounds as half-precision arithmetic does, and runs on any CPU.
 
-XNNPACK can emulate fp16, but only on some processors and only in the nodes that it takes. It computes each node in
-float32 and rounds the result, which this copy does for every node.
+XNNPACK can emulate fp16, but only on some processors and only in the nodes that it takes. This copy computes each node
+in float32 and rounds the result.
 """
 
 import copy

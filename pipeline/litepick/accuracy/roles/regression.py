@@ -24,6 +24,7 @@ _MAX_SEPARATE_VALUES, _MAX_INPUT_VALUES = 1024, 4096
 _MIN_ROWS = 16
 # As shares of the values' size. Below them, float32's own rounding would decide.
 _MIN_SPREAD, _MIN_LABEL_ERROR = 1e-3, 1e-5
+_COPY = 1e-9  # as a share of the variance
 _WIDE_SPAN = 30  # the ratio of large values to small ones, from which relative errors are judged
 _CHANNEL_FACTOR = 10  # one value among many may lose this many times what all may lose together
 
@@ -57,6 +58,8 @@ def _unpredicted_spread(values: Array, evidence: Evidence) -> Array:
     given = np.array([np.concatenate([each.ravel() for each in row.values()]) for row in inputs], np.float64)
     correlations = _standardised(given).T @ _standardised(values.reshape(len(values), -1)) / len(values)
     unexplained = 1 - np.minimum(np.square(correlations).max(axis=0), 1)
+    # A value that only repeats an input has no finer part to lose.
+    unexplained[unexplained < _COPY] = 1
     return np.asarray(spread * np.sqrt(unexplained).reshape(spread.shape))
 
 

@@ -75,7 +75,7 @@ def _build(
         raise ModelError(f"the conversion to Core ML failed: {error}") from error
     unchecked_because = None
     try:
-        worker.call(steps.write_outputs, path, saved, parent, gate, folder.outputs)
+        worker.call(steps.write_outputs, path, saved, parent, gate, folder)
     except InvalidModel:
         shutil.rmtree(folder.root)
         raise

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from litepick.config.coreml import CoreMlSettings
+from litepick.core.layout import ArtifactFolder
 from litepick.core.terminal import progress
 from litepick.records.artifact import Precision
 from litepick.records.rows import Array, Row, Rows
@@ -62,7 +63,7 @@ def save_for_vision(
         return vision.make(settings, parent, gate, twin, saved, path)
 
 
-def write_outputs(path: Path, saved: Saved, parent: Parent, gate: Gate, outputs: Path) -> None:
+def write_outputs(path: Path, saved: Saved, parent: Parent, gate: Gate, folder: ArtifactFolder) -> None:
     """Runs the saved file on the first evaluation rows, and writes what it gives as the source would name it."""
     from litepick.variants.coreml.evaluate import load_runner
 
@@ -73,7 +74,10 @@ def write_outputs(path: Path, saved: Saved, parent: Parent, gate: Gate, outputs:
         first = run(rows[0])
         count = min(len(rows), _affordable_rows(parent.model, gate.source.signature, saved.precision, runner.ops_run))
         others = progress(islice(rows, 1, count), count - 1, f"Checking {path.name}")
-        Rows.write(outputs, chain([first], map(run, others)))
+        Rows.write(folder.outputs, chain([first], map(run, others)))
+        for stress in (gate.folder.pushed, gate.folder.borderline):
+            if saved.precision != "fp32" and stress.inputs.exists():
+                Rows.write(folder.outputs_on(stress), map(run, Rows(stress.inputs, count)))
 
 
 def run_as_source(runner: "Runner", saved: Saved, source: Source, row: Row) -> Row:

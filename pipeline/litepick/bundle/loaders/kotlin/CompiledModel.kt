@@ -24,9 +24,8 @@ private val READABLE = setOf("float32", "int64", "int32", "int8", "uint8", "bool
 
 private fun Shipped.openRunner(step: LitepickModel.Step, artifact: JSONObject): Runner {
     val unreadable = artifact.tensors("outputs").firstOrNull { it.dtype !in READABLE }
-    val needsInterpreter = unreadable != null || (artifact.optJSONArray("flex_ops")?.length() ?: 0) > 0
     // CompiledModel cannot leave XNNPACK out.
-    if (step.delegate == "cpu" || (step.delegate == "xnnpack" && needsInterpreter)) {
+    if (step.delegate == "cpu" || (step.delegate == "xnnpack" && unreadable != null)) {
         return InterpreterRunner(this, step, artifact)
     }
     unreadable?.let { error("CompiledModel cannot read the ${it.dtype} output ${it.name}") }
