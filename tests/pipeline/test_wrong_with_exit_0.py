@@ -1,4 +1,4 @@
-"""Models that once shipped a useless file, through `litepick init` and `litepick run`, and read as an app reads them."""
+"""Models that can ship a useless file, through `litepick init` and `litepick run`, and read as an app reads them."""
 
 import shutil
 
