@@ -5,6 +5,7 @@ keep_signatures: null # a SavedModel's other signatures to ship in the same file
 batch: 1 # for inputs whose first dimension is open
 shapes: {} # by input name, where other dimensions are open, such as {image: [1, 224, 224, 3]}; else the samples decide
 labels: null # a file with one class name per line, or JSON; else a .tflite's metadata or the class folders give them
+outputs: {} # roles by output name, if litepick cannot tell: classes, regression, embedding, features, mask, detections or residual
 python: null # for a .pt2: the Python of an environment that has litert-torch; null takes litepick's own
 custom_layers: null # the .py file or module that defines the model's own layers and functions
 allow_stored_code: false # true runs Lambda layers and pickles: only for a file that you trust

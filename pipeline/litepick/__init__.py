@@ -7,7 +7,7 @@ from typing import Any
 from litepick.core.errors import LitepickError
 
 __all__ = ["LitepickError", "inspect", "verify"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def inspect(
