@@ -88,7 +88,7 @@ def test_wrongly_scaled_pictures_are_doubted(tmp_path, test_data, crops):
 def test_calibration_on_swapped_inputs_is_stopped(tmp_path, test_data):
     model = test_data / "hard-models/swapped_inputs.keras"
     folder, source = prepared(tmp_path, model, model.with_suffix(".npz"))
-    assert int8_verdict(folder).status == "passed"
+    assert int8_verdict(folder).error < 0.05
     swapped = ({"pixels": row["gains"], "gains": row["pixels"]} for row in Rows(folder.calibration))
     calibrate(folder.model, source.signature, Rows.write(tmp_path / "swapped", swapped), folder.ranges)
     found = int8_verdict(folder)

@@ -85,6 +85,22 @@ def test_every_output_of_a_detector_is_its_detections():
     }
 
 
+@pytest.mark.parametrize(
+    ("input_shape", "head", "box_size", "is_detector"),
+    [
+        ((1, 8, 8, 3), "concatenation", 640, True),
+        ((1, 192), "concatenation", 640, False),
+        ((1, 8, 8, 3), "linear", 640, False),
+        ((1, 8, 8, 3), "concatenation", 2, False),
+    ],
+    ids=["a detector", "no picture", "one layer", "one unit"],
+)
+def test_a_grid_of_boxes_in_pixels_beside_scores_is_a_raw_head(input_shape, head, box_size, is_detector):
+    grid = sigmoid(noise(20, 7, 7, 6)) * [box_size, box_size, box_size, box_size, 1, 1]
+    found = roles_of(grid, head, inputs=[{"x": np.zeros(input_shape, "float32")}] * 20)
+    assert (found.names("out") == ["detections"]) == is_detector
+
+
 @pytest.mark.parametrize("role", ["classes", "mask", "detections", "regression", "embedding", "features", "residual"])
 @pytest.mark.parametrize("labels", [None, CLASS])
 def test_the_users_word_overrules(role, labels):

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def judged(variant):
-    return judge_file(Session(variant.path, SIGNATURE), variant.source, AccuracySettings())
+    return judge_file(Session(variant.path, SIGNATURE), variant.source, variant.settings)
 
 
 def variable(net):
@@ -80,11 +80,13 @@ def test_a_model_with_state_is_calibrated_and_judged_over_a_stream(prepared, tmp
         True,
         {"state_in": "state_out"} if kind == "tensors" else {},
     )
-    found = judged(Variant(folder, precision="int8"))
+    limits = AccuracySettings(max_regression_error=0.1)  # a state adds up the rounding of every step
+    found = judged(Variant(folder, precision="int8", accuracy=limits))
     assert found.status == "passed" and found.detail.startswith("over a stream"), found.detail
 
-    calibrate(folder.model, SIGNATURE, Rows(folder.calibration), folder.ranges)  # each row from a fresh state
-    found = judged(Variant(folder, precision="int8"))
+    # Each row from a fresh state.
+    calibrate(folder.model, SIGNATURE, Rows(folder.calibration), folder.ranges, pushed=Rows(folder.pushed_calibration))
+    found = judged(Variant(folder, precision="int8", accuracy=limits))
     assert found.status == "failed" and found.detail.startswith("over a stream"), found.detail
 
 

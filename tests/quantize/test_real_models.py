@@ -12,9 +12,12 @@ from litepick.config.accuracy import AccuracySettings
 from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
 from litepick.core.layout import SourceFolder
+from litepick.records.rows import Rows
 from litepick.sources.prepare import prepare_source
 from litepick.tflite.graph import read_graph
 from litepick.tflite.model_file import read_attachments
+from litepick.tflite.session import Session
+from tests.support.graphs import SIGNATURE
 from tests.support.variants import Variant
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_process")]
@@ -57,15 +60,17 @@ def crops(test_data, tmp_path):
 
 
 def test_swapped_inputs_are_calibrated_each_on_its_own_data(hard_model):
-    assert Variant(hard_model("swapped_inputs"), precision="int8").accuracy().status == "passed"
+    assert Variant(hard_model("swapped_inputs"), precision="int8").accuracy().error < 0.05  # over 0.5 if swapped
 
 
-def test_a_shared_scale_is_rejected_and_then_repaired(hard_model):
+def test_a_shared_scale_is_rejected_and_float_ends_keep_the_scores(hard_model):
     source = hard_model("shared_scale")
-    assert "of its own spread" in Variant(source, precision="int8").accuracy().detail
-    mixed = Variant(source, precision="int8", search=True)
-    assert mixed.accuracy().status == "passed"
-    assert mixed.artifact.float_layers == ["detections"]
+    assert "of its own spread" in Variant(source, "integers", precision="int8", all_integer=True).accuracy().detail
+    int8 = Variant(source, precision="int8")
+    assert int8.accuracy().status == "passed"
+    session = Session(int8.path, SIGNATURE)
+    for row, expected in zip(Rows(source.evaluation), Rows(source.reference), strict=True):
+        np.testing.assert_allclose(session.run(row)["detections"][..., 4:], expected["detections"][..., 4:], atol=0.01)
 
 
 def test_one_fragile_layer_costs_little_of_the_compute(hard_model):
@@ -73,7 +78,8 @@ def test_one_fragile_layer_costs_little_of_the_compute(hard_model):
     assert Variant(source, precision="int8").accuracy().status == "failed"
     mixed = Variant(source, precision="int8", search=True)
     assert mixed.accuracy().status == "passed"
-    assert [layer.split("/")[1] for layer in mixed.artifact.float_layers] == ["conv2d_5", "conv2d_6"]
+    in_float = [layer.split("/")[1] for layer in mixed.artifact.float_layers]
+    assert [layer for layer in in_float if layer.startswith("conv")] == ["conv2d_5", "conv2d_6"]
     assert mixed.artifact.integer_compute_share > 0.9
 
 

@@ -93,6 +93,8 @@ def _recognised(evidence: Evidence, outputs: Mapping[str, Evidence], class_names
     is_named = class_names == max(evidence.width, 2)
     if detections.holds_candidates(evidence, outputs):
         return [Detections(), *_as_detector_scores(evidence)]
+    if detections.could_be_grid(evidence) and _has_mixed_units(evidence):
+        return [Detections()]
     if evidence.values.dtype.kind != "f":
         return [as_regression(evidence)]
     if classifiers.within_0_and_1(evidence) and evidence.head in ("sigmoid", "unknown"):

@@ -18,6 +18,7 @@ _CONFIDENT_SCORE = 0.5
 _MATCH_SCORE = 0.3
 _MIN_IOU = 0.5
 _MIN_CANDIDATES = 64
+_BOX_AND_SCORE = 5  # numbers
 _TOLERATED_CHANGE = 0.5  # of one picture's objects
 
 
@@ -36,12 +37,21 @@ def recognise_list(outputs: Mapping[str, Evidence]) -> DetectionList | None:
 
 def holds_candidates(evidence: Evidence, outputs: Mapping[str, Evidence]) -> bool:
     """The raw head of a detector has a row for each of many candidates, joined from several scales or beside boxes."""
-    takes_picture = any(values.ndim == 4 for row in evidence.inputs[:1] for values in row.values())
-    if not takes_picture or len(evidence.shape) != 3 or max(evidence.shape) < _MIN_CANDIDATES:
+    if not _takes_picture(evidence) or len(evidence.shape) != 3 or max(evidence.shape) < _MIN_CANDIDATES:
         return False
     has_boxes = any(other.shape == (*evidence.shape[:2], 4) for other in outputs.values())
     siblings = (other for other in outputs.values() if other.shape[:2] == evidence.shape[:2])
     return has_boxes or any(other.head == "concatenation" for other in siblings)
+
+
+def could_be_grid(evidence: Evidence) -> bool:
+    """The raw head of a detector with one scale joins a box and its scores in each cell of a grid."""
+    is_joined_map = len(evidence.shape) == 4 and evidence.head == "concatenation"
+    return _takes_picture(evidence) and is_joined_map and evidence.width >= _BOX_AND_SCORE
+
+
+def _takes_picture(evidence: Evidence) -> bool:
+    return any(values.ndim == 4 for row in evidence.inputs[:1] for values in row.values())
 
 
 class DetectionsMeasure(Measure):
