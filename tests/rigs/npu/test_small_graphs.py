@@ -66,12 +66,14 @@ def test_a_shallow_convolution_is_wrong_until_it_is_padded(tmp_path):
 def test_integer_variants_are_simulated(tmp_path):
     net = Net()
     hidden = net.conv(net.input("image", [1, 8, 8, 3]), 8, fused_activation_function="RELU")
-    source = source_folder(tmp_path / "source", net.output("y", net.dense(hidden, 4, **PLAIN)).build())
-    files = {name: Variant(source, name, precision=name).path for name in ("int8", "int16")}
+    source = source_folder(tmp_path / "source", net.output("y", net.dense(hidden, 4, **PLAIN)).build(), role="features")
+    built = {name: Variant(source, name, precision=name) for name in ("int8", "int16")}
+    files = {name: variant.path for name, variant in built.items()}
     variants = compile_for(source, "SM8650", check=check_of(source, **files), simulate_s=1).variants
     for name in files:
         variant = variants[f"{name}_SM8650"]
         assert (variant.artifact.precision, variant.accuracy.status) == (name, "passed"), variant.accuracy.detail
+        assert variant.accuracy.error == pytest.approx(built[name].accuracy().error, rel=0.1)
         assert variant.coverage["npu"].share == 1
 
 
