@@ -35,4 +35,5 @@ def test_easy_sentences_do_not_let_distilbert_ship_in_int4(python, tmp_path):
     manifest, variants = run(tmp_path, python, "sentiment")
     int4 = variants["dynamic_int4"].accuracy
     assert (int4.status, int4.agreement, "accuracy.max_score_error" in int4.detail) == ("failed", 1, True)
-    assert manifest["platforms"]["android"]["chain"][0]["artifact"] == "dynamic"
+    assert "dynamic_int4" not in manifest["artifacts"]
+    assert variants["dynamic"].accuracy.score_error < 0.7 * int4.score_error
