@@ -41,6 +41,8 @@ def roles_of(values, head, labels=None, inputs=(), **clues):
         (UNIT[:, :4] / np.linalg.norm(UNIT[:, :4] + 1e-9, axis=1, keepdims=True), "hidden", "regression"),
         (RECTIFIED, "hidden", "features embedding"),
         (3 * noise(200, 128), "linear", "features embedding"),
+        (3 * noise(200, 50), "linear", "classes features embedding regression"),
+        (60 + 9 * noise(200, 64), "linear", "features embedding regression"),
         (3 * noise(20, 30, 128) ** 3, "hidden", "features"),
         (softmax(noise(8, 6, 6, 3)), "unknown", "mask"),
         (CLASS[:, np.newaxis], "arg_max", "classes"),
@@ -48,7 +50,8 @@ def roles_of(values, head, labels=None, inputs=(), **clues):
     ids=[
         *["a flat softmax", "a log-softmax", "trained logits", "two logits", "small logits", "a point", "an alarm"],
         *["a box", "a fraction", "temperatures", "a forecast", "a forecast with a skip", "a unit vector after a ReLU"],
-        *["a quaternion", "pooled features", "a projection", "an encoder's steps", "pixels' classes", "an arg-max"],
+        *["a quaternion", "pooled features", "a projection", "fifty numbers", "many prices"],
+        *["an encoder's steps", "pixels' classes", "an arg-max"],
     ],
 )
 def test_without_labels(values, head, names):
@@ -71,6 +74,12 @@ def test_without_labels(values, head, names):
 def test_with_labels(values, head, labels, names, labelled):
     found = roles_of(values, head, labels)
     assert (found.names("out"), found.labelled == "out") == (names.split(), labelled)
+
+
+@pytest.mark.parametrize("head", ["linear", "hidden"])
+def test_a_forecast_of_many_unrelated_series_is_a_regression(head):
+    series = np.float32(20 * noise(200, 1, 64) + noise(200, 1, 64, seed=1) * np.arange(9)[:, np.newaxis])
+    assert roles_of(series[:, 8], head, inputs=rows(x=series[:, :8])).names("out") == ["regression"]
 
 
 def test_class_names_and_state_settle_a_role():

@@ -18,10 +18,10 @@ from tests.support.variants import Variant, dense_with
 pytestmark = pytest.mark.usefixtures("in_process")
 
 
-def pushed(values):
+def pushed(values, **stated):
     samples = rows(x=np.float32(values))
     spec = TensorSpec(name="x", shape=[1, *values.shape[1:]], dtype="float32")
-    found = Pusher([spec], samples, Roles(), lambda row: {"y": row["x"].sum(keepdims=True)})
+    found = Pusher([spec], samples, Roles(), lambda row: {"y": row["x"].sum(keepdims=True)}, stated)
     return np.array([row["x"][0] for row in found.rows(samples, JUDGING_FACTOR)])
 
 
@@ -37,6 +37,12 @@ def test_each_column_is_pushed_as_far_as_its_kind_allows():
 
 def test_pixels_have_nowhere_to_go():
     assert not len(pushed(np.clip(128 + 80 * noise(60, 8, 8, 3), 0, 255)))
+
+
+def test_dim_pictures_are_pushed_into_the_rest_of_their_stated_range():
+    dim = np.clip(100 + 40 * noise(60, 8, 8, 3), 0, 149)
+    assert 149 < pushed(dim, x=(0, 255)).max() <= 255
+    assert not len(pushed(dim, x=(0, 149)))
 
 
 def mean_of_a_series(head):
@@ -119,3 +125,24 @@ def test_easy_samples_do_not_hide_an_error_near_the_border(prepared, kind):
     assert (found.status, found.agreement) == ("failed", 1)
     assert "on blends of two samples" in found.detail
     assert judge_file(Biased(folder, 0.2), folder, AccuracySettings()).status == "passed"
+
+
+class Changed:
+    """The source, with a change to its output."""
+
+    def __init__(self, folder, change):
+        self.session, self.change = Session(folder.model, SIGNATURE), change
+
+    def run(self, row):
+        return {"y": np.float32(self.change(self.session.run(row)["y"]))}
+
+
+def test_rounding_that_grows_with_an_exponential_output_is_not_taken_for_clipping(prepared):
+    net = Net()
+    net.output("y", net.op("EXP", [dense_with(net, net.input("x", [1, 4]), np.full((1, 4), 1.2))]))
+    folder, _ = prepared(net, x=noise(600, 4))
+    largest = max(row["y"].item() for row in Rows(folder.reference))
+    found = judge_file(Changed(folder, lambda y: 1.005 * y), folder, AccuracySettings())
+    assert (found.status, found.pushed_rows > 0) == ("passed", True), found.detail
+    found = judge_file(Changed(folder, lambda y: np.minimum(y, largest)), folder, AccuracySettings())
+    assert "beyond the samples' range" in found.detail

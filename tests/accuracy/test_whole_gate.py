@@ -12,7 +12,7 @@ from litepick.tflite.state import run_stream
 from litepick.variants.quantize.calibration import calibrate
 from litepick.variants.quantize.ranges import Ranges
 from tests.support.graphs import SIGNATURE, Net, build_model
-from tests.support.outputs import noise
+from tests.support.outputs import FAULTS, noise
 from tests.support.sources import source_folder
 from tests.support.variants import Variant, dense_with
 
@@ -88,6 +88,29 @@ def test_a_model_with_state_is_calibrated_and_judged_over_a_stream(prepared, tmp
     calibrate(folder.model, SIGNATURE, Rows(folder.calibration), folder.ranges, pushed=Rows(folder.pushed_calibration))
     found = judged(Variant(folder, precision="int8", accuracy=limits))
     assert found.status == "failed" and found.detail.startswith("over a stream"), found.detail
+
+
+class WrongState:
+    """The source, but for the state that it is given. A fresh state is all zeros, so only a stream shows the fault."""
+
+    def __init__(self, folder, spoil):
+        self.session, self.spoil = Session(folder.model, SIGNATURE), spoil
+
+    def run(self, row, **options):
+        return self.session.run(row | {"state_in": np.float32(self.spoil(row["state_in"]))}, **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_over_a_stream_an_honest_file_passes_and_each_wrong_one_fails(prepared, seed):
+    x = np.cumsum(noise(300, 4, seed=seed), axis=0) / 10
+    state = {"state": {"state_in": "state_out"}}
+    folder, _ = prepared(recurrent(), x=x, state_in=np.zeros((300, 8), "float32"), sampling=state)
+    honest = judge_file(WrongState(folder, np.float16), folder, AccuracySettings())
+    assert honest.status == "passed", honest.detail
+    for fault, spoil in FAULTS.items():
+        wrong = WrongState(folder, lambda state, spoil=spoil: spoil(state).clip(-1000, 1000) if state.any() else state)
+        found = judge_file(wrong, folder, AccuracySettings())
+        assert (found.status, found.detail.startswith("over a stream")) == ("failed", True), fault
 
 
 @pytest.mark.slow

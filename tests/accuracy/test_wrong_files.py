@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis.strategies import integers
 
 from litepick.accuracy.recognition import Clues, find_roles
-from tests.support.outputs import detections, gate, noise, rounded, rows, sigmoid, softmax
+from tests.support.outputs import FAULTS, detections, gate, noise, rounded, rows, sigmoid, softmax
 
 ROWS = 120
 SEEDS = integers(0, 2**16)
@@ -71,12 +71,6 @@ CASES = {
     "features": lambda seed: Case("features", noise(ROWS, 5, 32, seed=seed), 0.05, head="hidden"),
     "residual": autoencoder,
     "raw detections": raw_detector,
-}
-FAULTS = {
-    "clipped": lambda values: np.minimum(values, np.quantile(values, 0.75)),
-    "shifted": lambda values: values + values.std() * (np.arange(values.shape[-1]) % 2),
-    "coarsened": lambda values: rounded(values, 1.5 * values.std()),
-    "swapped": lambda values: values[..., [1, 0, *range(2, values.shape[-1])]],
 }
 
 

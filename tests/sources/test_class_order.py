@@ -89,3 +89,29 @@ def test_a_role_is_stored_and_can_be_declared_for_an_output_that_exists(prepared
     assert (declared.outputs[0].role, declared.roles.names("scores")) == ("regression", ["regression"])
     with pytest.raises(ConfigError, match=r"model\.outputs names 'score'.*Did you mean 'scores'"):
         prepared(softmax_of_input(4), x=x, settings={"outputs": {"score": "classes"}})
+
+
+@pytest.mark.parametrize(
+    ("texts", "follow", "named", "are_labels"),
+    [
+        (ANIMALS, True, False, True),
+        (ANIMALS, False, False, False),
+        (ANIMALS, False, True, True),
+        ([f"{name}@example.org" for name in ANIMALS], False, False, False),
+        ([f"{name}@example.org" for name in ANIMALS], True, False, False),
+    ],
+    ids=["classes", "wearers", "named as the labels", "addresses", "an address for each class"],
+)
+def test_a_column_of_text_names_the_classes_only_if_the_answers_follow_it(
+    prepared, tmp_path, texts, follow, named, are_labels
+):
+    answers = np.arange(400) % 4
+    column = np.array(texts)[(answers + 1) % 4 if follow else np.arange(400) // 100]
+    lines = (",".join([text, *map(str, row)]) for text, row in zip(column, inputs_answered(answers), strict=True))
+    (table := tmp_path / "table.csv").write_text("\n".join(["who,a,b,c,d", *lines]))
+    folder, source = prepared(
+        softmax_of_input(4), settings={"samples": str(table)}, sampling={"label": "who"} if named else {}
+    )
+    assert source.samples.labelled == folder.labels.exists() == are_labels
+    assert source.roles.names("scores") == ["classes"]
+    assert (b"dog" in folder.model.read_bytes()) == ("dog" in source.model_dump_json()) == are_labels

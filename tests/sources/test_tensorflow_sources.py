@@ -5,8 +5,9 @@ import zipfile
 
 import h5py
 import pytest
+from PIL import Image
 
-from litepick.core.errors import ConfigError, ModelError
+from litepick.core.errors import ConfigError, ModelError, SampleError
 from litepick.tflite.graph import read_graph
 from tests.support.converting import names
 
@@ -164,3 +165,16 @@ def test_a_saved_model_without_its_variables(make, convert):
     shutil.rmtree(path / "variables")
     with pytest.raises(ModelError, match="variables/"):
         convert(path)
+
+
+@slow
+@pytest.mark.parametrize("name", ["rescaling_2", "rescaling_3", "exported_rescaling", "halving"])
+def test_a_model_that_divides_by_255_first_takes_pictures_as_they_are(make, convert, tmp_path, name):
+    (pictures := tmp_path / "pictures").mkdir()
+    for level in (0, 90, 180, 255):
+        Image.new("RGB", (6, 6), (level, 0, 255)).save(pictures / f"{level}.png")
+    if name == "halving":
+        with pytest.raises(SampleError, match="does not say what range"):
+            convert(make(name)["path"], samples=pictures)
+    else:
+        assert convert(make(name)["path"], samples=pictures).source.inputs[0].image.range == (0, 255)

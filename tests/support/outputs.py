@@ -77,3 +77,12 @@ def detections(count, seed=0):
         "classes": random.integers(0, 90, (count, 5)).astype(np.float32),
         "scores": -np.sort(-random.uniform(0.4, 1, (count, 5))).astype(np.float32),
     }
+
+
+# The ways in which a file goes wrong.
+FAULTS = {
+    "clipped": lambda values: np.minimum(values, np.quantile(values, 0.75)),
+    "shifted": lambda values: values + values.std() * (np.arange(values.shape[-1]) % 2),
+    "coarsened": lambda values: rounded(values, 1.5 * values.std()),
+    "swapped": lambda values: values[..., [1, 0, *range(2, values.shape[-1])]],
+}

@@ -251,6 +251,30 @@ def signals(folder):
     )
 
 
+def rescaled_convolution(keras, scale, *before):
+    """The converter folds the scale into the convolution's weights."""
+    layers = keras.layers
+    body = keras.Sequential([layers.Rescaling(scale), layers.Conv2D(2, 3)])
+    return keras.Sequential([keras.Input((6, 6, 3), name="x"), *before, body, layers.Flatten()])
+
+
+@for_both
+def rescaling(keras, folder):
+    model = rescaled_convolution(keras, 1 / 255, keras.layers.RandomFlip())
+    return saved(model, folder / "model.keras", {"x": noise(6, 6, 3)}, ["y"])
+
+
+@builder
+def halving(folder):
+    return saved(rescaled_convolution(keras_of(3), 0.5), folder / "model.keras", {"x": noise(6, 6, 3)}, ["y"])
+
+
+@builder
+def exported_rescaling(folder):
+    rescaled_convolution(keras_of(3), 1 / 127.5).export(folder / "model", verbose=False)
+    return {"path": folder / "model"}
+
+
 @builder
 def pixels_and_flags(folder):
     keras = keras_of(3)

@@ -1,10 +1,11 @@
 """Rows that lie beyond the samples' range. The app will meet such inputs, and an integer file clips them.
 
 The most extreme samples are moved away from the samples' mean. An input that keeps hitting the same lowest or highest
-value, as pixels and flags do, cannot go past it and is not moved past it.
+value, as pixels and flags do, cannot go past it and is not moved past it. A picture whose range is known goes as far
+as that range.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,6 +28,7 @@ _FAR_FACTORS = (2, 3, 4)
 _FAR_ROWS = 16
 _FEW_CLASSES = 20
 _MAX_CHANNELS = 4096
+_PICTURE_RANK = 4
 # A value is a bound if this many of the rows reach it, and this share.
 _ROWS_AT_BOUND, _SHARE_AT_BOUND = 3, 0.03
 
@@ -43,8 +45,8 @@ class _Input:
     is_whole: Array
 
     @classmethod
-    def of(cls, spec: TensorSpec, rows: Sequence[Row]) -> Self:
-        channels = spec.shape[-1] if 1 < len(spec.shape) < 4 and spec.shape[-1] <= _MAX_CHANNELS else 1
+    def of(cls, spec: TensorSpec, rows: Sequence[Row], stated: tuple[float, float] | None) -> Self:
+        channels = spec.shape[-1] if 1 < len(spec.shape) < _PICTURE_RANK and spec.shape[-1] <= _MAX_CHANNELS else 1
         summaries = []
         for values in (row[spec.name].reshape(-1, channels).astype(np.float64) for row in rows):
             summaries.append([values.mean(axis=0), values.min(axis=0), values.max(axis=0), (values % 1).max(axis=0)])
@@ -55,7 +57,9 @@ class _Input:
         ceiling = np.where((highs == high).sum(axis=0) >= enough, high, np.inf)
         if spec.image:
             gains, offsets = np.array(spec.image.scaling())
-            floor, ceiling = np.maximum(floor, offsets.min()), np.minimum(ceiling, (offsets + 255 * gains).max())
+            stated = offsets.min(), (offsets + 255 * gains).max()
+        if stated and (spec.image or len(spec.shape) == _PICTURE_RANK):
+            floor, ceiling = np.full(channels, stated[0]), np.full(channels, stated[1])
         return cls(
             means.mean(axis=0), low, high, np.minimum(floor, low), np.maximum(ceiling, high), fractions.max(0) == 0
         )
@@ -80,8 +84,17 @@ class _Input:
 
 
 class Pusher:
-    def __init__(self, inputs: list[TensorSpec], samples: Sequence[Row], roles: Roles, run: Run) -> None:
-        found = {spec.name: _Input.of(spec, samples) for spec in inputs if spec.dtype == "float32" and all(spec.shape)}
+    def __init__(
+        self,
+        inputs: list[TensorSpec],
+        samples: Sequence[Row],
+        roles: Roles,
+        run: Run,
+        stated: Mapping[str, tuple[float, float]],
+    ) -> None:
+        """`stated` has the inputs' ranges that the settings or the model give."""
+        floats = [spec for spec in inputs if spec.dtype == "float32" and all(spec.shape)]
+        found = {spec.name: _Input.of(spec, samples, stated.get(spec.name)) for spec in floats}
         self._inputs = {name: each for name, each in found.items() if each.can_go_further}
         self._roles, self._run = roles, run
 

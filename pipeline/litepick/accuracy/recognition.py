@@ -15,7 +15,7 @@ from litepick.accuracy.comparison import finite_row
 from litepick.accuracy.roles import classifiers, detections, embedding, residual
 from litepick.accuracy.roles.classifiers import as_classes
 from litepick.accuracy.roles.evidence import Evidence
-from litepick.accuracy.roles.regression import as_regression
+from litepick.accuracy.roles.regression import as_regression, follows_its_inputs
 from litepick.accuracy.scores import score_for
 from litepick.core.errors import ConfigError
 from litepick.records.roles import Classes, Detections, Embedding, Features, Regression, Role, RoleName, Roles
@@ -27,6 +27,7 @@ _MAX_BYTES = 32 * 2**20
 _ROWS_OF_LARGE_INPUTS = 16
 _MIN_FEATURES = 32
 _MIXED_UNITS_RATIO = 30
+_MOSTLY_ONE_SIGN = 0.6  # the mean sign, if four values in five share one
 _FEW_NUMBERS = 4  # such as the coordinates of a point or a box
 
 
@@ -138,14 +139,22 @@ def _of_possible_logits(evidence: Evidence, is_named: bool) -> list[Role]:
 
 
 def _of_plain_numbers(evidence: Evidence) -> list[Role]:
-    if evidence.width < _MIN_FEATURES or _neighbours_move_together(evidence) or _has_mixed_units(evidence):
+    signs_of_regression = (_neighbours_move_together, _has_mixed_units, follows_its_inputs)
+    if evidence.width < _MIN_FEATURES or any(shows(evidence) for shows in signs_of_regression):
         return [as_regression(evidence)]
     vector = embedding.vector_per_sample(evidence)
     roles: list[Role] = (
         [Features()] if vector is None else [vector, Features()] if vector.mask else [Features(), vector]
     )
-    # Each channel of a concatenation may have a meaning and a unit of its own.
-    return [*roles, as_regression(evidence)] if evidence.head == "concatenation" else roles
+    return [*roles, as_regression(evidence)] if _could_be_measurements(evidence) else roles
+
+
+def _could_be_measurements(evidence: Evidence) -> bool:
+    """A projection for another model is about as often negative as positive, and has a hidden layer's width."""
+    if evidence.head == "concatenation":
+        return True  # each channel may have a meaning and a unit of its own
+    is_signed = abs(np.mean(np.sign(evidence.vectors()))) < _MOSTLY_ONE_SIGN
+    return evidence.head == "linear" and not (is_signed and evidence.width % _MIN_FEATURES == 0)
 
 
 def _has_mixed_units(evidence: Evidence) -> bool:

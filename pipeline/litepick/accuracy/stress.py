@@ -39,7 +39,7 @@ def add_stress(comparison: Comparison, stress: Stress) -> dict[Measure, list[flo
     for row in stress.pushed:
         pair = comparison.pair(*row)
         for measure in comparison.measures:
-            errors[measure].append(measure.row_error(pair))
+            errors[measure].append(measure.pushed_error(pair))
             if isinstance(measure, AnswersMeasure):
                 measure.note_answers(pair)
     return errors

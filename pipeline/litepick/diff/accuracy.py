@@ -65,7 +65,7 @@ def _against_labels(where: str, old: Accuracy, new: Accuracy, max_drop: float, s
     elif old.metric is not None and new.metric is not None:
         drop = old.metric - new.metric if new.higher_is_better else new.metric - old.metric
         status = status_of(drop, max_drop * abs(old.metric))
-        yield Finding(status, where, "your metric", number(old.metric), number(new.metric))
+        yield Finding(status, where, "score on the labels", number(old.metric), number(new.metric))
 
 
 def _share(where: str, what: str, old: float, new: float, rows: tuple[int, int], max_drop: float) -> Finding:

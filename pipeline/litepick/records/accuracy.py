@@ -60,7 +60,7 @@ class Accuracy(Record):
     top1: float | None = None
     source_top1: float | None = None
     agreement: float | None = None  # top-1, with the reference
-    metric: float | None = None  # the user's own
+    metric: float | None = None  # the user's own, or else R² on labels that are no single class
     source_metric: float | None = None
     higher_is_better: bool = True  # of the metric
     error: float | None = None  # the worst output's, relative to the reference's spread

@@ -81,7 +81,7 @@ def _accuracy(found: Accuracy | None) -> str:
     if found.label_error is not None and found.source_label_error is not None:
         parts.append(f"mean error on the labels {number(found.label_error)}, from {number(found.source_label_error)}")
     elif found.metric is not None and found.source_metric is not None:
-        parts.append(f"your metric {number(found.metric)}, from {number(found.source_metric)}")
+        parts.append(f"score on the labels {number(found.metric)}, from {number(found.source_metric)}")
     if found.top1 is not None and found.source_top1 is not None:
         parts.append(f"top-1 {percent(found.top1)}, from {percent(found.source_top1)}")
     if found.agreement is not None:

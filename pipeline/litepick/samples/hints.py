@@ -1,6 +1,7 @@
 """What a .tflite file says about the values that its inputs take."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,16 @@ _KEEP_VALUES = {"CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE
 _WHITE = 255
 
 
+def rescales_pixels(factor: float, *, divides: bool) -> bool:
+    """Whether the step brings 0 to 255 into a range that is 1 or 2 wide."""
+    wanted = (_WHITE, _WHITE / 2) if divides else (1 / _WHITE, 2 / _WHITE)
+    return any(math.isclose(factor, each, rel_tol=0.005) for each in wanted)
+
+
 class ModelHints:
-    def __init__(self, model: Path, inputs: list[TensorSpec]) -> None:
+    def __init__(self, model: Path, inputs: list[TensorSpec], rescaled: Collection[str] = ()) -> None:
+        """`rescaled` names the inputs that the source divides by 255 first, which the file may no longer show."""
+        self._rescaled = rescaled
         self._graph = read_graph(model)
         signature = _signature_of(self._graph, inputs)
         self._subgraph = self._graph.subgraph(signature.key if signature else None)
@@ -60,7 +69,8 @@ class ModelHints:
 
     def pixels(self, name: str) -> Pixels | None:
         """What to do to pixels of 0 to 255, where the model leaves no doubt."""
-        return self.stated_pixels(name) or (Pixels([0.0], [1.0]) if self._rescales(self._inputs[name]) else None)
+        is_rescaled = name in self._rescaled or self._rescales(self._inputs[name])
+        return self.stated_pixels(name) or (Pixels([0.0], [1.0]) if is_rescaled else None)
 
     def stated_pixels(self, name: str) -> Pixels | None:
         return stated_pixels(self._graph, self._subgraph.index, self._subgraph.inputs.index(self._inputs[name]))
@@ -79,9 +89,7 @@ class ModelHints:
         factor = next((operand for operand in readers[0].inputs if operand.data), None)
         if factor is None or factor.data is None or factor.dtype != "float32" or factor.size != 1:
             return False
-        value = float(np.frombuffer(factor.data, np.float32, 1)[0])
-        wanted = (_WHITE, _WHITE / 2) if readers[0].op == "DIV" else (1 / _WHITE, 2 / _WHITE)
-        return any(math.isclose(value, each, rel_tol=0.005) for each in wanted)
+        return rescales_pixels(float(np.frombuffer(factor.data, np.float32, 1)[0]), divides=readers[0].op == "DIV")
 
 
 def _signature_of(graph: Graph, inputs: list[TensorSpec]) -> Signature | None:

@@ -3,8 +3,8 @@
 import math
 import tempfile
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -61,6 +61,8 @@ class PreparedSamples:
     ranges: dict[str, values.Bounds]  # as the tensors hold them; empty for generated inputs
     labels: Labels  # without their values, which are on disk
     images: dict[str, Image]  # by input name
+    stated_ranges: dict[str, values.Bounds] = field(default_factory=dict)  # by the settings or the model
+    labels_may_be_notes: bool = False
 
     @property
     def class_names(self) -> list[str] | None:
@@ -76,6 +78,7 @@ def prepare_samples(
     model: Path,
     class_names: list[str] | None,
     probe: Probe | None = None,
+    rescaled: Collection[str] = (),
 ) -> PreparedSamples:
     """Rows get each input's exact shape and type. With no `origin` they are generated, and none calibrates.
 
@@ -87,7 +90,7 @@ def prepare_samples(
             raise SampleError(f"samples.ranges names {name!r}, which is no input. {suggest(name, names)}")
     folder.root.mkdir(parents=True, exist_ok=True)
     folder.labels.unlink(missing_ok=True)
-    hints = ModelHints(model, inputs)
+    hints = ModelHints(model, inputs, rescaled)
     if origin is None:
         info = _generate(settings, inputs, folder, model, hints)
         return PreparedSamples(info, {}, Labels(None, class_names), stated_images(inputs, settings, hints))
@@ -100,8 +103,11 @@ def _generate(
 ) -> SampleInfo:
     affordable = int(settings.max_megabytes * 2**20) // (_input_bytes(inputs) + hints.output_bytes)
     count = max(min(_GENERATED_ROWS, settings.evaluation_rows, affordable), 1)
+    # An integer input that the settings say nothing of gets the whole range of its type.
     bounded = [
-        spec.model_copy(update={"range": values.quantized_bounds(spec, settings.range_of(spec.name))})
+        spec.model_copy(update={"range": _stated_range(spec, settings, hints)})
+        if settings.range_of(spec.name) or numeric_dtype(spec).kind == "f"
+        else spec
         for spec in inputs
     ]
     Rows.write(folder.evaluation, synthetic_rows(bounded, count, model=model, seed=settings.seed), generated=True)
@@ -113,6 +119,11 @@ def _generate(
     return SampleInfo(
         kind="generated", evaluation_rows=count, calibration_rows=0, stream=hints.is_stateful, warnings=[warning]
     )
+
+
+def _stated_range(spec: TensorSpec, settings: SampleSettings, hints: ModelHints) -> values.Bounds | None:
+    """As the tensor holds it."""
+    return values.quantized_bounds(spec, settings.range_of(spec.name) or hints.value_range(spec.name))
 
 
 def _input_bytes(inputs: list[TensorSpec]) -> int:
@@ -175,7 +186,11 @@ class _Preparation:
             state=state,
             warnings=list(dict.fromkeys(warnings)),
         )
-        return PreparedSamples(info, self._ranges, labels._replace(values=None), self._images)
+        stated = {
+            spec.name: each for spec in self._inputs if (each := _stated_range(spec, self._settings, self._hints))
+        }
+        labels = labels._replace(values=None)
+        return PreparedSamples(info, self._ranges, labels, self._images, stated, self._samples.labels_may_be_notes)
 
     def _counts(self, samples: int) -> Counts:
         """In samples, for a set of this many."""
@@ -326,10 +341,7 @@ class _Preparation:
                 arrays = None if isinstance(self._samples, PictureFolder) else self._ranges[spec.name]
                 yield from range_warnings(spec, image, self._settings, self._hints, arrays)
                 continue
-            stated = values.quantized_bounds(
-                spec, self._settings.range_of(spec.name) or self._hints.value_range(spec.name)
-            )
-            if stated is None:
+            if (stated := _stated_range(spec, self._settings, self._hints)) is None:
                 continue
             (low, high), width = self._ranges[spec.name], stated[1] - stated[0]
             if low < stated[0] - width / 2 or high > stated[1] + width / 2 or high - low < width / 50:

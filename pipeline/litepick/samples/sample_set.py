@@ -34,6 +34,7 @@ class SampleSet(ABC):
         self.origin = origin
         self.notices: dict[Finding, Notice] = {}
         self.known_labels: set[str] = set()  # those of the whole set, where that costs nothing
+        self.labels_may_be_notes = False  # nothing but their being text says that they are labels
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -99,8 +99,12 @@ class TableSamples(SampleSet):
             columns = columns[1:]
         texts = [column for column in columns if self._is_text(column)]
         if has_spare() and not self._label and (len(texts) == 1 or len(columns) - 1 == size):
-            self._label = texts if len(texts) == 1 else [self._unnamed_label(columns)]
-            columns.remove(self._label[0])
+            spare = texts[0] if len(texts) == 1 else self._unnamed_label(columns)
+            columns.remove(spare)
+            texts = [column for column in texts if column != spare]
+            # Addresses are never classes, even where each person's rows are all of one class.
+            if not any("@" in cells[spare] for cells in self._text.examples):
+                self._label, self.labels_may_be_notes = [spare], self._is_text(spare)
         if has_spare() and len(columns) - len(texts) == size:
             columns = [column for column in columns if column not in texts]  # file names, dates and notes
         if not fits((len(columns),), spec):

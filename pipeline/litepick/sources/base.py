@@ -1,6 +1,6 @@
 """What each kind of model file provides."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -17,7 +17,9 @@ class SourceModel(Protocol):
 
     signature: str
     inputs: list[TensorSpec]  # -1 where a dimension is open
-    warnings: list[str]  # read after `write_float`
+    # These two are read after `write_float`.
+    warnings: list[str]
+    rescaled_inputs: Sequence[str]  # those that it divides by 255 first, where the .tflite may not show it
     runs_flex_ops: bool  # whether `run` works where this machine's LiteRT cannot run the float graph
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:

@@ -32,12 +32,9 @@ def settle_class_order(
     `guessed` is the order in which the samples' own labels were numbered, if nothing stated it. Where another order
     fits the answers, the stored labels are renumbered and that order is returned.
     """
-    role, labels = roles.classes(roles.labelled), read_labels(folder.labels)
-    if labels is None or role is None or role.name != "classes" or not role.exclusive or labels.dtype.kind == "f":
+    if (found := _labels_and_answers(folder, roles)) is None:
         return None
-    answers = np.concatenate([top_classes(role, row[str(roles.labelled)]) for row in Rows(folder.reference)])
-    if answers.size != labels.size:
-        return None
+    labels, answers = found
     numbers = _fitting_numbers(labels.ravel(), answers, guessed) if guessed else None
     if guessed and numbers is not None:
         np.save(folder.labels, numbers[labels])
@@ -47,6 +44,28 @@ def settle_class_order(
     if moved := _misplaced(labels.ravel(), answers):
         raise SampleError(_contradiction(moved, names or guessed, is_stated=bool(names and not guessed)))
     return None
+
+
+def answers_follow_labels(folder: SourceFolder, roles: Roles) -> bool:
+    """Whether, in some order of the classes, the source gets at least half way from chance to being always right."""
+    from scipy.optimize import linear_sum_assignment
+    from scipy.stats import chi2_contingency, contingency
+
+    if (found := _labels_and_answers(folder, roles)) is None:
+        return False
+    counts = contingency.crosstab(*(each.ravel() for each in found)).count
+    recalls = counts / counts.sum(axis=1, keepdims=True)
+    best = recalls[linear_sum_assignment(recalls, maximize=True)].sum() / len(recalls)
+    return bool(best > (1 + 1 / len(recalls)) / 2 and chi2_contingency(counts).pvalue < _SIGNIFICANCE)
+
+
+def _labels_and_answers(folder: SourceFolder, roles: Roles) -> tuple[Array, Array] | None:
+    """None unless each sample has one class."""
+    role, labels = roles.classes(roles.labelled), read_labels(folder.labels)
+    if labels is None or role is None or role.name != "classes" or not role.exclusive or labels.dtype.kind == "f":
+        return None
+    answers = np.concatenate([top_classes(role, row[str(roles.labelled)]) for row in Rows(folder.reference)])
+    return (labels, answers) if answers.size == labels.size else None
 
 
 def _fitting_numbers(labels: Array, answers: Array, guessed: list[str]) -> Array | None:

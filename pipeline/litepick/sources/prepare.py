@@ -21,7 +21,7 @@ from litepick.samples.prepare import PreparedSamples, prepare_samples
 from litepick.samples.statistics import summarize_values
 from litepick.sources import steps, tensor_specs
 from litepick.sources.app_notes import find_classifier, write_metadata
-from litepick.sources.class_order import settle_class_order
+from litepick.sources.class_order import answers_follow_labels, settle_class_order
 from litepick.sources.kinds import KINDS, format_of
 from litepick.sources.labels import labels_in, labels_that_fit, read_labels
 from litepick.sources.loading import tensorflow_worker
@@ -38,6 +38,10 @@ from litepick.variants.profile import profile
 _UNCHECKED = HalfPrecision(safe=False, detail="not checked")
 _FLEX_WARNING = (
     "This machine's LiteRT has no Flex delegate, so the .tflite is not checked. The app must link Select TF Ops."
+)
+_NOT_LABELS = (
+    "The table's column of text was not used, since the source model's answers do not follow it. "
+    "If it does hold the labels, name it in samples.label."
 )
 
 
@@ -74,7 +78,7 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
             raise ModelError(f"{origin.label} takes no inputs, so there is nothing to judge. Check model.signature.")
         fixed = fix_shapes(open_inputs, model, samples)
         with _step(f"Converting {origin.label}"):
-            model_warnings = loaded.call(steps.write_float, fixed, scratch, folder.model)
+            model_warnings, rescaled = loaded.call(steps.write_float, fixed, scratch, folder.model)
             flex_ops = worker.call(require_ops, folder.model, origin.label, allow_flex=model.allow_flex)
         graph = read_graph(folder.model)
         inputs, outputs = tensor_specs.inputs_of(graph, signature), tensor_specs.outputs_of(graph, signature)
@@ -86,7 +90,14 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
         probe = None if flex_ops else GraphProbe(worker, folder.model, signature, lambda: _worker_failures(doing))
         try:
             prepared = prepare_samples(
-                model.samples, samples, inputs, folder, model=folder.model, class_names=labels, probe=probe
+                model.samples,
+                samples,
+                inputs,
+                folder,
+                model=folder.model,
+                class_names=labels,
+                probe=probe,
+                rescaled=rescaled,
             )
         except SampleError as error:
             # Such as that the signature was a guess.
@@ -125,7 +136,7 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
         # A source that is quantized already has the same ranges as every file that is made from it.
         if info.kind == "real" and not (flex_ops or fault or source.quantized):
             with _worker_failures(doing):
-                loaded.call(write_stress_rows, folder, source)
+                loaded.call(write_stress_rows, folder, source, prepared.stated_ranges)
     return source
 
 
@@ -136,9 +147,13 @@ def _read_answers(
     info, names = prepared.info, stated or prepared.class_names or None
     roles = roles_of(folder, signature, model, info, names)
     warnings = list(info.warnings)
-    if renumbered := settle_class_order(folder, roles, stated, prepared.labels.guessed):
-        names = stated or renumbered.names
-        warnings = [*(each for each in warnings if each != prepared.labels.warning), renumbered.warning]
+    without_the_guess = [each for each in warnings if each != prepared.labels.warning]
+    if prepared.labels.guessed and prepared.labels_may_be_notes and not answers_follow_labels(folder, roles):
+        folder.labels.unlink()
+        info, names = info.model_copy(update={"labelled": False}), stated
+        roles, warnings = roles_of(folder, signature, model, info, names), [*without_the_guess, _NOT_LABELS]
+    elif renumbered := settle_class_order(folder, roles, stated, prepared.labels.guessed):
+        names, warnings = stated or renumbered.names, [*without_the_guess, renumbered.warning]
     warnings += sample_warnings(folder, info, roles, names)
     return roles, names, info.model_copy(update={"warnings": warnings})
 

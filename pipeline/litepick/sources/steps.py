@@ -1,6 +1,6 @@
 """What `prepare_source` asks of the model that its worker hosts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -26,9 +26,11 @@ def describe(model: SourceModel) -> tuple[str, list[TensorSpec], list[str]]:
     return model.signature, model.inputs, model.warnings
 
 
-def write_float(model: SourceModel, inputs: list[TensorSpec], scratch: Path, path: Path) -> list[str]:
+def write_float(
+    model: SourceModel, inputs: list[TensorSpec], scratch: Path, path: Path
+) -> tuple[list[str], Sequence[str]]:
     model.write_float(inputs, scratch, path)
-    return model.warnings
+    return model.warnings, model.rescaled_inputs
 
 
 def write_reference(

@@ -1,7 +1,7 @@
 """Writes the made-up rows that the gate adds to the samples, with the source's own answers. It runs in the worker."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from litepick.core.terminal import progress
 from litepick.records.rows import Row, Rows
 from litepick.records.source import Source
 from litepick.samples.hints import ModelHints
+from litepick.samples.values import Bounds
 from litepick.sources.base import SourceModel
 from litepick.sources.tflite import open_session
 
 
-def write_stress_rows(model: SourceModel, folder: SourceFolder, source: Source) -> None:
+def write_stress_rows(
+    model: SourceModel, folder: SourceFolder, source: Source, stated_ranges: Mapping[str, Bounds]
+) -> None:
     """The float graph picks the rows, since it is much quicker than the source."""
     session = open_session(folder.model, source.signature)
     samples, calibration = Rows(folder.evaluation), Rows(folder.calibration)
@@ -41,7 +44,7 @@ def write_stress_rows(model: SourceModel, folder: SourceFolder, source: Source) 
     hints = ModelHints(folder.model, source.inputs)
     tokens = [spec.name for spec in source.inputs if hints.table_rows(spec.name)]
     free_inputs = [spec for spec in source.inputs if spec.name not in (*source.samples.state, *tokens)]
-    pusher = Pusher(free_inputs, samples, source.roles, run)
+    pusher = Pusher(free_inputs, samples, source.roles, run, stated_ranges)
     write(folder.pushed, pusher.rows(samples, JUDGING_FACTOR), "Running rows beyond the samples' range")
     if rows := pusher.rows(calibration, CALIBRATING_FACTOR):
         Rows.write(folder.pushed_calibration, rows)

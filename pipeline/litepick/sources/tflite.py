@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,7 @@ def open_session(model: Path, signature: str) -> Session:
 
 
 class TfliteModel:
+    rescaled_inputs: Sequence[str] = ()
     runs_flex_ops = False
 
     def __init__(self, origin: Origin, settings: ModelSettings) -> None:

@@ -73,6 +73,10 @@ class Measure(ABC):
         """How wrong one row is. Divided by `row_scale`, it is a share of 1."""
         return rms(pair.output[self.name].astype(float) - pair.reference[self.name])
 
+    def pushed_error(self, pair: Pair) -> float:
+        """The same for a made-up row beyond the samples' range."""
+        return self.row_error(pair)
+
     @property
     def row_scale(self) -> float:
         return self.differences.spread

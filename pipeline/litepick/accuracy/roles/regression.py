@@ -25,6 +25,7 @@ _MIN_ROWS = 16
 # As shares of the values' size. Below them, float32's own rounding would decide.
 _MIN_SPREAD, _MIN_LABEL_ERROR = 1e-3, 1e-5
 _COPY = 1e-9  # as a share of the variance
+_FOLLOWING = 0.4  # the share of the spread that is left by a correlation of 0.92
 _WIDE_SPAN = 30  # the ratio of large values to small ones, from which relative errors are judged
 _CHANNEL_FACTOR = 10  # one value among many may lose this many times what all may lose together
 
@@ -32,7 +33,7 @@ _CHANNEL_FACTOR = 10  # one value among many may lose this many times what all m
 def as_regression(evidence: Evidence, labels: Array | None = None) -> Regression:
     """`labels` are those of the evidence's rows, if they belong to this output."""
     values = evidence.values.astype(np.float64)
-    if values[0].size <= _MAX_SEPARATE_VALUES and len(values) >= _MIN_ROWS:
+    if _has_separate_values(values):
         spread, size = _unpredicted_spread(values, evidence), np.sqrt(np.square(values).mean(axis=0))
     else:
         spread, size = _spread_by_channel(values)
@@ -48,6 +49,18 @@ def as_regression(evidence: Evidence, labels: Array | None = None) -> Regression
         small_value=_small_value(values),
         label_error=label_error,
     )
+
+
+def follows_its_inputs(evidence: Evidence) -> bool:
+    """Whether one input value each gives most of the values away, as it does in a forecast of many series."""
+    values = evidence.values.astype(np.float64)
+    if not _has_separate_values(values):
+        return False
+    return bool(np.mean(_unpredicted_spread(values, evidence) < _FOLLOWING * values.std(axis=0)) > 0.5)
+
+
+def _has_separate_values(values: Array) -> bool:
+    return bool(values[0].size <= _MAX_SEPARATE_VALUES and len(values) >= _MIN_ROWS)
 
 
 def _unpredicted_spread(values: Array, evidence: Evidence) -> Array:
@@ -107,10 +120,12 @@ class RegressionMeasure(NumbersMeasure):
         # Summed over the labelled rows, for each value: the candidate's errors, then the source's.
         self._label_errors: dict[str, Array] = {}
         self._labelled_rows = 0
+        self._largest = 0.0
 
     def add(self, pair: Pair) -> None:
         super().add(pair)
         self._squares += self._by_channel(np.square(self._difference(pair) / self._spread))
+        self._largest = max(self._largest, self._size(pair))
         self._relative_squares += self._relative_error(pair) ** 2
         if pair.labels is not None and self.role.label_error:
             self._add_labelled(pair, pair.labels.reshape(pair.reference[self.name].shape).astype(np.float64))
@@ -126,6 +141,10 @@ class RegressionMeasure(NumbersMeasure):
 
     def row_error(self, pair: Pair) -> float:
         return max(rms(self._difference(pair) / self._spread), self._relative_error(pair))
+
+    def pushed_error(self, pair: Pair) -> float:
+        """Rounding grows with an output that is larger than on any sample, as an exponential soon is."""
+        return self.row_error(pair) / (max(self._size(pair) / self._largest, 1) if self._largest else 1)
 
     @property
     def row_scale(self) -> float:
@@ -196,6 +215,9 @@ class RegressionMeasure(NumbersMeasure):
     def _relative_error(self, pair: Pair) -> float:
         small = self.role.small_value
         return rms(self._difference(pair) / np.maximum(np.abs(pair.reference[self.name]), small)) if small else 0
+
+    def _size(self, pair: Pair) -> float:
+        return rms(pair.reference[self.name] / self._spread)
 
     def _difference(self, pair: Pair) -> Array:
         return np.asarray(pair.output[self.name].astype(np.float64) - pair.reference[self.name])

@@ -1,6 +1,7 @@
 """A .pt2 as a `SourceModel`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ _LONGEST_REASON = 300
 
 
 class TorchModel:
+    rescaled_inputs: Sequence[str] = ()
     runs_flex_ops = True
 
     def __init__(self, origin: Origin, settings: ModelSettings, scratch: Path) -> None:

@@ -1,7 +1,7 @@
 """A Keras model or a SavedModel, as a source."""
 
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from litepick.sources.tensorflow.converter import Signature, convert, is_quantiz
 from litepick.sources.tensorflow.lowering import lower
 from litepick.sources.tensorflow.rebuild import Function
 from litepick.sources.tensorflow.reference import Reference
+from litepick.sources.tensorflow.rescaling import rescaled_inputs
 from litepick.sources.tensorflow.traced import Call, Traced, layer_of, layers_by_op, nodes_of
 
 OPS_THAT_RUN_CODE = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "ReadFile", "WriteFile", "MatchingFiles"}
@@ -47,10 +48,12 @@ class TensorFlowModel:
     warnings: list[str]
     untouched: Call | None = None  # as in `Entry`
     other_signatures: dict[str, Callable[[], Entry]] = field(default_factory=dict)
+    rescaled_inputs: Sequence[str] = ()
     runs_flex_ops = True
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
         self._traced = self._trace(self.call, inputs)
+        self.rescaled_inputs = rescaled_inputs(self._traced)
         self._references = {self.signature: _reference(self._traced, self.untouched, inputs)}
         others = self._trace_others(inputs)
         try:

@@ -1,0 +1,50 @@
+"""Finds the inputs that a model divides by 255 first. The converter folds that step into the next layer's weights."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from litepick.samples.hints import rescales_pixels
+from litepick.sources.tensorflow.rebuild import CALLS
+from litepick.sources.tensorflow.traced import Traced
+
+_KEEP_VALUES = ("Identity", "Cast")
+
+
+def rescaled_inputs(traced: Traced) -> list[str]:
+    graph = traced.function.graph.as_graph_def()
+    functions = {function.signature.name: function for function in graph.library.function}
+    inputs = zip(traced.input_names, traced.function.inputs, strict=False)  # the variables follow them
+    return [name for name, tensor in inputs if _is_rescaled(tensor.op.name, graph.node, functions)]
+
+
+def _is_rescaled(name: str, nodes: Sequence[Any], functions: Mapping[str, Any]) -> bool:
+    readers = [(node, place) for node in nodes for place, each in enumerate(node.input) if _maker(each) == name]
+    if len(readers) != 1:
+        return False
+    ((node, place),) = readers
+    if node.op in _KEEP_VALUES:
+        return _is_rescaled(node.name, nodes, functions)
+    if node.op in CALLS:
+        called = functions[node.attr["f"].func.name]
+        return _is_rescaled(called.signature.input_arg[place].name, called.node_def, functions)
+    if node.op == "Mul" or (node.op == "RealDiv" and place == 0):
+        factor = _scalar(_maker(node.input[1 - place]), nodes)
+        return factor is not None and rescales_pixels(factor, divides=node.op == "RealDiv")
+    return False
+
+
+def _scalar(name: str, nodes: Sequence[Any]) -> float | None:
+    node = next((node for node in nodes if node.name == name), None)
+    if node is None or node.op not in (*_KEEP_VALUES, "Const"):
+        return None
+    if node.op != "Const":
+        return _scalar(_maker(node.input[0]), nodes)
+    values = tf.make_ndarray(node.attr["value"].tensor)
+    return float(values.item()) if values.size == 1 else None
+
+
+def _maker(tensor: str) -> str:
+    """The node's name, from `node:0` or `node:output:0`."""
+    return tensor.partition(":")[0]
