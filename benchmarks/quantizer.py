@@ -97,7 +97,7 @@ def _write_int8(source: Path) -> Path:
 
 def _write_fp16(source: Path) -> Path:
     model = FloatModel(source, _SIGNATURE)
-    model.finish(narrow_weights(model.tree, ())).write(path := source.with_suffix(".fp16"))
+    model.finish(narrow_weights(model.tree, model.nodes)).write(path := source.with_suffix(".fp16"))
     return path
 
 
