@@ -69,11 +69,12 @@ def test_integer_variants_are_simulated(tmp_path):
     source = source_folder(tmp_path / "source", net.output("y", net.dense(hidden, 4, **PLAIN)).build(), role="features")
     built = {name: Variant(source, name, precision=name) for name in ("int8", "int16")}
     files = {name: variant.path for name, variant in built.items()}
-    variants = compile_for(source, "SM8650", check=check_of(source, **files), simulate_s=1).variants
+    variants = compile_for(source, "SM8650", check=check_of(source, **files), simulate_s=600).variants
     for name in files:
         variant = variants[f"{name}_SM8650"]
         assert (variant.artifact.precision, variant.accuracy.status) == (name, "passed"), variant.accuracy.detail
-        assert variant.accuracy.error == pytest.approx(built[name].accuracy().error, rel=0.1)
+        on_host = built[name].accuracy()
+        assert (variant.accuracy.rows, variant.accuracy.error) == (on_host.rows, pytest.approx(on_host.error, rel=0.1))
         assert variant.coverage["npu"].share == 1
 
 
