@@ -100,14 +100,14 @@ def test_an_alarm_that_nothing_can_raise_gets_no_integer_activations(prepared):
     assert verdict(Variant(folder, precision="fp16")).status == "passed"
 
 
-class Biased:
-    """The source, with a shift in its logits that confident rows do not show."""
+class Changed:
+    """The source, with a change to its output."""
 
-    def __init__(self, folder, shift):
-        self.session, self.shift = Session(folder.model, SIGNATURE), np.float32([shift, 0])
+    def __init__(self, folder, change):
+        self.session, self.change = Session(folder.model, SIGNATURE), change
 
     def run(self, row):
-        return {"y": self.session.run(row)["y"] + self.shift}
+        return {"y": np.float32(self.change(self.session.run(row)["y"]))}
 
 
 @pytest.mark.parametrize("kind", ["numbers", "tokens"])
@@ -121,20 +121,12 @@ def test_easy_samples_do_not_hide_an_error_near_the_border(prepared, kind):
         features = net.op("GATHER", [table, net.input("x", [1, 12], "int32")], [1, 12, 1], axis=0)
         x = 2 * np.random.default_rng(0).integers(1, 50, (200, 12)) + (sign < 0)
     folder, _ = prepared(net.output("y", dense_with(net, features, [[0.5] * 12, [-0.5] * 12])), x=x)
-    found = judge_file(Biased(folder, 1.8), folder, AccuracySettings())
+    found = judge_file(Changed(folder, lambda y: y + np.float32([1.8, 0])), folder, AccuracySettings())
     assert (found.status, found.agreement) == ("failed", 1)
     assert "on blends of two samples" in found.detail
-    assert judge_file(Biased(folder, 0.2), folder, AccuracySettings()).status == "passed"
-
-
-class Changed:
-    """The source, with a change to its output."""
-
-    def __init__(self, folder, change):
-        self.session, self.change = Session(folder.model, SIGNATURE), change
-
-    def run(self, row):
-        return {"y": np.float32(self.change(self.session.run(row)["y"]))}
+    assert (
+        judge_file(Changed(folder, lambda y: y + np.float32([0.2, 0])), folder, AccuracySettings()).status == "passed"
+    )
 
 
 def test_rounding_that_grows_with_an_exponential_output_is_not_taken_for_clipping(prepared):

@@ -101,7 +101,6 @@ class TableSamples(SampleSet):
         if has_spare() and not self._label and (len(texts) == 1 or len(columns) - 1 == size):
             spare = texts[0] if len(texts) == 1 else self._unnamed_label(columns)
             columns.remove(spare)
-            texts = [column for column in texts if column != spare]
             # Addresses are never classes, even where each person's rows are all of one class.
             if not any("@" in cells[spare] for cells in self._text.examples):
                 self._label, self.labels_may_be_notes = [spare], self._is_text(spare)

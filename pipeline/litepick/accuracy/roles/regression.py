@@ -53,9 +53,9 @@ def as_regression(evidence: Evidence, labels: Array | None = None) -> Regression
 
 def follows_its_inputs(evidence: Evidence) -> bool:
     """Whether one input value each gives most of the values away, as it does in a forecast of many series."""
-    values = evidence.values.astype(np.float64)
-    if not _has_separate_values(values):
+    if not _has_separate_values(evidence.values):
         return False
+    values = evidence.values.astype(np.float64)
     return bool(np.mean(_unpredicted_spread(values, evidence) < _FOLLOWING * values.std(axis=0)) > 0.5)
 
 
