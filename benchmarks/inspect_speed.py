@@ -23,7 +23,7 @@ _BARE_LOAD = (
 _OPS = ("RELU", "TANH", "CEIL", "LOGISTIC", "RELU6", "LOG", "RELU", "SIGN", "TANH", "ZEROS_LIKE")
 _SMALL, _LARGE = 1_000, 10_000
 # Linear growth gives 10 and quadratic growth 100. The margin is for noise and for the processor's caches.
-_MOST_GROWTH = 13
+_MAX_GROWTH = 13
 
 
 def run(work: Path, rounds: int = 15) -> list[Line]:
@@ -47,9 +47,9 @@ def _growth(work: Path, rounds: int) -> Line:
     small, large = side_by_side(rounds, *(partial(_inspect, _write_chain(work, nodes)) for nodes in (_SMALL, _LARGE)))
     return Line(
         f"`inspect` on {_LARGE:,} nodes, against {_SMALL:,}",
-        f"linear: at most {_MOST_GROWTH} times",
+        f"linear: at most {_MAX_GROWTH} times",
         f"{large / small:.1f} times ({large:.2f} s against {small:.3f} s)",
-        large <= _MOST_GROWTH * small,
+        large <= _MAX_GROWTH * small,
     )
 
 

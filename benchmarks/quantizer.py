@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 from ai_edge_quantizer import Quantizer, recipe
 
 from benchmarks.line import Line
@@ -16,9 +15,11 @@ from litepick.config.runtime import RuntimeSettings
 from litepick.config.variant import VariantSettings
 from litepick.core.worker import Worker
 from litepick.records.rows import Array, Rows
-from litepick.tflite.graph import read_graph
-from litepick.tflite.model_file import ModelFile
+from litepick.tflite.graph import Graph, Signature, Subgraph, new_node
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
+from litepick.tflite.tensor import NEW, Tensor, constant
+from litepick.tflite.writer import save_graph
 from litepick.variants.quantize.calibration import calibrate
 from litepick.variants.quantize.float_model import FloatModel
 from litepick.variants.quantize.half import narrow_weights
@@ -27,7 +28,7 @@ from litepick.variants.quantize.static import StaticQuantizer
 
 _SIGNATURE = "serving_default"
 _TIMEOUT_S = 600
-_MOST_MEMORY = 6
+_MAX_MEMORY = 6
 
 
 def run(work: Path, rows: int = 32, rounds: int = 200) -> list[Line]:
@@ -78,9 +79,9 @@ def _memory(work: Path) -> Line:
             ratios[name] = (worker.call(_peak_bytes) - libraries) / model.stat().st_size
     return Line(
         f"The quantizer's peak memory above the libraries' own, for a model of {model.stat().st_size / 1e6:.0f} MB",
-        f"at most {_MOST_MEMORY} times the model",
+        f"at most {_MAX_MEMORY} times the model",
         ", ".join(f"{name} {ratio:.1f} times" for name, ratio in ratios.items()),
-        max(ratios.values()) <= _MOST_MEMORY,
+        max(ratios.values()) <= _MAX_MEMORY,
     )
 
 
@@ -128,16 +129,7 @@ def _convert_mobilenet(images: Array, floats: Path, int8: Path) -> None:
 
 def _write_one_matrix(path: Path, width: int) -> None:
     random = np.random.default_rng(0)
-    constants = [random.standard_normal(shape, np.float32) for shape in ([width, width], [width])]
-    shapes_and_buffers = [([1, width], 0), ([width, width], 1), ([width], 2), ([1, width], 0)]
-    subgraph = schema.SubGraphT(
-        tensors=[schema.TensorT(shape, buffer=buffer) for shape, buffer in shapes_and_buffers],
-        operators=[schema.OperatorT(0, [0, 1, 2], [3])],
-        inputs=[0],
-        outputs=[3],
-    )
-    dense = schema.BuiltinOperator.FULLY_CONNECTED
-    tree = schema.ModelT(3, [schema.OperatorCodeT(dense, builtinCode=dense)], [subgraph])
-    tree.buffers = [schema.BufferT(), *map(schema.BufferT, constants)]
-    tree.signatureDefs = [schema.SignatureDefT([schema.TensorMapT("x", 0)], [schema.TensorMapT("y", 3)], _SIGNATURE)]
-    ModelFile(tree).write(path)
+    weights, bias = (constant(random.standard_normal(shape, np.float32)) for shape in ([width, width], [width]))
+    x, y = (Tensor(NEW, name, "float32", (1, width)) for name in "xy")
+    subgraph = Subgraph.of([new_node("FULLY_CONNECTED", [x, weights, bias], [y])], [x], [y])
+    save_graph(Graph((subgraph,), {_SIGNATURE: Signature(_SIGNATURE, 0, {"x": x}, {"y": y})}), path)

@@ -21,15 +21,15 @@ from litepick.config.runtime import RuntimeSettings
 from litepick.core.wording import percent
 from litepick.core.worker import Worker
 from litepick.records.coverage import Coverage
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.variants.rewrite.model import rewrite_model
-from tests.rewrite.nets import Layers
-from tests.rewrite.networks import NETWORKS, shuffled
+from tests.support.nets import Layers
+from tests.support.networks import NETWORKS, shuffled
 
 _SMALL, _LARGE = 1_000, 10_000
 # Linear growth gives 10 and quadratic growth 100. The margin is for noise and for the processor's caches.
-_MOST_GROWTH = 13
-_MOST_SLOWDOWN = 1.1
+_MAX_GROWTH = 13
+_MAX_SLOWDOWN = 1.1
 _ROUND_S = 0.01
 
 
@@ -51,7 +51,7 @@ def run(work: Path, rounds: int = 15) -> list[Line]:
     worst = max(slowdowns, key=slowdowns.__getitem__)
     measured = f"{slowdowns[worst]:.2f} times ({worst}); median {np.median([*slowdowns.values()]):.2f}"
     what = f"The slowest of {len(slowdowns)} rewritten files on XNNPACK, against its original"
-    return [*lines, Line(what, f"at most {_MOST_SLOWDOWN} times", measured, slowdowns[worst] <= _MOST_SLOWDOWN), growth]
+    return [*lines, Line(what, f"at most {_MAX_SLOWDOWN} times", measured, slowdowns[worst] <= _MAX_SLOWDOWN), growth]
 
 
 def table(work: Path, more: list[Path]) -> Iterator[str]:
@@ -128,9 +128,9 @@ def _growth(work: Path, rounds: int) -> Line:
     small, large = side_by_side(rounds, *(partial(rewrite, _write_blocks(work, nodes)) for nodes in (_SMALL, _LARGE)))
     return Line(
         f"Rewriting {_LARGE:,} nodes for the GPU, against {_SMALL:,}",
-        f"linear: at most {_MOST_GROWTH} times",
+        f"linear: at most {_MAX_GROWTH} times",
         f"{large / small:.1f} times ({large:.1f} s against {small:.2f} s)",
-        large <= _MOST_GROWTH * small,
+        large <= _MAX_GROWTH * small,
     )
 
 

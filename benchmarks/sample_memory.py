@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.line import Line
-from litepick.accuracy import judge, sample_warnings
+from litepick.accuracy.gate import judge
 from litepick.accuracy.recognition import find_roles
 from litepick.accuracy.scores import read_labels
+from litepick.accuracy.warnings import sample_warnings
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.samples import SampleSettings
 from litepick.core.layout import SourceFolder

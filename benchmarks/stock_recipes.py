@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.corpus import Model
-from litepick.accuracy import judge_file
+from litepick.accuracy.variant import judge_file
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import LitepickError
 from litepick.core.layout import SourceFolder
@@ -15,7 +15,7 @@ from litepick.core.worker import Worker
 from litepick.records.accuracy import Accuracy
 from litepick.records.rows import Array, Row, Rows
 from litepick.records.source import Source
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 
 FLOAT, OPTIMIZED, STOCK_DYNAMIC = "float", "Optimize.DEFAULT", "dynamic_wi8_afp32"

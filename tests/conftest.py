@@ -50,7 +50,7 @@ def own_device_locks(tmp_path_factory):
 
 @pytest.fixture
 def in_process(monkeypatch):
-    """Spares each build a new Python. tests/quantize/test_build.py covers the real worker."""
+    """Spares each build a new Python. tests/variants/quantize/test_build.py covers the real worker."""
     from tests.support.variants import InProcessWorker
 
     monkeypatch.setattr("litepick.variants.quantize.build.Worker", InProcessWorker)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from litepick.accuracy import judge_variant
+from litepick.accuracy.variant import judge_variant
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings

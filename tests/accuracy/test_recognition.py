@@ -6,8 +6,8 @@ import pytest
 from litepick.accuracy.recognition import Clues, find_roles
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError
-from litepick.tflite.graph import read_graph
 from litepick.tflite.heads import heads_of
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import SIGNATURE, Net
 from tests.support.outputs import detections, noise, rows, sigmoid, softmax
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from litepick.accuracy import sample_warnings
+from litepick.accuracy.warnings import sample_warnings
 from litepick.records.source import Source
 from tests.support.outputs import noise, rows, softmax, source_with
 

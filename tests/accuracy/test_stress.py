@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from litepick.accuracy import judge_file
 from litepick.accuracy.pushed_rows import JUDGING_FACTOR, Pusher
+from litepick.accuracy.variant import judge_file
 from litepick.config.accuracy import AccuracySettings
 from litepick.records.roles import Roles
 from litepick.records.rows import Rows

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import data
 
-from litepick.accuracy import judge_variant
+from litepick.accuracy.variant import judge_variant
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import ConfigError
 from litepick.records.accuracy import Accuracy

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from litepick.accuracy import judge_file
+from litepick.accuracy.variant import judge_file
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import SampleError
 from litepick.records.rows import Rows

@@ -4,7 +4,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from litepick.backends.dynamic import dynamic_nodes
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import Net, build_model, loop
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from litepick.backends.fixes import MOST_ESTIMATES
+from litepick.backends.fixes import MAX_ESTIMATES
 from litepick.backends.inspection import inspect
 from litepick.core.errors import ConfigError
 from tests.support.graphs import Net, build_model, classifier
@@ -65,10 +65,10 @@ def test_all_that_an_open_batch_causes_is_one_fix(tmp_path):
 def test_only_so_many_causes_are_estimated(tmp_path):
     net = Net()
     x = net.input("x", [1, 4])
-    for number in range(MOST_ESTIMATES + 4):
+    for number in range(MAX_ESTIMATES + 4):
         x = net.op(f"Custom{number}", [x])
     found = inspect(net.write(tmp_path / "many.tflite"))
-    assert [fix.after is None for fix in found.delegates["gpu"].fixes] == [False] * MOST_ESTIMATES + [True] * 4
+    assert [fix.after is None for fix in found.delegates["gpu"].fixes] == [False] * MAX_ESTIMATES + [True] * 4
     assert "--json lists them all" in found.as_text()
 
 

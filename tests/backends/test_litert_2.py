@@ -13,12 +13,12 @@ from litepick.cli import commands
 from litepick.config.delegate import DelegateSettings
 from litepick.config.runtime import RuntimeSettings
 from litepick.core.errors import ConfigError
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.variants import rewriting
 from litepick.variants.rewrite.command import rewrite_file
-from tests.rewrite.nets import Layers
 from tests.support.gpu_faults import FAULTY, faulty_net
 from tests.support.graphs import SIGNATURE
+from tests.support.nets import Layers
 from tests.support.results import a_check, a_selection, a_variant
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from litepick.backends.predict import predict
 from litepick.core.errors import ConfigError
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import Net, build_model, classifier, loop
 
 

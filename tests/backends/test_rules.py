@@ -7,7 +7,9 @@ import pytest
 from litepick.backends.checks import by_op
 from litepick.backends.predict import registry, rules_for
 from litepick.tflite import schema
-from litepick.tflite.graph import ABSENT, Node, Quantization, Subgraph, Tensor, read_graph
+from litepick.tflite.graph import Node, Subgraph
+from litepick.tflite.reader import read_graph
+from litepick.tflite.tensor import ABSENT, Quantization, Tensor
 from tests.support.graphs import Net
 
 IMAGE = [1, 8, 8, 4]

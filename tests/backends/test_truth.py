@@ -14,7 +14,7 @@ from functools import cache
 import pytest
 
 from litepick.backends.predict import predict
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 
 graph_of = cache(read_graph)
 

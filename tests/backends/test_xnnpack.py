@@ -10,8 +10,8 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from litepick.backends.predict import predict
-from litepick.tflite.graph import read_graph
 from litepick.tflite.placement import xnnpack_coverage
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import Net
 from tests.support.random_graphs import STEPS, RandomGraph
 

@@ -28,7 +28,7 @@ def timed(file, signature, step):
     return lambda inputs: (now.append(now.pop() + {"cpu": 0.6, "xnnpack": 0.3}[step["delegate"]]), invoke(inputs))[1]
 m._open_interpreter, m.time = timed, types.SimpleNamespace(perf_counter=lambda: now[0])
 m._is_hot = m._is_saving_power = lambda: False
-m._MOST_ROUNDS, os.fsync = 7, int
+m._MAX_ROUNDS, os.fsync = 7, int
 
 def tune(state, on_line):
     def trace(frame, event, argument):

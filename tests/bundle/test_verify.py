@@ -9,7 +9,7 @@ import pytest
 
 from litepick.bundle.verify import read_manifest, verify
 from litepick.core.errors import ManifestError
-from litepick.records.base import LARGEST_RECORD_BYTES
+from litepick.records.base import MAX_RECORD_BYTES
 from tests.support.bundles import Build, edit_manifest, plan, step
 from tests.support.graphs import classifier
 
@@ -134,7 +134,7 @@ def test_names_what_is_not_a_manifest(tmp_path, text, message):
 
 def test_refuses_an_oversized_manifest_unread(tmp_path):
     with (tmp_path / "manifest.json").open("wb") as file:
-        file.truncate(LARGEST_RECORD_BYTES + 1)
+        file.truncate(MAX_RECORD_BYTES + 1)
     with pytest.raises(ManifestError, match="over the limit of 64 MB"):
         read_manifest(tmp_path)
 

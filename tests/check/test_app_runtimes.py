@@ -7,17 +7,18 @@ import pytest
 from ai_edge_litert import schema_py_generated as fb
 
 from litepick.check.app_runtimes import runtime_findings
-from litepick.config.runtime import RuntimeSettings, is_at_least
+from litepick.config.runtime import RuntimeSettings
+from litepick.config.runtime_names import is_at_least
 from litepick.config.variant import VariantSettings
 from litepick.records.check import CheckedVariant
 from litepick.records.manifest import all_steps_of
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.tflite.versions import runtime_needed
 from litepick.variants.quantize import build
 from litepick.variants.transform import Gate
-from tests.rewrite.nets import Layers
 from tests.support.graphs import SIGNATURE
+from tests.support.nets import Layers
 from tests.support.projects import REPOSITORY
 from tests.support.results import a_check, a_selection, a_variant
 from tests.support.sources import source_folder
@@ -88,9 +89,9 @@ def lost_paths(variant, platform):
         (with_scalar("GREATER", 5), BOTH, BOTH, "2.23.0"),
         (with_scalar("POW", 5), BOTH, BOTH, "2.23.0"),
         (with_scalar("POW", 5, 2.0), set(), set(), "1.10.0"),
-        (with_scalar("MAXIMUM", 6), {"cpu"}, {"cpu"}, "1.14.0"),
+        (with_scalar("MAXIMUM", 6), {"cpu"}, {"cpu"}, "2.3.0"),
         # XNNPACK leaves integers to the built-in kernel, so it cannot help here.
-        (with_scalar("MAXIMUM", 6, 1, "int32"), BOTH, BOTH, "1.14.0"),
+        (with_scalar("MAXIMUM", 6, 1, "int32"), BOTH, BOTH, "2.3.0"),
     ],
 )
 def test_the_default_runtimes_lose_the_paths_that_fail_on_them(net, on_ios, on_android, oldest):

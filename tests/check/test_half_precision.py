@@ -9,9 +9,8 @@ from litepick.records.check import Check
 from litepick.records.manifest import all_steps_of
 from litepick.records.selection import Selection
 from litepick.stages import check, configure, convert, coreml, quantize, select
-from litepick.tflite.graph import read_graph
 from litepick.tflite.half_rounding import rounding_to_half
-from litepick.tflite.model_file import ModelFile
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from tests.support.graphs import SIGNATURE, Net, build_model, classifier, loop
 from tests.support.outputs import noise
@@ -22,7 +21,7 @@ ASKS_FOR_FP16 = {"reduced_precision_support": b"fp16accfp16"}
 
 
 def rounded(model):
-    return Session(rounding_to_half(ModelFile.read(model).tree).to_bytes(), SIGNATURE)
+    return Session(rounding_to_half(read_graph(model)), SIGNATURE)
 
 
 def test_results_between_nodes_and_inside_loops_are_rounded():

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from litepick.accuracy import judge_variant
 from litepick.accuracy.digest import digest_answers
+from litepick.accuracy.variant import judge_variant
 from litepick.config.accuracy import AccuracySettings
 from litepick.diff import compare
 from litepick.records.rows import Rows

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from litepick.targets.bench import CandidateFailed
 from litepick.targets.litert.gpu_log import Adapter, read_adapter, read_coverage
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import SIGNATURE, Net, build_model, classifier
 
 KERNEL = "I0000 00:00:1.1   193 delegate_kernel.cc:984] Initializing WebGPU-based API from graph.\n"

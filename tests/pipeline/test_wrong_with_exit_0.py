@@ -8,9 +8,9 @@ import pytest
 from litepick.backends import backend_for
 from litepick.bundle.verify import read_manifest
 from litepick.records.manifest import all_steps_of
-from litepick.tflite.model_file import ModelFile
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
-from litepick.tflite.tree import add_buffer, values
+from litepick.tflite.writer import save_graph
 from tests.support.projects import REPOSITORY, Project
 
 pytestmark = pytest.mark.slow
@@ -117,10 +117,10 @@ def test_the_example_ships_int8_and_diff_finds_two_digits_swapped_in_model_and_l
     assert shipped.record.platforms["android"].chain[0].artifact == "int8"
     shipped.run("litepick", "accept")
 
-    swap, file = np.array([0, 1, 2, 8, 4, 5, 6, 7, 3, 9]), ModelFile.read(shipped.source)
-    for tensor in (each for each in file.tree.subgraphs[0].tensors if each.shape[0] == 10):
-        tensor.buffer = add_buffer(file.tree, values(file.tree, tensor)[swap].tobytes())
-    file.write(shipped.folder / "models/digits.tflite")
+    swap, graph = np.array([0, 1, 2, 8, 4, 5, 6, 7, 3, 9]), read_graph(shipped.source)
+    for tensor in (each for each in graph.all_tensors() if each.shape[0] == 10):
+        tensor.set_values(tensor.values()[swap])
+    save_graph(graph, shipped.folder / "models/digits.tflite")
     samples = np.load(REPOSITORY / "models/digits.npz")
     np.savez(shipped.folder / "models/digits.npz", image=samples["image"], y=swap[samples["y"]])
     shipped.run("litepick", "run", "model.path=models/digits.tflite")

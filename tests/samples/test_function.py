@@ -47,7 +47,7 @@ def test_its_file_is_watched(tmp_path):
 
 
 def test_endless_function_is_cut_short(tmp_path, monkeypatch):
-    monkeypatch.setattr(yields, "MOST_SAMPLES", 50)
+    monkeypatch.setattr(yields, "MAX_SAMPLES", 50)
     info = prepare(tmp_path, defined(tmp_path, "while True: yield np.random.random(2)"), PAIR, evaluation_rows=10).info
     assert info.evaluation_rows == 10
     assert "first 50" in info.warnings[0]

@@ -3,7 +3,7 @@ import pytest
 
 from litepick.core.errors import SampleError
 from litepick.tflite import metadata
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import build_model
 from tests.support.pictures import IMAGENET, photos, picture_net
 from tests.support.samples import prepare, spec

@@ -51,7 +51,7 @@ def function(folder):
     ],
 )
 def test_a_warning_keeps_names_for_the_terminal(tmp_path, monkeypatch, capsys, write, shown):
-    monkeypatch.setattr(yields, "MOST_SAMPLES", 50)
+    monkeypatch.setattr(yields, "MAX_SAMPLES", 50)
     info = prepare(tmp_path, write(tmp_path), spec([1, 1, 3], "uint8" if write is pictures else "float32")).info
     assert info.warnings and SECRET not in info.model_dump_json()
     assert (SECRET in capsys.readouterr().err) == shown

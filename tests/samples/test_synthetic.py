@@ -3,7 +3,7 @@ import pytest
 
 from litepick.core.errors import SampleError
 from litepick.samples.synthetic import synthetic_rows
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from tests.support.graphs import SIGNATURE, Net
 from tests.support.samples import prepare, spec

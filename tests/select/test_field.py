@@ -178,7 +178,7 @@ def test_a_store_that_keeps_every_number_as_a_float_changes_nothing(choose):
 
 def test_limits_and_a_missing_folder(tmp_path):
     with (write_records(tmp_path, phones(5)) / "huge.json").open("wb") as file:
-        file.truncate(field.LARGEST_FILE_BYTES + 1)
+        file.truncate(field.MAX_FILE_BYTES + 1)
     assert "uses 5 records and leaves out 1: 1 in a file over 32 MB" in read(tmp_path).warnings[0]
     assert "6 files" in describe_targets({"users": TargetSettings(runner="field", records=str(tmp_path))})
     (tmp_path / "0.jsonl").write_text("{}\n" * 1_000_000)

@@ -6,7 +6,7 @@ from litepick.sources.app_notes import find_classifier
 from litepick.sources.labels import labels_in
 from litepick.tflite import metadata
 from litepick.tflite.flatbuffer import Buffer
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import build_model
 from tests.support.pictures import IMAGENET, LABELS, converted, picture_net
 from tests.support.samples import spec

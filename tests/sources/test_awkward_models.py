@@ -9,7 +9,7 @@ import pytest
 
 from litepick.core.errors import ModelError
 from litepick.records.rows import Rows
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from tests.support import awkward_models as models
 

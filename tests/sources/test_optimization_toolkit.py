@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from litepick.core.errors import ModelError
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.awkward_models import with_toolkit
 
 pytestmark = pytest.mark.rig

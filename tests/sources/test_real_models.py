@@ -7,8 +7,7 @@ from litepick.backends.predict import predict
 from litepick.core.errors import ModelError
 from litepick.records.rows import Rows
 from litepick.sources.missing_ops import require_ops
-from litepick.tflite.graph import read_graph
-from litepick.tflite.model_file import read_attachments
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from tests.support import source_models
 from tests.support.converting import names
@@ -109,7 +108,7 @@ def test_published_tflite_files(convert, test_data, name, quantized, stateful, l
     result = convert(path)
     source = result.source
     assert (source.quantized, source.stateful, len(source.labels or [])) == (quantized, stateful, labels)
-    assert read_attachments(result.folder.model) == read_attachments(path)
+    assert read_graph(result.folder.model).attachments == read_graph(path).attachments
     assert read_graph(result.folder.model).metadata == read_graph(path).metadata
     first = Rows(result.folder.reference)[0]
     assert {output.name: output.shape for output in source.outputs} == {k: list(v.shape) for k, v in first.items()}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from litepick.records.rows import Rows
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from tests.support.awkward_models import convert_as_stock
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from litepick.core.errors import ConfigError, ModelError, SampleError
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.converting import names
 
 CLOSE = 1e-4

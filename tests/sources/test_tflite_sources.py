@@ -5,8 +5,7 @@ import pytest
 
 from litepick.core.errors import ConfigError, ModelError
 from litepick.records.rows import Rows
-from litepick.tflite.graph import read_graph
-from litepick.tflite.model_file import ModelFile, read_attachments
+from litepick.tflite.reader import read_graph
 from tests.support.converting import names
 from tests.support.graphs import Net, build_model, classifier
 
@@ -51,16 +50,8 @@ def test_a_signature_is_added_and_all_else_survives(convert, tmp_path):
     graph = read_graph(result.folder.model)
     assert list(graph.signatures["serving_default"].inputs) == ["x"]
     assert bytes(graph.metadata["owner"]) == b"team"
-    assert read_attachments(result.folder.model) == files | {"litepick_labels.txt": b"cat\n\ndog\n"}
+    assert read_graph(result.folder.model).attachments == files | {"litepick_labels.txt": b"cat\n\ndog\n"}
     assert result.source.labels == ["cat", "", "dog"]
-
-
-def test_rewriting_aligns_the_weights_and_is_repeatable():
-    written = ModelFile.read(classifier().build()).to_bytes()
-    start = np.frombuffer(written, np.uint8).ctypes.data
-    weights = [buffer.data for buffer in ModelFile.read(written).tree.buffers if buffer.data is not None]
-    assert {(data.ctypes.data - start) % 16 for data in weights} == {0}
-    assert ModelFile.read(written).to_bytes() == written
 
 
 def test_the_users_labels_win_and_a_wrong_count_is_pointed_out(convert, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 
 from litepick.records.source import HalfPrecision, SampleInfo, Source
 from litepick.sources.tensor_specs import inputs_of, outputs_of
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.coreml import steps
 from litepick.variants.coreml.evaluate import load_runner

@@ -1,6 +1,6 @@
 """One small net for each way in which LiteRT 2's GPU accelerator goes wrong, by words from the warning."""
 
-from tests.rewrite.nets import Layers
+from tests.support.nets import Layers
 
 BORDER = [[0, 0], [1, 1], [1, 1], [0, 0]]
 IMAGE = [1, 4, 4, 4]

@@ -12,13 +12,10 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as fb
 
+from litepick.tflite.writer import options_table
+
 SIGNATURE = "serving_default"
 
-_OPTIONS_NAMED = {
-    "Pool2D": "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D",
-    "Reducer": "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL",
-    "L2Norm": "L2_NORMALIZATION",
-}
 _ENUMS = {
     "fused_activation_function": fb.ActivationFunctionType,
     "padding": fb.Padding,
@@ -222,15 +219,8 @@ def _signature(net, index):
     return _filled(fb.SignatureDefT(), signatureKey=net.signature, subgraphIndex=index, inputs=inputs, outputs=outputs)
 
 
-def options_name(op):
-    """The schema's table for an op's options, such as Conv2DOptions."""
-    stem = next((name for name, ops in _OPTIONS_NAMED.items() if op in ops.split()), op.replace("_", ""))
-    names = [*vars(fb.BuiltinOptions), *vars(fb.BuiltinOptions2)]
-    return next(name for name in names if name.lower() == f"{stem}options".lower())
-
-
 def _options(op, values):
-    name = options_name(op)
+    name = options_table(op)
     fields = {
         camel_case(key): getattr(_ENUMS[key], value) if key in _ENUMS and isinstance(value, str) else value
         for key, value in values.items()

@@ -7,7 +7,7 @@ from litepick.core.files import sha256
 from litepick.records.candidate import Candidate
 from litepick.records.check import IndexEntry
 from litepick.targets.bench import Job
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import SIGNATURE
 
 AWKWARD = """it's "a" $(touch injected) `b`; c:d,é"""

@@ -24,10 +24,10 @@ from litepick.records.measurement import Device, Measurement, TargetResult
 from litepick.records.roles import Roles
 from litepick.records.rows import Row, Rows
 from litepick.records.source import HalfPrecision, SampleInfo, Source
-from litepick.sources.tflite import open_session
 from litepick.targets.bench import Bench, Job
-from litepick.tflite.graph import read_graph
 from litepick.tflite.heads import heads_of
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import open_session
 from tests.support.simulated_phone import SimulatedPhone
 
 SIGNATURE = "serving_default"

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from litepick.accuracy import judge, judge_delegate
+from litepick.accuracy.delegate import judge_delegate
+from litepick.accuracy.gate import judge
 from litepick.accuracy.recognition import Clues, find_roles
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.layout import SourceFolder

@@ -8,7 +8,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from litepick.targets.app.place import PLACES
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.app_logs import log_of_load
 
 DIES = "dies"

@@ -6,8 +6,8 @@ from litepick.accuracy.recognition import Clues, find_roles
 from litepick.core.layout import SourceFolder
 from litepick.records.rows import Rows
 from litepick.records.source import HalfPrecision, SampleInfo, Source, TensorSpec
-from litepick.tflite.graph import read_graph
 from litepick.tflite.heads import heads_of
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.quantize.calibration import calibrate
 from tests.support.graphs import SIGNATURE

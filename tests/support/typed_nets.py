@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tests.rewrite.random_nets import RandomNet
+from tests.support.random_nets import RandomNet
 
 
 class TypedNet(RandomNet):

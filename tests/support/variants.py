@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from litepick.accuracy import judge_variant
+from litepick.accuracy.variant import judge_variant
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.runtime import RuntimeSettings
 from litepick.config.variant import VariantSettings
 from litepick.core.layout import ArtifactFolder
 from litepick.records.rows import Rows
 from litepick.records.source import Source
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.quantize.build import Quantize
 from litepick.variants.transform import Gate, Parent

@@ -52,7 +52,7 @@ def test_the_build_for_the_abi_is_fetched_once(server, capsys):
     ],
 )
 def test_a_bad_download_is_explained_and_not_kept(server, monkeypatch, answer, problem):
-    monkeypatch.setattr(download, "LARGEST_BYTES", 100)
+    monkeypatch.setattr(download, "MAX_BYTES", 100)
     server.answer = answer
     with pytest.raises(TargetError, match=f"{problem}.*set `benchmark_model`") as raised:
         download.official_binary(PHONE, server.site)

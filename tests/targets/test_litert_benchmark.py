@@ -20,7 +20,7 @@ from litepick.targets.litert_benchmark.files import TOOL, Files
 from litepick.targets.litert_benchmark.inputs import input_flags
 from litepick.targets.litert_benchmark.result import read_round
 from litepick.targets.machine import Machine
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import Net
 from tests.support.jobs import job_for
 from tests.support.litert_tool import FLAGS, QUALCOMM, result_file, write_libraries, write_tool

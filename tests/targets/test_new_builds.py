@@ -17,7 +17,7 @@ from litepick.targets.benchmark_model.flags import as_words, delegate_flags
 from litepick.targets.benchmark_model.log import Log
 from litepick.targets.benchmark_model.runtime_info import partitions_of
 from litepick.targets.runners import bench_for
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.benchmark_logs import (
     GPU_FLAGS,
     MAC_FLAGS,

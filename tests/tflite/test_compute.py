@@ -1,7 +1,7 @@
 import pytest
 
 from litepick.tflite.compute import compute_share, work_per_node
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import Net, build_model, loop
 
 

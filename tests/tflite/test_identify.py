@@ -6,8 +6,8 @@ import zipfile
 import pytest
 
 from litepick.core.errors import ModelError
-from litepick.tflite.graph import read_graph
-from litepick.tflite.identify import LARGEST_MODEL_BYTES, reject_non_model
+from litepick.tflite.identify import MAX_MODEL_BYTES, reject_non_model
+from litepick.tflite.reader import read_graph
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
 DVC = b"outs:\n- md5: a304afb96060aad90176268345e10355\n  size: 37891850\n  path: model.tflite\n"
@@ -87,6 +87,6 @@ def test_a_folder_or_a_pipe_is_not_opened(tmp_path):
 
 def test_a_file_over_the_size_limit(tmp_path):
     with (tmp_path / "huge.tflite").open("wb") as file:
-        file.truncate(LARGEST_MODEL_BYTES + 1)
+        file.truncate(MAX_MODEL_BYTES + 1)
     with pytest.raises(ModelError, match="the limit for a model is 4 GB"):
         read_graph(tmp_path / "huge.tflite")

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from litepick.tflite.graph import read_graph
 from litepick.tflite.layers import module_layers, nodes_named
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import Net
 
 BLOCK = "net.Encoder/net.Block_{}/torch.nn.modules."

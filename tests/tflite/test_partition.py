@@ -1,7 +1,7 @@
 import random
 
-from litepick.tflite.graph import read_graph
 from litepick.tflite.partition import partitions
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import Net
 
 

@@ -1,8 +1,8 @@
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from litepick.tflite.graph import read_graph
 from litepick.tflite.placement import coverage_of, xnnpack_coverage
+from litepick.tflite.reader import read_graph
 from tests.support.graphs import Net, build_model, classifier
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from litepick.backends import backend_for
-from litepick.config.runtime import is_same_release
+from litepick.config.runtime_names import is_same_release
 from litepick.records.candidate import Candidate
 from litepick.records.check import Check
 from litepick.records.coverage import Coverage

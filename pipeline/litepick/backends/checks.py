@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from litepick.backends import remedies
-from litepick.tflite.graph import Node, Tensor
+from litepick.tflite.graph import Node
+from litepick.tflite.tensor import Tensor
 
 T = TypeVar("T")
 

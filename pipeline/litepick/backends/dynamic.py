@@ -8,7 +8,8 @@ from collections.abc import Set
 from functools import cache
 
 from litepick.backends.checks import by_op
-from litepick.tflite.graph import Graph, Node, Subgraph, Tensor
+from litepick.tflite.graph import Graph, Node, Subgraph
+from litepick.tflite.tensor import Tensor
 
 # The inputs whose values decide an op's output shape.
 _SHAPED_BY: dict[str, tuple[int, ...]] = by_op(

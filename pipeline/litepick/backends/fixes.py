@@ -11,7 +11,7 @@ from litepick.tflite.compute import work_per_node
 from litepick.tflite.graph import Node, Subgraph
 
 # Each estimate partitions the whole graph again, so a cap keeps the time linear in its size.
-MOST_ESTIMATES = 16
+MAX_ESTIMATES = 16
 
 _DYNAMIC = Refusal(DYNAMIC_OUTPUT, "Give its output a fixed size, or end the model before it.")
 _OPEN_SHAPES = Refusal("a shape is worked out at run time", f"{remedies.FIX_SHAPES}. litepick's pipeline does so.")
@@ -29,7 +29,7 @@ class Fix(NamedTuple):
     reason: str
     remedy: str | None
     before: Shares
-    after: Shares | None = None  # None past `MOST_ESTIMATES`
+    after: Shares | None = None  # None past `MAX_ESTIMATES`
     with_earlier: Shares | None = None  # after this fix and all those ranked above it
 
     @property
@@ -67,12 +67,12 @@ def _fix_per_cause(subgraph: Subgraph, refusals: dict[int, Refusal], before: Sha
 
 def _ranked(fixes: list[Fix], refused: Set[int], estimator: "_Estimator") -> list[Fix]:
     fixes.sort(key=lambda fix: estimator.weight(fix.nodes), reverse=True)
-    estimated = [fix._replace(after=estimator.shares(refused - fix.indices)) for fix in fixes[:MOST_ESTIMATES]]
+    estimated = [fix._replace(after=estimator.shares(refused - fix.indices)) for fix in fixes[:MAX_ESTIMATES]]
     ranked: list[Fix] = []
     for fix in sorted(estimated, key=lambda fix: sum(fix.after or ()), reverse=True):
         refused = refused - fix.indices
         ranked.append(fix._replace(with_earlier=estimator.shares(refused) if ranked else fix.after))
-    return ranked + fixes[MOST_ESTIMATES:]
+    return ranked + fixes[MAX_ESTIMATES:]
 
 
 class _Estimator:

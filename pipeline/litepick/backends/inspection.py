@@ -14,12 +14,13 @@ from litepick.core.errors import ConfigError
 from litepick.core.wording import percent, printable
 from litepick.records.coverage import Coverage
 from litepick.records.rewrite import Mending
-from litepick.tflite.graph import Graph, Node, read_graph
+from litepick.tflite.graph import Graph, Node
+from litepick.tflite.reader import read_graph
 
 _WIDTH = 110
-_MOST_FIXES_SHOWN = 8
-_MOST_NODES_SHOWN = 4
-_MOST_OPS_SHOWN = 5
+_MAX_FIXES_SHOWN = 8
+_MAX_NODES_SHOWN = 4
+_MAX_OPS_SHOWN = 5
 _percent = partial(percent, decimals=0)
 
 
@@ -105,7 +106,7 @@ def inspect(
 
 def _is_compiled_model(runtime: str) -> bool:
     # Late, because it brings pydantic, which takes longer to import than `inspect` takes to answer.
-    from litepick.config.runtime import tflite_version, uses_compiled_model
+    from litepick.config.runtime_names import tflite_version, uses_compiled_model
 
     try:
         tflite_version(runtime)
@@ -168,10 +169,10 @@ def _details(finding: Finding, general_warnings: list[str]) -> Iterator[str]:
         yield f"{title} selects every node"
     for warning in warnings:
         yield from _wrapped(f"Warning: {warning}", "  ")
-    for place, fix in enumerate(fixes[:_MOST_FIXES_SHOWN], start=1):
+    for place, fix in enumerate(fixes[:_MAX_FIXES_SHOWN], start=1):
         yield from _fix_lines(place, fix, title, len(finding.mended(fix)))
-    if len(fixes) > _MOST_FIXES_SHOWN:
-        yield f"  And {_count(len(fixes) - _MOST_FIXES_SHOWN, 'smaller cause')}: --json lists them all."
+    if len(fixes) > _MAX_FIXES_SHOWN:
+        yield f"  And {_count(len(fixes) - _MAX_FIXES_SHOWN, 'smaller cause')}: --json lists them all."
     explained = {index for fix in fixes for index in fix.indices}
     for reason, count in Counter(left.reason for left in coverage.left_on_cpu if left.node not in explained).items():
         yield f"  {_count(count, 'other node')}: {reason}."
@@ -180,7 +181,7 @@ def _details(finding: Finding, general_warnings: list[str]) -> Iterator[str]:
 def _fix_lines(place: int, fix: Fix, title: str, mended: int) -> Iterator[str]:
     indent = " " * 5
     yield from _wrapped(f"{place}. {_ops(fix.nodes)}: {fix.reason}", "  ")
-    shown = fix.nodes if len(fix.nodes) <= _MOST_NODES_SHOWN else fix.nodes[: _MOST_NODES_SHOWN - 1]
+    shown = fix.nodes if len(fix.nodes) <= _MAX_NODES_SHOWN else fix.nodes[: _MAX_NODES_SHOWN - 1]
     for node in shown:
         yield f"{indent}node {node.index}: {node.layer or 'unnamed'}"
     if len(fix.nodes) > len(shown):
@@ -216,8 +217,8 @@ def _change(before: float, after: float) -> str:
 
 def _ops(nodes: list[Node]) -> str:
     counts = Counter(node.op for node in nodes)
-    shown = [op if count == 1 else f"{count} x {op}" for op, count in counts.most_common(_MOST_OPS_SHOWN)]
-    return ", ".join(shown) + (" and others" if len(counts) > _MOST_OPS_SHOWN else "")
+    shown = [op if count == 1 else f"{count} x {op}" for op, count in counts.most_common(_MAX_OPS_SHOWN)]
+    return ", ".join(shown) + (" and others" if len(counts) > _MAX_OPS_SHOWN else "")
 
 
 def _count(number: int, noun: str) -> str:

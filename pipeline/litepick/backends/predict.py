@@ -18,8 +18,8 @@ from litepick.tflite.placement import coverage_of
 DYNAMIC_OUTPUT = "its output shape is known only during inference"
 
 _RUNTIME_HAS = frozenset({"TFLite_Detection_PostProcess", "Mfcc", "AudioSpectrogram", "NumericVerify"})
-_MOST_HAZARDS = 10
-_MOST_NAMES = 8
+_MAX_HAZARDS = 10
+_MAX_NAMES = 8
 
 
 def predict(
@@ -79,7 +79,7 @@ class Prediction:
     def coverage(self) -> Coverage:
         index = self.subgraph.index
         taken = {} if self.dynamic[index] else self.selected
-        hazards = sorted(self._hazards(), key=lambda hazard: not hazard.certain)[:_MOST_HAZARDS]
+        hazards = sorted(self._hazards(), key=lambda hazard: not hazard.certain)[:_MAX_HAZARDS]
         return replace(
             coverage_of(
                 self.graph, self.signature, taken.get(index, ()), "predicted", reasons=self._reasons(), inner=taken
@@ -134,4 +134,4 @@ def missing_kernel_warnings(graph: Graph) -> list[str]:
 
 
 def _listed(names: set[str]) -> str:
-    return ", ".join(sorted(names)[:_MOST_NAMES]) + (" and more" if len(names) > _MOST_NAMES else "")
+    return ", ".join(sorted(names)[:_MAX_NAMES]) + (" and more" if len(names) > _MAX_NAMES else "")

@@ -1,6 +1,7 @@
 """What to change in a model, where the advice holds for any delegate. The rest stands beside each rule."""
 
-from litepick.tflite.graph import Node, Tensor
+from litepick.tflite.graph import Node
+from litepick.tflite.tensor import Tensor
 
 FIX_SHAPES = "Convert with every input dimension fixed, the batch too"
 MAKE_CONSTANT = f"{FIX_SHAPES}, so that the converter can work the value out."

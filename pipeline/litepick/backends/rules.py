@@ -8,8 +8,9 @@ from typing import ClassVar, NamedTuple
 from litepick.backends import remedies
 from litepick.backends.checks import OpTable, Refusal, first_refusal
 from litepick.records.names import Options
-from litepick.tflite.graph import Node, Subgraph, Tensor
+from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.partition import partitions
+from litepick.tflite.tensor import Tensor
 
 ANDROID_RUNTIME = "LiteRT 1.4"
 COMPILED_MODEL_RUNTIME = "LiteRT 2.3"

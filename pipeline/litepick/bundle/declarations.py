@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from litepick.backends import all_backends
 from litepick.backends.backend import Backend
-from litepick.config.runtime import full_version, uses_compiled_model
+from litepick.config.runtime_names import full_version, uses_compiled_model
 from litepick.records.chips import QUALCOMM, maker_of
 from litepick.records.manifest import Declarations, Library, ShippedArtifact, all_steps_of, steps_of
 from litepick.records.names import Platform

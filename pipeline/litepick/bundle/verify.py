@@ -12,13 +12,13 @@ from litepick.bundle.ai_pack import files_in_pack
 from litepick.core.errors import ManifestError
 from litepick.core.files import read_text, sha256, size_in_bytes
 from litepick.core.layout import DIST, MANIFEST_NAME, PARAMS
-from litepick.records.base import LARGEST_RECORD_BYTES
+from litepick.records.base import MAX_RECORD_BYTES
 from litepick.records.manifest import SCHEMA_VERSION, Manifest, ShippedArtifact, all_steps_of, chains_of
 from litepick.records.match import canonical
 from litepick.records.names import Platform
 from litepick.records.plan import Plan
 
-_MOST_PROBLEMS_SHOWN = 10
+_MAX_PROBLEMS_SHOWN = 10
 # A backslash or a drive letter would lead elsewhere on Windows.
 _NOT_PORTABLE = re.compile(r"[\\:\x00-\x1f]")
 _REFETCH = "Fetch or build the bundle again."
@@ -54,8 +54,8 @@ def _manifest_file(path: Path) -> Path:
 
 def _read(file: Path) -> str:
     try:
-        if file.stat().st_size > LARGEST_RECORD_BYTES:
-            raise ManifestError(f"{file} is over the limit of {LARGEST_RECORD_BYTES >> 20} MB for a manifest.")
+        if file.stat().st_size > MAX_RECORD_BYTES:
+            raise ManifestError(f"{file} is over the limit of {MAX_RECORD_BYTES >> 20} MB for a manifest.")
         if not file.is_file():
             raise ManifestError(f"{file} is not a plain file.")
         text = read_text(file)
@@ -86,7 +86,7 @@ def _verify_alone(file: Path) -> Manifest:
     except OSError as error:
         raise ManifestError(f"Cannot read {error.filename}: {error.strerror}.") from error
     if problems:
-        listed = "".join(f"\n  {problem}" for problem in list(dict.fromkeys(problems))[:_MOST_PROBLEMS_SHOWN])
+        listed = "".join(f"\n  {problem}" for problem in list(dict.fromkeys(problems))[:_MAX_PROBLEMS_SHOWN])
         raise ManifestError(f"{file} does not verify:{listed}\n{_REFETCH}")
     return manifest
 
@@ -149,7 +149,7 @@ def _file_problems(manifest: Manifest, folder: Path) -> Iterator[str]:
         file = _inside(folder, loader.path)
         if not file.is_file():
             yield f"{loader.path} is missing"
-        elif file.stat().st_size > LARGEST_RECORD_BYTES or loader_sha256(file) != loader.sha256:
+        elif file.stat().st_size > MAX_RECORD_BYTES or loader_sha256(file) != loader.sha256:
             yield f"{loader.path} has been changed"
 
 

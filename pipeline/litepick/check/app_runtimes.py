@@ -4,7 +4,8 @@ from typing import get_args
 
 from litepick.backends import DEFAULT_CPU, PLAIN_CPU, all_backends, backend_for
 from litepick.backends.predict import Prediction, predict, rules_for
-from litepick.config.runtime import RuntimeSettings, is_at_least, tflite_version, uses_compiled_model
+from litepick.config.runtime import RuntimeSettings
+from litepick.config.runtime_names import is_at_least, tflite_version, uses_compiled_model
 from litepick.records.artifact import Artifact
 from litepick.records.names import Delegate, Platform
 from litepick.records.source import Source

@@ -1,11 +1,10 @@
 """Finds out whether the model still answers rightly in half precision, by running it so."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from litepick.accuracy import judge_file
+from litepick.accuracy.variant import judge_file
 from litepick.core.errors import ModelError
 from litepick.core.files import sha256
 from litepick.core.layout import ArtifactFolder
@@ -14,13 +13,13 @@ from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact
 from litepick.records.source import HalfPrecision
-from litepick.sources.tflite import open_session
 from litepick.tflite.compute import affordable_runs
-from litepick.tflite.graph import FP16_METADATA, read_graph
+from litepick.tflite.graph import FP16_METADATA
 from litepick.tflite.half_rounding import rounding_to_half
-from litepick.tflite.model_file import ModelFile
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import open_session
 from litepick.tflite.state import Runs
-from litepick.tflite.tree import without_metadata
+from litepick.tflite.writer import save_graph
 from litepick.variants.transform import ACCELERATED, REWRITTEN, Gate, Parent
 
 _FORCE_FP16 = 0b111  # with the two flags for 8-bit kernels, which are on by default
@@ -52,9 +51,7 @@ def judge_half_precision(worker: Worker, gate: Gate) -> HalfPrecision:
 
 
 def _judge_rounded(model: Path, gate: Gate) -> Accuracy:
-    with tempfile.TemporaryDirectory() as scratch:
-        rounding_to_half(ModelFile.read(model).tree).write(path := Path(scratch, "rounded.tflite"))
-        return _judge(open_session(path, gate.source.signature), model, gate)
+    return _judge(open_session(rounding_to_half(read_graph(model)), gate.source.signature), model, gate)
 
 
 def _judge_on_xnnpack(model: Path, gate: Gate) -> Accuracy | None:
@@ -85,11 +82,10 @@ def with_float32_copies(built: list[ArtifactFolder], folder: Path) -> Iterator[A
         artifact = Artifact.read(files.record)
         if artifact.fp16_arithmetic and artifact.file:
             name = f"{artifact.name}_no_fp16"
-            copy, file = ArtifactFolder(folder / name), ModelFile.read(files.root / artifact.file)
+            copy, graph = ArtifactFolder(folder / name), read_graph(files.root / artifact.file)
+            del graph.metadata[FP16_METADATA]
             copy.root.mkdir(parents=True, exist_ok=True)
-            ModelFile(without_metadata(file.tree, FP16_METADATA), file.attachments).write(
-                path := copy.root / artifact.file
-            )
+            save_graph(graph, path := copy.root / artifact.file)
             changes = {"name": name, "fp16_arithmetic": False, "sha256": sha256(path), "bytes": path.stat().st_size}
             artifact.model_copy(update=changes).write(copy.record)
             yield copy

@@ -1,10 +1,8 @@
 """Runs each variant against the source model's outputs, and predicts what each delegate takes of it."""
 
-import os
 from pathlib import Path
 
-from litepick.accuracy import judge_file, judge_variant
-from litepick.accuracy.variant import stress_of
+from litepick.accuracy.variant import judge_file, judge_variant, stress_of
 from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for
 from litepick.backends.fixes import Fix, rank_fixes
 from litepick.backends.predict import Prediction, predict, registry, rules_for
@@ -23,8 +21,9 @@ from litepick.records.coverage import Coverage
 from litepick.records.names import Delegate
 from litepick.records.rows import Rows
 from litepick.records.source import Source
-from litepick.tflite.graph import Graph, read_graph
-from litepick.tflite.session import Session
+from litepick.tflite.graph import Graph
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import SEVERAL_THREADS, Session
 from litepick.variants.transform import Gate
 
 _SECONDS_TO_LOAD = 120
@@ -125,7 +124,7 @@ def _run_tflite(
 def _judge(
     artifact: Artifact, path: Path, signature: str, delegate: Delegate, folder: SourceFolder, settings: AccuracySettings
 ) -> Accuracy:
-    session = Session(path, signature, xnnpack=delegate == DEFAULT_CPU, threads=min(os.cpu_count() or 1, 4))
+    session = Session(path, signature, xnnpack=delegate == DEFAULT_CPU, threads=SEVERAL_THREADS)
     return judge_file(session, folder, settings, artifact.precision, f"Checking {artifact.name}")
 
 

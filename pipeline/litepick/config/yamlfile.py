@@ -9,14 +9,14 @@ from omegaconf.errors import OmegaConfBaseException
 from litepick.core.errors import ConfigError
 from litepick.core.files import read_text
 
-LARGEST_BYTES = 2**20
-DEEPEST_NESTING = 20
-MOST_VALUES = 20_000
+MAX_BYTES = 2**20
+MAX_NESTING_DEPTH = 20
+MAX_VALUES = 20_000
 
 
 def read_yaml(path: Path) -> DictConfig:
-    if path.stat().st_size > LARGEST_BYTES:
-        raise ConfigError(f"{path} is over the limit of {LARGEST_BYTES >> 20} MB for a settings file.")
+    if path.stat().st_size > MAX_BYTES:
+        raise ConfigError(f"{path} is over the limit of {MAX_BYTES >> 20} MB for a settings file.")
     return parse_yaml(read_text(path), path)
 
 
@@ -49,6 +49,6 @@ def _top_value(text: str, path: Path) -> yaml.NodeEvent | None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = open_collections.pop()
             sizes[anchor] = count - start + 1
-        if len(open_collections) > DEEPEST_NESTING or count > MOST_VALUES:
-            raise ConfigError(f"{path} is past the limit of {DEEPEST_NESTING} levels or {MOST_VALUES:,} values.")
+        if len(open_collections) > MAX_NESTING_DEPTH or count > MAX_VALUES:
+            raise ConfigError(f"{path} is past the limit of {MAX_NESTING_DEPTH} levels or {MAX_VALUES:,} values.")
     return top

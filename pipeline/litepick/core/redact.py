@@ -16,7 +16,7 @@ _ASSIGNED = re.compile(
     re.IGNORECASE,
 )
 # Shorter values, such as "1" or "true", would blank out ordinary words.
-_SHORTEST_SECRET = 8
+_MIN_SECRET = 8
 # Not Android's folders, which a message about a phone needs.
 _FOLDERS = re.compile(r"(?<![\w:/.~])(/(?!data/|system/|vendor/)[^\s/]+/)(?:[^\s/]+/)*")
 
@@ -24,7 +24,7 @@ _FOLDERS = re.compile(r"(?<![\w:/.~])(/(?!data/|system/|vendor/)[^\s/]+/)(?:[^\s
 def redact(text: str) -> str:
     """Hides a URL's user and password, `token=...` and its like, and secret environment variables' values."""
     for name, value in os.environ.items():
-        if len(value) >= _SHORTEST_SECRET and value in text and _names_a_secret(name):
+        if len(value) >= _MIN_SECRET and value in text and _names_a_secret(name):
             text = text.replace(value, HIDDEN)
     return _ASSIGNED.sub(rf"\1{HIDDEN}", _URL_USER.sub(HIDDEN, text))
 

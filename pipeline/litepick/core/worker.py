@@ -22,7 +22,7 @@ from litepick.core.terminal import terminal_descriptor
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_LONGEST_DETAIL = 600
+_MAX_DETAIL = 600
 # As C++, the C library, TensorFlow and PyTorch report it.
 _OUT_OF_MEMORY = re.compile(r"std::bad_alloc|[Cc]an(?:not|'t) allocate memory|MemoryError|OOM when allocating")
 _KILLED = 128  # a shell adds this to the number of the signal
@@ -83,7 +83,7 @@ class Worker:
             process.wait()
             self._collect(printed)
             self.close()
-            last_words = self.output.strip().rpartition("\n")[2][:_LONGEST_DETAIL]
+            last_words = self.output.strip().rpartition("\n")[2][:_MAX_DETAIL]
             detail = describe_exit(process.returncode) + (last_words and f": {last_words}")
             accident = is_accident(process.returncode) or bool(_OUT_OF_MEMORY.search(self.output[-2000:]))
             raise WorkerFailed("crashed", detail, accident) from None
@@ -192,7 +192,7 @@ def _attempt(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any,
             return None, error
         traceback.print_exc()
         detail = " ".join(f"{type(error).__name__}: {error}".split())
-        return None, WorkerFailed("failed", detail[:_LONGEST_DETAIL], _ran_out_of_memory(error))
+        return None, WorkerFailed("failed", detail[:_MAX_DETAIL], _ran_out_of_memory(error))
 
 
 def _ran_out_of_memory(error: BaseException | None) -> bool:

@@ -32,7 +32,7 @@ class _Limits(NamedTuple):
 
 # Other samples move a single channel far more than they move all of them alike.
 _ONE_CHANNEL = _Limits(5, 4, standard_errors=4)
-_MOST_CHANNELS = _Limits(1.5, 1.2, standard_errors=2)
+_MAX_CHANNELS = _Limits(1.5, 1.2, standard_errors=2)
 _RANGE = _Limits(1.5, 0.25)
 _RANGE_ALONE = _Limits(8, 1)
 # Training is free to scale and shift logits and embeddings.
@@ -77,7 +77,7 @@ def _input(old: Manifest, new: Manifest, before: TensorSpec, after: TensorSpec) 
     elif usual == 2:
         rescaled = True
     elif pairs:
-        limits = _MOST_CHANNELS._replace(standard_errors=0) if usual else _MOST_CHANNELS if retrained else _ONE_CHANNEL
+        limits = _MAX_CHANNELS._replace(standard_errors=0) if usual else _MAX_CHANNELS if retrained else _ONE_CHANNEL
         rescaled = sum(_moved(*pair, limits) for pair in pairs.values()) > len(pairs) / 2
     else:
         far = usual or _range_moved(before.range, after.range, _RANGE_ALONE)

@@ -16,11 +16,11 @@ _POLL_S = 2
 _STEADY_S = 20  # with no new low for this long, the device is as cool as it will get
 _ANNOUNCED_EXCESS_C = 3
 _STRETCH_S = 10
-_FEWEST_STRETCHES = 8
+_MIN_STRETCHES = 8
 _TRIES = 3
 # Each stretch loads the model again, which leaves the chip idle. A slow load gets longer stretches, within a limit.
 _STRETCH_PER_LOAD = 20
-_FEWEST_LONG_STRETCHES = 5
+_MIN_LONG_STRETCHES = 5
 
 
 def idle_share(measurement: Measurement, seconds: float) -> float:
@@ -30,8 +30,8 @@ def idle_share(measurement: Measurement, seconds: float) -> float:
 
 
 def _stretch_s(seconds: float, load_ms: float | None) -> float:
-    usual = min(_STRETCH_S, seconds / _FEWEST_STRETCHES)
-    return max(usual, min(_STRETCH_PER_LOAD * (load_ms or 0) / 1000, seconds / _FEWEST_LONG_STRETCHES))
+    usual = min(_STRETCH_S, seconds / _MIN_STRETCHES)
+    return max(usual, min(_STRETCH_PER_LOAD * (load_ms or 0) / 1000, seconds / _MIN_LONG_STRETCHES))
 
 
 class Heat:

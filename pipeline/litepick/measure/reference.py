@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from litepick.accuracy import judge_delegate
+from litepick.accuracy.delegate import judge_delegate
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.measure import MeasureSettings
 from litepick.core.errors import ModelError

@@ -12,8 +12,8 @@ from litepick.targets.bench import Bench, CandidateFailed, Conditions, Job, Link
 
 T = TypeVar("T")
 
-_LONGEST_PAUSE_S = 30
-_MOST_DROPS_IN_A_ROW = 3
+_MAX_PAUSE_S = 30
+_MAX_DROPS_IN_A_ROW = 3
 
 
 class RetryingBench:
@@ -49,7 +49,7 @@ class RetryingBench:
             self._bench.close()
 
     def _retry(self, call: Callable[[], T], doing: str, job: Job | None = None) -> T:
-        for _ in range(_MOST_DROPS_IN_A_ROW):
+        for _ in range(_MAX_DROPS_IN_A_ROW):
             try:
                 return call()
             except LinkDropped as error:
@@ -57,7 +57,7 @@ class RetryingBench:
             self.drops += 1
             say(f"{self._name}: the link dropped while {doing}; connecting again")
             self._await_device(doing, cause)
-        finding = f"the link dropped {_MOST_DROPS_IN_A_ROW} times in a row, and the device came back each time: {cause}"
+        finding = f"the link dropped {_MAX_DROPS_IN_A_ROW} times in a row, and the device came back each time: {cause}"
         # An accelerator's driver can restart a phone, so the others go on. On the CPU, a bad cable is far likelier.
         if job and job.candidate.delegate not in CPU_PATHS:
             raise CandidateFailed("crashed", finding, accident=True)
@@ -65,7 +65,7 @@ class RetryingBench:
 
     def _await_device(self, doing: str, cause: str) -> None:
         for retry in range(self._retries):
-            self._clock.sleep(min(2**retry, _LONGEST_PAUSE_S))
+            self._clock.sleep(min(2**retry, _MAX_PAUSE_S))
             try:
                 return self._reconnect()
             except (LinkDropped, TargetAbsent) as error:

@@ -23,7 +23,7 @@ _MARGIN_OF_A_LONE_ROUND = math.log(1.25)
 _MOST_SENSITIVE = 2
 # Two intervals from equally noisy rounds often differ by less than this factor.
 _MUCH_WIDER = 2
-_SMALLEST_MS = 1e-6  # a tool that counts in microseconds can report 0
+_MIN_MS = 1e-6  # a tool that counts in microseconds can report 0
 # Student's t for a two-sided 95% interval, by degrees of freedom.
 _T_95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36}
 
@@ -83,7 +83,7 @@ def estimate(rounds: Sequence[Round]) -> Estimate:
 
 def sustained(curve: Sequence[CurvePoint]) -> Sustained:
     """Needs at least one point. The first twentieth of the points is cold, and the last quarter sustained."""
-    latencies = [max(point.latency_ms, _SMALLEST_MS) for point in curve]
+    latencies = [max(point.latency_ms, _MIN_MS) for point in curve]
     cold = median(latencies[: math.ceil(len(curve) / 20)])
     hot, low, high = _with_interval(latencies[-math.ceil(len(curve) / 4) :])
     limit = cold * THROTTLED_SLOWDOWN
@@ -227,4 +227,4 @@ def _margin_of(figure: Estimate | Latency) -> float:
 
 
 def _log(milliseconds: float) -> float:
-    return math.log(max(milliseconds, _SMALLEST_MS))
+    return math.log(max(milliseconds, _MIN_MS))

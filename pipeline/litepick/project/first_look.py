@@ -14,7 +14,7 @@ from litepick.sources.json_tree import mappings_in
 from litepick.sources.keras.file import KerasFile
 from litepick.sources.kinds import format_of
 from litepick.sources.pytorch.environment import torch_versions
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 
 
 class Missing(NamedTuple):

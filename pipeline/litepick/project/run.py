@@ -16,7 +16,7 @@ from litepick.project.display import Display
 from litepick.project.recording import record
 
 # Each is a DVC process and a stage, of some 200 MB together.
-_MOST_AT_ONCE = 16
+_MAX_AT_ONCE = 16
 
 
 def run_pipeline(overrides: Sequence[str], *, verbose: bool = False) -> bool:
@@ -54,7 +54,7 @@ def _reproduce(composed: Composed, run_dvc: Callable[..., bool]) -> bool:
         return run_dvc("repro")
     if not run_dvc("repro", "check"):
         return False
-    with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
         measured = list(pool.map(lambda key: run_dvc("--wait-for-lock", "repro", "-s", f"measure@{key}"), remote))
     # `configure` must not run again, or it would send an optional target that was just skipped on a second try.
     return all(measured) and run_dvc("repro", "-s", "measure", *AFTER_MEASURING)

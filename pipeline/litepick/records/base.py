@@ -9,7 +9,7 @@ from litepick.core.deferred import DeferredModel
 from litepick.core.errors import ManifestError
 from litepick.core.files import read_text, write_atomically
 
-LARGEST_RECORD_BYTES = 64 * 2**20
+MAX_RECORD_BYTES = 64 * 2**20
 
 
 class Record(DeferredModel):
@@ -20,8 +20,8 @@ class Record(DeferredModel):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            if path.stat().st_size > LARGEST_RECORD_BYTES:
-                raise ManifestError(f"{path} is over the limit of {LARGEST_RECORD_BYTES >> 20} MB.")
+            if path.stat().st_size > MAX_RECORD_BYTES:
+                raise ManifestError(f"{path} is over the limit of {MAX_RECORD_BYTES >> 20} MB.")
             text = read_text(path)
         except OSError as error:
             raise ManifestError(f"Cannot read {path}: {error.strerror}.") from error

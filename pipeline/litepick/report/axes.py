@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from litepick.core.wording import number
 
 _MARGIN = 0.07
-_MOST_TICKS = 6
+_MAX_TICKS = 6
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Axis:
             steps = (1, 2, 5) if self.high / self.low < 300 else (1,)
             values = [step * 10.0**power for power in powers for step in steps]
         else:
-            least = (self.high - self.low) / _MOST_TICKS
+            least = (self.high - self.low) / _MAX_TICKS
             unit = 10.0 ** math.floor(math.log10(least))
             step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
             values = [count * step for count in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]

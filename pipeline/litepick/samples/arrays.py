@@ -22,7 +22,7 @@ from litepick.samples.sample_set import Sample, SampleSet, match_names
 
 NPY_MAGIC = b"\x93NUMPY"
 ZIP_MAGIC = b"PK"
-LARGEST_SAMPLE_BYTES = 512 * 2**20
+MAX_SAMPLE_BYTES = 512 * 2**20
 _MAX_ARRAYS = 1000
 _CHUNK_BYTES = 2**20
 _MAX_HELD_BYTES = 32 * 2**20
@@ -122,8 +122,8 @@ class _StoredArray:
                 f"{self._title} is of type {self._dtype} and shape {list(self.shape)}. "
                 "Save plain numbers, with a first axis that counts the samples."
             )
-        if math.prod(self.shape[1:]) * self._dtype.itemsize > LARGEST_SAMPLE_BYTES:
-            raise SampleError(f"One sample of {self._title} is over the limit of {LARGEST_SAMPLE_BYTES >> 20} MB.")
+        if math.prod(self.shape[1:]) * self._dtype.itemsize > MAX_SAMPLE_BYTES:
+            raise SampleError(f"One sample of {self._title} is over the limit of {MAX_SAMPLE_BYTES >> 20} MB.")
         if math.prod(self.shape) * self._dtype.itemsize > self._data_bytes:
             raise EOFError(f"{self._title} has too few bytes for the shape {list(self.shape)}")
         return self.shape[0]

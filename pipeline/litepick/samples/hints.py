@@ -9,9 +9,11 @@ import numpy as np
 from litepick.core.errors import ModelError
 from litepick.records.source import TensorSpec
 from litepick.tflite.compute import work_per_node
-from litepick.tflite.graph import Graph, Node, Signature, Tensor, read_graph
+from litepick.tflite.graph import Graph, Node, Signature
 from litepick.tflite.metadata import Pixels, stated_pixels
+from litepick.tflite.reader import read_graph
 from litepick.tflite.state import is_stateful
+from litepick.tflite.tensor import Tensor
 
 _KEEP_VALUES = {"CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT", "UNPACK"}
 _WHITE = 255
@@ -86,10 +88,10 @@ class ModelHints:
         readers = self._subgraph.consumers[tensor]
         if len(readers) != 1 or readers[0].op not in ("MUL", "DIV"):
             return False
-        factor = next((operand for operand in readers[0].inputs if operand.data), None)
-        if factor is None or factor.data is None or factor.dtype != "float32" or factor.size != 1:
+        factor = next((operand for operand in readers[0].inputs if operand.is_dense_constant), None)
+        if factor is None or factor.dtype != "float32" or factor.size != 1:
             return False
-        return rescales_pixels(float(np.frombuffer(factor.data, np.float32, 1)[0]), divides=readers[0].op == "DIV")
+        return rescales_pixels(factor.numbers()[0], divides=readers[0].op == "DIV")
 
 
 def _signature_of(graph: Graph, inputs: list[TensorSpec]) -> Signature | None:

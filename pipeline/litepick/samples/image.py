@@ -14,7 +14,7 @@ from litepick.samples.shapes import PictureShape, picture_shape, takes_channels
 
 _WHITE = 255.0
 # Shares of a range. Half is what 0 to 1 fills of -1 to 1, and a set of real pictures fills nearly all.
-_LEAST_FILLED, _SLACK = 0.6, 0.1
+_MIN_FILLED, _SLACK = 0.6, 0.1
 
 
 def image_of_pictures(spec: TensorSpec, shape: PictureShape, settings: SampleSettings, hints: ModelHints) -> Image:
@@ -88,7 +88,7 @@ def range_warnings(
             )
     if arrays:
         low, high = values.dequantized_bounds(spec, arrays)
-        if low < ours[0] - slack or high > ours[1] + slack or high - low < _LEAST_FILLED * (ours[1] - ours[0]):
+        if low < ours[0] - slack or high > ours[1] + slack or high - low < _MIN_FILLED * (ours[1] - ours[0]):
             mismatch = (
                 f"{fed} in the app, but the samples run from {low:.3g} to {high:.3g}. litepick rescales only picture "
                 "files: prepare arrays as the app will, or mend samples.range and samples.image."

@@ -11,12 +11,12 @@ from litepick.records.source import TensorSpec
 from litepick.records.values import OutputKind, Statistics, Values
 from litepick.tflite.session import dequantize
 
-_MOST_ROWS = 1000
-_MOST_VALUES_PER_ROW = 4096
-_MOST_CHANNELS = 64
-_MOST_COLORS = 4
-_FEWEST_ROWS = 4
-_FEWEST_VALUES = 30  # behind each figure; an average of fewer would say too much about a single row
+_MAX_ROWS = 1000
+_MAX_VALUES_PER_ROW = 4096
+_MAX_CHANNELS = 64
+_MAX_COLORS = 4
+_MIN_ROWS = 4
+_MIN_VALUES = 30  # behind each figure; an average of fewer would say too much about a single row
 _ROWS_FOR_KIND = 64
 _TOLERANCE = 0.01
 
@@ -40,9 +40,9 @@ def _holds_quantities(spec: TensorSpec) -> bool:
 
 def _channel_axis(spec: TensorSpec) -> int | None:
     shape = spec.shape
-    if len(shape) == 4 and shape[1] <= _MOST_COLORS < min(shape[2:]):
+    if len(shape) == 4 and shape[1] <= _MAX_COLORS < min(shape[2:]):
         return 1
-    return -1 if shape and shape[-1] <= _MOST_CHANNELS else None
+    return -1 if shape and shape[-1] <= _MAX_CHANNELS else None
 
 
 def _real_values(rows: Rows, spec: TensorSpec, most: int) -> Iterator[Array]:
@@ -55,13 +55,13 @@ def _statistics(rows: Rows, spec: TensorSpec, axis: int | None) -> Statistics | 
     channels = 1 if axis is None else spec.shape[axis]
     positions = math.prod(spec.shape) // channels
     # Drawn at random, since even steps could hit the same few columns of a picture.
-    drawn = np.random.default_rng(0).choice(positions, min(positions, _MOST_VALUES_PER_ROW // channels), replace=False)
-    if len(rows) < _FEWEST_ROWS or len(rows) * positions < _FEWEST_VALUES:
+    drawn = np.random.default_rng(0).choice(positions, min(positions, _MAX_VALUES_PER_ROW // channels), replace=False)
+    if len(rows) < _MIN_ROWS or len(rows) * positions < _MIN_VALUES:
         return None
     table = np.array(
         [
             (values if axis is None else np.moveaxis(values, axis, 0)).reshape(channels, positions)[:, drawn]
-            for values in _real_values(rows, spec, _MOST_ROWS)
+            for values in _real_values(rows, spec, _MAX_ROWS)
         ]
     )
     if not np.isfinite(table).all():

@@ -14,7 +14,7 @@ from litepick.core.files import open_text
 from litepick.samples.sample_set import LABEL_NAMES
 
 ROW_NAMES = ("", "id", "index", "unnamed: 0")
-LONGEST_LINE = 16 * 2**20
+MAX_LINE = 16 * 2**20
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 2**20
 _COMMENT = "# "  # with its space, since a spreadsheet writes #N/A for a missing value
@@ -134,11 +134,9 @@ class TableText:
 
     def _filled_lines(self) -> Iterator[tuple[int, str]]:
         with open_text(self._path) as file:
-            for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), start=1):
-                if len(line) > LONGEST_LINE:
-                    raise SampleError(
-                        f"Line {number} of {self._path} is over {LONGEST_LINE >> 20} MB. Use an .npz file."
-                    )
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), start=1):
+                if len(line) > MAX_LINE:
+                    raise SampleError(f"Line {number} of {self._path} is over {MAX_LINE >> 20} MB. Use an .npz file.")
                 if "\0" in line:
                     raise SampleError(f"{self._path} is not text. If it is a spreadsheet, save it as CSV in UTF-8.")
                 # Joined files have a byte-order mark in the middle, and those from DOS end in Ctrl-Z.

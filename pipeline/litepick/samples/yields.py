@@ -14,7 +14,7 @@ from litepick.core.usercode import load_function
 from litepick.records.rows import Array
 
 # The function may never end, like a repeating tf.data pipeline.
-MOST_SAMPLES = 50_000
+MAX_SAMPLES = 50_000
 
 Item = tuple[dict[str, Array] | Array, Array | None]  # the inputs, by name or alone, and the label
 
@@ -23,7 +23,7 @@ class Yields:
     def __init__(self, origin: str, settings: SampleSettings) -> None:
         self._origin, self._seed = origin, settings.seed
         self._kept = settings.evaluation_rows + settings.calibration_rows
-        self.limit = max(MOST_SAMPLES, self._kept)
+        self.limit = max(MAX_SAMPLES, self._kept)
         self.was_cut = False
         self._seed_libraries()  # the module may draw its samples while it is imported
         self._function = load_function(origin)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from litepick.config.runtime import is_same_release
+from litepick.config.runtime_names import is_same_release
 from litepick.records.candidate import Candidate
 from litepick.records.field import DeviceTimings
 from litepick.records.match import Match, canonical, describe_match
@@ -17,10 +17,10 @@ from litepick.select.groups import match_for
 from litepick.select.inputs import FieldKind, MeasuredTarget, PlatformInputs
 from litepick.select.timing import timings_of
 
-FEWEST_RECORDS = 5  # with fewer, the comparison trims nothing
-_LEAST_SHARE = 2 / 3  # of a kind's records that must have timed a candidate
-_MOST_RECORDS_OF_A_KIND = 200
-_MOST_KINDS = 100
+MIN_RECORDS = 5  # with fewer, the comparison trims nothing
+_MIN_SHARE = 2 / 3  # of a kind's records that must have timed a candidate
+_MAX_RECORDS_OF_A_KIND = 200
+_MAX_KINDS = 100
 
 _Record = dict[Candidate, float]
 
@@ -35,7 +35,7 @@ def with_field_kinds(inputs: PlatformInputs, results: list[TargetResult]) -> Pla
         if match and (key := canonical(match)) not in own and _is_current(found, inputs):
             records.setdefault(key, []).extend(timed)
             spellings.setdefault(key, []).extend([match] * len(timed))
-    commonest = sorted(records, key=lambda key: (-len(records[key]), key))[:_MOST_KINDS]
+    commonest = sorted(records, key=lambda key: (-len(records[key]), key))[:_MAX_KINDS]
     kinds = [_pooled(inputs, _usual_spelling(spellings[key]), records[key]) for key in commonest]
     kinds = sorted((kind for kind in kinds if kind.target.timings), key=lambda kind: (-len(kind.match), kind.name))
     timed_there = {label: one.candidate for kind in kinds for label, one in kind.target.measurements.items()}
@@ -49,7 +49,7 @@ def field_warnings(inputs: PlatformInputs, results: list[TargetResult], classes:
         yield f"{stale:,} of the {inputs.platform} records from the field do not count: the app now ships {runtime}."
     if not classes and any(_is_current(one, inputs) for one in found):
         yield (
-            f"The {inputs.platform} records from the field give no device class. That takes {FEWEST_RECORDS} from one "
+            f"The {inputs.platform} records from the field give no device class. That takes {MIN_RECORDS} from one "
             "kind of device that no other target covers, with timings of the files that ship."
         )
 
@@ -76,7 +76,7 @@ def _pooled(inputs: PlatformInputs, match: Match, records: list[_Record]) -> Fie
     # A record that two folders hold counts once. Sorted, so that the order of the folders does not matter.
     distinct = {tuple(sorted((one.label, ms) for one, ms in record.items())): record for record in records}
     ordered = [distinct[key] for key in sorted(distinct)]
-    count = min(len(ordered), _MOST_RECORDS_OF_A_KIND)
+    count = min(len(ordered), _MAX_RECORDS_OF_A_KIND)
     rounds: dict[Candidate, list[Round]] = {}
     for turn in range(count):
         for candidate, ms in ordered[turn * len(ordered) // count].items():
@@ -84,7 +84,7 @@ def _pooled(inputs: PlatformInputs, match: Match, records: list[_Record]) -> Fie
     measurements = [
         Measurement(candidate=candidate, outcome="ok", rounds=found)
         for candidate, found in sorted(rounds.items(), key=lambda item: item[0].label)
-        if len(found) >= max(FEWEST_RECORDS, _LEAST_SHARE * count)
+        if len(found) >= max(MIN_RECORDS, _MIN_SHARE * count)
     ]
     # Only what the class matches on is known of all its devices.
     names = {key: value[0] for key, value in match.items() if isinstance(value, list)}

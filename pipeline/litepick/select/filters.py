@@ -6,7 +6,7 @@ from itertools import chain
 
 from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU
 from litepick.backends.app_coverage import predicted_coverage, runtime_difference
-from litepick.config.runtime import uses_compiled_model
+from litepick.config.runtime_names import uses_compiled_model
 from litepick.core.wording import BYTES_PER_MB, number, percent
 from litepick.records.check import CheckedVariant
 from litepick.records.match import Match, describe_match, holds

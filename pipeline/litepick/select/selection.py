@@ -21,7 +21,7 @@ from litepick.select.inputs import PlatformInputs, is_plain, measured_targets, p
 from litepick.select.plans import plan_of, verdicts_of
 from litepick.select.trials import files_for_trials, with_trials
 
-_MOST_PASSES = 4
+_MAX_PASSES = 4
 
 
 def select(
@@ -115,7 +115,7 @@ def _with_outcomes_of_compiled_files(default: Chain, classes: list[Chain]) -> Ch
 
 def _decide_until_stable(inputs: PlatformInputs) -> tuple[Decision, Plan | None]:
     """A plan must stay the same once it is accepted as the baseline, so that a release gets what was reviewed."""
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         decision = _decide(inputs)
         plan = plan_of(decision) if decision.default.steps else None
         if plan is None or plan == inputs.baseline:

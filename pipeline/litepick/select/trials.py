@@ -12,7 +12,7 @@ from litepick.select.filters import exclusion, exclusion_elsewhere, is_proven, l
 from litepick.select.groups import DeviceGroup
 from litepick.select.inputs import is_plain
 
-_MOST_TRIALS = 8  # `tune` divides its time among them
+_MAX_TRIALS = 8  # `tune` divides its time among them
 
 
 def files_for_trials(default: Chain, ranked: list[str]) -> frozenset[str]:
@@ -59,7 +59,7 @@ def with_trials(chain: Chain, files: frozenset[str]) -> Chain:
             by_delegate.setdefault(one.backend.name, []).append(one)
     turns = {one: turn for found in by_delegate.values() for turn, one in enumerate(found)}
     trials = sorted(turns, key=lambda one: (turns[one], one.on_cpu, one.backend.rank))
-    return replace(chain, trials=[_without_timings(one) for one in trials[:_MOST_TRIALS]])
+    return replace(chain, trials=[_without_timings(one) for one in trials[:_MAX_TRIALS]])
 
 
 def _eligible(group: DeviceGroup) -> Iterator[Contender]:

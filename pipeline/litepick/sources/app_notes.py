@@ -4,15 +4,13 @@ import math
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from litepick.records.rows import Rows
 from litepick.records.source import Classifier, Image, Source, TensorSpec
 from litepick.sources.labels import labels_in
 from litepick.tflite import metadata
-from litepick.tflite.graph import read_graph
-from litepick.tflite.model_file import ModelFile
-from litepick.tflite.tree import add_buffer
+from litepick.tflite.reader import read_graph
+from litepick.tflite.writer import save_graph
 
 
 def find_classifier(outputs: list[TensorSpec], labels: list[str] | None, reference: Path) -> Classifier | None:
@@ -45,26 +43,18 @@ def write_metadata(model: Path, source: Source) -> None:
     if not pixels and labelled is None:
         return
 
-    file = ModelFile.read(model)
     # An app may read the files that were packed already, so those keep their names and bytes.
-    label_file = "litepick_labels.txt" if "labels.txt" in file.attachments else "labels.txt"
+    label_file = "litepick_labels.txt" if "labels.txt" in graph.attachments else "labels.txt"
     inputs = [metadata.TensorNote(spec.name, pixels.get(spec.name)) for spec in _in_file_order(source.inputs)]
     outputs = [
         metadata.TensorNote(spec.name, label_file=label_file if spec.name == labelled else None)
         for spec in _in_file_order(source.outputs)
     ]
-    content = metadata.with_notes(graph, source.name, main.index, inputs, outputs)
-    entries = {entry.name: entry for entry in file.tree.metadata or []}
-    if entry := entries.get(metadata.NAME.encode()):
-        file.tree.buffers[entry.buffer].data = np.frombuffer(content, np.uint8)
-    else:
-        file.tree.metadata = [*entries.values(), schema.MetadataT(metadata.NAME, add_buffer(file.tree, content))]
+    graph.metadata[metadata.NAME] = memoryview(metadata.with_notes(graph, source.name, main.index, inputs, outputs))
     if labelled is not None:
         lines = (" ".join(label.splitlines()) for label in source.labels or ())
-        file.attachments[label_file] = "".join(f"{line}\n" for line in lines).encode()
-    # `graph` maps the old file, which must not change under it.
-    model.unlink()
-    file.write(model)
+        graph.attachments[label_file] = "".join(f"{line}\n" for line in lines).encode()
+    save_graph(graph, model)
 
 
 def _pixels(image: Image) -> metadata.Pixels:

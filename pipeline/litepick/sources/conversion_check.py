@@ -8,9 +8,10 @@ import numpy as np
 
 from litepick.core.wording import percent
 from litepick.records.rows import Array, Row
-from litepick.sources.tflite import open_session
-from litepick.tflite.graph import Node, Tensor, read_graph
-from litepick.tflite.session import Session
+from litepick.tflite.graph import Node
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import Session, open_session
+from litepick.tflite.tensor import Tensor
 
 # As a share of a tensor's largest value. Rounding in float32 stays far below it.
 _TOLERANCE = 1e-3
@@ -64,7 +65,7 @@ def _locate(source: HasIntermediates, model: Path, signature: str, row: Row, out
             computed.update(reader.outputs)
 
     def reader_in_source(tensor: Tensor) -> str | None:
-        values = np.sort(session.interpreter.get_tensor(tensor.index, subgraph.index), None)
+        values = np.sort(session.read(tensor, subgraph), None)
         return next((layer for layer, known in in_source if _error(values, known) <= _TOLERANCE), None)
 
     # Back from the wrong output, as far as the tensors that the source has too.

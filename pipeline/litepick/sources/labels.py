@@ -8,11 +8,10 @@ from litepick.core.errors import ConfigError
 from litepick.core.files import decode_text, read_text
 from litepick.core.wording import listed
 from litepick.records.source import TensorSpec
-from litepick.tflite.graph import read_graph
 from litepick.tflite.metadata import label_files
-from litepick.tflite.model_file import read_attachments
+from litepick.tflite.reader import read_graph
 
-LARGEST_LABEL_FILE_BYTES = 16 * 2**20
+MAX_LABEL_FILE_BYTES = 16 * 2**20
 _MARK = r"(?:\s*[:,;|=]\s*|[.)]\s+|\s+-\s+|\s+)"
 _NUMBERED_LINES = (
     re.compile(rf"""["']?(?P<number>[0-9]{{1,9}})["']?{_MARK}(?P<name>\S.*)"""),
@@ -28,9 +27,9 @@ _MAX_NUMBERS_PER_NAME = 1.5
 
 def read_labels(path: Path) -> list[str]:
     """One name per line, numbered or not, or JSON. Blank lines are skipped."""
-    if not path.is_file() or path.stat().st_size > LARGEST_LABEL_FILE_BYTES:
+    if not path.is_file() or path.stat().st_size > MAX_LABEL_FILE_BYTES:
         raise ConfigError(
-            f"model.labels: {path} is not a file of at most {LARGEST_LABEL_FILE_BYTES >> 20} MB. Check the path."
+            f"model.labels: {path} is not a file of at most {MAX_LABEL_FILE_BYTES >> 20} MB. Check the path."
         )
     text = read_text(path)
     cleaned = (line.translate(_INVISIBLE).strip().rstrip(",; \t") for line in text.split("\n"))
@@ -116,8 +115,9 @@ def _in_order(numbered: dict[str, str]) -> list[str]:
 
 
 def labels_in(model: Path) -> list[str] | None:
-    attachments = read_attachments(model)
-    candidates = [*label_files(read_graph(model)), *(name for name in attachments if "label" in name.lower())]
+    graph = read_graph(model)
+    attachments = graph.attachments
+    candidates = [*label_files(graph), *(name for name in attachments if "label" in name.lower())]
     content = next((attachments[name] for name in candidates if name in attachments), b"")
     text = decode_text(content).rstrip()
     # A blank line inside a packed label map holds the place of an unused class.

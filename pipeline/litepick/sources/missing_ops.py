@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter
-
 from litepick.core.errors import ModelError
 from litepick.core.wording import listed
-from litepick.tflite.graph import read_graph
-from litepick.tflite.model_file import ModelFile
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import runtime_has
 
 _CUSTOM_OPS_OF_THE_RUNTIME = {"TFLite_Detection_PostProcess", "AudioSpectrogram", "Mfcc", "NumericVerify"}
 CUSTOM_OPS_OF_XNNPACK = {"Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D"}
@@ -28,12 +25,12 @@ def require_ops(
 
     `layers` has the source's layers by TensorFlow op, which a converted file does not always keep.
     """
-    nodes = [node for subgraph in read_graph(model).subgraphs for node in subgraph.nodes]
+    nodes = list(read_graph(model).all_nodes())
     flex = sorted({node.op for node in nodes if node.is_flex})
     custom = {node.op for node in nodes if node.is_custom and not node.is_flex}
     builtin = {(node.op, node.version) for node in nodes if not node.is_custom}
     unknown = sorted(custom - _CUSTOM_OPS_OF_THE_RUNTIME - CUSTOM_OPS_OF_XNNPACK)
-    missing = unknown + [f"{op} version {version}" for op, version in sorted(builtin) if not _has_builtin(op, version)]
+    missing = unknown + [f"{op} version {version}" for op, version in sorted(builtin) if not runtime_has(op, version)]
 
     def where(ops: list[str]) -> str:
         if layers is None:
@@ -58,18 +55,3 @@ def require_ops(
     if problems:
         raise ModelError(f"{label} needs {' It also needs '.join(problems)}")
     return flex
-
-
-def _has_builtin(op: str, version: int) -> bool:
-    """The runtime looks up a file's operator codes on loading, even those that no node uses."""
-    code = getattr(schema.BuiltinOperator, op, None)
-    if code is None:
-        return False
-    entry = schema.OperatorCodeT(builtinCode=code, deprecatedBuiltinCode=min(code, 127), version=version)
-    subgraph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
-    tree = schema.ModelT(version=3, operatorCodes=[entry], subgraphs=[subgraph], buffers=[schema.BufferT()])
-    try:
-        Interpreter(model_content=ModelFile(tree).to_bytes())
-    except ValueError:
-        return False
-    return True

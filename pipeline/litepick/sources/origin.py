@@ -8,7 +8,7 @@ from pathlib import Path
 from litepick.config.model import ModelSettings
 from litepick.sources import registry
 
-_LONGEST_NAME = 100
+_MAX_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -32,4 +32,4 @@ def file_name(text: str) -> str:
     """ASCII letters, digits, `_` and `-`: safe in an app's assets, on a phone's shell and in Xcode."""
     plain = unicodedata.normalize("NFKD", text)
     unaccented = "".join(letter for letter in plain if not unicodedata.combining(letter))
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", unaccented).strip("_-")[:_LONGEST_NAME] or "model"
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", unaccented).strip("_-")[:_MAX_NAME] or "model"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from litepick.accuracy import sample_warnings
 from litepick.accuracy.digest import digest_answers
+from litepick.accuracy.warnings import sample_warnings
 from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
 from litepick.core.errors import ModelError, SampleError
@@ -31,7 +31,7 @@ from litepick.sources.probe import GraphProbe
 from litepick.sources.roles import require_known_outputs, roles_of, with_role
 from litepick.sources.shapes import fix_shapes
 from litepick.sources.stress_rows import write_stress_rows
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.state import is_stateful
 from litepick.variants.profile import profile
 

@@ -13,9 +13,9 @@ from litepick.records.rows import Row, Rows
 from litepick.records.source import TensorSpec
 from litepick.samples.extremes import Extreme, Extremes
 from litepick.samples.shapes import batch_of, batched
-from litepick.sources.tflite import open_session
-from litepick.tflite.graph import read_graph
 from litepick.tflite.heads import heads_of
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import open_session
 from litepick.tflite.state import run_stream
 
 _EXAMPLES = 16

@@ -8,8 +8,8 @@ from litepick.core.layout import SourceFolder
 from litepick.records.roles import Roles
 from litepick.records.rows import Rows
 from litepick.records.source import SampleInfo, TensorSpec
-from litepick.tflite.graph import read_graph
 from litepick.tflite.heads import heads_of
+from litepick.tflite.reader import read_graph
 
 
 def require_known_outputs(model: ModelSettings, outputs: list[TensorSpec]) -> None:

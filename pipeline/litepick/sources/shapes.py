@@ -8,7 +8,7 @@ from litepick.core.errors import ConfigError, suggest
 from litepick.records.source import TensorSpec
 from litepick.samples.reading import sample_shapes
 
-LARGEST_INPUT_ELEMENTS = 2**28
+MAX_INPUT_ELEMENTS = 2**28
 
 
 def fix_shapes(inputs: list[TensorSpec], model: ModelSettings, samples: SampleSettings) -> list[TensorSpec]:
@@ -57,8 +57,8 @@ def _require_usable(spec: TensorSpec) -> None:
             f"The input {spec.name!r} is {spec.shape}, where -1 may be any size. "
             f"Give samples, or set model.shapes, such as {{{spec.name}: {example}}}."
         )
-    if math.prod(spec.shape) > LARGEST_INPUT_ELEMENTS:
+    if math.prod(spec.shape) > MAX_INPUT_ELEMENTS:
         raise ConfigError(
-            f"The input {spec.name!r} is {spec.shape}, over the limit of {LARGEST_INPUT_ELEMENTS:,} values. "
+            f"The input {spec.name!r} is {spec.shape}, over the limit of {MAX_INPUT_ELEMENTS:,} values. "
             "Check model.shapes and model.batch."
         )

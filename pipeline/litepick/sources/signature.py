@@ -1,9 +1,6 @@
-"""Which signature to use, and the names that its tensors go by."""
+"""Chooses the signature that is judged."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-from ai_edge_litert import schema_py_generated as schema
+from collections.abc import Sequence
 
 from litepick.core.errors import ModelError, suggest
 
@@ -23,14 +20,3 @@ def choose_signature(keys: Sequence[str], wanted: str | None, label: str) -> tup
         f"Only the signature {first!r} is judged, not {', '.join(map(repr, others))}. Set model.signature to choose."
     )
     return first, [guess] if others else []
-
-
-def signature_def(key: str, inputs: Mapping[str, int], outputs: Mapping[str, int], *, subgraph: int = 0) -> Any:
-    """The mappings give each name's tensor."""
-
-    def entries(tensors: Mapping[str, int]) -> list[Any]:
-        return [schema.TensorMapT(name=name, tensorIndex=index) for name, index in tensors.items()]
-
-    return schema.SignatureDefT(
-        inputs=entries(inputs), outputs=entries(outputs), signatureKey=key, subgraphIndex=subgraph
-    )

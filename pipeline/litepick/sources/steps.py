@@ -13,8 +13,8 @@ from litepick.records.rows import Row, Rows
 from litepick.records.source import SampleInfo, TensorSpec
 from litepick.sources.base import SourceModel
 from litepick.sources.conversion_check import find_fault
-from litepick.sources.tflite import open_session
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import open_session
 from litepick.tflite.state import run_stream
 
 # The gate judges every row later. These few only serve to name the cause.

@@ -14,7 +14,7 @@ from litepick.records.source import Source
 from litepick.samples.hints import ModelHints
 from litepick.samples.values import Bounds
 from litepick.sources.base import SourceModel
-from litepick.sources.tflite import open_session
+from litepick.tflite.session import open_session
 
 
 def write_stress_rows(

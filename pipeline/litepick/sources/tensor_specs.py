@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from litepick.records.source import Quantization, TensorSpec
-from litepick.tflite.graph import Graph, Tensor
+from litepick.tflite.graph import Graph
+from litepick.tflite.tensor import Tensor
 
 
 def inputs_of(graph: Graph, signature: str) -> list[TensorSpec]:

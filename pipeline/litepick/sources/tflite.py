@@ -1,13 +1,9 @@
 """A .tflite as the source. It keeps its bytes, unless it needs a signature or other input shapes."""
 
 import functools
-import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
@@ -17,11 +13,13 @@ from litepick.records.source import TensorSpec
 from litepick.sources.base import refuse_text
 from litepick.sources.missing_ops import CUSTOM_OPS_OF_XNNPACK
 from litepick.sources.origin import Origin
-from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature, signature_def
-from litepick.tflite.graph import Tensor, read_graph
+from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
+from litepick.tflite.graph import Signature
 from litepick.tflite.identify import HEAD_BYTES, reject_non_tflite
-from litepick.tflite.model_file import ModelFile
-from litepick.tflite.session import Session
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import RUNTIME_ERRORS, Session, infer_shapes, open_session
+from litepick.tflite.tensor import Shape, Tensor
+from litepick.tflite.writer import save_graph
 
 
 def recognizes(path: Path) -> bool:
@@ -35,21 +33,12 @@ def load(origin: Origin, settings: ModelSettings, scratch: Path) -> "TfliteModel
     return TfliteModel(origin, settings)
 
 
-def open_session(model: Path, signature: str) -> Session:
-    """Some models run only with XNNPACK, and a few only without it."""
-    threads = min(os.cpu_count() or 1, 4)
-    try:
-        return Session(model, signature, threads=threads)
-    except (RuntimeError, ValueError):
-        return Session(model, signature, threads=threads, xnnpack=False)
-
-
 class TfliteModel:
     rescaled_inputs: Sequence[str] = ()
     runs_flex_ops = False
 
     def __init__(self, origin: Origin, settings: ModelSettings) -> None:
-        graph = read_graph(origin.path)
+        self._graph = graph = read_graph(origin.path)
         keys = sorted(graph.signatures, key=lambda key: graph.signatures[key].subgraph) or [DEFAULT_SIGNATURE]
         self.signature, self.warnings = choose_signature(keys, settings.signature, origin.label)
         self._path = origin.path
@@ -77,37 +66,31 @@ class TfliteModel:
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
         self._written = path
-        tensors = ((self._tensors[spec.name], spec.shape) for spec in inputs)
-        new_shapes = {tensor.index: shape for tensor, shape in tensors if list(tensor.shape) != shape}
+        shapes = {self._tensors[spec.name]: tuple(spec.shape) for spec in inputs}
+        new_shapes = {tensor: shape for tensor, shape in shapes.items() if tensor.shape != shape}
         if self._signed and not new_shapes:
             shutil.copyfile(self._path, path)
             return
-        file = ModelFile.read(self._path)
         if not self._signed:
-            named = (self._tensors, _by_name(self._subgraph.outputs, "output"))
-            indices = [{name: tensor.index for name, tensor in tensors.items()} for tensors in named]
-            file.tree.signatureDefs = [signature_def(self.signature, *indices)]
+            outputs = _by_name(self._subgraph.outputs, "output")
+            self._graph.signatures[self.signature] = Signature(self.signature, 0, self._tensors, outputs)
         if new_shapes:
-            self._resize(file, new_shapes)
-        file.write(path)
+            self._resize(new_shapes)
+        save_graph(self._graph, path)
 
-    def _resize(self, file: ModelFile, new_shapes: dict[int, list[int]]) -> None:
+    def _resize(self, new_shapes: dict[Tensor, Shape]) -> None:
         """Stores the inner tensors' new shapes too, since coverage and compute are read from the file."""
-        tensors: list[Any] = file.tree.subgraphs[self._subgraph.index].tensors
-        for index, shape in new_shapes.items():
-            tensors[index].shape, tensors[index].shapeSignature = shape, None
+        for tensor, shape in new_shapes.items():
+            tensor.shape = tensor.shape_signature = shape
         # XNNPACK does not resize the tensors inside its partitions, so only a model that needs it gets it.
         needs_xnnpack = any(node.op in CUSTOM_OPS_OF_XNNPACK for node in self._subgraph.nodes)
-        resolver = OpResolverType.AUTO if needs_xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         try:
-            interpreter = Interpreter(model_content=file.to_bytes(), experimental_op_resolver_type=resolver)
-            interpreter._interpreter.AllocateTensors(self._subgraph.index)
-        except (RuntimeError, ValueError) as error:
-            shapes = " and ".join(map(str, new_shapes.values()))
+            inner_shapes = infer_shapes(self._graph, self._subgraph, xnnpack=needs_xnnpack)
+        except RUNTIME_ERRORS as error:
+            shapes = " and ".join(str(list(shape)) for shape in new_shapes.values())
             raise ModelError(f"The model cannot take inputs of {shapes}: {error} Set model.shapes.") from error
-        for index, tensor in enumerate(tensors):
-            if tensor.shapeSignature and -1 in tensor.shapeSignature:
-                tensor.shape = interpreter._get_tensor_details(index, self._subgraph.index)["shape"].tolist()
+        for tensor, shape in inner_shapes.items():
+            tensor.shape = shape
 
 
 def _by_name(tensors: tuple[Tensor, ...], fallback: str) -> dict[str, Tensor]:

@@ -20,9 +20,9 @@ from litepick.records.measurement import TargetResult
 from litepick.records.names import Delegate, Options
 from litepick.targets.bench import TargetAbsent
 
-MOST_RECORDS = 20_000
-LARGEST_FILE_BYTES = 32 * 2**20
-_LARGEST_FOLDER_BYTES = 256 * 2**20
+MAX_RECORDS = 20_000
+MAX_FILE_BYTES = 32 * 2**20
+_MAX_FOLDER_BYTES = 256 * 2**20
 _FINISHED = ("adopted", "kept")
 
 
@@ -101,17 +101,17 @@ def _items(folder: Path, files: list[Path]) -> Iterator[tuple[Path, object]]:
     def over(limit: str) -> TargetError:
         return TargetError(f"{folder} holds more than {limit}. Keep the newest records, and move the rest out.")
 
-    if len(files) > MOST_RECORDS:
-        raise over(f"{MOST_RECORDS:,} files")
+    if len(files) > MAX_RECORDS:
+        raise over(f"{MAX_RECORDS:,} files")
     sizes = {file: file.stat().st_size for file in files}
-    if sum(size for size in sizes.values() if size <= LARGEST_FILE_BYTES) > _LARGEST_FOLDER_BYTES:
-        raise over(f"{_LARGEST_FOLDER_BYTES >> 20} MB")
-    room = MOST_RECORDS
+    if sum(size for size in sizes.values() if size <= MAX_FILE_BYTES) > _MAX_FOLDER_BYTES:
+        raise over(f"{_MAX_FOLDER_BYTES >> 20} MB")
+    room = MAX_RECORDS
     for file, size in sizes.items():
-        too_large = _DoesNotCount(f"in a file over {LARGEST_FILE_BYTES >> 20} MB")
-        items = [too_large] if size > LARGEST_FILE_BYTES else _values_in(file, room + 1)
+        too_large = _DoesNotCount(f"in a file over {MAX_FILE_BYTES >> 20} MB")
+        items = [too_large] if size > MAX_FILE_BYTES else _values_in(file, room + 1)
         if (room := room - len(items)) < 0:
-            raise over(f"{MOST_RECORDS:,} records")
+            raise over(f"{MAX_RECORDS:,} records")
         yield from ((file, item) for item in items)
 
 

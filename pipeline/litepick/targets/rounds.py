@@ -5,12 +5,12 @@ from statistics import fmean, median
 
 from litepick.records.measurement import Round
 
-_MOST_SAMPLES_KEPT = 100
+_MAX_SAMPLES_KEPT = 100
 
 
 def round_of(samples_ms: Sequence[float]) -> Round:
     ordered = sorted(samples_ms)
-    kept = min(len(samples_ms), _MOST_SAMPLES_KEPT)
+    kept = min(len(samples_ms), _MAX_SAMPLES_KEPT)
     return Round(
         typical_ms=median(ordered),
         p95_ms=ordered[len(ordered) * 95 // 100],

@@ -14,7 +14,7 @@ from litepick.targets.field import record_files
 from litepick.targets.lock import DeviceBusy, exclusive_use
 from litepick.targets.runners import bench_for
 
-_MOST_AT_ONCE = 16
+_MAX_AT_ONCE = 16
 
 
 def describe_targets(targets: dict[str, TargetSettings], runtime: str | None = None) -> str:
@@ -22,7 +22,7 @@ def describe_targets(targets: dict[str, TargetSettings], runtime: str | None = N
 
     Targets are asked side by side, since an absent one takes a while to give up on. `runtime` is as in `bench_for`.
     """
-    with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
         blocks = pool.map(partial(_describe, {}, runtime), targets, targets.values())
         return redact("\n\n".join(blocks)) or "There are no targets. Add a file to conf/target/."
 

@@ -11,7 +11,8 @@ import numpy as np
 from ai_edge_litert.compiled_model import CompiledModel
 
 from litepick.records.rows import Row
-from litepick.tflite.graph import Signature, read_graph
+from litepick.tflite.graph import Signature
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import dequantize, quantize
 
 _BUFFER_TYPES = {"float32", "float16", "int32", "int8", "uint8", "bool"}

@@ -9,7 +9,7 @@ from typing import Any
 _OFFSET = struct.Struct("<I")
 _SCALARS = {code: struct.Struct(f"<{code}") for code in "?bBHiIqQf"}
 # Tables may share a vector, so a small file could otherwise unfold into gigabytes.
-_MOST_DECODED_BYTES = 256 * 2**20
+_MAX_DECODED_BYTES = 256 * 2**20
 
 
 class PastTheEnd(Exception):
@@ -24,7 +24,7 @@ class Buffer:
     def __init__(self, data: memoryview) -> None:
         self.data = data
         self._layouts: dict[int, tuple[int, ...]] = {}
-        self._allowance = min(8 * len(data) + 2**20, _MOST_DECODED_BYTES)
+        self._allowance = min(8 * len(data) + 2**20, _MAX_DECODED_BYTES)
 
     def root(self) -> "Table":
         return Table(self, self.number("I", 0))
@@ -64,10 +64,10 @@ class Buffer:
 class Table:
     """Fields are named by their place in the schema, and types by their `struct` code."""
 
-    __slots__ = ("_buffer", "_layout", "position")
+    __slots__ = ("_layout", "file", "position")
 
     def __init__(self, buffer: Buffer, position: int) -> None:
-        self._buffer = buffer
+        self.file = buffer
         self.position = position
         self._layout = buffer.layout(position - buffer.number("i", position))
 
@@ -75,37 +75,43 @@ class Table:
         return field < len(self._layout) and self._layout[field] != 0
 
     def number(self, field: int, code: str, default: Any = 0) -> Any:
-        return self._buffer.number(code, self.position + self._layout[field]) if self.has(field) else default
+        return self.file.number(code, self.position + self._layout[field]) if self.has(field) else default
 
     def table(self, field: int) -> "Table | None":
-        return Table(self._buffer, self._follow(field)) if self.has(field) else None
+        return Table(self.file, self._follow(field)) if self.has(field) else None
 
     def count(self, field: int) -> int:
         """The length of a vector of tables."""
         start, count = self._vector(field)
-        self._buffer.view(start, count * _OFFSET.size)
+        self.file.view(start, count * _OFFSET.size)
         return count
 
     def tables(self, field: int) -> list["Table"]:
         start, count = self._vector(field)
-        offsets = self._buffer.numbers("I", start, count)
-        return [Table(self._buffer, start + place * _OFFSET.size + offset) for place, offset in enumerate(offsets)]
+        offsets = self.file.numbers("I", start, count)
+        return [Table(self.file, start + place * _OFFSET.size + offset) for place, offset in enumerate(offsets)]
 
     def numbers(self, field: int, code: str) -> tuple[Any, ...]:
-        return self._buffer.numbers(code, *self._vector(field)) if self.has(field) else ()
+        return self.file.numbers(code, *self._vector(field)) if self.has(field) else ()
 
     def text(self, field: int) -> str:
-        return str(self._buffer.decodable(*self._vector(field)), "utf-8", "replace")
+        return str(self.file.decodable(*self._vector(field)), "utf-8", "replace")
 
     def blob(self, field: int) -> memoryview | None:
         """A vector of bytes, not copied."""
-        return self._buffer.view(*self._vector(field)) if self.has(field) else None
+        return self.file.view(*self._vector(field)) if self.has(field) else None
+
+    def unpack(self, view: Any, kind: Any) -> Any:
+        """Returns this table as an object of a schema's generated code: `view` reads it, and `kind` holds it."""
+        reader = view()
+        reader.Init(self.file.data, self.position)
+        return kind.InitFromObj(reader)
 
     def targets(self) -> dict[int, int]:
         """Where each field points, in a table that holds no numbers."""
         targets = {field: self._follow(field) for field in range(len(self._layout)) if self.has(field)}
         for target in targets.values():
-            self._buffer.view(target, _OFFSET.size)
+            self.file.view(target, _OFFSET.size)
         return targets
 
     def swap_tables(self, field: int, first: int, second: int) -> None:
@@ -114,14 +120,14 @@ class Table:
         tables = self.tables(field)
         for place, table in ((first, tables[second]), (second, tables[first])):
             entry = start + place * _OFFSET.size
-            _OFFSET.pack_into(self._buffer.data, entry, table.position - entry)
+            _OFFSET.pack_into(self.file.data, entry, table.position - entry)
 
     def _follow(self, field: int) -> int:
         position = self.position + self._layout[field]
-        return position + int(self._buffer.number("I", position))
+        return position + int(self.file.number("I", position))
 
     def _vector(self, field: int) -> tuple[int, int]:
         if not self.has(field):
             return 0, 0
         position = self._follow(field)
-        return position + _OFFSET.size, self._buffer.number("I", position)
+        return position + _OFFSET.size, self.file.number("I", position)

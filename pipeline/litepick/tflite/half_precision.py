@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from litepick.core.terminal import progress
 from litepick.records.rows import Array, Rows, spread_over
 from litepick.records.source import HalfPrecision
-from litepick.tflite.graph import Node, Subgraph, Tensor, read_graph
+from litepick.tflite.graph import Node, Subgraph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.running_sums import Values, is_float_or_quantized, largest_sum, weighted_sum_bound, weights_of
 from litepick.tflite.session import Session
 from litepick.tflite.state import run_stream
+from litepick.tflite.tensor import Tensor
 
 FP16_MAX = 65504
 # The app will meet inputs that the samples do not show.
@@ -45,12 +47,12 @@ def assess_half_precision(
     for number in progress(chosen, len(chosen), "Looking for fp16 overflow"):
         session.run(rows[number])
         for tracker in trackers:
-            tracker.add(session.interpreter)
+            tracker.add(session)
     for number, _ in enumerate(() if state is None else run_stream(session, rows, state)):
         for tracker in trackers if number in chosen or number == len(rows) - 1 else ():
-            tracker.add(session.interpreter)
+            tracker.add(session)
 
-    peaks = (peak for tracker in trackers for peak in tracker.peaks(session.interpreter))
+    peaks = (peak for tracker in trackers for peak in tracker.peaks(session))
     worst = max(peaks, key=lambda peak: peak.value / peak.limit, default=_Peak(0, "no tensor"))
     safe = worst.value <= worst.limit
     verdict = "clear of" if safe else "past" if worst.value > FP16_MAX else "too near"
@@ -87,8 +89,8 @@ class _PeakTracker:
     def values_per_row(self) -> int:
         return sum(tensor.size for tensor in self._activations)
 
-    def add(self, interpreter: Any) -> None:
-        read = self._reader(interpreter)
+    def add(self, session: Session) -> None:
+        read = self._reader(session)
         for tensor in self._activations:
             if (values := read(tensor)) is not None:
                 channels = values.reshape(-1, values.shape[-1] if values.ndim else 1)
@@ -100,8 +102,8 @@ class _PeakTracker:
             if weights_of(node) not in self._constants and (total := largest_sum(node, read)):
                 self._sums[node] = max(total, self._sums.get(node, 0))
 
-    def peaks(self, interpreter: Any) -> Iterator[_Peak]:
-        read = self._reader(interpreter)
+    def peaks(self, session: Session) -> Iterator[_Peak]:
+        read = self._reader(session)
         for tensor, (low, high) in self._extremes.items():
             producer = self._subgraph.producers.get(tensor)
             what = f"the output of {_title(producer)}" if producer else f"the input {tensor.name!r}"
@@ -118,15 +120,15 @@ class _PeakTracker:
             if readers and (values := read(tensor)) is not None:
                 yield _Peak(float(max(-values.min(), values.max())), f"a constant of {_title(readers[0])}", FP16_MAX)
 
-    def _reader(self, interpreter: Any) -> Values:
+    def _reader(self, session: Session) -> Values:
         def read(tensor: Tensor) -> Array | None:
             # XNNPACK unpacks weights into memory of its own, so they are read where they are stored.
             tensor = self._constants.get(tensor, tensor)
             try:
-                values = interpreter.get_tensor(tensor.index, self._subgraph.index) if tensor else None
+                values = session.read(tensor, self._subgraph) if tensor else None
             except ValueError:  # in a branch that did not run, or of a type that numpy lacks
                 return None
-            return _dequantize(values, tensor) if values is not None and values.size else None
+            return _as_finite_floats(tensor.dequantize(values)) if values is not None and values.size else None
 
         return read
 
@@ -142,12 +144,7 @@ def _constants(subgraph: Subgraph) -> dict[Tensor, Tensor]:
     return found
 
 
-def _dequantize(values: Array, tensor: Tensor) -> Array:
-    if tensor.quantization and values.dtype.kind in "iu":
-        scales, zero_points, axis = tensor.quantization
-        along = [-1 if place == min(axis, values.ndim - 1) else 1 for place in range(values.ndim)]
-        scale, zero_point = (np.array(each, np.float32).reshape(along) for each in (scales, zero_points))
-        return np.asarray((values.astype(np.float32) - zero_point) * scale)
+def _as_finite_floats(values: Array) -> Array:
     values = values.astype(np.float32, copy=False)
     # What is infinite in fp32 too, such as a mask, is no worse in fp16.
     return values if np.isfinite(values).all() else np.nan_to_num(values, posinf=0, neginf=0)

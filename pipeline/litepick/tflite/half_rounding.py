@@ -4,59 +4,48 @@ XNNPACK can emulate fp16, but only on some processors and only in the nodes that
 in float32 and rounds the result.
 """
 
-import copy
-from typing import Any
-
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
-from litepick.tflite.model_file import ModelFile
-from litepick.tflite.tree import ABSENT, add_buffer, code_for, editable, op_name, set_interface, values
+from litepick.tflite.graph import Graph, Node, Subgraph, new_node
+from litepick.tflite.tensor import Tensor
 
-_FLOAT32, _FLOAT16 = schema.TensorType.FLOAT32, schema.TensorType.FLOAT16
-_FLOAT16_CAST_VERSION = 7
 # These give the values that they were given, or unpack weights, which a delegate must see as constants.
 _EXACT = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "DENSIFY"})
+_FLOAT16_CAST_VERSION = 7
 
 
-def rounding_to_half(source: Any) -> ModelFile:
+def rounding_to_half(source: Graph) -> Graph:
     """Constants are rounded once. Inputs and the results of nodes are cast to float16 and back."""
-    tree = editable(source)
-    for number, subgraph in enumerate(tree.subgraphs):
-        for tensor in subgraph.tensors:
-            if tensor.type == _FLOAT32 and tensor.buffer and not tensor.sparsity:
-                with np.errstate(over="ignore"):
-                    tensor.buffer = add_buffer(
-                        tree, values(tree, tensor).astype(np.float16).astype(np.float32).tobytes()
-                    )
-        _round_results(tree, number)
-    return ModelFile(tree)
+    graph = source.copy()
+    for tensor in graph.all_tensors():
+        if tensor.dtype == "float32" and tensor.is_dense_constant:
+            with np.errstate(over="ignore"):
+                tensor.set_values(tensor.values().astype(np.float16).astype(np.float32))
+    for subgraph in graph.subgraphs:
+        rounded = _round_results(subgraph)
+        graph.replace_interface(subgraph, {old: new for old, new in rounded.items() if old not in subgraph.inputs})
+    return graph
 
 
-def _round_results(tree: Any, number: int) -> None:
-    subgraph = tree.subgraphs[number]
-    operators: list[Any] = []
-    rounded: dict[int, int] = {}
+def _round_results(subgraph: Subgraph) -> dict[Tensor, Tensor]:
+    """Returns the rounded tensor that now stands for each input and result."""
+    nodes: list[Node] = []
+    rounded: dict[Tensor, Tensor] = {}
 
-    def round_off(index: int) -> None:
-        if index == ABSENT or subgraph.tensors[index].type != _FLOAT32 or subgraph.tensors[index].isVariable:
-            return
-        half, back = copy.copy(subgraph.tensors[index]), copy.copy(subgraph.tensors[index])
-        half.type, first = _FLOAT16, len(subgraph.tensors)
-        subgraph.tensors += [half, back]
-        cast = code_for(tree, "CAST", _FLOAT16_CAST_VERSION)
-        operators.append(schema.OperatorT(cast, inputs=[index], outputs=[first]))
-        operators.append(schema.OperatorT(cast, inputs=[first], outputs=[first + 1]))
-        rounded[index] = first + 1
+    def round_off(tensor: Tensor) -> None:
+        if tensor.dtype == "float32" and not tensor.is_variable:
+            half, rounded[tensor] = tensor.like(dtype="float16"), tensor.like()
+            for cast in (new_node("CAST", [tensor], [half]), new_node("CAST", [half], [rounded[tensor]])):
+                cast.version = _FLOAT16_CAST_VERSION
+                nodes.append(cast)
 
-    for index in subgraph.inputs:
-        round_off(index)
-    for operator in subgraph.operators:
-        reads_constants = all(subgraph.tensors[index].buffer for index in operator.inputs if index != ABSENT)
-        operator.inputs = [rounded.get(index, index) for index in operator.inputs]
-        operators.append(operator)
-        for index in () if reads_constants or op_name(tree, operator) in _EXACT else operator.outputs:
-            round_off(index)
-    subgraph.operators = operators
-    inputs = set(subgraph.inputs)
-    set_interface(tree, number, lambda index: index if index in inputs else rounded.get(index, index))
+    for tensor in subgraph.inputs:
+        round_off(tensor)
+    for node in subgraph.nodes:
+        reads_only_constants = all(tensor.is_constant for tensor in node.inputs if tensor)
+        node.inputs = tuple(rounded.get(tensor, tensor) for tensor in node.inputs)
+        nodes.append(node)
+        for tensor in () if reads_only_constants or node.op in _EXACT else node.outputs:
+            round_off(tensor)
+    subgraph.set_nodes(nodes)
+    return rounded

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from litepick.tflite.graph import Graph, Node, Subgraph, Tensor
+from litepick.tflite.graph import Graph, Node, Subgraph
+from litepick.tflite.tensor import Tensor
 
 # `linear` is a dense layer or convolution with no activation. `hidden` is what ends a hidden layer, such as a ReLU,
 # pooling or normalization.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from litepick.core.errors import ModelError
 
-LARGEST_MODEL_BYTES = 4 * 2**30
+MAX_MODEL_BYTES = 4 * 2**30
 HEAD_BYTES = 4096
 EXPORT_LINES = """\
     program = torch.export.export(model.eval(), (example_input,))
@@ -51,9 +51,9 @@ def reject_non_model(path: Path) -> None:
     """Raises `ModelError` unless `path`, a file or a SavedModel folder, could be a model of some format."""
     files = [*path.glob("saved_model.pb"), *sorted(path.glob("variables/variables.*"))] if _is_folder(path) else [path]
     size = sum(_checked_size(file) for file in files)
-    if size > LARGEST_MODEL_BYTES:
+    if size > MAX_MODEL_BYTES:
         raise ModelError(
-            f"{path} has {size / 2**30:.1f} GB, and the limit for a model is {LARGEST_MODEL_BYTES >> 30} GB. "
+            f"{path} has {size / 2**30:.1f} GB, and the limit for a model is {MAX_MODEL_BYTES >> 30} GB. "
             "Split the model, or store its weights in fewer bits."
         )
 

@@ -6,7 +6,8 @@ Each row was found by running such a node on published releases, which docs/test
 from collections.abc import Callable
 from typing import NamedTuple
 
-from litepick.tflite.graph import Node, Tensor
+from litepick.tflite.graph import Node
+from litepick.tflite.tensor import Tensor
 
 _COMPARISONS = "EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL"
 _REDUCTIONS = ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")

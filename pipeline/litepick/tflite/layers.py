@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from litepick.tflite.nodes import Node, Subgraph
+from litepick.tflite.graph import Node, Subgraph
 
 WEIGHTED_OPS = {"CONV_2D", "DEPTHWISE_CONV_2D", "CONV_3D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "EMBEDDING_LOOKUP"}
 _MOVING_OPS = {"RESHAPE", "TRANSPOSE", "PAD", "PADV2", "MIRROR_PAD"}
 _SHORT = 60
 _LONGEST = 200
-_LONGEST_READ = 8192
+_MAX_READ = 8192
 # The converter appends digits to a name that another tensor has.
 _TENSORFLOW_KERNEL = re.compile(r"(.+/(Conv[23]D|convolution|depthwise|conv[123]d(_transpose)?|MatMul)(_\d+)?)\d*")
 # litert-torch writes each module from the root inward, as its class and its attribute: torch.nn.Linear_query.
@@ -81,12 +81,12 @@ def _between_slashes(name: str) -> str:
 
 def _candidates(node: Node, is_output: bool) -> list[str]:
     """Converters name an output after all that was fused into it, with semicolons between."""
-    fused = node.output.name[:_LONGEST_READ].split(";")
+    fused = node.output.name[:_MAX_READ].split(";")
     first = [fused[0] or node.op.lower()]
     if node.op not in WEIGHTED_OPS:
         return first
     # A model's output has the interface's name, so there only the weights tell which module wrote it.
-    weights = node.input(1).name[:_LONGEST_READ] if is_output else ""
+    weights = node.input(1).name[:_MAX_READ] if is_output else ""
     if weights.endswith(".weight"):
         return [weights.removesuffix(".weight") or first[0]]
     kernels = [found[1] for name in fused if (found := _TENSORFLOW_KERNEL.fullmatch(name))]

@@ -7,8 +7,9 @@ from litepick.records.coverage import Coverage, LeftOnCpu
 from litepick.records.names import Evidence
 from litepick.tflite.compute import compute_share
 from litepick.tflite.flatbuffer import Buffer
-from litepick.tflite.graph import Graph, Node, Subgraph, Tensor
+from litepick.tflite.graph import Graph, Node, Subgraph
 from litepick.tflite.partition import partitions as find_partitions
+from litepick.tflite.tensor import Tensor
 
 
 class _Boundary(NamedTuple):

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from litepick.records.rows import Array
-from litepick.tflite.graph import ABSENT, Node, Tensor
+from litepick.tflite.graph import Node
+from litepick.tflite.tensor import ABSENT, Tensor
 
 Values = Callable[[Tensor], Array | None]  # a tensor's dequantized values, if they can be read
 

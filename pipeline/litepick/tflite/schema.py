@@ -38,11 +38,12 @@ DTYPES = _in_order("""
     float32 float16 int32 uint8 int64 string bool int16 complex64 int8 float64 complex128 uint64 resource variant
     uint32 uint16 int4 bfloat16 int2 uint4 float8_e4m3fn float8_e5m2
 """)
+CUSTOM_SUFFIX = " (custom)"  # added to the name of a custom op that has a builtin's name
 
 
 class Option(NamedTuple):
     name: str
-    code: str  # a `struct` code; `ints` for a vector of them, `text` for a string
+    code: str  # a `struct` code, with a star in front for a vector of them; `text` for a string
     default: Any = 0
     choices: dict[int, str] | None = None
 
@@ -56,7 +57,8 @@ def _flags(names: str) -> list[Option]:
 
 
 _ACTIVATION = Option("fused_activation_function", "b", 0, _in_order("NONE RELU RELU_N1_TO_1 RELU6 TANH SIGN_BIT"))
-_WINDOW = [Option("padding", "b", 0, _in_order("SAME VALID")), *_ints("stride_w stride_h")]
+_PADDING = Option("padding", "b", 0, _in_order("SAME VALID"))
+_WINDOW = [_PADDING, *_ints("stride_w stride_h")]
 _DILATION = _ints("dilation_w_factor dilation_h_factor", default=1)
 _LSTM = [_ACTIVATION, Option("cell_clip", "f", 0.0), Option("proj_clip", "f", 0.0)]
 _RESIZE = _flags("align_corners half_pixel_centers")
@@ -67,6 +69,13 @@ _FIELDS: dict[str, list[Option]] = {
     "CONV_2D": [*_WINDOW, _ACTIVATION, *_DILATION],
     "DEPTHWISE_CONV_2D": [*_WINDOW, *_ints("depth_multiplier"), _ACTIVATION, *_DILATION],
     "TRANSPOSE_CONV": [*_WINDOW, _ACTIVATION],
+    "CONV_3D CONV_3D_TRANSPOSE": [
+        _PADDING,
+        *_ints("stride_d stride_w stride_h"),
+        _ACTIVATION,
+        *_ints("dilation_d_factor", default=1),
+        *_DILATION,
+    ],
     "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": [*_WINDOW, *_ints("filter_width filter_height"), _ACTIVATION],
     "FULLY_CONNECTED": [
         _ACTIVATION,
@@ -83,8 +92,8 @@ _FIELDS: dict[str, list[Option]] = {
     "LSH_PROJECTION": [Option("type", "b", 0, _in_order("UNKNOWN SPARSE DENSE"))],
     "RESIZE_BILINEAR": [*_ints("new_height new_width"), *_RESIZE],
     "RESIZE_NEAREST_NEIGHBOR": _RESIZE,
-    "RESHAPE": [Option("new_shape", "ints", ())],
-    "SQUEEZE": [Option("squeeze_dims", "ints", ())],
+    "RESHAPE": [Option("new_shape", "*i", ())],
+    "SQUEEZE": [Option("squeeze_dims", "*i", ())],
     "SPACE_TO_DEPTH DEPTH_TO_SPACE": _ints("block_size"),
     "GATHER": _ints("axis batch_dims"),
     "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL": _flags("keep_dims"),
@@ -92,6 +101,11 @@ _FIELDS: dict[str, list[Option]] = {
     "SPLIT SPLIT_V": _ints("num_splits"),
     "PACK": _ints("values_count axis"),
     "UNPACK": _ints("num axis"),
+    "REVERSE_SEQUENCE": _ints("seq_dim batch_dim"),
+    "BUCKETIZE": [Option("boundaries", "*f", ())],
+    "FAKE_QUANT": [Option("min", "f", 0.0), Option("max", "f", 0.0), *_ints("num_bits")],
+    "LOCAL_RESPONSE_NORMALIZATION": [*_ints("radius"), *(Option(name, "f", 0.0) for name in ("bias", "alpha", "beta"))],
+    "STABLEHLO_PAD": [Option(name, "*q", ()) for name in ("edge_padding_low", "edge_padding_high", "interior_padding")],
     "CUMSUM": _flags("exclusive reverse"),
     "ONE_HOT": _ints("axis"),
     "MIRROR_PAD": [Option("mode", "b", 0, _in_order("REFLECT SYMMETRIC"))],
@@ -102,3 +116,14 @@ _FIELDS: dict[str, list[Option]] = {
     "STABLEHLO_COMPOSITE": [Option("name", "text", ""), *_ints("decomposition_subgraph_index")],
 }
 OPTIONS = {op: fields for ops, fields in _FIELDS.items() for op in ops.split()}
+# The tables of options that are not named after their op.
+OPTIONS_TABLES = {
+    "L2_NORMALIZATION": "L2Norm",
+    "CONV_3D_TRANSPOSE": "Conv3D",
+    **dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"], "Pool2D"),
+    **dict.fromkeys(["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "REDUCE_ANY", "REDUCE_ALL"], "Reducer"),
+}
+
+
+def default_options(op: str) -> dict[str, Any]:
+    return {one.name: one.choices[one.default] if one.choices else one.default for one in OPTIONS.get(op, ())}

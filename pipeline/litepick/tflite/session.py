@@ -1,7 +1,9 @@
-"""Runs a .tflite on this machine's CPU, by input and output name. Native code: call it in a `Worker`."""
+"""The one way to run a graph on this machine's CPU. It runs native code, so use it in a `Worker`."""
 
+import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,63 +11,142 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from litepick.records.rows import Array, Row
-from litepick.tflite.graph import read_graph
+from litepick.tflite.graph import Graph, Subgraph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.state import is_stateful
+from litepick.tflite.tensor import Shape, Tensor
+
+Model = Graph | Path | bytes
+
+# What the runtime raises for a model that it cannot load or run.
+RUNTIME_ERRORS = (RuntimeError, ValueError)
+SEVERAL_THREADS = min(os.cpu_count() or 1, 4)  # for runs that are not timed
 
 
 class Session:
+    """Runs one signature of a model, by the names of its inputs and outputs."""
+
     def __init__(
-        self, model: Path | bytes, signature: str, *, xnnpack: bool = True, threads: int = 1, keep_tensors: bool = False
+        self, model: Model, signature: str, *, xnnpack: bool = True, threads: int = 1, keep_tensors: bool = False
     ) -> None:
-        """With `keep_tensors`, `interpreter.get_tensor` can read every tensor after a run."""
+        """With `keep_tensors`, `read` can give any tensor after a run."""
+        self._file = _as_file(model)
         self._signature = signature
-        self._arguments = {
-            **({"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}),
-            "num_threads": threads,
-            "experimental_preserve_all_tensors": keep_tensors,
-            "experimental_op_resolver_type": (
-                OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-            ),
-        }
+        self._new_interpreter = partial(_interpreter, self._file, xnnpack, threads, keep_tensors)
         self._load()
-        # `reset_all_variables` reaches neither resource variables nor any subgraph but the first.
-        self._resets_by_loading = (
-            is_stateful(read_graph(model), signature)
-            if self.interpreter.num_subgraphs() > 1
-            else any(op["op_name"] == "VAR_HANDLE" for op in self.interpreter._get_ops_details())
-        )
         self._inputs = self._runner.get_input_details()
         self._outputs = self._runner.get_output_details()
         self._used = False
 
-    def _load(self) -> None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*experimental_preserve_all_tensors")
-            self.interpreter = Interpreter(**self._arguments)
-        self.interpreter.allocate_tensors()
-        self._runner = self.interpreter.get_signature_runner(self._signature)
-
     def run(self, inputs: Mapping[str, Array], *, keep_state: bool = False) -> Row:
-        """One inference, from a fresh state unless it is kept. Quantized outputs come back dequantized."""
+        """Runs one inference, from a fresh state unless `keep_state`. Quantized outputs come back dequantized."""
+        outputs = self.run_raw(inputs, keep_state=keep_state)
+        return {name: dequantize(outputs[name], *spec["quantization"]) for name, spec in self._outputs.items()}
+
+    def run_raw(self, inputs: Mapping[str, Array], *, keep_state: bool = False) -> Row:
+        """Works as `run` does, but returns each output in the type that the model gives it."""
         if not keep_state:
             if self._used and self._resets_by_loading:
                 self._load()
             self.interpreter.reset_all_variables()
         self._used = True
-        feed = {
-            name: quantize(inputs[name], spec["dtype"], *spec["quantization"]) for name, spec in self._inputs.items()
-        }
-        outputs = self._runner(**feed)
-        return {name: dequantize(outputs[name], *spec["quantization"]) for name, spec in self._outputs.items()}
+        outputs: Row = self._runner(**{name: _fitted(inputs[name], spec) for name, spec in self._inputs.items()})
+        return outputs
+
+    def read(self, tensor: Tensor, subgraph: Subgraph) -> Array:
+        """Returns a tensor's values in the last run. The session must have been made with `keep_tensors`."""
+        values: Array = self.interpreter.get_tensor(tensor.index, subgraph.index)
+        return values
+
+    def _load(self) -> None:
+        self.interpreter = self._new_interpreter()
+        self.interpreter.allocate_tensors()
+        self._runner = self.interpreter.get_signature_runner(self._signature)
+
+    @cached_property
+    def _resets_by_loading(self) -> bool:
+        """`reset_all_variables` reaches neither resource variables nor any subgraph but the first."""
+        if self.interpreter.num_subgraphs() > 1:
+            return is_stateful(read_graph(self._file), self._signature)
+        return any(op["op_name"] == "VAR_HANDLE" for op in self.interpreter._get_ops_details())
+
+
+def open_session(model: Model, signature: str) -> Session:
+    """Loads the model with XNNPACK if that works, and otherwise with the plain kernels.
+
+    Some models run only with XNNPACK, and a few only without it.
+    """
+    file = _as_file(model)
+    try:
+        return Session(file, signature, threads=SEVERAL_THREADS)
+    except RUNTIME_ERRORS:
+        return Session(file, signature, threads=SEVERAL_THREADS, xnnpack=False)
+
+
+def working_sessions(model: Model, signature: str, row: Row) -> Iterator[Session]:
+    """Yields a session with XNNPACK and then one with the plain kernels, leaving out any that cannot run `row`."""
+    for xnnpack in (True, False):
+        try:
+            session = Session(model, signature, xnnpack=xnnpack)
+            session.run(row)
+        except RUNTIME_ERRORS:
+            continue
+        yield session
+
+
+def bare_inference(model: Path, signature: str, row: Row, *, xnnpack: bool, threads: int) -> Callable[[], object]:
+    """Loads the model, feeds it `row`, and returns a call that does nothing but run it.
+
+    This is for timing. A session's resetting, resizing and copying would take most of a small model's time.
+    """
+    interpreter = _interpreter(model, xnnpack, threads)
+    runner = interpreter.get_signature_runner(signature)
+    # The public `invoke` reaches only the first subgraph.
+    native, subgraph = interpreter._interpreter, runner._subgraph_index
+    inputs = {spec["index"]: _fitted(row[name], spec) for name, spec in runner.get_input_details().items()}
+    for index, values in inputs.items():
+        native.ResizeInputTensor(index, np.array(values.shape, np.int32), False, subgraph)
+    native.AllocateTensors(subgraph)
+    for index, values in inputs.items():
+        native.SetTensor(index, values, subgraph)
+    return partial(native.Invoke, subgraph)
+
+
+def infer_shapes(graph: Graph, subgraph: Subgraph, *, xnnpack: bool) -> dict[Tensor, Shape]:
+    """Returns the shape that the runtime gives each tensor with an open dimension, for the inputs' present shapes."""
+    interpreter = _interpreter(_as_file(graph), xnnpack)
+    interpreter._interpreter.AllocateTensors(subgraph.index)
+    return {
+        tensor: tuple(interpreter._get_tensor_details(tensor.index, subgraph.index)["shape"].tolist())
+        for tensor in subgraph.tensors
+        if -1 in tensor.shape_signature
+    }
+
+
+def runtime_has(op: str, version: int) -> bool:
+    """Whether this machine's runtime has that version of a builtin op."""
+    from litepick.tflite.writer import as_tree, operator_code, pack
+
+    # The runtime looks up every op code of a file on loading, even one that no node uses.
+    tree = as_tree(Graph((Subgraph.of((), (), ()),)))
+    tree.operatorCodes = [operator_code(op, version)]
+    try:
+        _interpreter(bytes(pack(tree)), xnnpack=True)
+    except ValueError:
+        return False
+    return True
 
 
 def quantize(values: Array, dtype: Any, scale: float, zero_point: int) -> Array:
-    """Values as a tensor of this type holds them. Integers count as quantized already; scale 0 means none."""
+    """Returns the values as a tensor of this type holds them.
+
+    A scale of 0 means that the tensor is not quantized. Integer values are taken to be quantized already.
+    """
     if scale and values.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
         limits = np.iinfo(dtype)
         values = np.clip(np.round(values / scale) + zero_point, limits.min, limits.max)
     elif scale and values.dtype == np.int8 and np.dtype(dtype) == np.uint8:
-        values = values.astype(np.int16) + 128  # a sample of an int8 source, for its twin with uint8 inputs
+        values = values.astype(np.int16) + 128  # a sample of an int8 source, fed to its copy with uint8 inputs
     return np.asarray(values, dtype)
 
 
@@ -74,3 +155,27 @@ def dequantize(values: Array, scale: float, zero_point: int) -> Array:
     if scale and values.dtype.kind in "iu":
         return np.asarray((values.astype(np.float32) - zero_point) * scale, np.float32)
     return values
+
+
+def _fitted(values: Array, spec: Mapping[str, Any]) -> Array:
+    return quantize(values, spec["dtype"], *spec["quantization"])
+
+
+def _as_file(model: Model) -> Path | bytes:
+    if not isinstance(model, Graph):
+        return model
+    from litepick.tflite.writer import graph_bytes
+
+    return graph_bytes(model)
+
+
+def _interpreter(file: Path | bytes, xnnpack: bool, threads: int = 1, keep_tensors: bool = False) -> Any:
+    kernels = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*experimental_preserve_all_tensors")
+        return Interpreter(
+            **({"model_content": file} if isinstance(file, bytes) else {"model_path": str(file)}),
+            num_threads=threads,
+            experimental_preserve_all_tensors=keep_tensors,
+            experimental_op_resolver_type=kernels,
+        )

@@ -128,3 +128,7 @@ def compact(tree: Any) -> None:
     tree.operatorCodes = [tree.operatorCodes[index] for index in codes]
     for code in tree.operatorCodes:
         code.deprecatedBuiltinCode = min(code.builtinCode, _LARGEST_OLD_CODE)
+
+
+def stamp_versions(tree: Any) -> None:
+    """`ModelFile` stamps them when it writes."""

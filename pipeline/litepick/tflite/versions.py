@@ -1,18 +1,38 @@
-"""The version that each op needs once it is quantized, and the oldest runtime that can run a set of nodes.
+"""The version that a node's op needs for its types and options, and the oldest runtime that can run a set of nodes.
 
-ai-edge-quantizer leaves every op at its float version. An older runtime would then load a file that it cannot run,
-and a delegate would take nodes that it cannot compute. The rules are those of LiteRT's op_version.cc.
+A runtime looks only at the version that a file states. If that is too low, an older runtime loads a file that it cannot
+run, and a delegate takes nodes that it cannot compute. The rules are those of LiteRT's op_version.cc.
 """
 
 from collections.abc import Collection
-from typing import Any
 
-from litepick.config.runtime import tflite_version
-from litepick.tflite import schema
-from litepick.tflite.graph import ABSENT, Node, Quantization, Tensor
+from litepick.config.runtime_names import tflite_version
+from litepick.tflite.graph import Node
 from litepick.tflite.kernel_faults import faults_of
-from litepick.tflite.releases import OLDEST_RELEASE, first_release, integer_version
+from litepick.tflite.releases import OLDEST_RELEASE, first_release
+from litepick.tflite.tensor import Tensor
 
+# With int8 activations, then with int16. An op that is not listed keeps its version.
+_INTEGER_VERSIONS: dict[str, tuple[int, int]] = {
+    op: versions
+    for versions, ops in {
+        (1, 2): "LEAKY_RELU",
+        (1, 3): "GATHER_ND",
+        (1, 4): "DYNAMIC_UPDATE_SLICE",
+        (2, 1): "DEPTH_TO_SPACE GELU SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE STRIDED_SLICE SUM TRANSPOSE_CONV",
+        (2, 2): "SQRT",
+        (2, 3): "ADD AVERAGE_POOL_2D BATCH_MATMUL CONCATENATION LOGISTIC MAX_POOL_2D MEAN MIRROR_PAD PACK PAD PADV2 "
+        "REDUCE_MAX REDUCE_MIN RELU RELU6 RSQRT SOFTMAX TANH",
+        (2, 4): "BATCH_TO_SPACE_ND GATHER MAXIMUM MINIMUM MUL NOT_EQUAL RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SLICE "
+        "SPACE_TO_BATCH_ND SPLIT UNPACK",
+        (2, 5): "EQUAL SUB TRANSPOSE",
+        (3, 3): "BROADCAST_TO",
+        (3, 4): "CONV_2D",
+        (3, 5): "DEPTHWISE_CONV_2D",
+        (4, 7): "FULLY_CONNECTED",
+    }.items()
+    for op in ops.split()
+}
 # Float activations and int8 weights: with one scale, then with one per channel.
 _HYBRID_VERSIONS = {
     "CONV_2D": (2, 5),
@@ -25,7 +45,16 @@ _NARROW_WEIGHT_VERSIONS = {
     "int2": {"FULLY_CONNECTED": 14, "EMBEDDING_LOOKUP": 5},
 }
 _DEQUANTIZE_VERSIONS = {"int8": 2, "int16": 3, "float16": 3, "int4": 6, "int2": 7}
+# With an input of more than four dimensions.
+_HIGH_RANK_VERSIONS = {
+    **{"TRANSPOSE": 4, "SLICE": 5, "STRIDED_SLICE": 4, "PAD": 4, "PADV2": 4},
+    **{"SUB": 3, "DIV": 2, "MAXIMUM": 3, "MINIMUM": 3, "SELECT": 3},
+}
 _DATA_INPUT = {"SPLIT": 1, "TRANSPOSE_CONV": 2}
+
+
+def integer_version(op: str, bits: int) -> int:
+    return _INTEGER_VERSIONS.get(op, (1, 1))[bits == 16]
 
 
 def hybrid_version(op: str, per_channel: bool) -> int:
@@ -33,8 +62,8 @@ def hybrid_version(op: str, per_channel: bool) -> int:
 
 
 def true_version(node: Node) -> int:
-    """The version that the file states, or the one that the node's types need if that is higher."""
-    return node.version if node.is_custom else max(node.version, _version_for_types(node))
+    """Returns the version that the node states, or the one that it needs if that is higher."""
+    return node.version if node.is_custom else max(node.version, _version_for_types(node), _version_for_features(node))
 
 
 def runtime_needed(nodes: Collection[Node]) -> str:
@@ -47,22 +76,6 @@ def runtime_needed(nodes: Collection[Node]) -> str:
         if fault.fixed_in and fault.builtin and fault.xnnpack
     ]
     return ".".join(map(str, max(releases, default=OLDEST_RELEASE)))
-
-
-def stamp_versions(tree: Any) -> None:
-    """Raises each node's version to what its types need, and the file's `min_runtime_version` with them."""
-    # Imported late because it loads NumPy, which a stage that only describes a file does not need.
-    from litepick.tflite.tree import add_buffer, code_for, op_name
-
-    nodes = []
-    for subgraph in tree.subgraphs:
-        for operator in subgraph.operators:
-            nodes.append(node := _as_node(tree, subgraph, operator, op_name(tree, operator)))
-            if (needed := true_version(node)) > node.version:
-                operator.opcodeIndex = code_for(tree, node.op, needed)
-    for entry in tree.metadata:
-        if entry.name == b"min_runtime_version":
-            entry.buffer = add_buffer(tree, runtime_needed(nodes).encode().ljust(16, b"\0"))
 
 
 def _version_for_types(node: Node) -> int:
@@ -86,22 +99,29 @@ def _version_for_types(node: Node) -> int:
     return integer_version(op, 8 if data.dtype == "int8" else 16)
 
 
+def _version_for_features(node: Node) -> int:
+    op, options, data = node.op, node.options, node.input()
+    if op in _HIGH_RANK_VERSIONS and (rank := max((tensor.rank for tensor in node.inputs), default=0)) > 4:
+        return 6 if op == "TRANSPOSE" and rank > 5 else _HIGH_RANK_VERSIONS[op]
+    match op:
+        case "CONV_2D" if data.rank == node.input(1).rank == 4 and data.shape[-1] > node.input(1).shape[-1]:
+            return 6  # a grouped convolution
+        case "DEPTHWISE_CONV_2D" if max(options["dilation_w_factor"], options["dilation_h_factor"]) > 1:
+            return 2
+        case "FULLY_CONNECTED":
+            return 6 if len(node.inputs) == 2 else 5 if options["keep_num_dims"] else 1
+        case "TRANSPOSE_CONV":
+            return 4 if node.activation != "NONE" else 3 if node.input(3) else 1
+        case "RESIZE_BILINEAR" if options["half_pixel_centers"]:
+            return 3
+        case "RESIZE_NEAREST_NEIGHBOR" if options["half_pixel_centers"] or options["align_corners"]:
+            return 3
+        case "FLOOR_DIV" if data.dtype == "float32":
+            return 2
+        case "BROADCAST_TO":
+            return 2
+    return 1
+
+
 def _scales(tensor: Tensor) -> tuple[float, ...]:
     return tensor.quantization.scales if tensor.quantization else ()
-
-
-def _as_node(tree: Any, subgraph: Any, operator: Any, op: str) -> Node:
-    """The operator with its tensors. Its options are left out, since the oldest runtime does not depend on them."""
-
-    def as_tensor(index: int) -> Tensor:
-        if index == ABSENT.index:
-            return ABSENT
-        stored = subgraph.tensors[index]
-        scales = None if stored.quantization is None else stored.quantization.scale
-        quantization = Quantization(tuple(scales), (0,)) if scales is not None and len(scales) else None
-        data = tree.buffers[stored.buffer].data
-        view = None if data is None else memoryview(bytes(data) if isinstance(data, list) else data)
-        return Tensor(index, "", schema.DTYPES[stored.type], tuple(stored.shape), (), quantization, view)
-
-    inputs, outputs = (tuple(map(as_tensor, indices)) for indices in (operator.inputs, operator.outputs))
-    return Node(0, op, tree.operatorCodes[operator.opcodeIndex].version, inputs, outputs, {})

@@ -29,7 +29,7 @@ _SECONDS_TO_START_OVER = 30
 # MLflow retries a request that gets 429, a 5xx or no answer. Its own limits would wait for a quarter of an hour.
 _PATIENCE_TO_CONNECT = {"TIMEOUT": _SECONDS_TO_ANSWER, "MAX_RETRIES": 3, "BACKOFF_FACTOR": 1}
 _PATIENCE_TO_LOG = {"TIMEOUT": 20, "MAX_RETRIES": 4, "BACKOFF_FACTOR": 1}
-_LONGEST_KEY, _LONGEST_VALUE = 250, 5000
+_MAX_KEY, _MAX_VALUE = 250, 5000
 
 
 class Logged(NamedTuple):
@@ -163,11 +163,11 @@ def _fill(
 
     if run is None:
         tags = {**content.tags, **(links or {}), _KEY_TAG: content.key}
-        tags = {key: value[:_LONGEST_VALUE] for key, value in tags.items()}
-        run = client.create_run(experiment, time_ms, tags, content.name[:_LONGEST_KEY])
+        tags = {key: value[:_MAX_VALUE] for key, value in tags.items()}
+        run = client.create_run(experiment, time_ms, tags, content.name[:_MAX_KEY])
     # With a fixed time, MLflow drops a metric that it has already.
     metrics = [Metric(name, value, time_ms, 0) for name, value in content.metrics.items()]
     metrics += [Metric(name, value, time_ms, step) for name, curve in content.curves.items() for step, value in curve]
-    params = {key[:_LONGEST_KEY]: value[:_LONGEST_VALUE] for key, value in content.params.items()}
+    params = {key[:_MAX_KEY]: value[:_MAX_VALUE] for key, value in content.params.items()}
     client.log_batch(run.info.run_id, metrics, [Param(key, value) for key, value in params.items()])
     return run

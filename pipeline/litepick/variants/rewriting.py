@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from litepick.backends import all_backends
 from litepick.backends.predict import registry
-from litepick.config.runtime import Version
+from litepick.config.runtime_names import Version
 from litepick.core.errors import LitepickError, ModelError
 from litepick.core.layout import ArtifactFolder, SourceFolder
 from litepick.core.terminal import progress
@@ -19,7 +19,7 @@ from litepick.records.rewrite import AppliedRule
 from litepick.records.rows import Rows, spread_over
 from litepick.records.source import Source
 from litepick.tflite.compute import affordable_runs
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.variants.profile import profile
 from litepick.variants.rewrite.equivalence import CannotRun, find_difference
 from litepick.variants.rewrite.losses import (
@@ -35,9 +35,9 @@ from litepick.variants.rewrite.model import rewrite_model
 from litepick.variants.transform import ACCELERATED, RANGES, REWRITTEN, Gate, Parent, Skipped, record
 
 _FILE = "model.tflite"
-_FEWEST_ROWS, _MOST_ROWS = 2, 8
+_MIN_ROWS, _MAX_ROWS = 2, 8
 # Each partition costs two copies between the CPU and the accelerator, so more than a few rarely pay.
-_MOST_PARTITIONS = 3
+_MAX_PARTITIONS = 3
 
 
 class _Attempt(NamedTuple):
@@ -46,7 +46,7 @@ class _Attempt(NamedTuple):
 
     def serves(self, delegate: Delegate, share: float) -> bool:
         found = self.coverage[delegate]
-        return found.share >= share and (found.partitions or 0) <= _MOST_PARTITIONS and not found.expected_to_fail
+        return found.share >= share and (found.partitions or 0) <= _MAX_PARTITIONS and not found.expected_to_fail
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ def _rewrite(model: Path, signature: str, how: Rewrite, folder: Path) -> dict[st
 
 def _difference(original: Path, rewritten: Path, signature: str, samples: Path) -> str | None:
     rows, affordable = Rows(samples), affordable_runs(read_graph(original), signature)
-    chosen = [rows[at] for at in spread_over(len(rows), min(max(affordable, _FEWEST_ROWS), _MOST_ROWS))]
+    chosen = [rows[at] for at in spread_over(len(rows), min(max(affordable, _MIN_ROWS), _MAX_ROWS))]
     try:
         return find_difference(original, rewritten, signature, progress(chosen, len(chosen), "Checking the rewrites"))
     except CannotRun as error:

@@ -11,15 +11,15 @@ import pytest
 from litepick.backends.predict import Prediction, predict, rules_for
 from litepick.targets.bench import CandidateFailed
 from litepick.targets.litert.bench import LiteRtBench
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.rewrite.model import rewrite_model
-from tests.rewrite.random_nets import FLOAT_STEPS, QUANTIZED_STEPS
 from tests.support import gpu_selection
 from tests.support.gpu_faults import FAULTY, faulty_net, projection_shortcut
 from tests.support.graphs import SIGNATURE
 from tests.support.jobs import job_for
 from tests.support.random_graphs import STEPS, RandomGraph
+from tests.support.random_nets import FLOAT_STEPS, QUANTIZED_STEPS
 from tests.support.sources import source_folder
 from tests.support.typed_nets import TYPED_STEPS, TypedNet
 from tests.support.variants import Variant

@@ -13,13 +13,13 @@ from litepick.records.candidate import Candidate
 from litepick.sources.prepare import prepare_source
 from litepick.targets.litert.bench import LiteRtBench
 from litepick.targets.lock import FOLDER_VARIABLE
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.rewrite.model import rewrite_model
-from tests.rewrite.nets import Layers
-from tests.rewrite.networks import NETWORKS
 from tests.support.graphs import SIGNATURE
 from tests.support.measuring import hand_over
+from tests.support.nets import Layers
+from tests.support.networks import NETWORKS
 
 pytestmark = pytest.mark.rig
 

@@ -13,7 +13,7 @@ from litepick.project.init import init_project
 from litepick.records.check import Check
 from litepick.records.manifest import steps_of
 from litepick.stages import bundle, check, configure, convert, quantize, select
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.compiling import self_check_misses
 from tests.support.projects import Project
 

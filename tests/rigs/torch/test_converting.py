@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 from litepick.core.errors import ModelError
 from litepick.core.layout import SourceFolder
 from litepick.records.rows import Rows
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.archives import WEIGHT, Pt2
 from tests.support.converting import Converted, names
 from tests.support.variants import Variant

@@ -21,11 +21,12 @@ from litepick.backends.checks import (
 )
 from litepick.backends.rules import IOS_RUNTIME, Hazard, Rules, describe
 from litepick.records.names import Options
-from litepick.tflite.graph import Node, Subgraph, Tensor
+from litepick.tflite.graph import Node, Subgraph
+from litepick.tflite.tensor import Tensor
 
 _NATIVE = "Ship the converted Core ML model, which has no such limit."
-_LONGEST_KERNEL_SIDE = 16384
-_HIGHEST_VERSION = {"DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 6}
+_MAX_KERNEL_SIDE = 16384
+_MAX_VERSION = {"DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 6}
 
 
 def _bhwc(tensor: Tensor) -> tuple[int, ...]:
@@ -54,7 +55,7 @@ def _has_shape_of_rank_3_or_4(node: Node) -> bool:
 _ACTIVATION = activation("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH")
 _KERNEL = [
     constant("its weights", 1, remedy=remedies.PLAIN_WEIGHTS),
-    require(lambda node: max(node.input(1).shape[1:3], default=0) <= _LONGEST_KERNEL_SIDE, "its kernel is too large"),
+    require(lambda node: max(node.input(1).shape[1:3], default=0) <= _MAX_KERNEL_SIDE, "its kernel is too large"),
 ]
 _PAD = [
     constant("its paddings", 1),
@@ -153,7 +154,7 @@ class CoreMl(Rules):
             return Refusal("its first input is an fp16 constant", "Swap the inputs, or use the fp32 variant.")
         if data.dtype not in FLOAT:
             return checks.wrong_type(data)
-        return up_to_version(_HIGHEST_VERSION.get(node.op, 1))(node) or super().refusal(node, subgraph)
+        return up_to_version(_MAX_VERSION.get(node.op, 1))(node) or super().refusal(node, subgraph)
 
     def hazards(self, subgraph: Subgraph, taken: Set[int], refused: Set[int]) -> Iterator[Hazard]:
         # The check reads input 0 of every version 1 op before it looks at what the op is.

@@ -16,7 +16,7 @@ from litepick.backends.rules import COMPILED_MODEL_RUNTIME, Hazard, Rules, descr
 from litepick.records.names import Options
 from litepick.tflite.graph import Node, Subgraph
 
-_HIGHEST_RANK = 4
+_MAX_RANK = 4
 _OUT = ANY_FLOAT + QUANTIZED
 _IN = _OUT + BOOL + ("int4", "int2")
 _SIGNED = ("int8", "int16", "int32")
@@ -59,8 +59,8 @@ class MlDrift(Rules):
             return super().refusal(node, subgraph)
         for tensors, allowed in zip((node.inputs, node.outputs), _TYPES.get(node.op, (_IN, _OUT)), strict=True):
             for tensor in filter(None, tensors):
-                if tensor.rank > _HIGHEST_RANK:
-                    return checks.wrong_rank(tensor, 0, _HIGHEST_RANK)
+                if tensor.rank > _MAX_RANK:
+                    return checks.wrong_rank(tensor, 0, _MAX_RANK)
                 # Only tensors that are computed during inference have their type checked.
                 if tensor.dtype not in allowed and not (
                     tensor.is_constant or tensor.is_variable or tensor in self._known_early(subgraph)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from litepick.backends.checks import HALF
 from litepick.backends.gpu.ml_drift_ops import BINARY_OPS, as_image
 from litepick.backends.gpu.ops import ANY_FLOAT, flattens_its_input
-from litepick.tflite.graph import Node, Subgraph, Tensor
+from litepick.tflite.graph import Node, Subgraph
+from litepick.tflite.tensor import Tensor
 
 _PADS = ("PAD", "PADV2", "MIRROR_PAD")
 _SELECTS = ("SELECT", "SELECT_V2")

@@ -13,7 +13,8 @@ from litepick.backends.gpu.ml_drift import MlDrift
 from litepick.backends.gpu.ops import ANY_FLOAT, ARITHMETIC, COMPARISONS, OPS, flattens_its_input
 from litepick.backends.rules import ANDROID_RUNTIME, Hazard, Rules, describe
 from litepick.records.names import Options
-from litepick.tflite.graph import Node, Subgraph, Tensor
+from litepick.tflite.graph import Node, Subgraph
+from litepick.tflite.tensor import Tensor
 
 _IS_COMPARISON = frozenset(COMPARISONS.split())
 _NEEDS_DISTINCT_INPUTS = frozenset(ARITHMETIC.split()) | _IS_COMPARISON
@@ -28,7 +29,7 @@ _MORE_INPUT_TYPES = {
     "LOGICAL_AND": BOOL,
 }
 _MORE_OUTPUT_TYPES = {"CAST": BOOL + INT, "LOGICAL_AND": BOOL, **dict.fromkeys(_IS_COMPARISON, BOOL)}
-_HIGHEST_RANK = 4
+_MAX_RANK = 4
 
 
 class Gpu(Rules):
@@ -52,8 +53,8 @@ class Gpu(Rules):
     def _tensor_refusal(self, node: Node, subgraph: Subgraph) -> Refusal | None:
         for tensors, more_types in ((node.inputs, _MORE_INPUT_TYPES), (node.outputs, _MORE_OUTPUT_TYPES)):
             for tensor in tensors:
-                if tensor.rank > _HIGHEST_RANK:
-                    return checks.wrong_rank(tensor, 0, _HIGHEST_RANK)
+                if tensor.rank > _MAX_RANK:
+                    return checks.wrong_rank(tensor, 0, _MAX_RANK)
                 if tensor.dtype not in _USUAL_TYPES + more_types.get(node.op, ()) and self._is_checked(
                     tensor, subgraph
                 ):

@@ -53,7 +53,7 @@ _NOT_TO_SCALAR = require(lambda node: node.output.rank, "reduces to a scalar", "
 _FLOAT_RECURRENT = require(lambda node: not is_hybrid(node, weights=2), "has 8-bit weights", remedies.USE_FLOAT)
 
 # Of any other op it takes only version 1. None: any version, unless the op's own row says otherwise.
-_HIGHEST_VERSION = by_op(
+_MAX_VERSION = by_op(
     {
         "ADD SQUARED_DIFFERENCE RELU RELU6 RELU_N1_TO_1 LOGISTIC TANH RSQRT NEG SELECT QUANTIZE": 2,
         "EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL BATCH_MATMUL UNIDIRECTIONAL_SEQUENCE_LSTM": 2,
@@ -70,7 +70,7 @@ _HIGHEST_VERSION = by_op(
 
 def op_table(api: Level) -> OpTable:
     table = by_op({**_arithmetic_ops(api), **_weighted_ops(api), **_reduction_ops(api), **_layout_ops(api)})
-    highest = dict.fromkeys(table, 1) | _HIGHEST_VERSION | {"MUL": 3 if api.targets_accelerators else 2}
+    highest = dict.fromkeys(table, 1) | _MAX_VERSION | {"MUL": 3 if api.targets_accelerators else 2}
     return {op: [*row, up_to_version(limit)] if (limit := highest[op]) else row for op, row in table.items()}
 
 

@@ -22,9 +22,10 @@ from litepick.backends.checks import (
     types,
     when,
 )
-from litepick.tflite.graph import Node, Tensor
+from litepick.tflite.graph import Node
+from litepick.tflite.tensor import Tensor
 
-_HIGHEST_RANK = 6
+_MAX_RANK = 6
 _ATTENTION = "odml.scaled_dot_product_attention"
 
 
@@ -111,8 +112,8 @@ def _strides_within_window(node: Node) -> bool:
 _ONE_TYPE = require(lambda node: len({t.dtype for t in (*node.inputs, *node.outputs)}) == 1, "mixes tensor types")
 _ACTIVATION = activation("NONE", "RELU", "RELU_N1_TO_1", "RELU6")
 _DATA = _float_or_8_bit(0)
-_RANK = all_of(rank(0, _HIGHEST_RANK), checks.NOT_EMPTY)
-_BINARY = [input_count(2), _RANK, rank(0, _HIGHEST_RANK, 1), _ACTIVATION]
+_RANK = all_of(rank(0, _MAX_RANK), checks.NOT_EMPTY)
+_BINARY = [input_count(2), _RANK, rank(0, _MAX_RANK, 1), _ACTIVATION]
 _FLOAT_BINARY = [types(FLOAT, 0, 1, OUTPUT), *_BINARY]
 _INCLUSIVE_128 = math.nextafter(128, math.inf)
 _POOL = [_ACTIVATION, require(_strides_within_window, "its stride is larger than its window", "Pool, then slice.")]
@@ -193,7 +194,7 @@ OPS = by_op(
             ),
             _ACTIVATION,
         ],
-        "BATCH_MATMUL": [types(FLOAT, 0, OUTPUT), types(FLOAT + QUANTIZED, 1), rank(2, _HIGHEST_RANK, 0, 1)],
+        "BATCH_MATMUL": [types(FLOAT, 0, OUTPUT), types(FLOAT + QUANTIZED, 1), rank(2, _MAX_RANK, 0, 1)],
         "AVERAGE_POOL_2D": [types(FLOAT, 0, OUTPUT), *_POOL],
         "MAX_POOL_2D": [_DATA, *_POOL],
         "MEAN SUM REDUCE_MAX REDUCE_MIN": [_DATA, constant("its axes", 1), types(INT, 1), rank(0, 1, 1)],
@@ -214,7 +215,7 @@ OPS = by_op(
         "RESHAPE": [
             _DATA,
             _RANK,
-            rank(0, _HIGHEST_RANK, OUTPUT),
+            rank(0, _MAX_RANK, OUTPUT),
             when(lambda node: len(node.inputs) > 1, constant("its shape", 1), types(INT, 1)),
             when(
                 lambda node: node.output.dtype in QUANTIZED,
@@ -226,7 +227,7 @@ OPS = by_op(
         "TRANSPOSE": [_DATA, constant("its permutation", 1)],
         "PAD": [
             _DATA,
-            rank(1, _HIGHEST_RANK),
+            rank(1, _MAX_RANK),
             constant("its paddings", 1),
             types(INT, 1),
             require(lambda node: min(node.input(1).ints(), default=0) >= 0, "has a negative padding"),

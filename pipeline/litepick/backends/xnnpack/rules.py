@@ -7,7 +7,8 @@ from litepick.backends import remedies
 from litepick.backends.checks import FLOAT, HALF, OpTable, Refusal
 from litepick.backends.rules import ANDROID_RUNTIME, COMPILED_MODEL_RUNTIME, Rules
 from litepick.backends.xnnpack.ops import LITERT_2_OPS, OPS
-from litepick.tflite.graph import Node, Subgraph, Tensor
+from litepick.tflite.graph import Node, Subgraph
+from litepick.tflite.tensor import Tensor
 
 _CONVOLUTIONS_AND_DENSE = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 

@@ -6,7 +6,7 @@ An app copies one file, so the parts in kotlin/ and swift/ are joined into one, 
 from dataclasses import dataclass
 from pathlib import Path
 
-from litepick.config.runtime import uses_compiled_model
+from litepick.config.runtime_names import uses_compiled_model
 from litepick.records.names import Platform
 
 _HERE = Path(__file__).parent

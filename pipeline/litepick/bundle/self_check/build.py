@@ -18,11 +18,11 @@ from litepick.records.manifest import SelfCheckCase
 from litepick.records.rows import Rows
 from litepick.records.source import Source
 from litepick.tflite.compute import affordable_runs
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 
 _TIMEOUT_S = 900
 _ROWS_READ = 32
-_FEWEST_PATTERNS = 4
+_MIN_PATTERNS = 4
 _LOADERS_CONVERT = {"float32", "int64", "int32", "int16", "int8", "uint8", "bool"}
 
 
@@ -82,7 +82,7 @@ def _subjects(variant: CheckedVariant, accelerated: bool, source: Source, folder
 def _work_out(subjects: list[Subject], source: Source, folder: SourceFolder) -> Choice:
     domains = domains_of(source.inputs, folder.model)
     affordable = affordable_runs(read_graph(folder.model), source.signature)
-    patterns = patterns_within(subjects[0].inputs, domains)[: max(affordable, _FEWEST_PATTERNS)]
+    patterns = patterns_within(subjects[0].inputs, domains)[: max(affordable, _MIN_PATTERNS)]
     return choose(patterns, observe(subjects, patterns, domains, _output_scales(folder)))
 
 

@@ -14,7 +14,7 @@ from litepick.tflite.session import dequantize
 _ROWS_FOR_DOMAINS = 64  # enough for an input of one value to show most of its range
 _PATTERNS_TRIED = 24
 _CELLS_PER_AXIS = (None, 2, 4, 8, 32, 1)  # None is noise; networks tell coarse blocks apart far better
-_LARGEST_CHANNEL_AXIS = 4
+_MAX_CHANNEL_AXIS = 4
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def patterns_within(inputs: list[TensorSpec], domains: dict[str, Domain]) -> lis
 
     def pattern(spec: TensorSpec, cells: int | None, narrow: bool) -> Pattern:
         grid = [min(size, cells or size) for size in spec.shape]
-        if grid and spec.shape[-1] <= _LARGEST_CHANNEL_AXIS:
+        if grid and spec.shape[-1] <= _MAX_CHANNEL_AXIS:
             grid[-1] = spec.shape[-1]
         domain = domains[spec.name]
         low, high = sorted(random.uniform(domain.low, domain.high, 2)) if narrow else (domain.low, domain.high)

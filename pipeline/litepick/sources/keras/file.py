@@ -12,11 +12,11 @@ import h5py
 
 from litepick.core.errors import ModelError
 from litepick.sources.json_tree import mappings_in
-from litepick.tflite.identify import LARGEST_MODEL_BYTES
+from litepick.tflite.identify import MAX_MODEL_BYTES
 
 HDF5_MARK = b"\x89HDF\r\n"
 KERAS_CONFIG = "config.json"
-LARGEST_CONFIG_BYTES = 64 * 2**20
+MAX_CONFIG_BYTES = 64 * 2**20
 _WEIGHTS = "model.weights.h5"
 _OTHER_FLOATS = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16", "float64")
 
@@ -37,8 +37,8 @@ class KerasFile:
             text, version = _describe_folder(copy) if copy.is_dir() else _describe_hdf5(copy)
             if text is None:
                 raise ModelError(f"{label} holds weights but no model. Save the whole model with `model.save`.")
-            if len(text) > LARGEST_CONFIG_BYTES:
-                raise ValueError(f"its config is over the limit of {LARGEST_CONFIG_BYTES >> 20} MB")
+            if len(text) > MAX_CONFIG_BYTES:
+                raise ValueError(f"its config is over the limit of {MAX_CONFIG_BYTES >> 20} MB")
             config = json.loads(text)
             if not isinstance(config, dict):
                 raise ValueError("its config describes no model")
@@ -95,8 +95,8 @@ def _copy(path: Path, scratch: Path) -> Path:
         if file.read(len(HDF5_MARK)) == HDF5_MARK:
             return shutil.copyfile(path, scratch / "keras.h5")
     with zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > LARGEST_MODEL_BYTES:
-            raise ValueError(f"it unpacks to over the limit of {LARGEST_MODEL_BYTES >> 30} GB")
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_MODEL_BYTES:
+            raise ValueError(f"it unpacks to over the limit of {MAX_MODEL_BYTES >> 30} GB")
         archive.extractall(folder)
     return folder
 
@@ -111,7 +111,7 @@ def _describe_folder(folder: Path) -> tuple[bytes, str]:
     metadata = folder / "metadata.json"
     version = dict(json.loads(metadata.read_bytes())).get("keras_version") if metadata.exists() else None
     with (folder / KERAS_CONFIG).open("rb") as file:
-        return file.read(LARGEST_CONFIG_BYTES + 1), str(version)
+        return file.read(MAX_CONFIG_BYTES + 1), str(version)
 
 
 def _fix_group_names(group: h5py.Group) -> None:

@@ -26,7 +26,7 @@ from litepick.sources.tensorflow.model import TensorFlowModel
 from litepick.sources.tensorflow.traced import input_spec
 
 # Beyond this many steps, unrolling a recurrent layer costs more size and time than a delegate saves.
-_LONGEST_UNROLLED = 64
+_MAX_UNROLLED = 64
 
 
 def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> TensorFlowModel:
@@ -164,7 +164,7 @@ def _unroll_if_short(layer: Any, changes: contextlib.ExitStack) -> None:
     @functools.wraps(call)
     def call_unrolled_if_short(sequences: Any, *args: Any, **kwargs: Any) -> Any:
         steps = tf.nest.flatten(sequences)[0].shape[0 if getattr(layer, "time_major", False) else 1]
-        layer.unroll = steps is not None and steps <= _LONGEST_UNROLLED
+        layer.unroll = steps is not None and steps <= _MAX_UNROLLED
         return call(sequences, *args, **kwargs)
 
     _replace(changes, layer, "call", call_unrolled_if_short)

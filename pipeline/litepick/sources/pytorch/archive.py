@@ -18,9 +18,9 @@ import numpy as np
 from litepick.core.errors import ModelError
 from litepick.sources.pytorch.program import BFLOAT16, FLOAT16, FLOAT32, Program
 from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
-from litepick.tflite.identify import EXPORT_LINES, LARGEST_MODEL_BYTES
+from litepick.tflite.identify import EXPORT_LINES, MAX_MODEL_BYTES
 
-LARGEST_PROGRAM_BYTES = 256 * 2**20
+MAX_PROGRAM_BYTES = 256 * 2**20
 _DEFAULT_PROGRAM = "model"
 _COPIED_ENTRIES = ("archive_format", "archive_version", ".data/version", "byteorder")
 _PAYLOADS = ("weights", "constants")
@@ -31,8 +31,8 @@ class Archive:
         self.label = label
         self._path = path
         with self._opened() as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > LARGEST_MODEL_BYTES:
-                raise ModelError(f"{label} unpacks to more than the limit of {LARGEST_MODEL_BYTES >> 30} GB.")
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_MODEL_BYTES:
+                raise ModelError(f"{label} unpacks to more than the limit of {MAX_MODEL_BYTES >> 30} GB.")
             names = archive.namelist()
             self._root = next((name for name in names if name.endswith("/archive_format")), "").rpartition("/")[0]
             programs = self._program_names(names)
@@ -83,8 +83,8 @@ class Archive:
 
     def _read_json(self, archive: zipfile.ZipFile, name: str) -> Any:
         entry = archive.getinfo(f"{self._root}/{name}")
-        if entry.file_size > LARGEST_PROGRAM_BYTES:
-            raise ModelError(f"{self.label} has a graph over the limit of {LARGEST_PROGRAM_BYTES >> 20} MB. Split it.")
+        if entry.file_size > MAX_PROGRAM_BYTES:
+            raise ModelError(f"{self.label} has a graph over the limit of {MAX_PROGRAM_BYTES >> 20} MB. Split it.")
         return json.loads(archive.read(entry))
 
     @contextmanager

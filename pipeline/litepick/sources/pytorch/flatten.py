@@ -13,7 +13,7 @@ from litepick.sources.pytorch.program import Op, Program, nodes_in
 
 _TAG = "litepick_op_"
 _LEAF: dict[str, Any] = {"type": None, "context": None, "children_spec": []}
-_MOST_POW_DIMENSIONS = 4
+_MAX_POW_DIMENSIONS = 4
 
 
 def flat_program(program: Program) -> dict[str, Any]:
@@ -64,5 +64,5 @@ def _square_by_multiplying(node: dict[str, Any], tensors: dict[str, Any]) -> Non
     base, exponent = node["inputs"]
     given, result = (tensors[argument["as_tensor"]["name"]] for argument in (base["arg"], node["outputs"][0]))
     is_square = list(exponent["arg"].values()) == [2] and given["dtype"] == result["dtype"]
-    if is_square and len(given["sizes"]) > _MOST_POW_DIMENSIONS:
+    if is_square and len(given["sizes"]) > _MAX_POW_DIMENSIONS:
         node |= {"target": "torch.ops.aten.mul.Tensor", "inputs": [base, base | {"name": "other"}]}

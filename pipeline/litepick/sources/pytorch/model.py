@@ -20,11 +20,12 @@ from litepick.sources.pytorch.process import TorchError, TorchProcess
 from litepick.sources.pytorch.program import Value
 from litepick.sources.pytorch.stored_code import code_in_archive
 from litepick.sources.pytorch.tensor_names import name_tensors
-from litepick.tflite.model_file import ModelFile
+from litepick.tflite.reader import read_graph
+from litepick.tflite.writer import save_graph
 
 # The converter narrows these, since delegates take no 64-bit tensors.
 _NARROWED = {"int64": "int32", "float64": "float32"}
-_LONGEST_REASON = 300
+_MAX_REASON = 300
 
 
 class TorchModel:
@@ -76,13 +77,13 @@ class TorchModel:
             raise ModelError(
                 f"litert-torch cannot convert {self._label}: {_reason(error)}. The log has the converter's own words."
             ) from error
-        file = ModelFile.read(converted)
-        name_tensors(file.tree, program)
+        graph = read_graph(converted)
+        name_tensors(graph, program)
         taken = {value.name: f"args_{place}" for place, value in enumerate(program.inputs)}
         given = {value.name: f"output_{place}" for place, value in enumerate(program.outputs)}
-        (stored,) = file.tree.signatureDefs
-        file.tree.signatureDefs = [rename_interface(file.tree, stored, self.signature, taken, given)]
-        file.write(path)
+        (signature,) = graph.signatures.values()
+        graph.signatures = {self.signature: rename_interface(graph, signature, self.signature, taken, given)}
+        save_graph(graph, path)
 
     def run(self, row: Row, *, keep_state: bool = False) -> Row:
         arrays = [np.asarray(row[value.name], value.dtype) for value in self._program.inputs]
@@ -122,4 +123,4 @@ def _reason(error: TorchError) -> str:
     text = str(error).strip()
     # MLIR's own message stands between a location and the op's whole text.
     found = re.search(r"error: (.+?)(: %|$)", text, re.MULTILINE)
-    return (found[1] if found else text.partition("\n")[0])[:_LONGEST_REASON].rstrip(". ")
+    return (found[1] if found else text.partition("\n")[0])[:_MAX_REASON].rstrip(". ")

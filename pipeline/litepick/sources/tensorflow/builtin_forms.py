@@ -17,7 +17,7 @@ from litepick.sources.tensorflow.rebuild import constant_of
 Form = Callable[..., Any]
 
 # Samples. The transform becomes a matrix of this size squared.
-_LONGEST_INVERSE_FFT = 2048
+_MAX_INVERSE_FFT = 2048
 
 
 def _lookup(op: Any, table: Any, keys: Any, default: Any) -> Any:
@@ -132,7 +132,7 @@ def _einsum(op: Any, *operands: Any) -> Any:
 
 def _inverse_real_fft(op: Any, spectrum: Any, length: Any) -> Any:
     length, bins = constant_of(length), spectrum.shape[-1]
-    if length is None or bins is None or length[0] > _LONGEST_INVERSE_FFT:
+    if length is None or bins is None or length[0] > _MAX_INVERSE_FFT:
         return None
     real, imaginary = (np.fft.irfft(np.eye(bins) * unit, length[0]).astype(np.float32) for unit in (1, 1j))
     parts = spectrum.op.inputs if spectrum.op.type == "Complex" else (tf.math.real(spectrum), tf.math.imag(spectrum))

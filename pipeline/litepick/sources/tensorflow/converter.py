@@ -20,9 +20,11 @@ from litepick.sources.signature import DEFAULT_SIGNATURE
 from litepick.sources.tensorflow.lowering import lower_further
 from litepick.sources.tensorflow.rebuild import Function, input_key, output_key
 from litepick.sources.tensorflow.traced import layer_of, nodes_of
-from litepick.tflite.model_file import ModelFile
+from litepick.tflite.graph import Graph
+from litepick.tflite.reader import read_graph
+from litepick.tflite.writer import save_graph
 
-_MOST_REASONS = 3
+_MAX_REASONS = 3
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,9 @@ def convert(signatures: list[Signature], variables: list[Any], attributes: list[
             raise ModelError(
                 f"TensorFlow cannot convert the model: {_reasons(str(error))}. The log has the converter's own words."
             ) from error
-    file = ModelFile.read(content)
-    _restore_names(file.tree, signatures)
-    file.write(path)
+    graph = read_graph(content)
+    _restore_names(graph, signatures)
+    save_graph(graph, path)
 
 
 def is_quantization_aware(nodes: Iterable[Any]) -> bool:
@@ -127,16 +129,15 @@ def _run_converter(folder: Path, signatures: list[Signature], *, builtins_only: 
 
 def _reasons(message: str) -> str:
     found = re.findall(r"error: (?:loc\(.*\): )?(.+)", message) or message.strip().splitlines()[:1]
-    reasons = "; ".join(reason[:200] for reason in list(dict.fromkeys(found))[:_MOST_REASONS])
+    reasons = "; ".join(reason[:200] for reason in list(dict.fromkeys(found))[:_MAX_REASONS])
     # A place is written as "layer/op@function".
     place = re.search(r'error: loc\([^\n]*?"([^"@]+)@', message)
     return f"{reasons}, in {layer_of(place[1])!r}. Write that part with other ops" if place else reasons
 
 
-def _restore_names(tree: Any, signatures: list[Signature]) -> None:
-    by_key = {stored.signatureKey.decode(): stored for stored in tree.signatureDefs}
-    tree.signatureDefs = []
+def _restore_names(graph: Graph, signatures: list[Signature]) -> None:
+    converted, graph.signatures = graph.signatures, {}
     for key, signature in zip(_export_keys(signatures), signatures, strict=True):
         inputs = {name: input_key(place) for place, name in enumerate(signature.inputs)}
         outputs = {name: output_key(place) for place, name in enumerate(signature.outputs)}
-        tree.signatureDefs.append(rename_interface(tree, by_key[key], signature.key, inputs, outputs))
+        graph.signatures[signature.key] = rename_interface(graph, converted[key], signature.key, inputs, outputs)

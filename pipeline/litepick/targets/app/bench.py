@@ -30,10 +30,10 @@ from litepick.targets.rounds import round_of
 T = TypeVar("T")
 
 _STRETCH_S = 10
-_FEWEST_STRETCHES = 8
-_LONGEST_WARM_UP_S = 0.5  # a governor takes tenths of a second to raise its clocks
-_SHORTEST_MS = 1e-6
-_LONGEST_DETAIL = 400
+_MIN_STRETCHES = 8
+_MAX_WARM_UP_S = 0.5  # a governor takes tenths of a second to raise its clocks
+_MIN_MS = 1e-6
+_MAX_DETAIL = 400
 # How the loaders say that the app lacks something, as against the delegate turning the model down.
 _LACKS = ("this loader", "a library is missing", "it requires", "has no int8")
 
@@ -109,7 +109,7 @@ class AppBench:
         return self._run(tasks, self._round)
 
     def sustain_all(self, jobs: Sequence[Job], seconds: float, settings: MeasureSettings) -> Findings[list[CurvePoint]]:
-        stretches, tasks = max(math.ceil(seconds / _STRETCH_S), _FEWEST_STRETCHES), []
+        stretches, tasks = max(math.ceil(seconds / _STRETCH_S), _MIN_STRETCHES), []
         for job in jobs:
             tasks.append(replace(_timing(job, stretches, seconds / stretches, settings), rest_s=self._rest_owed_s))
             self._rest_owed_s = min(seconds, settings.max_cool_s)
@@ -162,7 +162,7 @@ class AppBench:
         if answer.status == "timed_out":
             raise CandidateFailed("timed_out", f"it passed measure.timeout_s={job.timeout_s:g}")
         causes = " ".join(dict.fromkeys([answer.error, *_errors_in(answer.log)]))
-        detail = " ".join(plain_line(scrub(causes)).split())[:_LONGEST_DETAIL].rstrip(".")
+        detail = " ".join(plain_line(scrub(causes)).split())[:_MAX_DETAIL].rstrip(".")
         if answer.status == "not_started" and any(words in answer.error for words in _LACKS):
             raise CandidateFailed("unavailable", detail)
         if answer.status == "not_started" and job.candidate.delegate not in CPU_PATHS:
@@ -213,14 +213,14 @@ def _timing(job: Job, stretches: int, seconds: float, settings: MeasureSettings)
         job,
         stretches,
         seconds,
-        warm_up_s=min(seconds, _LONGEST_WARM_UP_S),
+        warm_up_s=min(seconds, _MAX_WARM_UP_S),
         cool_within_c=settings.cool_within_c,
         max_cool_s=settings.max_cool_s,
     )
 
 
 def _round_of(stretch: Stretch) -> Round:
-    return round_of([max(sample, _SHORTEST_MS) for sample in stretch.samples_ms])
+    return round_of([max(sample, _MIN_MS) for sample in stretch.samples_ms])
 
 
 def _errors_in(log: str) -> list[str]:

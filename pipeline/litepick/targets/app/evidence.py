@@ -16,7 +16,7 @@ from litepick.records.names import Options, Platform
 from litepick.targets.bench import CandidateFailed, Job
 from litepick.targets.benchmark_model.coverage import read_coverage
 from litepick.targets.benchmark_model.log import Log
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 
 _SWIFT_PREFIX = re.compile(r"^TensorFlow Lite Error: ", re.MULTILINE)
 _FLEX = "TfLiteFlexDelegate"

@@ -25,7 +25,7 @@ _RESULT_FILES = "litepick-result*"
 # Into a file, since it may hold megabytes of outputs, and must outlast a command that is killed.
 _WITH_OUTPUT_TO = 'file=$1; shift; exec env "$@" >"$file" 2>&1'
 _TAIL_BYTES = 50_000
-_LONGEST_DETAIL = 400
+_MAX_DETAIL = 400
 # As xcodebuild, the compilers, gcloud and Gradle mark the cause. Their last lines say only that they failed.
 _CAUSE = re.compile(
     r"^(?:.*\b(?:error|ERROR):|e: |\* What went wrong:\n|Testing failed:\n).+(?:\n *> .+)*", re.MULTILINE
@@ -100,7 +100,7 @@ def _why_missing(code: int | None, printed: str, place: Place) -> TargetError:
     if code is None:
         return TargetAbsent("The command gave no result in time. If its build or its queue is slow, raise `wait_s`.")
     cause = _CAUSE.search(printed)
-    detail = " ".join(plain_line(cause[0] if cause else printed.rpartition("\n")[2]).split())[:_LONGEST_DETAIL]
+    detail = " ".join(plain_line(cause[0] if cause else printed.rpartition("\n")[2]).split())[:_MAX_DETAIL]
     return TargetAbsent(
         f"The command failed with exit code {code}, and no result came back: {detail.rstrip('.') or 'no output'}. "
         "Check that the app builds, and that the device is attached and unlocked."

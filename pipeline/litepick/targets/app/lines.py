@@ -22,7 +22,7 @@ from pathlib import Path
 
 from litepick.core.errors import TargetError
 
-LARGEST_RESULT_BYTES = 2**30
+MAX_RESULT_BYTES = 2**30
 _LINE = re.compile(
     rb"<litepick (([0-9a-f]{16}) ([0-9a-f]{1,32}) (\d{1,7}) (\d{1,7}) (\d{1,7}) ([A-Za-z0-9+/=]{1,1024})) (\d{1,10})>"
 )
@@ -58,9 +58,9 @@ def find_runs(files: Iterable[Path], job_id: str) -> Found:
     other_jobs = set()
     for file in files:
         size = file.stat().st_size
-        if size > LARGEST_RESULT_BYTES:
+        if size > MAX_RESULT_BYTES:
             raise TargetError(
-                f"{file.name} is over the limit of {LARGEST_RESULT_BYTES >> 20} MB. "
+                f"{file.name} is over the limit of {MAX_RESULT_BYTES >> 20} MB. "
                 "Lower measure.samples, or try fewer variants."
             )
         if not size:

@@ -12,9 +12,10 @@ from litepick.records.rows import Array, Row
 from litepick.records.source import Quantization
 from litepick.targets.bench import CandidateFailed, Job
 from litepick.targets.coreml.features import features_of
-from litepick.tflite.graph import Tensor, read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import dequantize, quantize
 from litepick.tflite.state import is_stateful
+from litepick.tflite.tensor import Tensor
 
 _KNOWN: dict[tuple[str, str], "Interface"] = {}
 

@@ -25,7 +25,8 @@ from litepick.targets.benchmark_model.outputs import OutputReader
 from litepick.targets.benchmark_model.tool import Tool, install
 from litepick.targets.benchmark_model.verdict import proven_round
 from litepick.targets.machine import Machine
-from litepick.tflite.graph import Graph, read_graph
+from litepick.tflite.graph import Graph
+from litepick.tflite.reader import read_graph
 
 _OUTPUTS = "outputs"
 _NEEDS_A_MAC_BUILD = "it needs a benchmark_model built for Apple silicon: set `installed_benchmark_model`"

@@ -10,7 +10,7 @@ from litepick.core.redact import redact
 from litepick.core.terminal import say
 from litepick.records.measurement import Device
 
-LARGEST_BYTES = 256 * 2**20
+MAX_BYTES = 256 * 2**20
 _TIMEOUT_S = 60
 _ELF = b"\x7fELF"
 _BUILDS = {
@@ -66,8 +66,8 @@ def _download(url: str, setting: str) -> bytes:
             response.raise_for_status()
             for chunk in response.iter_content(2**20):
                 data += chunk
-                if len(data) > LARGEST_BYTES:
-                    raise requests.RequestException(f"it is over the limit of {LARGEST_BYTES >> 20} MB")
+                if len(data) > MAX_BYTES:
+                    raise requests.RequestException(f"it is over the limit of {MAX_BYTES >> 20} MB")
         if data.startswith(_ELF):
             return bytes(data)
         problem = "what came back is not a program"

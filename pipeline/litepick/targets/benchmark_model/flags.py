@@ -10,7 +10,7 @@ from litepick.records.names import Delegate, Options
 from litepick.targets.bench import Job
 
 USE_DEFAULT_CPU = "use_xnnpack"
-_LONGEST_WARMUP_S = 0.5
+_MAX_WARMUP_S = 0.5
 _WARMUP_RUNS = 2
 
 
@@ -40,7 +40,7 @@ def one_run_flags(timeout_s: float) -> Flags:
 
 def round_flags(seconds: float, min_runs: int, timeout_s: float) -> tuple[Flags, float]:
     """Also how long the whole process may take."""
-    warmup_s, most_s = min(seconds / 2, _LONGEST_WARMUP_S), seconds + timeout_s
+    warmup_s, most_s = min(seconds / 2, _MAX_WARMUP_S), seconds + timeout_s
     flags = run_flags(seconds, min_runs, warmup_s=warmup_s, warmup_runs=_WARMUP_RUNS, most_s=most_s)
     return flags, timeout_s + warmup_s + most_s
 

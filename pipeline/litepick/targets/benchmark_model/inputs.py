@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from litepick.backends.backend import Flags
 from litepick.records.rows import Array, Row
-from litepick.tflite.graph import Graph, Tensor
+from litepick.tflite.graph import Graph
 from litepick.tflite.session import quantize
+from litepick.tflite.tensor import Tensor
 
 
 def input_flags(graph: Graph, signature: str, sample: Row, put: Callable[[bytes], str]) -> Flags:

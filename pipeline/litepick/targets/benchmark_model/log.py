@@ -8,7 +8,7 @@ from typing import Literal
 from litepick.backends import all_backends
 from litepick.core.wording import plain_line
 
-_LONGEST_LINE = 1000
+_MAX_LINE = 1000
 _NUMBER = r"(-?\d{1,15}(?:\.\d{1,15})?(?:e[-+]\d{1,2})?)"
 _PREFIX = re.compile(
     r"(?:\d\d-\d\d [\d:.]+ +(?P<logcat>\d+) +\d+ [A-Z] \w+ *: "
@@ -77,7 +77,7 @@ class Log:
         self.lines: list[str] = []
         self.errors: list[str] = []
         self._processes: set[str] = set()
-        for line in filter(None, (plain_line(line[:_LONGEST_LINE]).strip() for line in text.splitlines())):
+        for line in filter(None, (plain_line(line[:_MAX_LINE]).strip() for line in text.splitlines())):
             prefix = _PREFIX.match(line)
             assert prefix  # every part of it is optional
             self.lines.append(line[prefix.end() :])

@@ -10,8 +10,9 @@ from litepick.core.errors import TargetError
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.rows import Row
 from litepick.targets.bench import Job
-from litepick.tflite.graph import Graph, Tensor
+from litepick.tflite.graph import Graph
 from litepick.tflite.session import Session, dequantize
+from litepick.tflite.tensor import Tensor
 
 Shapes = Mapping[str, tuple[int, ...]]
 

@@ -14,7 +14,7 @@ from litepick.targets.connections.base import KILLED
 
 _DEFAULT_CPU = backend_for(DEFAULT_CPU).tool_name
 _RESOLUTION_MS = 0.001
-_LONGEST_DETAIL = 400
+_MAX_DETAIL = 400
 # Said of every failure, or on runs that succeed.
 _UNINFORMATIVE = ("Benchmarking failed", "Failed to apply", "Restored original", "Following operations")
 
@@ -112,4 +112,4 @@ def reason_in(log: Log) -> str:
     # Older builds and logcat do not mark their errors in this way.
     lines = log.errors or [line for line in log.lines if "error" in line.lower() or "fail" in line.lower()]
     informative = dict.fromkeys(line for line in lines if not line.startswith(_UNINFORMATIVE))
-    return f": {redact(' '.join(informative))[:_LONGEST_DETAIL]}" if informative else ""
+    return f": {redact(' '.join(informative))[:_MAX_DETAIL]}" if informative else ""

@@ -23,9 +23,10 @@ from litepick.targets.command.tensors import read_outputs, write_samples
 from litepick.targets.connections.base import KILLED, TimedOut
 from litepick.targets.connections.local import LocalConnection
 from litepick.targets.coreml.features import features_of
-from litepick.tflite.graph import Graph, read_graph
+from litepick.tflite.graph import Graph
+from litepick.tflite.reader import read_graph
 
-_LONGEST_DETAIL = 600
+_MAX_DETAIL = 600
 
 
 class _NoAnswer(TargetError):
@@ -156,7 +157,7 @@ class CommandBench:
         return result.model_copy(update={"log": result.log and self._hide(result.log)})
 
     def _detail(self, text: str) -> str:
-        return " ".join(plain_line(self._hide(text)).split())[:_LONGEST_DETAIL].rstrip(".")
+        return " ".join(plain_line(self._hide(text)).split())[:_MAX_DETAIL].rstrip(".")
 
     def _hide(self, text: str) -> str:
         return scrub(text, self._settings.command)

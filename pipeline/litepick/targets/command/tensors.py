@@ -9,11 +9,11 @@ import numpy as np
 from litepick.records.rows import Array, Row
 from litepick.targets.bench import CandidateFailed
 from litepick.targets.command.protocol import TensorFile
-from litepick.tflite.graph import Tensor
 from litepick.tflite.session import dequantize, quantize
+from litepick.tflite.tensor import Tensor
 
 _NUMBERS = {"bool", "float16", "float32", "float64"} | {f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
-_LARGEST_OUTPUT_BYTES = 2**30
+_MAX_OUTPUT_BYTES = 2**30
 
 
 def write_samples(samples: Sequence[Row], inputs: Mapping[str, Tensor], folder: Path) -> list[dict[str, TensorFile]]:
@@ -49,8 +49,8 @@ def _read(name: str, described: TensorFile, folder: Path) -> Array:
         if not file.is_relative_to(folder.resolve()) or not file.is_file():
             raise ValueError("its path names no file in the job's folder")
         size, expected = file.stat().st_size, math.prod(described.shape) * np.dtype(described.dtype).itemsize
-        if size > _LARGEST_OUTPUT_BYTES:
-            raise ValueError(f"it is over the limit of {_LARGEST_OUTPUT_BYTES >> 20} MB")
+        if size > _MAX_OUTPUT_BYTES:
+            raise ValueError(f"it is over the limit of {_MAX_OUTPUT_BYTES >> 20} MB")
         if size != expected:
             raise ValueError(f"its file has {size} bytes, and its shape and type call for {expected}")
         return np.fromfile(file, described.dtype).reshape(described.shape)

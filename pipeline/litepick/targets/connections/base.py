@@ -16,13 +16,13 @@ from litepick.core.errors import TargetError
 from litepick.core.redact import redact
 from litepick.core.wording import plain_line
 from litepick.targets.bench import LinkDropped
-from litepick.targets.connections.output import LONGEST_OUTPUT_BYTES, read_until_exit
+from litepick.targets.connections.output import MAX_OUTPUT_BYTES, read_until_exit
 
 COMMAND_S = 60.0  # for anything but a model or a transfer
 TRANSFER_S = 1800.0
 KILLED = 128  # a shell adds to this the number of the signal that killed a program
 _GRACE_S = 5.0
-_LONGEST_DETAIL = 400
+_MAX_DETAIL = 400
 
 # Nothing is written to the supervisor's input. It ends when the time is up, when the link drops and when litepick
 # dies, however that happens, and then the watcher kills the program and its process group. The marks, in $0, cut
@@ -53,7 +53,7 @@ class Finished:
     @property
     def last_line(self) -> str:
         last = (self.stderr.strip() or self.stdout.strip()).rpartition(b"\n")[2].decode(errors="replace")
-        return plain_line(redact(last)).strip()[:_LONGEST_DETAIL] or f"exit code {self.exit_code}"
+        return plain_line(redact(last)).strip()[:_MAX_DETAIL] or f"exit code {self.exit_code}"
 
 
 class Connection(ABC):
@@ -73,9 +73,7 @@ class Connection(ABC):
     def pull(self, source: str) -> bytes:
         return self._succeed(["cat", source], TRANSFER_S, limit=None).stdout
 
-    def run(
-        self, words: Sequence[str], timeout_s: float = COMMAND_S, limit: int | None = LONGEST_OUTPUT_BYTES
-    ) -> Finished:
+    def run(self, words: Sequence[str], timeout_s: float = COMMAND_S, limit: int | None = MAX_OUTPUT_BYTES) -> Finished:
         mark = secrets.token_hex(8)
         try:
             client = run_client(self._client(["sh", "-c", _SUPERVISOR, mark, *words]), timeout_s, limit=limit)
@@ -99,7 +97,7 @@ class Connection(ABC):
             return path
         return self.shell('echo "$HOME"') + path[1:] if path.startswith("~/") else f"{self.shell('pwd')}/{path}"
 
-    def _succeed(self, words: Sequence[str], timeout_s: float, limit: int | None = LONGEST_OUTPUT_BYTES) -> Finished:
+    def _succeed(self, words: Sequence[str], timeout_s: float, limit: int | None = MAX_OUTPUT_BYTES) -> Finished:
         finished = self.run(words, timeout_s, limit)
         if finished.exit_code:
             raise TargetError(f"A command failed on the target: {finished.last_line}")
@@ -107,7 +105,7 @@ class Connection(ABC):
 
 
 def run_client(
-    words: Sequence[str], timeout_s: float, stdin: IO[bytes] | None = None, limit: int | None = LONGEST_OUTPUT_BYTES
+    words: Sequence[str], timeout_s: float, stdin: IO[bytes] | None = None, limit: int | None = MAX_OUTPUT_BYTES
 ) -> Finished:
     """Runs a program on this machine. Unless `stdin` is given, its input stays open until the time is up."""
     pipe = subprocess.PIPE

@@ -5,7 +5,7 @@ import selectors
 import subprocess
 import time
 
-LONGEST_OUTPUT_BYTES = 4 * 2**20
+MAX_OUTPUT_BYTES = 4 * 2**20
 _CHUNK_BYTES = 2**20  # no pipe holds more
 _POLL_S = 0.05
 

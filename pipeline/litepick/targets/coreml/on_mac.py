@@ -20,7 +20,7 @@ import coremltools as ct
 import numpy as np
 
 _WARMUP_RUNS = 3
-_LONGEST_WARMUP_S = 0.5
+_MAX_WARMUP_S = 0.5
 
 
 def main(request_file: str, result_file: str) -> None:
@@ -54,7 +54,7 @@ def measure(path: str, units: Any, request: dict[str, Any]) -> dict[str, Any]:
     model = ct.models.MLModel(path, compute_units=units)
     load_ms = (time.perf_counter() - start) * 1000
     feed = next(_feeds(request))
-    warmup = _timings(model, feed, min(request["seconds"] / 2, _LONGEST_WARMUP_S), _WARMUP_RUNS)
+    warmup = _timings(model, feed, min(request["seconds"] / 2, _MAX_WARMUP_S), _WARMUP_RUNS)
     samples = _timings(model, feed, request["seconds"], request["min_runs"])
     return {"load_ms": load_ms, "warmup_ms": warmup, "samples_ms": samples}
 

@@ -16,7 +16,7 @@ from litepick.targets.bench import CandidateFailed, Conditions, Job, LinkDropped
 from litepick.targets.litert import cpu, gpu, gpu_log
 from litepick.targets.litert.machine import describe_machine
 from litepick.targets.litert.sandbox import Sandbox
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 
 R = TypeVar("R")
 

@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-import flatbuffers
 from ai_edge_litert.compiled_model import CompiledModel, CpuOptions, GpuOptions, HardwareAccelerator, Options
 
 from litepick.backends import backend_for
@@ -13,7 +12,9 @@ from litepick.targets.bench import CandidateFailed, Job
 from litepick.targets.litert.cpu import threads_of
 from litepick.targets.litert.stopwatch import Invoke, time_round
 from litepick.tflite.compiled_session import CompiledSession, unpassable_tensor
-from litepick.tflite.graph import read_graph
+from litepick.tflite.graph import Graph, Subgraph, new_node
+from litepick.tflite.reader import read_graph
+from litepick.tflite.tensor import NEW, Tensor
 
 _GPU_THEN_CPU = HardwareAccelerator.GPU | HardwareAccelerator.CPU
 
@@ -58,21 +59,7 @@ def _load(job: Job) -> Invoke:
 
 
 def _smallest_model() -> bytes:
-    from ai_edge_litert import schema_py_generated as schema
+    from litepick.tflite.writer import graph_bytes
 
-    relu = schema.BuiltinOperator.RELU
-    subgraph = schema.SubGraphT(
-        tensors=[schema.TensorT(name=name, shape=[1, 4]) for name in "xy"],
-        inputs=[0],
-        outputs=[1],
-        operators=[schema.OperatorT(inputs=[0], outputs=[1])],
-    )
-    model = schema.ModelT(
-        version=3,
-        operatorCodes=[schema.OperatorCodeT(deprecatedBuiltinCode=relu, builtinCode=relu)],
-        subgraphs=[subgraph],
-        buffers=[schema.BufferT()],
-    )
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
+    x, y = (Tensor(NEW, name, "float32", (1, 4)) for name in "xy")
+    return graph_bytes(Graph((Subgraph.of([new_node("RELU", [x], [y])], [x], [y]),)))

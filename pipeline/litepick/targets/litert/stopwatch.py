@@ -12,9 +12,9 @@ from litepick.targets.rounds import round_of
 
 Invoke = Callable[[], object]
 
-_MOST_WARM_UPS_KEPT = 10
+_MAX_WARM_UPS_KEPT = 10
 _WARM_UP_WINDOW_S = 0.003
-_LONGEST_WARM_UP_S = 0.1
+_MAX_WARM_UP_S = 0.1
 _YARDSTICK_S = 0.001
 _SETTLED = 0.95  # a window that is not this much faster than the one before ends the warm-up
 
@@ -37,7 +37,7 @@ def time_round(load: Callable[[], Invoke], seconds: float, min_runs: int) -> Rou
     details = {
         "best_ms": _in_ms(min(samples)),
         "yardstick_ms": _in_ms(yardstick),
-        "warmup_ms": list(map(_in_ms, warm_ups[:_MOST_WARM_UPS_KEPT])),
+        "warmup_ms": list(map(_in_ms, warm_ups[:_MAX_WARM_UPS_KEPT])),
         "load_ms": _in_ms(loaded - start),
         "first_ms": _in_ms(first_s),
         "peak_memory_mb": round(memory, 2),
@@ -47,7 +47,7 @@ def time_round(load: Callable[[], Invoke], seconds: float, min_runs: int) -> Rou
 
 def _warm_up(invoke: Invoke, first_s: float) -> list[float]:
     """Until the runs stop getting faster. A slow model is warm after its first."""
-    deadline = perf_counter() + _LONGEST_WARM_UP_S - first_s
+    deadline = perf_counter() + _MAX_WARM_UP_S - first_s
     runs: list[float] = []
     previous = first_s
     while perf_counter() < deadline:

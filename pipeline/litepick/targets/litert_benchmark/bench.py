@@ -17,7 +17,7 @@ from litepick.targets.litert_benchmark.inputs import input_flags
 from litepick.targets.litert_benchmark.result import read_round
 from litepick.targets.litert_benchmark.verdict import proven_coverage, require_clean_end
 from litepick.targets.machine import Machine
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 
 _RESULT = "result"
 _NEEDED_FLAGS = ("use_npu", "result_file_path", "model_runtime_info_output_file")

@@ -3,7 +3,7 @@
 from fnmatch import fnmatch
 from pathlib import Path
 
-from litepick.config.runtime import full_version
+from litepick.config.runtime_names import full_version
 from litepick.config.target import OFFICIAL_DOWNLOADS, TargetSettings
 from litepick.core.errors import TargetError
 from litepick.records.chips import GOOGLE, MEDIATEK, QUALCOMM, maker_of

@@ -15,15 +15,16 @@ from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact, Precision
 from litepick.records.coverage import Coverage
 from litepick.records.names import Options
-from litepick.tflite.graph import Graph, read_graph
+from litepick.tflite.graph import Graph
+from litepick.tflite.reader import read_graph
 from litepick.variants.compile.compiler import compiler_name, run_compiler
 from litepick.variants.compile.coverage import compiled_coverage
-from litepick.variants.compile.judge import FEWEST_ROWS, judge_simulated
+from litepick.variants.compile.judge import MIN_ROWS, judge_simulated
 from litepick.variants.compile.shallow_convolutions import CHANNELS, pad_channels
 from litepick.variants.compile.toolchains import Toolchain, toolchain_for
 from litepick.variants.transform import Gate, Skipped
 
-_LONGEST_ROW_S = 600
+_MAX_ROW_S = 600
 
 
 class Compiled(NamedTuple):
@@ -134,7 +135,7 @@ class Compile:
                 f"there is no simulator for {toolchain.maker.name}'s NPU, and litepick is untried with its compiler"
             )
             return Accuracy(status="not_checked", detail=detail, samples=kind)
-        worker.timeout_s = FEWEST_ROWS * _LONGEST_ROW_S + 4 * self.simulate_s
+        worker.timeout_s = MIN_ROWS * _MAX_ROW_S + 4 * self.simulate_s
         try:
             return worker.call(_simulate, file, self.model, self.parent.precision, self.gate, self.simulate_s)
         except WorkerFailed as failure:

@@ -17,7 +17,7 @@ from litepick.variants.transform import Skipped
 
 TIMEOUT_S = 1800
 
-_LONGEST_CAUSE = 300
+_MAX_CAUSE = 300
 _VERSION = re.compile(r"Applying plugin with SDK version: \D*(\d+(?:\.\d+){0,2})")
 _TAKES_NOTHING = re.compile(r"Partitioned subgraph<\d+>, selected 0 ops")  # as for float on a chip with no fp16
 _ERROR = re.compile(r"ERROR: \[[^\]\n]*\] *(?!ERROR: )(\S.*)")
@@ -71,7 +71,7 @@ def run_compiler(toolchain: Toolchain, model: Path, subgraph: int, options: Opti
 def cause_in(log: str) -> str | None:
     """The first error that says more than where it was raised."""
     causes = (found[1] for found in _ERROR.finditer(log) if not _REFUSES_AN_OP.match(found[1]))
-    return next((plain_line(cause)[:_LONGEST_CAUSE] for cause in causes), None)
+    return next((plain_line(cause)[:_MAX_CAUSE] for cause in causes), None)
 
 
 def compiler_name(toolchain: Toolchain, log: str) -> str:

@@ -8,22 +8,23 @@ import math
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from litepick.accuracy import judge_delegate, judge_file
+from litepick.accuracy.delegate import judge_delegate
 from litepick.accuracy.scores import read_labels
+from litepick.accuracy.variant import judge_file
 from litepick.core.layout import SourceFolder
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Precision
 from litepick.records.rows import Array, Row, Rows, spread_over
-from litepick.tflite.session import Session
+from litepick.tflite.session import working_sessions
 from litepick.tflite.state import Runs
 from litepick.variants.transform import Gate
 
-FEWEST_ROWS = 4  # however long they take; a power of two, so that every larger choice includes them
+MIN_ROWS = 4  # however long they take; a power of two, so that every larger choice includes them
 _ENOUGH_ROWS = 64
 
 
@@ -37,12 +38,12 @@ def judge_simulated(
 ) -> Accuracy:
     """`plain` is the file that was compiled. Native code: call it in a `Worker`."""
     rows = Rows(gate.folder.evaluation)
-    first = [rows[number] for number in spread_over(len(rows), FEWEST_ROWS)]
+    first = [rows[number] for number in spread_over(len(rows), MIN_ROWS)]
     start, outputs = clock(), list(map(simulator.run, first))
     affordable = seconds / max((clock() - start) / len(first), 1e-9)
 
     # An integer model's outputs differ between XNNPACK and the built-in kernels, and neither is wrong.
-    sessions = list(_sessions(plain, gate.source.signature, first[0]))
+    sessions = list(working_sessions(plain, gate.source.signature, first[0]))
     expected = (list(map(session.run, first)) for session in sessions)
     verdicts = [judge_delegate(outputs, rows, gate.source.roles, gate.limits, first) for rows in expected]
     if all(verdict.status == "failed" for verdict in verdicts):
@@ -68,7 +69,7 @@ def rows_within(affordable: float, available: int) -> int:
     """All, or else a power of two, so that a small change in the machine's speed seldom changes the result."""
     if affordable >= available:
         return available
-    return min(1 << int(math.log2(max(affordable, FEWEST_ROWS))), available)
+    return min(1 << int(math.log2(max(affordable, MIN_ROWS))), available)
 
 
 class _Remembering:
@@ -83,17 +84,6 @@ class _Remembering:
             if all(np.array_equal(values, row[name]) for name, values in known.items()):
                 return output
         return self._model.run(dict(row), keep_state=keep_state)
-
-
-def _sessions(model: Path, signature: str, row: Row) -> Iterator[Session]:
-    """With XNNPACK and then without, from whichever can run the file."""
-    for xnnpack in (True, False):
-        try:
-            session = Session(model, signature, xnnpack=xnnpack)
-            session.run(row)
-        except (RuntimeError, ValueError):
-            continue
-        yield session
 
 
 def _subset(whole: SourceFolder, numbers: Sequence[int], part: SourceFolder) -> SourceFolder:

@@ -4,7 +4,6 @@ LiteRT's wheel has no dispatch library for Qualcomm, so ONNX Runtime hands the c
 Native code: call it in a `Worker`.
 """
 
-import copy
 import functools
 import itertools
 import os
@@ -13,13 +12,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from flatbuffers import flexbuffers
 
 from litepick.records.rows import Array, Row
-from litepick.tflite.graph import Graph, Node, Subgraph, Tensor, read_graph
-from litepick.tflite.model_file import ModelFile
-from litepick.tflite.session import dequantize, quantize
+from litepick.tflite.extract import PART, by_index, extract, inputs_of
+from litepick.tflite.graph import Graph, Node, Subgraph
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import dequantize, open_session, quantize
+from litepick.tflite.tensor import Tensor
 from litepick.variants.compile.coverage import DISPATCH_OP
 
 _ONNX_IR_VERSION = 10
@@ -38,15 +38,14 @@ class Simulator:
     """Has the interface of a `Session`. The compiler takes no model with state inside it, so there is none to keep."""
 
     def __init__(self, model: Path, signature: str) -> None:
-        graph, tree = read_graph(model), ModelFile.read(model).tree
+        graph = read_graph(model)
         self._signature, subgraph = graph.signatures[signature], graph.subgraph(signature)
         self._stretches: list[_Stretch] = []
         for on_npu, nodes in itertools.groupby(subgraph.nodes, lambda node: node.op == DISPATCH_OP):
             if on_npu:
-                operators = tree.subgraphs[subgraph.index].operators
-                self._stretches += [_on_simulator(graph, node, operators[node.index].customOptions) for node in nodes]
+                self._stretches += [_on_simulator(graph, node) for node in nodes]
             else:
-                self._stretches.append(_on_cpu(tree, subgraph, list(nodes)))
+                self._stretches.append(_on_cpu(graph, subgraph, list(nodes)))
 
     def run(self, inputs: Mapping[str, Array], *, keep_state: bool = False) -> Row:
         values = {
@@ -55,9 +54,7 @@ class Simulator:
         }
 
         def value_of(tensor: Tensor) -> Array:
-            if tensor.data is None:
-                return values[tensor]
-            return np.frombuffer(tensor.data, tensor.dtype).reshape(tensor.shape)
+            return tensor.values() if tensor.is_constant else values[tensor]
 
         for stretch in self._stretches:
             values |= zip(stretch.outputs, stretch.run(list(map(value_of, stretch.inputs))), strict=True)
@@ -79,7 +76,7 @@ def _onnx_runtime() -> tuple[Any, Any]:
     return onnxruntime, options
 
 
-def _on_simulator(graph: Graph, node: Node, custom_options: Any) -> _Stretch:
+def _on_simulator(graph: Graph, node: Node) -> _Stretch:
     from onnx import helper
 
     def declared(prefix: str, tensors: Sequence[Tensor]) -> list[Any]:
@@ -90,7 +87,7 @@ def _on_simulator(graph: Graph, node: Node, custom_options: Any) -> _Stretch:
             for place, tensor in enumerate(tensors)
         ]
 
-    partition = flexbuffers.Loads(bytes(custom_options))
+    partition = flexbuffers.Loads(bytes(node.custom_options or b""))
     start, name = partition["bytecode_offset"], partition["name"]
     inputs, outputs = declared("input", node.inputs), declared("output", node.outputs)
     context = helper.make_node(
@@ -121,28 +118,15 @@ def _on_simulator(graph: Graph, node: Node, custom_options: Any) -> _Stretch:
     return _Stretch(node.inputs, node.outputs, run)
 
 
-def _on_cpu(tree: Any, subgraph: Subgraph, nodes: list[Node]) -> _Stretch:
-    made = dict.fromkeys(tensor for node in nodes for tensor in node.outputs if tensor)
-    read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs if tensor)
-    inputs, outputs = [tensor for tensor in read if tensor not in made and not tensor.is_constant], list(made)
-    cut, model = copy.copy(tree.subgraphs[subgraph.index]), copy.copy(tree)
-    cut.operators = [cut.operators[node.index] for node in nodes]
-    cut.inputs, cut.outputs = [tensor.index for tensor in inputs], [tensor.index for tensor in outputs]
-    # The other subgraphs keep their places, for the nodes that call them.
-    model.subgraphs, model.signatureDefs = [cut, *tree.subgraphs[1:]], None
-    content = ModelFile(model).to_bytes()
-    try:
-        interpreter = Interpreter(model_content=content)
-        interpreter.allocate_tensors()
-    except RuntimeError:  # a few models run only without XNNPACK
-        resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-        interpreter = Interpreter(model_content=content, experimental_op_resolver_type=resolver)
-        interpreter.allocate_tensors()
+def _on_cpu(graph: Graph, subgraph: Subgraph, nodes: list[Node]) -> _Stretch:
+    inputs, outputs = (
+        by_index(inputs_of(nodes)),
+        by_index(tensor for node in nodes for tensor in node.outputs if tensor),
+    )
+    session = open_session(extract(graph, subgraph, nodes, inputs, outputs), PART)
 
     def run(values: list[Array]) -> list[Array]:
-        for tensor, value in zip(inputs, values, strict=True):
-            interpreter.set_tensor(tensor.index, value)
-        interpreter.invoke()
-        return [np.asarray(interpreter.get_tensor(tensor.index)) for tensor in outputs]
+        results = session.run_raw(dict(zip(inputs, values, strict=True)), keep_state=True)
+        return [results[name] for name in outputs]
 
-    return _Stretch(inputs, outputs, run)
+    return _Stretch(list(inputs.values()), list(outputs.values()), run)

@@ -26,8 +26,8 @@ _PASSES = """
 """
 _QUANTIZE = "compression::linear_quantize_weights"
 _WEIGHTED_LAYERS = ("convolution", "innerProduct", "batchedMatmul", "embeddingND", "loop", "branch")
-_FEWEST_WEIGHTS = 1024
-_LARGEST_WEIGHT = 1000
+_MIN_WEIGHTS = 1024
+_MAX_WEIGHT = 1000
 
 
 def convert(graph: Graph, source: Source, settings: CoreMlSettings, *, half: bool) -> Any:
@@ -101,9 +101,9 @@ class _Weights:
     bits: int
 
     def do_quantize(self, layer: Any, weight_param: str | None = None) -> bool:
-        if layer.HasField("loadConstantND") and len(stored := layer.loadConstantND.data.floatValue) >= _FEWEST_WEIGHTS:
+        if layer.HasField("loadConstantND") and len(stored := layer.loadConstantND.data.floatValue) >= _MIN_WEIGHTS:
             values = np.array(stored)
-            return bool(np.abs(values).max() < _LARGEST_WEIGHT and np.any(values != values.round()))
+            return bool(np.abs(values).max() < _MAX_WEIGHT and np.any(values != values.round()))
         if (kind := layer.WhichOneof("layer")) not in _WEIGHTED_LAYERS:
             return False
         if self.bits == 8:

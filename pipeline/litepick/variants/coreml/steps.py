@@ -16,7 +16,7 @@ from litepick.records.rows import Array, Row, Rows
 from litepick.records.source import Source, TensorSpec
 from litepick.records.vision import VisionModel
 from litepick.tflite.compute import work_per_node
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import dequantize
 from litepick.variants.transform import Gate, Parent
 
@@ -28,7 +28,7 @@ _WORK_TO_CHECK = 10**10
 # Full-precision weights have no rounding to average over: the graph is right, or it is far off.
 _WORK_TO_CHECK_FP32 = 4 * 10**9
 _WORK_PER_OP = 30_000
-_FEWEST_ROWS = 16
+_MIN_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -99,4 +99,4 @@ def _affordable_rows(tflite: Path, signature: str, precision: Precision, ops_run
     graph = read_graph(tflite)
     work = sum(work_per_node(graph, graph.subgraph(signature))) + ops_run * _WORK_PER_OP
     budget = _WORK_TO_CHECK_FP32 if precision == "fp32" else _WORK_TO_CHECK
-    return max(_FEWEST_ROWS, int(budget // max(work, 1)))
+    return max(_MIN_ROWS, int(budget // max(work, 1)))

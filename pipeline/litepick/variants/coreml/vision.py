@@ -16,7 +16,7 @@ from litepick.core.wording import percent
 from litepick.records.rows import Array, Row, Rows
 from litepick.records.source import Image, Source, TensorSpec
 from litepick.records.vision import VisionModel
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import dequantize, quantize
 from litepick.variants.coreml import converter, files
 from litepick.variants.coreml.evaluate import load_runner
@@ -32,7 +32,7 @@ LABEL, PROBABILITIES = "classLabel", "classLabel_probs"
 _COLORS = {"rgb": ct.colorlayout.RGB, "bgr": ct.colorlayout.BGR, "grey": ct.colorlayout.GRAYSCALE}
 _ROWS_TO_CHECK = 4
 # Shares of an output's size. The second is for rounded activations, which the scaling's last bit can tip.
-_MOST_ERROR, _MOST_ROUNDED_ERROR = 1e-3, 0.05
+_MAX_ERROR, _MAX_ROUNDED_ERROR = 1e-3, 0.05
 
 
 def make(settings: CoreMlSettings, parent: Parent, gate: Gate, twin: Path, saved: Saved, path: Path) -> VisionModel:
@@ -45,7 +45,7 @@ def make(settings: CoreMlSettings, parent: Parent, gate: Gate, twin: Path, saved
     half = parent.half_precision.safe
     files.save(_convert(settings, parent, source, logits), path, files.feature_names(source))
     rounded = source.quantized or (half and settings.format == "mlpackage" and settings.weights != "fp32")
-    _check(path, twin, saved, gate, logits, _MOST_ROUNDED_ERROR if rounded else _MOST_ERROR)
+    _check(path, twin, saved, gate, logits, _MAX_ROUNDED_ERROR if rounded else _MAX_ERROR)
     answers = {"label": LABEL, "probabilities": PROBABILITIES} if source.classifier else {}
     return VisionModel(path=path.name, sha256=sha256(path), bytes=size_in_bytes(path), **answers)
 

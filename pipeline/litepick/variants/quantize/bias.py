@@ -10,7 +10,7 @@ from litepick.variants.quantize.ranges import Ranges
 
 # Where the input and the bias are among a node's inputs. The weights are always second.
 _INPUT_AND_BIAS = {"CONV_2D": (0, 2), "DEPTHWISE_CONV_2D": (0, 2), "FULLY_CONNECTED": (0, 2), "TRANSPOSE_CONV": (2, 3)}
-_LARGEST_BIAS = 2**30  # half of what an int32 accumulator holds
+_MAX_BIAS = 2**30  # half of what an int32 accumulator holds
 
 
 def weight_bound(tree: Any, operator: Any, config: Any, ranges: Ranges) -> Any:
@@ -28,7 +28,7 @@ def weight_bound(tree: Any, operator: Any, config: Any, ranges: Ranges) -> Any:
     low, high = ranges.tensors[operator.inputs[data]]
     input_scale = max(-low, high) / 2**config.activation_tensor_config.num_bits
     largest_weight = 2 ** (config.weight_tensor_config.num_bits - 1) - 1
-    needed = biases / _LARGEST_BIAS / input_scale * largest_weight
+    needed = biases / _MAX_BIAS / input_scale * largest_weight
 
     per_channel = config.weight_tensor_config.granularity == "CHANNELWISE"
     channel = (3 if op == "DEPTHWISE_CONV_2D" else 0) if per_channel else None

@@ -11,8 +11,8 @@ from litepick.core.errors import ModelError
 from litepick.core.layout import ArtifactFolder
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.artifact import Artifact
-from litepick.tflite.graph import read_graph
-from litepick.variants.quantize.cost import estimated_cost
+from litepick.tflite.cost import estimated_cost
+from litepick.tflite.reader import read_graph
 from litepick.variants.quantize.describe import describe
 from litepick.variants.quantize.extras import Makeup
 from litepick.variants.quantize.job import Job, Remarks

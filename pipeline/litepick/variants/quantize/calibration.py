@@ -14,15 +14,16 @@ import numpy as np
 
 from litepick.core.terminal import progress
 from litepick.records.rows import Array, Row, Rows
-from litepick.tflite.graph import Node, Subgraph, Tensor
+from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.session import Session
 from litepick.tflite.state import run_stream
+from litepick.tflite.tensor import Tensor
 from litepick.variants.quantize.exposed import exposing
 from litepick.variants.quantize.float_model import FloatModel
 from litepick.variants.quantize.ranges import Ranges
 
-_WIDEST_MEAN = 2**16
-_MOST_CHANNELS = 4096
+_MAX_MEAN_WIDTH = 2**16
+_MAX_CHANNELS = 4096
 _SATURATED_LOGIT = 11  # odds of 60,000 to 1, beyond what a 16-bit probability can tell from certain
 
 
@@ -62,7 +63,7 @@ def calibrate(
 class _Statistics:
     def __init__(self, subgraph: Subgraph) -> None:
         self._subgraph = subgraph
-        self._widths = {node: width for node in subgraph.nodes if 0 < (width := _input_width(node)) <= _WIDEST_MEAN}
+        self._widths = {node: width for node in subgraph.nodes if 0 < (width := _input_width(node)) <= _MAX_MEAN_WIDTH}
         self._extremes: dict[int, tuple[Array, Array]] = {}  # by channel, or as one where `_channels` says 1
         self._channels = {tensor.index: _channels(tensor) for tensor in subgraph.tensors}
         self._sums: dict[Node, Array] = {}
@@ -115,7 +116,7 @@ class _Statistics:
 def _channels(tensor: Tensor) -> int:
     """Along the last axis, if equalization could use them."""
     has_fixed_channels = tensor.rank >= 2 and tensor.shape_signature[-1] == tensor.shape[-1]
-    return tensor.shape[-1] if has_fixed_channels and 0 < tensor.shape[-1] <= _MOST_CHANNELS else 1
+    return tensor.shape[-1] if has_fixed_channels and 0 < tensor.shape[-1] <= _MAX_CHANNELS else 1
 
 
 def _extremes_of(values: Array, channels: int) -> tuple[Array, Array]:

@@ -6,7 +6,9 @@ from litepick.core.files import sha256
 from litepick.records.artifact import Artifact, Precision
 from litepick.records.source import Quantization, Source, TensorSpec
 from litepick.tflite.compute import work_per_node
-from litepick.tflite.graph import Graph, Node, Subgraph, Tensor, read_graph
+from litepick.tflite.graph import Graph, Node, Subgraph
+from litepick.tflite.reader import read_graph
+from litepick.tflite.tensor import Tensor
 from litepick.tflite.versions import runtime_needed
 
 _CONVERSIONS = frozenset({"QUANTIZE", "DEQUANTIZE"})

@@ -1,7 +1,8 @@
 """Keeps an integer model from capping its outputs at the largest values that calibration saw."""
 
 from litepick.tflite.compute import share_of, work_per_node
-from litepick.tflite.graph import Node, Subgraph, Tensor
+from litepick.tflite.graph import Node, Subgraph
+from litepick.tflite.tensor import Tensor
 from litepick.variants.quantize.extras import CONVOLUTIONS
 from litepick.variants.quantize.float_model import FloatModel
 from litepick.variants.quantize.ranges import Ranges

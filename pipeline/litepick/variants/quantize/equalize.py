@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litepick.records.rows import Array
-from litepick.tflite.graph import Node, Subgraph, Tensor
+from litepick.tflite.graph import Node, Subgraph
+from litepick.tflite.tensor import Tensor
 from litepick.tflite.tree import add_buffer, editable, values
 from litepick.variants.quantize.ranges import Ranges
 
@@ -24,7 +25,7 @@ _PASSING = frozenset(
 # Calibration sees less of a channel than of its tensor, and least of one with few values in a row.
 _HEADROOM_FOR_ONE_VALUE = 1.5
 # A channel that the samples hardly stir may still matter, so its reach counts as at least this share of the median one.
-_LEAST_REACH, _LEAST_REACH_FOR_FEW_VALUES = 0.25, 1
+_MIN_REACH, _MIN_REACH_FOR_FEW_VALUES = 0.25, 1
 _MANY_VALUES = 16
 _STRENGTHS = (0, 0.25, 0.5, 0.75, 1)
 _DEVIATIONS_IN_A_RANGE = 8
@@ -82,7 +83,7 @@ def _reach(group: _Group, ranges: Ranges) -> Array:
     needs = []
     for tensor in group.tensors:
         seen, count = np.array(ranges.reach[tensor.index]), max(tensor.size // tensor.shape[-1], 1)
-        least = np.median(seen[seen > 0]) * (_LEAST_REACH if count >= _MANY_VALUES else _LEAST_REACH_FOR_FEW_VALUES)
+        least = np.median(seen[seen > 0]) * (_MIN_REACH if count >= _MANY_VALUES else _MIN_REACH_FOR_FEW_VALUES)
         needs.append(np.maximum(seen, least) * (1 + _HEADROOM_FOR_ONE_VALUE / count**0.5))
     return np.asarray(np.minimum(np.max(needs, axis=0), 1))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from litepick.config.runtime import Version
+from litepick.config.runtime_names import Version
 from litepick.config.variant import VariantSettings
 from litepick.tflite.compute import work_per_node
 from litepick.tflite.graph import Graph, Subgraph

@@ -4,17 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from litepick.core.errors import ConfigError, suggest
-from litepick.tflite.graph import Node, read_graph
+from litepick.tflite.graph import Node
 from litepick.tflite.layers import nodes_named
 from litepick.tflite.model_file import ModelFile
-from litepick.tflite.tree import Place, compact
-from litepick.tflite.versions import stamp_versions
+from litepick.tflite.reader import read_graph
+from litepick.tflite.tree import Place, compact, stamp_versions
 from litepick.variants.quantize.asymmetric_inputs import quantize_inputs_asymmetrically
 from litepick.variants.quantize.extras import Makeup
 from litepick.variants.quantize.half import widen_weights
 from litepick.variants.quantize.strided_pointwise import separate_strides
 
-_MOST_LAYERS_LISTED = 20
+_MAX_LAYERS_LISTED = 20
 
 
 class FloatModel:
@@ -67,4 +67,4 @@ class FloatModel:
     def _suggest_layer(self, pattern: str) -> str:
         layers = {node.layer for node in self.nodes.values()}
         hint, choose, choices = suggest(pattern, layers).partition("Choose from: ")
-        return hint + (choose + choices if len(layers) <= _MOST_LAYERS_LISTED else "Netron shows a model's names.")
+        return hint + (choose + choices if len(layers) <= _MAX_LAYERS_LISTED else "Netron shows a model's names.")

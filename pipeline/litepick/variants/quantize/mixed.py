@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from litepick.accuracy import judge, judge_file
+from litepick.accuracy.gate import judge
+from litepick.accuracy.variant import judge_file
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.variant import VariantSettings
 from litepick.core.layout import SourceFolder
@@ -19,12 +20,12 @@ from litepick.records.source import Source
 from litepick.tflite.compute import share_of, work_per_node
 from litepick.tflite.session import Session
 from litepick.tflite.state import run_stream
-from litepick.variants.quantize.harm import estimate_harm
 from litepick.variants.quantize.search import Nodes, Search, Trial
+from litepick.variants.quantize.sensitivity import estimate_harm
 from litepick.variants.quantize.static import StaticQuantizer
 
 # With less, the conversions cost about what the integers save, and a float variant serves better.
-LEAST_INTEGER_SHARE = 0.25
+MIN_INTEGER_SHARE = 0.25
 _RANKING_ROWS = 16
 _MARGIN = 0.85  # a model does better on the rows that it was calibrated on than on those that judge it
 _ERROR_LIMITS = ("max_error", "max_regression_error")
@@ -60,7 +61,7 @@ def find_mix(
     advice = "Raise search_trials" if search.is_spent else "Try fp16, dynamic or int16, or more calibration samples"
     return Mix(
         None,
-        f"In {search.trials} trials, no mix passed the accuracy gate with at least {LEAST_INTEGER_SHARE:.0%} "
+        f"In {search.trials} trials, no mix passed the accuracy gate with at least {MIN_INTEGER_SHARE:.0%} "
         f"of the compute in {settings.precision}. {advice}.",
     )
 
@@ -108,7 +109,7 @@ class _TrialRunner:
         return self._trial(self._quantizer.all_but(kept), self._trial_rows)
 
     def is_worthwhile(self, kept: Nodes) -> bool:
-        return share_of(self._works, self._quantizer.all_but(kept)) >= LEAST_INTEGER_SHARE
+        return share_of(self._works, self._quantizer.all_but(kept)) >= MIN_INTEGER_SHARE
 
     def passes_gate(self, kept: Nodes) -> bool:
         return self.judge_on_evaluation(kept).status == "passed"

@@ -13,12 +13,12 @@ from litepick.tflite.graph import Node
 from litepick.tflite.session import Session
 from litepick.variants.quantize.exposed import exposing
 from litepick.variants.quantize.float_model import FloatModel
+from litepick.variants.quantize.gptq import can_round, patches_of
 from litepick.variants.quantize.ranges import Ranges
-from litepick.variants.quantize.rounding import can_round, patches_of
 
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _PATCHES = 2048
-_FEWEST_ROWS, _MOST_ROWS = 12, 128
+_MIN_ROWS, _MAX_ROWS = 12, 128
 _VALUES_TO_READ = 5 * 10**7
 
 
@@ -36,7 +36,7 @@ def observe(model: FloatModel, tree: Any, ranges: Ranges, nodes: Collection[int]
     if not layers or not rows:
         return Observation()
     affordable = _VALUES_TO_READ // sum(node.output.size for node in layers)
-    chosen = [rows[number] for number in spread_over(len(rows), min(max(affordable, _FEWEST_ROWS), _MOST_ROWS))]
+    chosen = [rows[number] for number in spread_over(len(rows), min(max(affordable, _MIN_ROWS), _MAX_ROWS))]
     random, moments, means = np.random.default_rng(0), dict[Node, Array](), {node: list[Array]() for node in layers}
     rounded = [node for node in layers if can_round(node, main)]
     with tempfile.TemporaryDirectory() as folder:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from litepick.core.layout import ArtifactFolder
 from litepick.records.artifact import Artifact
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from litepick.variants.rewrite.losses import costs_an_accelerator, may_cost_an_accelerator
 from litepick.variants.transform import Gate, Parent
 

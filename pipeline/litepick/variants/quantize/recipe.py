@@ -18,7 +18,7 @@ from litepick.variants.quantize.library import NO_QUANTIZE, Plan, Treatment, lib
 from litepick.variants.quantize.ranges import Ranges
 from litepick.variants.quantize.scheme import INTEGER_OPS, obstacle_to_integers
 
-LARGEST_RECIPE_BYTES = 4 * 2**20
+MAX_RECIPE_BYTES = 4 * 2**20
 _ANY_OP = "*"
 _INTERFACE = ("INPUT", "OUTPUT")
 _NEED_MORE_THAN_RANGES = (algorithm_manager.AlgorithmName.GPTQ, algorithm_manager.AlgorithmName.OSCAR)
@@ -42,8 +42,8 @@ class Rule:
 
 def read_recipe(path: Path) -> list[Rule]:
     try:
-        if path.stat().st_size > LARGEST_RECIPE_BYTES:
-            raise ConfigError(f"{path} is over the limit of {LARGEST_RECIPE_BYTES >> 20} MB for a recipe.")
+        if path.stat().st_size > MAX_RECIPE_BYTES:
+            raise ConfigError(f"{path} is over the limit of {MAX_RECIPE_BYTES >> 20} MB for a recipe.")
         entries = json.loads(read_text(path))
     except OSError as error:
         raise ConfigError(f"Cannot read the recipe {path}: {error.strerror}.") from error

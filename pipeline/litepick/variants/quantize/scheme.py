@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from litepick.config.runtime import Version
-from litepick.tflite.graph import Node, Subgraph, Tensor
-from litepick.tflite.releases import first_release, integer_version
+from litepick.config.runtime_names import Version
+from litepick.tflite.graph import Node, Subgraph
+from litepick.tflite.releases import first_release
+from litepick.tflite.tensor import Tensor
 from litepick.tflite.tree import Place
-from litepick.tflite.versions import hybrid_version
+from litepick.tflite.versions import hybrid_version, integer_version
 from litepick.variants.quantize.extras import CONVOLUTIONS
 from litepick.variants.quantize.float_model import FloatModel
 from litepick.variants.quantize.library import Plan, Treatment, treatment
@@ -40,7 +41,7 @@ _RECTIFIERS = {"GELU", "HARD_SWISH", "PRELU", "RELU", "RELU6", "RELU_N1_TO_1"}
 FLOAT_ONLY_ON_XNNPACK = _RECTIFIERS | {"AVERAGE_POOL_2D", "BATCH_MATMUL", "MAXIMUM", "MINIMUM", "SOFTMAX"}
 # No DEPTHWISE_CONV_2D: XNNPACK refuses its hybrid form, which would cut a MobileNet into a partition per block.
 _HYBRID_OPS = frozenset({"CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "EMBEDDING_LOOKUP"})
-_FEWEST_HYBRID_WEIGHTS = 1024
+_MIN_HYBRID_WEIGHTS = 1024
 
 
 def obstacle_to_integers(node: Node, ranges: Ranges) -> str | None:
@@ -120,7 +121,7 @@ def dynamic_plan(
     """Needs no ranges, so it reaches loop bodies too."""
     sizes = {place: size for place, node in model.nodes.items() if (size := _hybrid_weights(node))}
     # Quantizing a small layer's input at run time costs more than its weights save, unless all layers are small.
-    fewest = min(_FEWEST_HYBRID_WEIGHTS, max(sizes.values(), default=0))
+    fewest = min(_MIN_HYBRID_WEIGHTS, max(sizes.values(), default=0))
     dense_per_channel &= first_release("FULLY_CONNECTED", hybrid_version("FULLY_CONNECTED", True))[:2] <= runtime
     return {
         place: _dynamic_treatment(model.nodes[place], dense_per_channel, dense_bits)

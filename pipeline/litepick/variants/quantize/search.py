@@ -6,12 +6,12 @@ from typing import NamedTuple, Protocol
 
 Nodes = frozenset[int]
 
-MOST_ROUNDS = 6
+MAX_ROUNDS = 6
 _RANKING_SHARE = 0.5  # of the trials
 _FIRST_RUNS = 16
 _NOISE_WORTH_TRACING = 0.25  # of what the gate allows
 _NOISE_PER_ROUND = 0.5
-_MOST_PRUNED = 4
+_MAX_PRUNED = 4
 _SHARE_WORTH_PRUNING = 0.02  # of the cost
 
 
@@ -62,7 +62,7 @@ class Search:
     def _choose(self, noise: Mapping[int, float]) -> Nodes | None:
         ranking = sorted(self._costs, key=lambda node: -noise[node] / self._costs[node])
         kept: Nodes = frozenset()
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             if (refused := self._try(kept)) is None:
                 return None
             good = self._better_than(refused)
@@ -119,7 +119,7 @@ class Search:
     def _pruned(self, kept: Nodes, good: Callable[[Nodes], bool]) -> Nodes:
         """Gives the costliest nodes back to integers, one at a time, where the others are enough."""
         costly = [node for node in kept if self._costs[node] >= _SHARE_WORTH_PRUNING * sum(self._costs.values())]
-        for node in sorted(costly, key=lambda node: (-self._costs[node], node))[:_MOST_PRUNED]:
+        for node in sorted(costly, key=lambda node: (-self._costs[node], node))[:_MAX_PRUNED]:
             if len(kept) > 1 and good(kept - {node}):
                 kept -= {node}
         return kept

@@ -9,13 +9,13 @@ from litepick.records.rows import Row
 from litepick.tflite.compute import share_of, work_per_node
 from litepick.variants.quantize import library, scheme
 from litepick.variants.quantize.bias import correct_biases
-from litepick.variants.quantize.drift import correct_drift
+from litepick.variants.quantize.bias_correction import correct_drift
 from litepick.variants.quantize.ends import ends_in_float, with_room_at_the_ends
 from litepick.variants.quantize.equalize import equalize
 from litepick.variants.quantize.float_model import FloatModel
+from litepick.variants.quantize.gptq import Rounding
 from litepick.variants.quantize.observation import observe
 from litepick.variants.quantize.ranges import Ranges
-from litepick.variants.quantize.rounding import Rounding
 
 _FEW_VALUES = 1024
 _NEARLY_ALL = 0.85

@@ -8,10 +8,9 @@ from ai_edge_litert import schema_py_generated as schema
 
 from litepick.core.layout import ArtifactFolder
 from litepick.records.artifact import Artifact
-from litepick.tflite.graph import read_graph
 from litepick.tflite.model_file import ModelFile
-from litepick.tflite.tree import code_for, compact, editable, set_interface
-from litepick.tflite.versions import stamp_versions
+from litepick.tflite.reader import read_graph
+from litepick.tflite.tree import code_for, compact, editable, set_interface, stamp_versions
 from litepick.variants.quantize.describe import describe
 from litepick.variants.transform import Gate, Parent, Skipped, record
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.builder import Builder, broadcast, same_type
 from litepick.variants.rewrite.constants import constant, numbers
 from litepick.variants.rewrite.draft import NoMatch, Shape, Step, require

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.axes import Action, Form, Role
 from litepick.variants.rewrite.builder import Builder
 from litepick.variants.rewrite.draft import Shape, require

@@ -6,14 +6,14 @@ from functools import cache
 from typing import Any
 
 from litepick.tflite import schema
-from litepick.tflite.graph import Quantization, Tensor
+from litepick.tflite.tensor import Quantization, Tensor
 from litepick.variants.rewrite.constants import NEW, constant, derived, filled, numbers
 from litepick.variants.rewrite.draft import Draft, NoMatch, Shape, Step, require
 from litepick.variants.rewrite.op_versions import version_for
 from litepick.variants.rewrite.permutations import RANK, collapse, permuted, with_rank, with_size
 
 RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
-MOST_INDICES = 2**20
+MAX_INDICES = 2**20
 
 
 def same_type(first: Tensor, second: Tensor) -> bool:
@@ -153,7 +153,7 @@ class Builder:
         return self.op("CONCATENATION", parts, shape, axis=axis)
 
     def gather(self, x: Tensor, axis: int, indices: Sequence[int]) -> Tensor:
-        require(len(indices) <= MOST_INDICES)
+        require(len(indices) <= MAX_INDICES)
         if len(indices) == x.shape[axis] and list(indices) == list(range(len(indices))):
             return x
         return self.op("GATHER", [x, constant(indices)], with_size(x.shape, axis, len(indices)), axis=axis)

@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 from litepick.backends import DEFAULT_CPU
 from litepick.backends.predict import Prediction, predict, registry, rules_for
 from litepick.backends.rules import Rules
-from litepick.config.runtime import RuntimeSettings, tflite_version, uses_compiled_model
+from litepick.config.runtime import RuntimeSettings
+from litepick.config.runtime_names import tflite_version, uses_compiled_model
 from litepick.core.errors import ConfigError, ModelError
 from litepick.core.wording import percent, printable
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.coverage import Coverage
 from litepick.records.rewrite import AppliedRule
-from litepick.tflite.graph import Graph, read_graph
+from litepick.tflite.graph import Graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.releases import Release
 from litepick.variants.rewrite.equivalence import CannotRun, find_difference
 from litepick.variants.rewrite.losses import usable

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from litepick.tflite.graph import Quantization, Tensor
+from litepick.tflite.tensor import Quantization, Tensor
 from litepick.variants.rewrite.draft import Shape, require
 
 NEW = 2**31  # the index of a tensor that is not in the file yet

@@ -14,8 +14,8 @@ from litepick.variants.rewrite.regions import paying_regions
 from litepick.variants.rewrite.rules import CURES, SIDESTEPS, SIMPLIFICATIONS
 from litepick.variants.rewrite.rules.registry import Rule
 
-_DEEPEST_CURE = 4
-_MOST_REGION_PASSES = 4
+_MAX_CURE_DEPTH = 4
+_MAX_REGION_PASSES = 4
 
 
 class Editor:
@@ -30,7 +30,7 @@ class Editor:
     def tidy(self, steps: Iterable[Step]) -> None:
         """Starts from these nodes, and goes as far as its edits lead."""
         changed = self._simplify(steps)
-        for _ in range(_MOST_REGION_PASSES):
+        for _ in range(_MAX_REGION_PASSES):
             seeds, changed = changed, {}
             for name, seed, replacements in paying_regions(self.draft, seeds, self._keeps_the_op):
                 self._log(name, seed, only_if_original=True)
@@ -43,11 +43,15 @@ class Editor:
         if step.frozen or not rules:
             return None
         # A form that every delegate takes is best, even if some of them refuse the node as it is.
-        by = self._search(self.draft, step, rules, self._judges, _DEEPEST_CURE)
+        by = self._search(self.draft, step, rules, self._judges, _MAX_CURE_DEPTH)
         if by is None:
             sample = Sample(self.draft, [step])
             bound = [judge for judge in self._judges if judge is target or not sample.refused_by(judge)]
-            by = self._search(self.draft, step, rules, bound, _DEEPEST_CURE) if len(bound) < len(self._judges) else None
+            by = (
+                self._search(self.draft, step, rules, bound, _MAX_CURE_DEPTH)
+                if len(bound) < len(self._judges)
+                else None
+            )
         for new_step in by.steps if by else ():
             new_step.cures, new_step.is_cure = frozenset({step.index}), True
         if (by := by or self._sidestep(step, target)) is None:
@@ -93,7 +97,7 @@ class Editor:
                     by.replace(inner, further)
                     by.applied += further.applied
             else:
-                if depth < _DEEPEST_CURE or not self._misfits(step, by):
+                if depth < _MAX_CURE_DEPTH or not self._misfits(step, by):
                     return by
         return None
 

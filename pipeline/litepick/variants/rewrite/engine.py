@@ -19,10 +19,10 @@ from litepick.variants.rewrite.loading import is_dynamic
 from litepick.variants.rewrite.rules import CURES, RESHAPE_READERS
 
 # Below the promised 10%, as the time is an estimate. A clear gain may also cost as much as a call from the app.
-_MOST_CPU_SLOWDOWN = 1.08
+_MAX_CPU_SLOWDOWN = 1.08
 _SLACK_NS = 2000
 _WORTHWHILE_SAVING = 0.95
-_MOST_ROUNDS = 4
+_MAX_ROUNDS = 4
 
 
 class _Version:
@@ -68,7 +68,7 @@ class Engine:
         *,
         spare_cpu: bool,
     ) -> None:
-        self._most_cpu_slowdown = _MOST_CPU_SLOWDOWN if spare_cpu else math.inf
+        self._most_cpu_slowdown = _MAX_CPU_SLOWDOWN if spare_cpu else math.inf
         judges = {rules: Judge(rules) for rules in (*targets, *protected)}
         self._fallback = Judge(fallback)
         self._targets = [*(judges[rules] for rules in targets), self._fallback]
@@ -111,7 +111,7 @@ class Engine:
         return not is_lower or new.cpu_time < old.cpu_time * _WORTHWHILE_SAVING
 
     def _serve(self, best: _Version, target: Judge, guards: Sequence[Judge]) -> _Version:
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             better = next(
                 (one for one in self._options(best, target, guards) if self._pays(one, best, target, guards)), None
             )

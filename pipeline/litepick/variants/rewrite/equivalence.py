@@ -10,8 +10,10 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from litepick.core.errors import ModelError
 from litepick.records.rows import Array, Row
-from litepick.tflite.graph import Graph, Tensor, read_graph
+from litepick.tflite.graph import Graph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.session import quantize
+from litepick.tflite.tensor import Tensor
 
 _GENERATED_ROWS = 3
 # Of an output's largest value. Summing in another order costs about 1e-6, which a deep network amplifies.

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from litepick.backends.rules import Rules
 from litepick.tflite.compute import work
-from litepick.tflite.graph import Node, Subgraph, Tensor
+from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.partition import partitions
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.draft import Draft, Step, as_subgraph
 
 # Nanoseconds on one x86 core, fitted roughly. They only ever compare two forms of one graph.

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from litepick.backends.dynamic import dynamic_nodes, shape_arithmetic
-from litepick.tflite.graph import Graph, Node, Subgraph, Tensor
+from litepick.tflite.graph import Graph, Node, Subgraph
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.draft import Draft, Step, as_subgraph
 from litepick.variants.rewrite.open_batch import is_per_sample
 
@@ -59,5 +60,5 @@ def is_dynamic(subgraph: Subgraph) -> bool:
 
 def _dynamic_nodes(subgraph: Subgraph) -> list[Node]:
     """Of this subgraph's own nodes, apart from what it calls."""
-    own = replace(subgraph, index=0, nodes=tuple(node for node in subgraph.nodes if not node.calls))
-    return dynamic_nodes(Graph((own,), {}, {}, memoryview(b"")))[0]
+    nodes = (node for node in subgraph.nodes if not node.calls)
+    return dynamic_nodes(Graph((Subgraph(0, "", subgraph.tensors, nodes, subgraph.inputs, subgraph.outputs),)))[0]

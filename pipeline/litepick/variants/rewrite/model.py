@@ -12,7 +12,8 @@ from litepick.backends.predict import registry, rules_for
 from litepick.backends.rules import Rules
 from litepick.records.names import Options
 from litepick.records.rewrite import AppliedRule
-from litepick.tflite.graph import Graph, Subgraph, read_graph
+from litepick.tflite.graph import Graph, Subgraph
+from litepick.tflite.reader import read_graph
 from litepick.tflite.releases import Release
 from litepick.variants.rewrite.draft import Draft, as_subgraph
 from litepick.variants.rewrite.engine import Engine
@@ -93,7 +94,9 @@ def graph_with(graph: Graph, drafts: Mapping[int, Draft]) -> Graph:
     subgraphs = list(graph.subgraphs)
     for index, draft in drafts.items():
         made = as_subgraph(draft.order())
-        subgraphs[index] = replace(subgraphs[index], nodes=made.nodes, tensors=made.tensors)
+        subgraphs[index] = Subgraph(
+            index, "", made.tensors, made.nodes, subgraphs[index].inputs, subgraphs[index].outputs
+        )
     return replace(graph, subgraphs=tuple(subgraphs))
 
 

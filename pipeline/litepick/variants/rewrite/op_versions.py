@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from litepick.tflite.graph import Node, Tensor
-from litepick.tflite.releases import integer_version
+from litepick.tflite.graph import Node
+from litepick.tflite.tensor import Tensor
+from litepick.tflite.versions import integer_version
 from litepick.variants.rewrite.draft import require
 
 _ABOVE_RANK_4 = {

@@ -6,7 +6,8 @@ of 1, and may only replace such nodes with others like them.
 
 from collections.abc import Callable
 
-from litepick.tflite.graph import Node, Tensor
+from litepick.tflite.graph import Node
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.axes import BINARY, REDUCTIONS, UNARY
 from litepick.variants.rewrite.builder import RESHAPES
 

@@ -5,15 +5,15 @@ from litepick.records.rewrite import Mending
 from litepick.variants.rewrite.model import applied_rules, graph_with, rewrite_graph
 
 # Rewriting takes a few milliseconds a node for each delegate, and `inspect` must answer at once.
-MOST_NODES = 1000
+MAX_NODES = 1000
 _ANY_RUNTIME = (1000, 0)
 
 
 def preview(prediction: Prediction) -> Mending | None:
-    """None if the delegate would get no more than it does, or the graph has more than `MOST_NODES`."""
+    """None if the delegate would get no more than it does, or the graph has more than `MAX_NODES`."""
     graph, before = prediction.graph, prediction.coverage
     subgraphs = graph.reachable(prediction.subgraph)
-    if not (before.left_on_cpu or before.expected_to_fail) or sum(len(one.counted) for one in subgraphs) > MOST_NODES:
+    if not (before.left_on_cpu or before.expected_to_fail) or sum(len(one.counted) for one in subgraphs) > MAX_NODES:
         return None
     drafts = rewrite_graph(graph, subgraphs, [prediction.rules], _ANY_RUNTIME)
     if not drafts:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.axes import Form, form_of
 from litepick.variants.rewrite.axis_changes import Change, Regrouping, Reordering, with_other_axes
 from litepick.variants.rewrite.builder import Builder, same_type, stored_constant
@@ -20,7 +20,7 @@ Region = dict[Step, tuple[Form, Change]]
 Replacements = dict[Step, Draft]
 
 # A cap on how often one tensor is part of a search keeps the time linear in the graph's size.
-_MOST_VISITS = 4
+_MAX_VISITS = 4
 
 
 def paying_regions(
@@ -85,7 +85,7 @@ class _Search:
         reached, queue = {start}, [(start, wanted)]
         for tensor, target in queue:
             self._visits[tensor] += not excluded
-            if self._visits[tensor] > _MOST_VISITS:
+            if self._visits[tensor] > _MAX_VISITS:
                 continue
             self._tried.add((tensor, target))
             for step in (self.draft.producer(tensor), *self.draft.readers(tensor)):

@@ -9,8 +9,9 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as fb
 
 from litepick.tflite import schema
-from litepick.tflite.graph import Graph, Node, Subgraph, Tensor
+from litepick.tflite.graph import Graph, Node, Subgraph
 from litepick.tflite.model_file import ModelFile
+from litepick.tflite.tensor import Tensor
 from litepick.tflite.tree import add_buffer, code_for, compact, drop_unused_tensors, editable
 from litepick.tflite.versions import runtime_needed
 from litepick.variants.rewrite.axes import REDUCTIONS
@@ -109,5 +110,5 @@ def _set_options(operator: Any, step: Step) -> None:
         setattr(
             operator.builtinOptions,
             first + "".join(map(str.title, rest)),
-            list(value) if option.code == "ints" else value,
+            list(value) if option.code == "*i" else value,
         )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from litepick.tflite.graph import read_graph
+from litepick.tflite.reader import read_graph
 from tests.support.app_logs import log_of_load
 from tests.support.runtimes import on_compiled_model, on_interpreter
 

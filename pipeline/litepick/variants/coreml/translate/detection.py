@@ -55,7 +55,7 @@ def _non_max_suppression(
 
 def _detection_postprocess(op: Op, offsets: Value, scores: Value, anchors: Value) -> State:
     """The end of an SSD: boxes, classes, scores and their count."""
-    options = flexbuffers.Loads(bytes(op.stored.customOptions))
+    options = flexbuffers.Loads(bytes(op.node.custom_options or b""))
     if options.get("use_regular_nms") or options["max_classes_per_detection"] != 1:
         raise Unsupported("it keeps several classes per box")
     coded = part(offsets.reshape(offsets.shape[1:]), 1, 0, 4) / np.array([options[f"{one}_scale"] for one in "yxhw"])

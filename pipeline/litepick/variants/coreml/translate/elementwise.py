@@ -37,10 +37,9 @@ def fake_quantize(x: Value, scale: float, lowest: float, highest: float) -> Valu
 
 
 def _fake_quant(op: Op, x: Value) -> Value:
-    options = op.stored.builtinOptions
-    steps = 2**options.numBits - 1
-    scale = (options.max - options.min) / steps
-    zero_point = np.clip(math.floor(0.5 - options.min / scale), 0, steps)
+    steps = 2 ** op["num_bits"] - 1
+    scale = (op["max"] - op["min"]) / steps
+    zero_point = np.clip(math.floor(0.5 - op["min"] / scale), 0, steps)
     return fake_quantize(x, scale, -zero_point, steps - zero_point)
 
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from litepick.records.rows import Array
-from litepick.tflite.graph import Graph, Node, Subgraph, Tensor
+from litepick.tflite.graph import Graph, Node, Subgraph
+from litepick.tflite.tensor import Tensor
 from litepick.variants.coreml.translate.constants import is_quantized, read_constant
 
 # Every framework spells layer normalisation in its own way, so it is recognised by algebra, not by a pattern. Each
@@ -16,7 +17,7 @@ Powers = tuple[int, ...]
 Polynomial = dict[Powers, Array]
 _ONE, _X, _MEAN, _MEAN_SQUARE, _RSQRT = (0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1)
 _SQUARED_MEAN, _SQRT, _SCALED_X, _SCALED_MEAN = (0, 2, 0, 0), (0, 0, 0, -1), (1, 0, 0, 1), (0, 1, 0, 1)
-_MOST_TERMS = 6
+_MAX_TERMS = 6
 _ROUNDING = 1e-6
 
 
@@ -75,7 +76,7 @@ class _Normalization:
             if node.output in self._known or is_quantized(node.output):
                 continue
             terms = self._result_of(node)
-            if terms is None or len(terms) > _MOST_TERMS:
+            if terms is None or len(terms) > _MAX_TERMS:
                 continue
             readers = self._subgraph.consumers[node.output]
             if self._is_normalized(terms, node.output):
@@ -130,7 +131,7 @@ class _Normalization:
         if (unpacking := self._subgraph.producers.get(tensor)) and unpacking.index in self._subgraph.unpacking:
             return self._operand(unpacking.input(), result)
         if tensor.is_constant and (aligned or tensor.size == 1):
-            return {_ONE: read_constant(tensor, self._subgraph, self._graph).astype(np.float64)}
+            return {_ONE: read_constant(tensor).astype(np.float64)}
         return None
 
     def _is_variance(self, terms: Polynomial) -> bool:

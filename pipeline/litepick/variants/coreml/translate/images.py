@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from litepick.records.rows import Array
 from litepick.variants.coreml.library import mb
@@ -17,7 +16,6 @@ from litepick.variants.coreml.translate.shapes import dilate, pad, take
 from litepick.variants.coreml.translate.values import Value, channels_first, unary
 
 _SAME_IN_THE_C_API = 1
-_ACTIVATIONS = {code: name for name, code in vars(schema.ActivationFunctionType).items() if name.isupper()}
 
 
 def convolve(x: Value, weights: Value, bias: Value | None, name: str = "conv", **settings: Any) -> Value:
@@ -45,16 +43,12 @@ def _conv_2d(op: Op, x: Value, weights: Value, bias: Value | None = None) -> Val
 
 def _window_3d(op: Op) -> tuple[list[int], list[int], bool]:
     """Strides, dilations, and whether the padding is SAME."""
-    options = op.stored.builtinOptions
-    return (
-        [options.strideD, options.strideH, options.strideW],
-        [options.dilationDFactor, options.dilationHFactor, options.dilationWFactor],
-        options.padding == schema.Padding.SAME,
-    )
+    strides, dilations = [op[f"stride_{axis}"] for axis in "dhw"], [op[f"dilation_{axis}_factor"] for axis in "dhw"]
+    return strides, dilations, op["padding"] == "SAME"
 
 
 def _activate_3d(op: Op, x: Value) -> Value:
-    name = _ACTIVATIONS[op.stored.builtinOptions.fusedActivationFunction]
+    name = op.node.activation
     return x if name == "NONE" else cast(Value, elementwise.OPS[name](op, x))
 
 
@@ -92,7 +86,7 @@ def _transpose_conv(op: Op, shape: Value, weights: Value, x: Value, bias: Value 
 
 def _mediapipe_transpose_conv(op: Op, x: Value, weights: Value, bias: Value) -> Value:
     """Its options are the bytes of a `TfLiteTransposeConvParams`."""
-    padding, stride_w, stride_h = struct.unpack_from("<3i", bytes(op.stored.customOptions))
+    padding, stride_w, stride_h = struct.unpack_from("<3i", bytes(op.node.custom_options or b""))
     same = padding == _SAME_IN_THE_C_API
     return _transposed_conv(x, weights, bias, op.node.output.shape[1:3], [stride_h, stride_w], same)
 

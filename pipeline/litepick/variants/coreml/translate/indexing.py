@@ -142,10 +142,9 @@ def _one_hot(op: Op, indices: Value, depth: Value, on: Value, off: Value) -> Val
 
 
 def _reverse_sequence(op: Op, x: Value, lengths: Value) -> Value:
-    options = op.stored.builtinOptions
-    leading = [options.batchDim, options.seqDim]
+    leading = [op["batch_dim"], op["seq_dim"]]
     axes = leading + [axis for axis in range(x.rank) if axis not in leading]
-    steps, ends = np.arange(x.shape[options.seqDim]), expand(lengths, 1)
+    steps, ends = np.arange(x.shape[op["seq_dim"]]), expand(lengths, 1)
     sources = select(binary("greater", ends, steps), ends - (steps + 1), steps)
     return _gather(x.transpose(axes), sources, 1, 1).transpose(np.argsort(axes).tolist())
 

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ai_edge_litert import schema_py_generated as schema
-
 from litepick.tflite.graph import Graph, Node, Subgraph
 from litepick.variants.coreml.translate.values import Value
 
@@ -22,9 +20,3 @@ class Op:
 
     def __getitem__(self, option: str) -> Any:
         return self.node.options[option]
-
-    @property
-    def stored(self) -> Any:
-        """The schema's `OperatorT`, for the options that `Node` does not read."""
-        subgraph = schema.Model.GetRootAs(self.graph.data).Subgraphs(self.subgraph.index)
-        return schema.OperatorT.InitFromObj(subgraph.Operators(self.node.index))

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from litepick.core.errors import ModelError
-from litepick.tflite.graph import Graph, Node, Subgraph, Tensor
+from litepick.tflite.graph import Graph, Node, Subgraph
+from litepick.tflite.tensor import Tensor
 from litepick.variants.coreml.library import mb, mil, types
 from litepick.variants.coreml.translate import (
     control_flow,
@@ -29,7 +30,7 @@ _MODULES = (control_flow, detection, elementwise, images, indexing, matrices, re
 OPS: dict[str, Translation] = {name: function for module in _MODULES for name, function in module.OPS.items()}
 # These only move elements, so they apply to each part of a complex number.
 _MOVES = frozenset(["EXPAND_DIMS", "GATHER", "RESHAPE", "SLICE", "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE"])
-_LONGEST_REASON = 120
+_MAX_REASON = 120
 
 
 def build_program(
@@ -59,7 +60,7 @@ def translate(graph: Graph, index: int, inputs: Sequence[Value]) -> list[Value]:
         if tensor and tensor not in values:
             if not tensor.is_constant:
                 raise Unsupported("it reads a variable")
-            values[tensor] = Value.constant(read_constant(tensor, subgraph, graph))
+            values[tensor] = Value.constant(read_constant(tensor))
         return values.get(tensor)
 
     nodes = fuse(subgraph, graph)
@@ -70,7 +71,7 @@ def translate(graph: Graph, index: int, inputs: Sequence[Value]) -> list[Value]:
             results = _translate_node(node, subgraph, graph, list(map(value_of, node.inputs)))
         # MIL's builder raises ValueError for a form of op that it does not take.
         except (Unsupported, ValueError) as error:
-            reason = str(error).partition("\n")[0][:_LONGEST_REASON]
+            reason = str(error).partition("\n")[0][:_MAX_REASON]
             raise ModelError(f"there is no translation of {_name(node)}: {reason}") from error
         values.update(zip(node.outputs, results, strict=True))
     outputs = list(map(value_of, subgraph.outputs))

@@ -10,7 +10,7 @@ from litepick.variants.coreml.translate.elementwise import NO_EPSILON
 from litepick.variants.coreml.translate.op import Op, Translation
 from litepick.variants.coreml.translate.values import Value, Var, along, binary, channels_first, per_axis, unary
 
-_SMALLEST_L2_NORM = 1e-6  # as in TFLite's kernel
+_MIN_L2_NORM = 1e-6  # as in TFLite's kernel
 
 
 def reduce(name: str, x: Value, axes: Sequence[int]) -> Value:
@@ -54,21 +54,20 @@ def _top_k(op: Op, x: Value, count: Value) -> list[Value]:
 
 
 def _cumulative_sum(op: Op, x: Value, axis: Value) -> Value:
-    options = op.stored.builtinOptions
-    settings = {"exclusive": options.exclusive, "reverse": options.reverse} if options else {}
+    settings = {"exclusive": op["exclusive"], "reverse": op["reverse"]}
     return along(x, axis.ints()[0], lambda var, place: mb.cumsum(x=var, axis=place, **settings))
 
 
 def _bucketize(op: Op, x: Value) -> Value:
-    reached = binary("greater_equal", x.cast("fp32").reshape([-1, 1]), op.stored.builtinOptions.boundaries)
+    reached = binary("greater_equal", x.cast("fp32").reshape([-1, 1]), np.array(op["boundaries"], np.float32))
     return reduce("sum", reached.cast("int32"), [1]).reshape(x.shape)
 
 
 def _response_normalization(op: Op, x: Value) -> Value:
-    options, order = op.stored.builtinOptions, channels_first(4)
-    size = 2 * options.radius + 1
+    order = channels_first(4)
+    size = 2 * op["radius"] + 1
     # Core ML divides alpha by the window's size.
-    settings = {"size": size, "alpha": options.alpha * size, "beta": options.beta, "k": max(options.bias, NO_EPSILON)}
+    settings = {"size": size, "alpha": op["alpha"] * size, "beta": op["beta"], "k": max(op["bias"], NO_EPSILON)}
     return Value.of(mb.local_response_norm(x=x.var(order), **settings), order)
 
 
@@ -92,7 +91,7 @@ OPS: dict[str, Translation] = {
     "ARG_MIN": lambda _, x, axis: find("argmin", x.numeric, *axis.ints()),
     "BUCKETIZE": _bucketize,
     "CUMSUM": _cumulative_sum,
-    "L2_NORMALIZATION": lambda _, x: x / binary("maximum", reduce("l2_norm", x, [-1]), _SMALLEST_L2_NORM),
+    "L2_NORMALIZATION": lambda _, x: x / binary("maximum", reduce("l2_norm", x, [-1]), _MIN_L2_NORM),
     "LOCAL_RESPONSE_NORMALIZATION": _response_normalization,
     "LOG_SOFTMAX": _log_softmax,
     "MEAN": _reduction("mean"),

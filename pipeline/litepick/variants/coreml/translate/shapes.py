@@ -123,11 +123,8 @@ def _mirror_pad(op: Op, x: Value, amounts: Value) -> Value:
 
 
 def _stablehlo_pad(op: Op, x: Value, fill: Value) -> Value:
-    options = op.stored.builtinOptions2
-    spread = dilate(x, [int(gap) + 1 for gap in options.interiorPadding], fill)
-    return pad(
-        spread, list(zip(map(int, options.edgePaddingLow), map(int, options.edgePaddingHigh), strict=True)), fill
-    )
+    spread = dilate(x, [gap + 1 for gap in op["interior_padding"]], fill)
+    return pad(spread, list(zip(op["edge_padding_low"], op["edge_padding_high"], strict=True)), fill)
 
 
 def _reshape(op: Op, x: Value, shape: Value | None = None) -> Value:

@@ -1,6 +1,6 @@
 """Float ops that a delegate lacks, in terms of those that it has. No value on the way grows past the op's own."""
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.builder import Builder
 from litepick.variants.rewrite.constants import constant, derived, scalar
 from litepick.variants.rewrite.draft import NoMatch, Step, require
@@ -10,7 +10,7 @@ from litepick.variants.rewrite.rules.registry import cures
 _RECTIFIERS = ("RELU", "RELU6", "RELU_N1_TO_1")
 _SMALLEST_HALF = 2**-14  # below it, fp16 loses precision or is flushed to zero
 _L2_EPSILON = 1e-6  # the least norm that LiteRT's kernel divides by
-_MOST_VALUES = 2**16
+_MAX_VALUES = 2**16
 
 
 @cures("AVERAGE_POOL_2D MAX_POOL_2D TRANSPOSE_CONV")
@@ -58,7 +58,7 @@ def square_the_difference(b: Builder, node: Step) -> Tensor:
 @cures("DIV")
 def divide_by_multiplying(b: Builder, node: Step) -> Tensor:
     x, divisor = _floats(node)
-    require(divisor.size <= _MOST_VALUES)
+    require(divisor.size <= _MAX_VALUES)
     divisors = b.numbers(divisor)
     require(all(_SMALLEST_HALF <= abs(one) <= 1 / _SMALLEST_HALF for one in divisors))
     reciprocal = constant((1 / one for one in divisors), divisor.shape, "float32")

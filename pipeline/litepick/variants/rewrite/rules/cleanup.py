@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.axes import BINARY, REDUCTIONS, form_of
 from litepick.variants.rewrite.axis_changes import Regrouping, with_other_axes
 from litepick.variants.rewrite.builder import RESHAPES, Builder, broadcast

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.axes import axis_of, form_of, pairs
 from litepick.variants.rewrite.builder import RESHAPES, Builder
 from litepick.variants.rewrite.constants import constant, from_array, size_in_bytes, values
@@ -11,7 +11,7 @@ from litepick.variants.rewrite.draft import NoMatch, Step, require
 from litepick.variants.rewrite.regions import order_of
 from litepick.variants.rewrite.rules.registry import simplifies
 
-_MOST_GROWTH_BYTES = 2**20
+_MAX_GROWTH_BYTES = 2**20
 # By the name of the numpy function that does the same.
 _FUNCTIONS = {
     **{"ADD": "add", "SUB": "subtract", "MUL": "multiply", "POW": "power", "MAXIMUM": "maximum", "MINIMUM": "minimum"},
@@ -35,7 +35,7 @@ def fold_constants(b: Builder, node: Step) -> Tensor | None:
         return b.transpose(x, order_of(node)) if node.op == "TRANSPOSE" else b.rearranged(x, y.shape)
     if not all(one.is_constant and not one.quantization for one in node.inputs):
         return None
-    require(size_in_bytes(y) <= sum(map(size_in_bytes, node.inputs)) + _MOST_GROWTH_BYTES)
+    require(size_in_bytes(y) <= sum(map(size_in_bytes, node.inputs)) + _MAX_GROWTH_BYTES)
     import numpy as np
 
     try:

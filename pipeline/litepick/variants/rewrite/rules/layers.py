@@ -2,7 +2,7 @@
 
 import math
 
-from litepick.tflite.graph import ABSENT, Tensor
+from litepick.tflite.tensor import ABSENT, Tensor
 from litepick.variants.rewrite.axes import form_of
 from litepick.variants.rewrite.builder import Builder, same_type
 from litepick.variants.rewrite.constants import constant, numbers
@@ -11,7 +11,7 @@ from litepick.variants.rewrite.permutations import with_rank, with_size
 from litepick.variants.rewrite.rules.registry import absorbs_reshape, cures, simplifies
 
 _ONE_STEP = {"stride_w": 1, "stride_h": 1}
-_MOST_GROUPS = 32
+_MAX_GROUPS = 32
 
 
 @absorbs_reshape("FULLY_CONNECTED")
@@ -78,7 +78,7 @@ def groups_as_depthwise(b: Builder, node: Step) -> Tensor:
 @cures("CONV_2D")
 def split_groups(b: Builder, node: Step) -> Tensor:
     x, weights, bias = node.input(), node.input(1), node.input(2)
-    require(x.rank == weights.rank == 4 and bias and 1 < (groups := x.shape[3] // weights.shape[3]) <= _MOST_GROUPS)
+    require(x.rank == weights.rank == 4 and bias and 1 < (groups := x.shape[3] // weights.shape[3]) <= _MAX_GROUPS)
     width, units = weights.shape[3], weights.shape[0] // groups
     parts = []
     for group in range(groups):
@@ -99,7 +99,7 @@ def drop_depth_multiplier(b: Builder, node: Step) -> Tensor:
     if copies == 1:
         require(node.options["depth_multiplier"] != 1)
         return b.like(node, node.inputs, y.shape, depth_multiplier=1)
-    require(copies <= _MOST_GROUPS)
+    require(copies <= _MAX_GROUPS)
     by_copy = [
         b.rearranged(one, one.shape, lambda stored: stored.reshape(-1, channels, copies).swapaxes(1, 2))
         for one in node.inputs[1:]

@@ -1,8 +1,8 @@
 """Paddings that a window can do by itself, and those that a delegate lacks."""
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.axes import form_of, pairs
-from litepick.variants.rewrite.builder import MOST_INDICES, RESHAPES, Builder, same_type
+from litepick.variants.rewrite.builder import MAX_INDICES, RESHAPES, Builder, same_type
 from litepick.variants.rewrite.constants import filled
 from litepick.variants.rewrite.draft import Step, require
 from litepick.variants.rewrite.permutations import with_size
@@ -12,8 +12,8 @@ _LOWEST = -3.4e38  # converters write the lowest float32 for minus infinity
 _NEVER_NEGATIVE = frozenset({"RELU", "RELU6", "RELU_0_TO_1", "LOGISTIC", "SOFTMAX", "ABS", "SQUARE", "EXP"})
 _KEEPS_SIGNS = frozenset({*RESHAPES, "TRANSPOSE", "SLICE", "STRIDED_SLICE", "MAX_POOL_2D", "AVERAGE_POOL_2D", "PAD"})
 _KEEPS_SIGNS_OF_ALL = frozenset({"ADD", "MUL", "CONCATENATION"})
-_LONGEST_PROOF = 64
-_MOST_FILLED = 2**16
+_MAX_PROOF = 64
+_MAX_FILLED = 2**16
 
 
 @simplifies("CONV_2D DEPTHWISE_CONV_2D MAX_POOL_2D")
@@ -49,7 +49,7 @@ def pad_with_zeros(b: Builder, node: Step) -> Tensor:
 def pad_as_concatenation(b: Builder, node: Step) -> Tensor:
     x, value = node.input(), _value(b, node)
     # An infinite constant would keep the node from being quantized, and mark the model as unsafe in fp16.
-    require(abs(value) < 2**15 and node.output.size - x.size <= _MOST_FILLED)
+    require(abs(value) < 2**15 and node.output.size - x.size <= _MAX_FILLED)
     for axis, sides in enumerate(pairs(form_of(node).actions, (0, 0))):
         before, after = ([filled(value, with_size(x.shape, axis, side), x)] if side else [] for side in sides)
         x = b.concatenate([*before, x, *after], axis)
@@ -60,7 +60,7 @@ def pad_as_concatenation(b: Builder, node: Step) -> Tensor:
 def mirror_as_gather(b: Builder, node: Step) -> Tensor:
     x, skip = node.input(), int(node.options["mode"] == "REFLECT")
     for axis, (before, after) in enumerate(pairs(form_of(node).actions, (0, 0))):
-        require(x.shape[axis] <= MOST_INDICES)
+        require(x.shape[axis] <= MAX_INDICES)
         inside = range(x.shape[axis])
         x = b.gather(x, axis, [*inside[skip:][:before][::-1], *inside, *inside[::-1][skip:][:after]])
     return x
@@ -87,7 +87,7 @@ def _is_never_negative(b: Builder, x: Tensor) -> bool:
     pending = [x]
     for place, tensor in enumerate(pending):
         step = b.graph.producer(tensor)
-        if step is None or place > _LONGEST_PROOF:
+        if step is None or place > _MAX_PROOF:
             return False
         if step.op in _NEVER_NEGATIVE or step.activation in ("RELU", "RELU6"):
             continue

@@ -2,7 +2,7 @@
 
 import math
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.axes import Action, Form, Role, described_ops, form_of
 from litepick.variants.rewrite.axis_changes import Regrouping, with_other_axes
 from litepick.variants.rewrite.builder import Builder

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.builder import Builder
 from litepick.variants.rewrite.draft import Step
 

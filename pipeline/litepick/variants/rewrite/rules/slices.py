@@ -4,17 +4,17 @@ import itertools
 import math
 from typing import Any
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.axes import Role, axis_of, form_of, pairs
-from litepick.variants.rewrite.builder import MOST_INDICES, Builder
+from litepick.variants.rewrite.builder import MAX_INDICES, Builder
 from litepick.variants.rewrite.constants import constant, filled, numbers
 from litepick.variants.rewrite.draft import Shape, Step, require
 from litepick.variants.rewrite.permutations import with_rank, with_size
 from litepick.variants.rewrite.rules.registry import cures, sidesteps
 
-_MOST_PIECES = 16
+_MAX_PIECES = 16
 _JOINED_AT_ONCE = 4
-_MOST_ONES = 2**16
+_MAX_ONES = 2**16
 
 
 @cures("SQUEEZE EXPAND_DIMS")
@@ -97,7 +97,7 @@ def gather_as_slices(b: Builder, node: Step) -> Tensor:
     if len(gaps) == 1 and (stride := gaps.pop()) > 0:
         return b.slice_axis(x, axis, indices[0], len(indices), stride)
     starts = [at for at, index in enumerate(indices) if at == 0 or index != indices[at - 1] + 1]
-    require(len(starts) <= _MOST_PIECES)
+    require(len(starts) <= _MAX_PIECES)
     runs = itertools.pairwise([*starts, len(indices)])
     return b.concatenate([b.slice_axis(x, axis, indices[start], end - start) for start, end in runs], axis)
 
@@ -109,7 +109,7 @@ def frames_as_slices(b: Builder, node: Step) -> Tensor:
     require(node.input(1).rank == 2 and min(node.input(1).shape) > 1)
     frames, length = node.input(1).shape
     hop, rest = indices[length] - indices[0], math.prod(x.shape[axis + 1 :])
-    require(hop > 0 and length <= hop * _MOST_PIECES)
+    require(hop > 0 and length <= hop * _MAX_PIECES)
     require(indices == tuple(indices[0] + frame * hop + at for frame in range(frames) for at in range(length)))
     parts = []
     for offset in range(0, length, hop):
@@ -145,7 +145,7 @@ def leave_lookup_on_the_cpu(b: Builder, node: Step) -> Tensor:
 def gather_on_one_axis(b: Builder, node: Step) -> Tensor:
     """Constant indices into several axes are indices into those axes merged."""
     x, points = node.inputs
-    require(points.rank and points.size <= MOST_INDICES and not b.stored(x))
+    require(points.rank and points.size <= MAX_INDICES and not b.stored(x))
     depth, listed = points.shape[-1], numbers(points)
     require(depth <= x.rank and all(0 <= index < x.shape[at % depth] for at, index in enumerate(listed)))
     strides = [math.prod(x.shape[axis + 1 : depth]) for axis in range(depth)]
@@ -188,7 +188,7 @@ def broadcast_branches(b: Builder, node: Step) -> Tensor:
         if not b.stored(x):
             return b.op("BROADCAST_TO", [x, constant(shape)], shape)
         # The GPU accelerator cannot compile a branch of fp16 values.
-        require(x.is_constant and node.output.size <= _MOST_ONES)
+        require(x.is_constant and node.output.size <= _MAX_ONES)
         sizes = with_rank(x.shape, len(shape))
         return b.rearranged(x, shape, lambda stored: _spread(stored.reshape(sizes), shape))
 
@@ -199,7 +199,7 @@ def broadcast_branches(b: Builder, node: Step) -> Tensor:
 def tile_as_product(b: Builder, node: Step) -> Tensor:
     """Multiplies by ones, which are broadcast over a new axis before each one that repeats."""
     x, copies = node.input(), numbers(node.input(1))
-    require(x.dtype == "float32" and len(copies) == x.rank and math.prod(copies) <= _MOST_ONES)
+    require(x.dtype == "float32" and len(copies) == x.rank and math.prod(copies) <= _MAX_ONES)
     axes = [pair for size, count in zip(x.shape, copies, strict=True) for pair in _repeated(size, count)]
     shape, ones = zip(*axes, strict=True)
     return b.op("MUL", [b.reshape(x, shape), filled(1, ones, x)])
@@ -208,7 +208,7 @@ def tile_as_product(b: Builder, node: Step) -> Tensor:
 @cures("TILE")
 def tile_as_concatenation(b: Builder, node: Step) -> Tensor:
     x, copies = node.input(), numbers(node.input(1))
-    require(len(copies) == x.rank and max(copies) <= _MOST_PIECES)
+    require(len(copies) == x.rank and max(copies) <= _MAX_PIECES)
     for axis, count in enumerate(copies):
         x = b.concatenate([x] * count, axis)
     return x
@@ -227,7 +227,7 @@ def _repeated(size: int, count: int) -> list[tuple[int, int]]:
 
 def _constant_gather(b: Builder, node: Step) -> tuple[Tensor, int, tuple[int, ...]]:
     x = node.input()
-    require(node.input(1).size <= MOST_INDICES and not node.options["batch_dims"] and not b.stored(x))
+    require(node.input(1).size <= MAX_INDICES and not node.options["batch_dims"] and not b.stored(x))
     axis, indices = axis_of(node.options["axis"], x.rank), numbers(node.input(1))
     require(all(0 <= index < x.shape[axis] for index in indices))
     require(math.prod(with_size(x.shape, axis, len(indices))) == node.output.size)

@@ -4,7 +4,7 @@ import itertools
 import math
 from typing import Any
 
-from litepick.tflite.graph import Tensor
+from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.builder import Builder, same_type
 from litepick.variants.rewrite.draft import NoMatch, Shape, Step, require
 from litepick.variants.rewrite.permutations import RANK, Permutation, collapse, inverse, passes, permuted, refine

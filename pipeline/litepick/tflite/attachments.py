@@ -1,0 +1,42 @@
+"""The zip of label files and the like that may follow the model in a .tflite file."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import IO
+
+from litepick.core.errors import ModelError
+
+MAX_ATTACHMENTS_BYTES = 256 * 2**20
+# A zip ends with a record of 22 bytes, which a comment of up to 64 kB may follow.
+_END_RECORD, _MAX_END_BYTES = b"PK\x05\x06", 22 + 2**16
+
+
+def read_attachments(model: memoryview) -> dict[str, bytes]:
+    """Returns the attached files by name. Most models have none."""
+    if _END_RECORD not in bytes(model[-_MAX_END_BYTES:]):  # this saves copying a large model for nothing
+        return {}
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(model))
+    except zipfile.BadZipFile:
+        return {}
+    with archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_ATTACHMENTS_BYTES:
+            raise ModelError(
+                f"The files packed into the model are over the limit of {MAX_ATTACHMENTS_BYTES >> 20} MB. "
+                "Ship them beside it."
+            )
+        try:
+            return {name: archive.read(name) for name in archive.namelist()}
+        except (zipfile.BadZipFile, zlib.error, OSError, ValueError) as error:
+            raise ModelError(f"The files packed into the model are damaged ({error}). Export it again.") from error
+
+
+def append_attachments(file: IO[bytes], attachments: Mapping[str, bytes]) -> None:
+    """Writes the zip after the model, which `file` holds already."""
+    if attachments:
+        with zipfile.ZipFile(file, "a") as archive:
+            for name, content in attachments.items():
+                # Metadata readers on phones need the files uncompressed. A bare ZipInfo also has a fixed date.
+                archive.writestr(zipfile.ZipInfo(name), content)

@@ -1,0 +1,49 @@
+"""A strided 1 x 1 convolution with integer weights, which LiteRT 2's GPU accelerator miscomputes."""
+
+import numpy as np
+import pytest
+
+from litepick.backends.predict import predict
+from litepick.check.app_runtimes import runtime_findings
+from litepick.config.runtime import RuntimeSettings
+from litepick.records.check import CheckedVariant
+from litepick.records.manifest import all_steps_of
+from litepick.records.rows import Rows
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import Session
+from litepick.variants.quantize import float_model
+from tests.support.gpu_faults import faulty_net, projection_shortcut
+from tests.support.graphs import SIGNATURE
+from tests.support.results import a_check, a_selection, a_variant
+from tests.support.variants import Variant
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("precision", ["dynamic", "int8"])
+def test_a_variant_keeps_every_delegate_and_its_answers(make_source, monkeypatch, precision):
+    source = make_source(projection_shortcut().build())
+    cured = Variant(source, "cured", precision=precision)
+    monkeypatch.setattr(float_model, "separate_strides", lambda tree: None)
+    plain = Variant(source, "plain", precision=precision)
+    assert predict(plain.graph, "gpu", compiled_model=True).expected_to_fail
+    for delegate, compiled_model in [("gpu", True), ("gpu", False), ("metal", False), ("xnnpack", False)]:
+        coverage = predict(cured.graph, delegate, compiled_model=compiled_model)
+        assert (coverage.share, coverage.expected_to_fail) == (1, False)
+    assert [node.input(1).dtype for node in cured.nodes("CONV_2D")] == ["int8", "int8"]
+    row = Rows(source.evaluation)[0]
+    for xnnpack in (True, False):
+        ours, theirs = (Session(one.path, SIGNATURE, xnnpack=xnnpack).run(row)["y"] for one in (cured, plain))
+        # A dynamic-range layer takes its input's scale from the positions that it is given.
+        np.testing.assert_allclose(ours, theirs, atol=0.05 if precision == "dynamic" else 0)
+
+
+@pytest.mark.parametrize(("android", "with_gpu"), [("LiteRT 1.4", {"android"}), ("LiteRT 2.3", set())])
+def test_a_source_that_has_one_gets_no_step_or_trial_on_that_accelerator(android, with_gpu):
+    graph, runtime = read_graph(faulty_net("strided 1x1 convolution").build()), RuntimeSettings(android=android)
+    variant = a_variant("fp32", "int8")
+    variant.coverage["gpu"] = predict(graph, "gpu", compiled_model=runtime.compiled_model)
+    found = runtime_findings(variant.artifact, graph, a_check().source, runtime)
+    check = a_check(CheckedVariant.model_validate({**dict(variant), **found}))
+    plans = a_selection(check, platforms=["android", "linux", "macos"], name="priority").plans
+    assert len(plans) == 3
+    assert {name for name, plan in plans.items() if "gpu" in {s.delegate for s in all_steps_of(plan)}} == with_gpu
