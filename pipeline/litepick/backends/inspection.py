@@ -11,6 +11,7 @@ from litepick.backends.backend import DEFAULT_API_LEVEL
 from litepick.backends.fixes import Fix, Shares, rank_fixes
 from litepick.backends.predict import Prediction, missing_kernel_warnings, registry, rules_for
 from litepick.core.errors import ConfigError
+from litepick.core.model_formats import reject_other_formats
 from litepick.core.wording import percent, printable
 from litepick.records.coverage import Coverage
 from litepick.records.rewrite import Mending
@@ -90,6 +91,7 @@ def inspect(
     if not 1 <= api_level < 100:
         raise ConfigError(f"{api_level} is not an Android API level. Give one such as 34, which is Android 14.")
     compiled_model = runtime is not None and _is_compiled_model(runtime)
+    reject_other_formats(Path(path))
     graph = read_graph(Path(path))
     if signature is None:
         signature = next((key for key, found in graph.signatures.items() if found.subgraph == 0), None)

@@ -12,6 +12,7 @@ from litepick.config.base import Settings
 from litepick.config.compose import compose, read_params
 from litepick.config.model import ModelSettings
 from litepick.config.settings import ProjectSettings
+from litepick.core.model_formats import reject_non_model
 from litepick.core.redact import redact_tree
 from litepick.core.usercode import locate
 from litepick.dvc_support.handover import SAMPLES_FUNCTION
@@ -20,7 +21,6 @@ from litepick.dvc_support.registry_access import reach_registry_of
 from litepick.samples.reading import names_a_function, watched_path
 from litepick.sources.registry import is_model_uri, pin_model_uri
 from litepick.targets.runners import RUNNERS
-from litepick.tflite.identify import reject_non_model
 
 
 def settings_by_stage() -> dict[str, dict[str, Any]]:

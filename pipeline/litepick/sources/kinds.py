@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from litepick.core.errors import ModelError
+from litepick.core.model_formats import EXPORT_PT2, reject_non_model
 from litepick.records.source import SourceFormat
 from litepick.sources import keras, pytorch, saved_model, tflite
 from litepick.sources.base import SourceKind
-from litepick.tflite.identify import EXPORT_PT2, reject_non_model
 
 # In order: `tflite` takes any file that is left, and says what it is if it is no model.
 KINDS: dict[SourceFormat, SourceKind] = {

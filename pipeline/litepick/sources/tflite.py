@@ -7,6 +7,8 @@ from pathlib import Path
 
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
+from litepick.core.model_files import read_head
+from litepick.core.model_formats import reject_other_formats
 from litepick.core.names import distinct
 from litepick.records.rows import Row
 from litepick.records.source import TensorSpec
@@ -15,8 +17,7 @@ from litepick.sources.missing_ops import CUSTOM_OPS_OF_XNNPACK
 from litepick.sources.origin import Origin
 from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
 from litepick.tflite.graph import Signature
-from litepick.tflite.identify import HEAD_BYTES, reject_non_tflite
-from litepick.tflite.reader import read_graph
+from litepick.tflite.reader import read_graph, reject_non_tflite
 from litepick.tflite.session import RUNTIME_ERRORS, Session, infer_shapes, open_session
 from litepick.tflite.tensor import Shape, Tensor
 from litepick.tflite.writer import save_graph
@@ -24,8 +25,8 @@ from litepick.tflite.writer import save_graph
 
 def recognizes(path: Path) -> bool:
     if path.is_file():
-        with path.open("rb") as file:
-            reject_non_tflite(file.read(HEAD_BYTES), str(path))
+        reject_other_formats(path)
+        reject_non_tflite(read_head(path), str(path))
     return path.is_file()
 
 

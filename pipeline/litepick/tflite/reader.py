@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from litepick.core.errors import ModelError
+from litepick.core.model_files import check_model_files
 from litepick.tflite import schema
 from litepick.tflite.flatbuffer import Buffer, Damaged, PastTheEnd, Table
 from litepick.tflite.graph import Graph, Node, Signature, Subgraph
-from litepick.tflite.identify import HEAD_BYTES, reject_non_model, reject_non_tflite
 from litepick.tflite.layers import name_layers
 from litepick.tflite.tensor import ABSENT, Quantization, Tensor
 
@@ -40,7 +40,7 @@ class OpCode(NamedTuple):
 def read_graph(model: Path | bytes) -> Graph:
     """Raises `ModelError` unless the model is a whole .tflite file within the limits above."""
     name, data = (str(model), _map(model)) if isinstance(model, Path) else ("The model", memoryview(model))
-    reject_non_tflite(bytes(data[:HEAD_BYTES]), name)
+    reject_non_tflite(data, name)
     try:
         return _graph(Buffer(data))
     except PastTheEnd:
@@ -53,10 +53,19 @@ def read_graph(model: Path | bytes) -> Graph:
         raise ModelError(f"{name} has {error}. Split or simplify the model.") from None
 
 
+def reject_non_tflite(data: bytes | memoryview, name: str) -> None:
+    """Raises `ModelError` unless `data` starts as a .tflite does, with a four-byte offset and then the TFL3 mark."""
+    offset, mark = bytes(data[:4]), bytes(data[4:8])
+    if mark == b"TFL3":
+        return
+    # The offset is a small little-endian number, so its last two bytes are zero.
+    if b"TFL3".startswith(mark) and not any(offset[2:]):
+        raise ModelError(f"{name} is cut off after {len(data)} bytes. Copy or download it again.")
+    raise ModelError(f"{name} is not a .tflite model: it lacks the TFL3 mark. Check the path, or export it again.")
+
+
 def _map(path: Path) -> memoryview:
-    reject_non_model(path)
-    if path.is_dir():
-        raise ModelError(f"{path} is a folder, not a .tflite model. Give a SavedModel to `litepick init` instead.")
+    check_model_files(path, [path])
     with path.open("rb") as file:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 

@@ -11,8 +11,8 @@ from typing import Any, Self
 import h5py
 
 from litepick.core.errors import ModelError
+from litepick.core.model_files import MAX_MODEL_BYTES
 from litepick.sources.json_tree import mappings_in
-from litepick.tflite.identify import MAX_MODEL_BYTES
 
 HDF5_MARK = b"\x89HDF\r\n"
 KERAS_CONFIG = "config.json"

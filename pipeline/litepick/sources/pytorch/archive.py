@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from litepick.core.errors import ModelError
+from litepick.core.model_files import MAX_MODEL_BYTES
+from litepick.core.model_formats import EXPORT_LINES
 from litepick.sources.pytorch.program import BFLOAT16, FLOAT16, FLOAT32, Program
 from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
-from litepick.tflite.identify import EXPORT_LINES, MAX_MODEL_BYTES
 
 MAX_PROGRAM_BYTES = 256 * 2**20
 _DEFAULT_PROGRAM = "model"

@@ -14,6 +14,7 @@ from litepick.backends.rules import Rules
 from litepick.config.runtime import RuntimeSettings
 from litepick.config.runtime_names import tflite_version, uses_compiled_model
 from litepick.core.errors import ConfigError, ModelError
+from litepick.core.model_formats import reject_other_formats
 from litepick.core.wording import percent, printable
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.coverage import Coverage
@@ -75,6 +76,7 @@ def rewrite_file(
         release = tflite_version(runtime) if runtime else RuntimeSettings().oldest
     except ValueError as error:
         raise ConfigError(f"--runtime: {error}") from None
+    reject_other_formats(source)
     graph = read_graph(source)
     if output.is_dir() or (output.exists() and output.samefile(source)):
         problem = "a folder" if output.is_dir() else "the model itself"

@@ -5,9 +5,13 @@ import zipfile
 
 import pytest
 
+from litepick.backends.inspection import inspect
 from litepick.core.errors import ModelError
-from litepick.tflite.identify import MAX_MODEL_BYTES, reject_non_model
+from litepick.core.model_files import MAX_MODEL_BYTES
+from litepick.core.model_formats import reject_non_model, reject_other_formats
+from litepick.sources.kinds import format_of
 from litepick.tflite.reader import read_graph
+from litepick.variants.rewrite.command import rewrite_file
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
 DVC = b"outs:\n- md5: a304afb96060aad90176268345e10355\n  size: 37891850\n  path: model.tflite\n"
@@ -20,7 +24,7 @@ def zipped(name):
     return archive.getvalue()
 
 
-STAND_INS = {
+PLACEHOLDERS = {
     "empty": (b"", "is empty"),
     "lfs": (LFS, "Git LFS pointer.*git lfs pull"),
     "lfs saved on windows": (b"\xef\xbb\xbf" + LFS.replace(b"\n", b"\r\n"), "Git LFS pointer"),
@@ -46,13 +50,43 @@ FOREIGN = {
 }
 
 
-@pytest.mark.parametrize("kind", [*STAND_INS, *FOREIGN])
-def test_the_message_says_what_the_file_is(tmp_path, kind):
-    content, message = {**STAND_INS, **FOREIGN}[kind]
+def rewrite(path):
+    rewrite_file(path, path.with_name("rewritten.tflite"))
+
+
+@pytest.mark.parametrize("command", [inspect, rewrite])
+@pytest.mark.parametrize("kind", [*PLACEHOLDERS, *FOREIGN])
+def test_the_message_says_what_the_file_is(tmp_path, kind, command):
+    content, message = {**PLACEHOLDERS, **FOREIGN}[kind]
     path = tmp_path / "modèle 1.tflite"
     path.write_bytes(content)
     with pytest.raises(ModelError, match=f"modèle 1.tflite .*{message}|modèle 1.tflite {message}"):
-        read_graph(path)
+        command(path)
+
+
+@pytest.mark.parametrize("kind", [*PLACEHOLDERS, "safetensors", "gzip", "onnx", "saved model", "text", "noise"])
+def test_a_source_model_gets_the_same_message(tmp_path, kind):
+    content, message = {**PLACEHOLDERS, **FOREIGN}[kind]
+    (tmp_path / "model").write_bytes(content)
+    with pytest.raises(ModelError, match=message):
+        format_of(tmp_path / "model")
+
+
+def test_the_reader_knows_no_other_format():
+    with pytest.raises(ModelError, match="lacks the TFL3 mark"):
+        read_graph(FOREIGN["onnx"][0])
+
+
+def test_a_tflite_whose_first_bytes_look_like_a_pickle_passes(tmp_path):
+    (tmp_path / "model.tflite").write_bytes(b"\x80\x02\0\0TFL3")
+    assert reject_other_formats(tmp_path / "model.tflite") is None
+
+
+@pytest.mark.parametrize("length", range(1, 8))
+def test_a_tflite_that_ends_before_its_mark_is_called_cut_off(tmp_path, length):
+    (tmp_path / "model.tflite").write_bytes(b"\x20\0\0\0TFL3"[:length])
+    with pytest.raises(ModelError, match=f"cut off after {length} bytes"):
+        inspect(tmp_path / "model.tflite")
 
 
 def test_other_model_formats_pass_the_general_check(tmp_path):
@@ -82,7 +116,7 @@ def test_a_folder_or_a_pipe_is_not_opened(tmp_path):
     with pytest.raises(ModelError, match="not a regular file"):
         read_graph(tmp_path / "pipe")
     with pytest.raises(ModelError, match="is a folder"):
-        read_graph(tmp_path)
+        inspect(tmp_path)
 
 
 def test_a_file_over_the_size_limit(tmp_path):
