@@ -8,6 +8,8 @@ from litepick.backends.backend import Backend
 from litepick.core.errors import ConfigError, suggest
 from litepick.records.names import Delegate, Options, Platform
 
+ALSO_DEPENDS_ON = ("*/__init__.py",)  # for the stages' fingerprints
+
 DEFAULT_CPU: Delegate = "xnnpack"  # what a runtime uses when it is told nothing
 PLAIN_CPU: Delegate = "cpu"  # no delegate at all: the last resort
 CPU_PATHS = (DEFAULT_CPU, PLAIN_CPU)

@@ -15,6 +15,8 @@ from litepick.records.names import Delegate, Options
 from litepick.tflite.graph import Graph, Subgraph
 from litepick.tflite.placement import coverage_of
 
+ALSO_DEPENDS_ON = ("*/rules.py",)  # for the stages' fingerprints
+
 DYNAMIC_OUTPUT = "its output shape is known only during inference"
 
 _RUNTIME_HAS = frozenset({"TFLite_Detection_PostProcess", "Mfcc", "AudioSpectrogram", "NumericVerify"})

@@ -38,16 +38,16 @@ def software(stage: str) -> dict[str, str | None]:
 
 
 def code_hash(module: str, *without: str) -> str:
-    return text_hash("".join(sorted(map(_listed, imports.files_needed_by(module, without)))))
+    """Returns one hash of the module and of every file of litepick that it depends on, except through `without`.
+
+    Module names are relative to the package, such as `stages.check`. The hash is the same in every install of the code.
+    """
+    files = imports.files_needed_by(module, without)
+    return text_hash("".join(sorted(f"{file.name} {imports.content_hash(file)}\n" for file in files)))
 
 
 def text_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-@functools.cache
-def _listed(file: Path) -> str:
-    return f"{file.name} {hashlib.sha256(imports.content_of(file)).hexdigest()}\n"
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from litepick.core import layout
 from litepick.core.files import files_under, read_text, write_atomically
 from litepick.core.redact import redact
 from litepick.core.terminal import warn
+from litepick.dvc_support import imports
 from litepick.dvc_support.fingerprints import FileHashes, code_hash, software, text_hash
 from litepick.dvc_support.handover import SAMPLES_FUNCTION, write_config
 from litepick.dvc_support.job import Job
@@ -51,6 +52,7 @@ def write_stage_configs() -> None:
     for name in job.accidents if (job := Job.current()) else ():
         mark_for_retry(name)
     hashes.save()
+    imports.save_cache()
     for folder in (layout.BUILD, layout.STATE):
         _ignore_in_git(folder)
     tidy_outputs(configs["check"]["variants"].values(), configs["select"]["targets"].values())

@@ -17,6 +17,8 @@ from litepick.report.reasons import WORDS
 from litepick.report.sections import sections_of
 from litepick.report.summary import Summary
 
+ALSO_DEPENDS_ON = ("templates/*",)  # for the stages' fingerprints
+
 
 def as_html(summary: Summary) -> str:
     pages = Environment(

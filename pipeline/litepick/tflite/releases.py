@@ -3,6 +3,8 @@
 from functools import cache
 from pathlib import Path
 
+ALSO_DEPENDS_ON = ("releases.txt",)  # for the stages' fingerprints
+
 Release = tuple[int, ...]
 
 OLDEST_RELEASE: Release = (1, 5, 0)

@@ -9,6 +9,7 @@ from pathlib import Path
 from litepick.config.runtime_names import uses_compiled_model
 from litepick.records.names import Platform
 
+ALSO_DEPENDS_ON = ("**/*",)  # for the stages' fingerprints
 _HERE = Path(__file__).parent
 
 

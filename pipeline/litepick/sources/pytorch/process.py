@@ -10,6 +10,8 @@ from litepick.core.lifetime import signal_when_parent_dies
 from litepick.core.worker import WorkerFailed, describe_exit
 from litepick.sources.pytorch.environment import child_environment, python_for
 
+ALSO_DEPENDS_ON = ("child.py",)  # for the stages' fingerprints
+
 
 class TorchError(Exception):
     """PyTorch or the converter raised. The text is the whole of theirs."""

@@ -20,6 +20,7 @@ from litepick.targets.coreml.features import features_of
 from litepick.targets.machine import Machine
 from litepick.targets.rounds import round_of
 
+ALSO_DEPENDS_ON = ("on_mac.py",)  # for the stages' fingerprints
 _SCRIPT = Path(__file__).with_name("on_mac.py")
 _IMPORT_S = 120  # coremltools imports TensorFlow and PyTorch where it finds them
 _CPU = "MLCPUComputeDevice"
