@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from litepick.bundle.loaders.litepick_model import LitepickModel
+from litepick.bundle.loaders.python.model import LitepickModel
 from tests.support.bundles import edit_manifest
 from tests.support.pictures import FORMS, PictureModel, drawings, photos, turned
 

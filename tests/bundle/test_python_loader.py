@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from litepick.bundle.loaders import litepick_model as loader
 from litepick.tflite.session import Session
 from tests.support.bundles import Build, arithmetic, counter, edit_manifest, every_type, plan, step
 from tests.support.graphs import SIGNATURE
+from tests.support.python_loader import loader
 
 HERE = "macos" if sys.platform == "darwin" else "linux"
 CHAIN = plan(step("xnnpack", threads=4), step("cpu", threads=1))

@@ -10,8 +10,8 @@ import types
 
 import pytest
 
-from litepick.bundle.loaders import litepick_model as loader
 from tests.support.bundles import Build, arithmetic, edit_manifest, plan, step
+from tests.support.python_loader import loader
 
 HERE = "macos" if sys.platform == "darwin" else "linux"
 MS = {"cpu": 600, "xnnpack": 300}
@@ -79,7 +79,7 @@ def machine(monkeypatch, tmp_path):
 
     monkeypatch.setattr(loader, "_open_interpreter", timed)
     monkeypatch.setattr(loader, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
-    monkeypatch.setattr(loader, "_printed", lambda *_: [])
+    monkeypatch.setattr(loader, "_output_words", lambda *_: [])
     monkeypatch.setattr(loader, "_SYS", tmp_path / "sys")
     return tmp_path / "sys"
 

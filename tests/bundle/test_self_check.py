@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from litepick.bundle.loaders.litepick_model import pattern_values, self_check_miss
+from litepick.bundle.loaders.python.self_check import pattern_values, self_check_miss
 from litepick.bundle.self_check.choose import Choice
 from litepick.bundle.self_check.memo import Memo
 from litepick.bundle.self_check.observe import Subject

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from litepick.bundle.loaders.litepick_model import self_check_miss
+from litepick.bundle.loaders.python.self_check import self_check_miss
 from litepick.bundle.self_check.build import work_out_self_checks
 from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings

@@ -104,7 +104,8 @@ def test_new_code_under_the_same_version_reruns_the_stages_that_use_it(package, 
         return changed_by(lambda: (file.write_text(file.read_text() + "\n"), upgrade()))
 
     assert rerun_by("select/selection.py") == {"select"}
-    assert rerun_by("bundle/loaders/kotlin/Model.kt") == rerun_by("bundle/loaders/litepick_model.py") >= {"bundle"}
+    # No other part of the Python loader imports model.py.
+    assert rerun_by("bundle/loaders/kotlin/Model.kt") == rerun_by("bundle/loaders/python/model.py") >= {"bundle"}
     assert rerun_by("report/templates/report.css") == {"bundle"}
     assert rerun_by("targets/coreml/on_mac.py") == {"target/host"}
     assert rerun_by("cli.py") == set()

@@ -6,7 +6,7 @@ import sysconfig
 
 import pytest
 
-from litepick.bundle.loaders.litepick_model import LitepickModel
+from litepick.bundle.loaders.python.model import LitepickModel
 from tests.support.manual import COLORS, follow, photo_of, write_photos
 from tests.support.projects import REPOSITORY, Project
 

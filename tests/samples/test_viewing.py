@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from litepick.bundle.loaders.litepick_model import _picture_values
+from litepick.bundle.loaders.python.pictures import _picture_values
 from litepick.core.errors import SampleError
 from tests.support.samples import prepare, spec
 

@@ -1,6 +1,7 @@
 """Runs the compile step on a small model, as `check` does."""
 
-from litepick.bundle.loaders.litepick_model import quantize, self_check_miss
+from litepick.bundle.loaders.python.self_check import self_check_miss
+from litepick.bundle.loaders.python.tensors import quantize
 from litepick.check.compiled import with_compiled_files
 from litepick.config.runtime import RuntimeSettings
 from litepick.records.check import Check, CheckedVariant

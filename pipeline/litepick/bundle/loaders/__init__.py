@@ -1,45 +1,66 @@
-"""The source file that goes into each platform's folder, the same for every model.
+"""The loaders: the source file that goes into each platform's folder of a bundle, and is the same for every model.
 
-An app copies one file, so the parts in kotlin/ and swift/ are joined into one, and may use what is private in another.
+An app copies a single file, so each loader is written in parts that are joined when the bundle is written. A part may
+therefore use what is private in another part. In python/, a name that the parts share starts with an underscore unless
+users are meant to see it.
 """
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from litepick.bundle.loaders import python
+from litepick.bundle.loaders.joining import join_kotlin_or_swift, join_python
+from litepick.bundle.loaders.python import (
+    engine,
+    machine,
+    manifest,
+    model,
+    pictures,
+    runtimes,
+    self_check,
+    start,
+    tensors,
+    tuning,
+    tuning_state,
+)
 from litepick.config.runtime_names import uses_compiled_model
 from litepick.records.names import Platform
 
 ALSO_DEPENDS_ON = ("**/*",)  # for the stages' fingerprints
 _HERE = Path(__file__).parent
 
+# The parts are imported, not just named, so that the bundle stage's fingerprint covers them. Python evaluates
+# annotations as it reads the joined file, so a part must come after every part whose types are in its signatures.
+_PYTHON_PARTS = (
+    python, model, machine, manifest, tensors, self_check, runtimes, engine, start, tuning_state, tuning, pictures
+)  # fmt: skip
+
 
 @dataclass(frozen=True)
 class LoaderSource:
     name: str
     parts: tuple[Path, ...]
+    join: Callable[[list[str]], str]
 
     def text(self) -> str:
-        """With Unix line ends, and with the imports of all parts where the first part has its own."""
-        texts = [part.read_text("utf-8") for part in self.parts]
-        if len(texts) == 1:
-            return texts[0]
-        lines = "\n".join(texts).splitlines()
-        imports = {line for line in lines if line.startswith("import ")}
-        start = min(map(lines.index, imports))
-        code = [line for line in lines[start:] if line not in imports]
-        return "\n".join([*lines[:start], *sorted(imports), *code, ""]).replace("\n\n\n", "\n\n")
-
-
-def _joined(suffix: str, folder: str, *runtime: str) -> LoaderSource:
-    names = ["Model", "Manifest", "Device", "Start", "Engine", "Interpreter", *runtime, "SelfCheck"]
-    names += ["Timing", "Tuning", "TuningState", "Pictures", "Tensors", "Helpers"]
-    return LoaderSource(f"LitepickModel.{suffix}", tuple(_HERE / folder / f"{name}.{suffix}" for name in names))
+        """Returns the joined file, with Unix line ends."""
+        return self.join([part.read_text("utf-8") for part in self.parts])
 
 
 def loader_for(platform: Platform, runtime: str | None = None) -> LoaderSource:
-    """`runtime` is the app's, as a plan names it."""
+    """`runtime` is the app's LiteRT release, as the manifest's plan names it. It matters only on Android."""
     if platform == "android":
-        return _joined("kt", "kotlin", "CompiledModel" if runtime and uses_compiled_model(runtime) else "Delegates")
+        runtime_part = "CompiledModel" if runtime and uses_compiled_model(runtime) else "Delegates"
+        return _phone_loader("kt", "kotlin", runtime_part)
     if platform == "ios":
-        return _joined("swift", "swift", "CoreML")
-    return LoaderSource("litepick_model.py", (_HERE / "litepick_model.py",))
+        return _phone_loader("swift", "swift", "CoreML")
+    return LoaderSource("litepick_model.py", tuple(Path(inspect.getfile(part)) for part in _PYTHON_PARTS), join_python)
+
+
+def _phone_loader(suffix: str, folder: str, runtime_part: str) -> LoaderSource:
+    names = ["Model", "Manifest", "Device", "Start", "Engine", "Interpreter", runtime_part, "SelfCheck"]
+    names += ["Timing", "Tuning", "TuningState", "Pictures", "Tensors", "Helpers"]
+    parts = tuple(_HERE / folder / f"{name}.{suffix}" for name in names)
+    return LoaderSource(f"LitepickModel.{suffix}", parts, join_kotlin_or_swift)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.random import Generator, default_rng
 
 from litepick.backends import DEFAULT_CPU
-from litepick.bundle.loaders.litepick_model import pattern_values, quantize
+from litepick.bundle.loaders.python.self_check import pattern_values
+from litepick.bundle.loaders.python.tensors import quantize
 from litepick.bundle.self_check.patterns import Domain
 from litepick.records.manifest import Pattern
 from litepick.records.names import Delegate

@@ -1,0 +1,70 @@
+"""The manifest."""
+
+import hashlib
+import json
+import os
+import platform
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from litepick.bundle.loaders.python import Json, LoadError
+from litepick.bundle.loaders.python.machine import _condition_holds, _platform_name
+
+_SCHEMA_VERSION = 1
+
+
+class _Shipped:
+    """A shipped bundle: its folder, and the parts of its manifest that apply to this machine."""
+
+    def __init__(self, folder: str | Path, state: str | Path | None, app_version: str) -> None:
+        self.folder, self._app_version = Path(folder), app_version
+        # Path.expanduser raises for a user who has no home folder, and this function does not.
+        cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+        self._state_folder = Path(state or Path(cache, "litepick", "steps"))
+        file = self.folder / "manifest.json"
+        try:
+            self.manifest = _read_manifest(file)
+            self.labels: list[str] | None = self.manifest["model"].get("labels")
+            self.plan, device_class = _plan_and_device_class(self.manifest)
+            self.device_class: str | None = device_class["name"] if device_class else None
+            self.chain: list[Json] = (device_class or self.plan)["chain"]
+            # A device class never inherits the platform's trials, because one of them may be denied on its machines.
+            self.trials: list[Json] = (device_class or self.plan).get("trials") or []
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise LoadError(f"Cannot read {file} as a litepick manifest: {error!r}") from error
+
+    def state_file(self, *subject: Any) -> Path:
+        """Returns the file that keeps what is known about `subject`.
+
+        The name also depends on the OS, LiteRT and the app's version, so a change to any of them starts afresh.
+        """
+        litert_version = None
+        with suppress(ImportError):  # if LiteRT is missing, each step reports that when it starts
+            import ai_edge_litert
+
+            litert_version = ai_edge_litert.__version__
+        key = [*subject, [platform.platform(), litert_version, self._app_version]]
+        return self._state_folder / hashlib.sha256(json.dumps(key).encode()).hexdigest()
+
+
+def _read_manifest(file: Path) -> Json:
+    manifest: Json = json.loads(file.read_bytes())
+    if (version := manifest["schema_version"]) != _SCHEMA_VERSION:
+        raise LoadError(
+            f"{file} has schema version {version}, and this loader reads version {_SCHEMA_VERSION}. "
+            "Use the loader that came with it."
+        )
+    return manifest
+
+
+def _plan_and_device_class(manifest: Json) -> tuple[Json, Json | None]:
+    """Returns this platform's plan, and the first of its device classes that matches this machine, if any does."""
+    name = _platform_name()
+    plan = manifest["platforms"].get(name)
+    if plan is None:
+        raise LoadError(f"The manifest has no plan for {name}. Add {name} to `platforms` in params.yaml.")
+    for device_class in plan.get("device_classes", []):
+        if all(_condition_holds(condition, wanted) for condition, wanted in device_class["match"].items()):
+            return plan, device_class
+    return plan, None

@@ -1,0 +1,118 @@
+"""Starting a step, and remembering the steps that crashed or gave wrong outputs."""
+
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from litepick.bundle.loaders.python import Json, LoadError
+from litepick.bundle.loaders.python.engine import _Engine
+from litepick.bundle.loaders.python.machine import _condition_holds
+from litepick.bundle.loaders.python.manifest import _Shipped
+
+_CRASHES_UNTIL_BAN = 2
+_OPTIONS_BY_DELEGATE = {
+    "cpu": {"threads"},
+    "xnnpack": {"threads", "allow_fp16"},
+    "gpu": {"threads", "allow_fp16", "sustained_speed"},
+}
+# LiteRT's Python API cannot turn these options on.
+_ALWAYS_OFF_OPTIONS = {("xnnpack", "allow_fp16"), ("gpu", "sustained_speed")}
+
+
+def _start_checked(shipped: _Shipped, step: Json, is_last: bool) -> _Engine:
+    """Starts a step unless it is banned, and runs the self-check unless the step has passed it before."""
+    artifact = _supported_artifact(shipped, step)
+    with closing(_History(_history_file(shipped, step, artifact), lock=True)) as history:
+        # The last step is tried even if it is banned. Being killed during start-up counts as a crash, so otherwise
+        # a few kills could leave the app with no step at all.
+        if history.ban_reason and not is_last:
+            raise LoadError(history.ban_reason)
+        with history.attempt():
+            engine = _Engine(shipped, step, artifact)
+            history.self_check_failure = None if history.passed_self_check else engine.self_check()
+            if history.self_check_failure:
+                engine.close()
+                raise LoadError(history.self_check_failure)
+            history.passed_self_check = True
+            return engine
+
+
+def _supported_artifact(shipped: _Shipped, step: Json) -> Json:
+    """Returns the manifest's entry for the step's file.
+
+    Raises `LoadError` unless this loader can run the step with exactly the file and options that litepick checked.
+    """
+    delegate = step["delegate"]
+    if delegate not in _OPTIONS_BY_DELEGATE:
+        raise LoadError("this loader has no such delegate")
+    for condition, wanted in step.get("requires", {}).items():
+        if not _condition_holds(condition, wanted):
+            raise LoadError(f"it requires {condition}={wanted}")
+    for option, value in step["options"].items():
+        if option not in _OPTIONS_BY_DELEGATE[delegate] or (value and (delegate, option) in _ALWAYS_OFF_OPTIONS):
+            raise LoadError(f"this loader cannot apply {option}={value}")
+    artifact: Json = shipped.manifest["artifacts"][step["artifact"]]
+    file = shipped.folder / artifact["path"]
+    if hashlib.sha256(file.read_bytes()).hexdigest() != artifact["sha256"]:
+        raise LoadError(f"{file} does not have the manifest's hash")
+    return artifact
+
+
+def _history_file(shipped: _Shipped, step: Json, artifact: Json) -> Path:
+    return shipped.state_file(artifact["sha256"], artifact.get("self_check"), step["delegate"], step["options"])
+
+
+class _History:
+    """What earlier starts found out about one step, with one model file, on one version of the OS and the app."""
+
+    def __init__(self, file: Path, *, lock: bool) -> None:
+        """With `lock`, the file stays locked until `close`. Without it, the history is only read and never saved."""
+        self.crashes, self.passed_self_check = 0, False
+        self.self_check_failure: str | None = None
+        self._descriptor: int | None = None
+        # The model must still load if the disk is read-only or the file is damaged. The history is then empty.
+        with suppress(OSError, ValueError, TypeError):
+            if lock:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o644)
+                # A server's workers start together, and must not mistake each other's attempts for crashes.
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+            crashes, passed, failure = json.loads(file.read_bytes())
+            self.crashes, self.passed_self_check, self.self_check_failure = int(crashes), passed, failure
+
+    @property
+    def ban_reason(self) -> str | None:
+        """Says why the step must not be started, or is None if it may be."""
+        if self.self_check_failure:
+            return self.self_check_failure
+        if self.crashes >= _CRASHES_UNTIL_BAN:
+            return f"it ended the process {self.crashes} times during start-up"
+        return None
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Saves one more crash before the block, and resets the count after it.
+
+        The crash therefore stays on disk only if the process dies inside the block.
+        """
+        self._save(self.crashes + 1)
+        try:
+            yield
+        finally:
+            self._save(0)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+
+    def _save(self, crashes: int) -> None:
+        if self._descriptor is not None:
+            with suppress(OSError):
+                content = json.dumps([crashes, self.passed_self_check, self.self_check_failure]).encode()
+                written = os.pwrite(self._descriptor, content, 0)
+                os.ftruncate(self._descriptor, written)
+                os.fsync(self._descriptor)
