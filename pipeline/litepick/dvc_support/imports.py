@@ -65,7 +65,7 @@ def save_cache() -> None:
 
 @functools.cache
 def _cache() -> dict[str, _Dependencies]:
-    """Maps each file's path within the package to its dependencies. A missing or damaged cache counts as empty."""
+    """Maps each file's path to its dependencies. A missing or damaged cache counts as empty."""
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         stored = json.loads(_CACHE_FILE.read_bytes())[_parser_version()]
         return {name: _Dependencies(*entry) for name, entry in stored.items()}
@@ -85,6 +85,9 @@ def _file_of(module: str) -> Path:
 
 @functools.cache
 def _find(module: str) -> Path | None:
+    parent = module.rpartition(".")[0]
+    if parent and (parent_file := _find(parent)) and parent_file.name != "__init__.py":
+        return None  # a function or a class of the module `parent`
     place = module.replace(".", "/")
     return next(filter(Path.is_file, (PACKAGE / f"{place}.py", PACKAGE / f"{place}/__init__.py")), None)
 
@@ -104,11 +107,10 @@ def _files_run_by_importing(name: str) -> frozenset[Path]:
 def _direct_dependencies(file: Path) -> set[Path]:
     if file.suffix != ".py":
         return set()
-    name = file.relative_to(PACKAGE).as_posix()
-    entry = _cache().get(name)
+    entry = _cache().get(str(file))
     if entry is None or entry.source_hash != content_hash(file):
-        entry = _cache()[name] = _parse(file)
-    imported = {other for module in entry.modules for other in _files_run_by_importing(module)}
+        entry = _cache()[str(file)] = _parse(file)
+    imported = set[Path]().union(*map(_files_run_by_importing, entry.modules))
     return imported | {other for pattern in entry.patterns for other in _files_matching(pattern, file)}
 
 
