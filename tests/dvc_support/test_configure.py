@@ -161,6 +161,18 @@ def test_a_new_password_reruns_nothing_and_is_not_written(project, monkeypatch):
     assert not any(b"hunter" in content for content in configs().values())
 
 
+def test_a_variable_in_a_utf16_file_is_read_anew_in_each_run(project, monkeypatch):
+    monkeypatch.setenv("EXPERIMENT", "first")
+    Path("conf/tracking.yaml").write_text("experiment: ${oc.env:EXPERIMENT}", encoding="utf-16")
+    assert changed_by(lambda: monkeypatch.setenv("EXPERIMENT", "second")) == {"track"}
+
+
+def test_an_unchanged_run_imports_no_slow_library(project):
+    project.run("litepick", "stage", "configure")
+    script = "import sys; from litepick.stages import configure; configure.run(); print(*sys.modules)"
+    assert not {"bs4", "hydra", "numpy"} & set(project.run("python", "-c", script).output.split())
+
+
 @pytest.mark.parametrize("name", ["tiny.tflite", "tiny.npz"])
 def test_a_missing_file_is_named(project, name):
     Path("models", name).unlink()

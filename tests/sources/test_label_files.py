@@ -16,7 +16,7 @@ from tests.support.samples import spec
         ("labels.txt", "1 euro\n2 euros", ["1 euro", "2 euros"]),
         ("labels.txt", "move 2\nstop 0\nturn left 1", ["stop", "turn left", "move"]),
         ("labels.txt", "digit 0\ndigit 1", ["digit 0", "digit 1"]),
-        ("labels.txt", "sea\xa0lion\0\nant", ["sea lion", "ant"]),
+        ("labels.txt", "sea\xa0lion\nant", ["sea lion", "ant"]),
         ("labels.txt", "1 stop\n2 go", ["stop", "go"]),
         ("labels.txt", "0;stop\n1;go", ["stop", "go"]),
         ("labels.txt", "0. stop\n1) go", ["stop", "go"]),
@@ -34,6 +34,12 @@ from tests.support.samples import spec
 def test_class_names_as_people_save_them(tmp_path, name, text, expected):
     (tmp_path / name).write_text(text)
     assert read_labels(tmp_path / name) == expected
+
+
+def test_a_file_with_nul_bytes_is_refused(tmp_path):
+    (tmp_path / "labels.txt").write_text("stop\ngo", encoding="utf-16-le")  # this codec writes no byte-order mark
+    with pytest.raises(ConfigError, match="is not text"):
+        read_labels(tmp_path / "labels.txt")
 
 
 @pytest.mark.parametrize("text", ["[", "[]", "[1, 2]", '{"ant": 1, "bee": 2}', '{"0": ["n01", "ant"]}'])

@@ -1,13 +1,19 @@
 """Hashing, reading text as editors save it, and writing without leaving half a file."""
 
 import hashlib
+import io
 import itertools
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
 
-_HEAD_BYTES = 2**20
+# A fixed order, because detectors that guess from the content misread short texts such as "°C".
+_ENCODINGS = ["utf-8", "windows-1252", "iso-8859-1"]
+_BLOCK_BYTES = 2**20
+_MAX_BLOCK_BYTES = 2 * _BLOCK_BYTES
+# A continuation byte in UTF-8, or the second half of a surrogate pair in UTF-16 of either byte order.
+_REST_OF_A_CHARACTER = re.compile(rb"[\x80-\xbf]|.?[\xdc-\xdf]", re.DOTALL)
 _LITTER = re.compile(r"(?:^|/)(?:\.DS_Store$|Thumbs\.db$|__pycache__/)")
 
 
@@ -47,30 +53,56 @@ def is_litter(name: str) -> bool:
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, UTF-16 with a byte-order mark, or Windows-1252. Every line ends in LF."""
-    return _decode(data)[0].replace("\r\n", "\n").replace("\r", "\n")
+    """Decodes text that a user wrote: UTF-8, UTF-16 with a byte-order mark, or Windows-1252. Lines end in LF.
+
+    litepick's own files do not need this, since they are plain UTF-8.
+    """
+    text, _ = _decode(data)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path) -> str:
     return decode_text(path.read_bytes())
 
 
-def open_text(path: Path) -> TextIO:
-    """As `read_text`, for a file too large to read whole. A byte-order mark stays, as U+FEFF."""
+def read_lines(path: Path, max_length: int) -> Iterator[str]:
+    """Yields the lines of `read_text(path)` without their line ends, and holds only a block of the file in memory.
+
+    A line of more than `max_length` characters may come in pieces, the first of which is longer than that limit.
+    """
+    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+    unfinished, encoding = "", None
+    for block in _blocks_of(path):
+        # Only the first block has the byte-order mark, so each block passes its encoding on to the next.
+        text, encoding = _decode(block, encoding)
+        *lines, unfinished = (unfinished + line_ends.decode(text)).split("\n")
+        yield from lines
+        if len(unfinished) > max_length:
+            yield unfinished
+            unfinished = ""
+    if unfinished:
+        yield unfinished
+
+
+def _blocks_of(path: Path) -> Iterator[bytes]:
+    """Yields the file in blocks of even length, none of which ends inside a character."""
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    if len(head) == _HEAD_BYTES:  # end on a whole character, in UTF-8 and in UTF-16
-        head = head[: len(head.rstrip(bytes(range(128, 256)))) // 2 * 2]
-    return path.open(encoding=_decode(head)[1], errors="replace")
+        next_pair = b""
+        while block := bytearray(next_pair + file.read(_BLOCK_BYTES)):
+            while _REST_OF_A_CHARACTER.match(next_pair := file.read(2)) and len(block) < _MAX_BLOCK_BYTES:
+                block += next_pair
+            yield bytes(block)
 
 
-def _decode(data: bytes) -> tuple[str, str | None]:
-    if data.isascii():  # spares most stages the import
-        return data.decode(), "utf-8"
+def _decode(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
+    """Returns the text, and the first encoding that fits it. A given `encoding` is tried before the others."""
+    # These imports take 0.1 s, and an unchanged `dvc repro` decodes nothing.
+    import logging
+
     from bs4.dammit import UnicodeDammit
 
-    # It takes the first encoding that fits. Detectors that guess from the content misread short texts such as "°C".
-    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "iso-8859-1"])
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns that an empty file "could not be decoded"
+    decoded = UnicodeDammit(data, [encoding] if encoding else [], user_encodings=_ENCODINGS)
     return decoded.unicode_markup or "", decoded.original_encoding
 
 

@@ -63,7 +63,7 @@ class FileHashes:
 
     def __init__(self) -> None:
         try:
-            self._known: dict[str, str] = json.loads(_MEMO.read_text())
+            self._known: dict[str, str] = json.loads(_MEMO.read_text(encoding="utf-8"))
         except (OSError, ValueError):
             self._known = {}
         self._seen: dict[str, str] = {}

@@ -61,7 +61,7 @@ def _is_running(pid: int) -> bool:
 
 def _is_abandoned(claims: Path) -> bool:
     try:
-        text = claims.read_text()
+        text = claims.read_text(encoding="utf-8")
         json.loads(text)
     except FileNotFoundError:
         return False

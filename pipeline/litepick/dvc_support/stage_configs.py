@@ -10,7 +10,7 @@ from typing import Any
 
 import litepick
 from litepick.core import layout
-from litepick.core.files import files_under, read_text, write_atomically
+from litepick.core.files import decode_text, files_under, write_atomically
 from litepick.core.redact import redact
 from litepick.core.terminal import warn
 from litepick.dvc_support import imports
@@ -27,7 +27,7 @@ Configs = dict[str, dict[str, Any]]
 _RANDOM = "random"
 _LAST_SETTINGS = layout.STATE / "settings.json"
 # Interpolations, model URIs and home folders can mean something else tomorrow.
-_CHANGEABLE = re.compile(rb"\$\{|(?:models|runs):/|~/")
+_CHANGEABLE = re.compile(r"\$\{|(?:models|runs):/|~/")
 
 
 def write_stage_configs() -> None:
@@ -119,8 +119,7 @@ def _settings() -> Configs:
     from litepick.dvc_support.stage_settings import settings_by_stage
 
     configs = settings_by_stage()
-    # Without NUL bytes, so that the patterns also show in UTF-16.
-    changeable = any(_CHANGEABLE.search(text.replace(b"\0", b"")) for text in texts.values())
+    changeable = any(_CHANGEABLE.search(decode_text(text)) for text in texts.values())
     # An optional folder of records is among a target's files only once it exists.
     if not changeable and not any(target["records"] for target in configs["track"]["settings"]["target"].values()):
         write_atomically(_LAST_SETTINGS, json.dumps({key: configs}))
@@ -129,6 +128,6 @@ def _settings() -> Configs:
 
 def _ignore_in_git(folder: Path) -> None:
     file = folder / ".gitignore"
-    lines = read_text(file).splitlines() if file.exists() else []
-    if "*" not in lines:
-        write_atomically(file, "\n".join(["*", *lines, ""]))
+    content = file.read_bytes() if file.exists() else b""
+    if b"*" not in content.splitlines():
+        write_atomically(file, b"*\n" + content)

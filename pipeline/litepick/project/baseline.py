@@ -6,7 +6,7 @@ from pathlib import Path
 from litepick.bundle.verify import read_manifest, verify
 from litepick.core import layout
 from litepick.core.errors import ManifestError
-from litepick.core.files import read_text, write_atomically
+from litepick.core.files import write_atomically
 from litepick.core.terminal import warn
 from litepick.dvc_support.stage_configs import project_fingerprint
 
@@ -51,7 +51,7 @@ def _changed_since_publishing() -> list[str]:
         warn(f"{layout.DIST}/ is an earlier release's, which did not record its samples and settings.")
         return []
     try:
-        then = dict(json.loads(read_text(file)))
+        then = dict(json.loads(file.read_text(encoding="utf-8")))
     except (ValueError, TypeError):
         raise ManifestError(f"{file} is damaged. Run `litepick run` to write it again.") from None
     changed = [name for name in now.keys() & then.keys() if now[name] != then[name]]

@@ -22,7 +22,7 @@ def github_files(folder: Path, repository: Path, *, needs_torch: bool = False) -
         raise ConfigError(f"GitHub would read the folder name {inside!r} as an expression. Choose another.")
     name = "-".join(["litepick", *re.findall(r"\w+", inside)])
     values = {"NAME": name, "FOLDER": inside, "DIST": f"{inside}/dist", "REPORT": f"{inside}/build/bundle/report.html"}
-    template = (Path(__file__).parent / "github_workflow.yml").read_text()
+    template = (Path(__file__).parent / "github_workflow.yml").read_text(encoding="utf-8")
     workflow = re.sub(r"__([A-Z]+)__", lambda found: json.dumps(values[found[1]], ensure_ascii=False), template)
     pins = [f"{library}=={importlib.metadata.version(library)}" for library in _PINNED]
     if needs_torch:

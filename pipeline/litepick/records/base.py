@@ -1,5 +1,6 @@
 """Reading and writing a record as JSON."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -7,7 +8,7 @@ from pydantic import ConfigDict, ValidationError
 
 from litepick.core.deferred import DeferredModel
 from litepick.core.errors import ManifestError
-from litepick.core.files import read_text, write_atomically
+from litepick.core.files import write_atomically
 
 MAX_RECORD_BYTES = 64 * 2**20
 
@@ -18,17 +19,18 @@ class Record(DeferredModel):
     model_config = ConfigDict(frozen=True, extra="ignore", allow_inf_nan=False)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, decode: Callable[[bytes], str] | None = None) -> Self:
+        """Reads plain UTF-8. Give `decode` for a file that a user's program wrote."""
         try:
             if path.stat().st_size > MAX_RECORD_BYTES:
                 raise ManifestError(f"{path} is over the limit of {MAX_RECORD_BYTES >> 20} MB.")
-            text = read_text(path)
+            content = path.read_bytes()
         except OSError as error:
             raise ManifestError(f"Cannot read {path}: {error.strerror}.") from error
-        return cls.parse(text, str(path))
+        return cls.parse(decode(content) if decode else content, str(path))
 
     @classmethod
-    def parse(cls, text: str, origin: str) -> Self:
+    def parse(cls, text: str | bytes, origin: str) -> Self:
         try:
             return cls.model_validate_json(text)
         except ValidationError as error:

@@ -21,7 +21,7 @@ _CONTENTS = "rows.json"
 class Rows(Sequence[Row]):
     def __init__(self, folder: Path, limit: int | None = None, *, without: Collection[str] = ()) -> None:
         """At most `limit` rows, less the tensors named in `without`."""
-        contents = json.loads((folder / _CONTENTS).read_text())
+        contents = json.loads((folder / _CONTENTS).read_text(encoding="utf-8"))
         self.folder = folder
         self.generated: bool = contents.get("generated", False)  # made up, for want of real samples
         self._count = len(range(contents["rows"])[:limit])

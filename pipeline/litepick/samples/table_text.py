@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from litepick.core.errors import SampleError
-from litepick.core.files import open_text
+from litepick.core.files import read_lines
 from litepick.samples.sample_set import LABEL_NAMES
 
 ROW_NAMES = ("", "id", "index", "unnamed: 0")
@@ -133,15 +133,14 @@ class TableText:
         return head
 
     def _filled_lines(self) -> Iterator[tuple[int, str]]:
-        with open_text(self._path) as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), start=1):
-                if len(line) > MAX_LINE:
-                    raise SampleError(f"Line {number} of {self._path} is over {MAX_LINE >> 20} MB. Use an .npz file.")
-                if "\0" in line:
-                    raise SampleError(f"{self._path} is not text. If it is a spreadsheet, save it as CSV in UTF-8.")
-                # Joined files have a byte-order mark in the middle, and those from DOS end in Ctrl-Z.
-                if line.strip(' \t\n,;|"\ufeff\x1a'):
-                    yield number, line.strip("\n\ufeff\x1a")
+        for number, line in enumerate(read_lines(self._path, MAX_LINE), start=1):
+            if len(line) > MAX_LINE:
+                raise SampleError(f"Line {number} of {self._path} is over {MAX_LINE >> 20} MB. Use an .npz file.")
+            if "\0" in line:
+                raise SampleError(f"{self._path} is not text. If it is a spreadsheet, save it as CSV in UTF-8.")
+            # Joined files have a byte-order mark in the middle, and those from DOS end in Ctrl-Z.
+            if line.strip(' \t,;|"\ufeff\x1a'):
+                yield number, line.strip("\ufeff\x1a")
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -19,7 +19,7 @@ _NUMBERED_LINES = (
 )
 _QUOTED = re.compile(r"""(["'])(.*)\1|\u201c(.*)\u201d""")
 _HEADER = re.compile(r"(?:[\W_]*(?:class(?:es)?|labels?|names?|category|display|id|index|idx|number)(?![a-z]))+\W*")
-_INVISIBLE = str.maketrans("\xa0", " ", "\0\x1a\ufeff")
+_INVISIBLE = str.maketrans("\xa0", " ", "\x1a\ufeff")
 _NUMBERED_SHARE = 0.7
 _DISTINCT_SHARE = 0.9  # ImageNet repeats a few names
 _MAX_NUMBERS_PER_NAME = 1.5
@@ -32,6 +32,8 @@ def read_labels(path: Path) -> list[str]:
             f"model.labels: {path} is not a file of at most {MAX_LABEL_FILE_BYTES >> 20} MB. Check the path."
         )
     text = read_text(path)
+    if "\0" in text:
+        raise ConfigError(f"model.labels: {path} is not text. Save it in UTF-8, with one class name per line.")
     cleaned = (line.translate(_INVISIBLE).strip().rstrip(",; \t") for line in text.split("\n"))
     lines = list(filter(None, cleaned))
     is_json = path.suffix.lower() == ".json" or re.match(r'\s*[\[{]\s*"', text)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from litepick.backends import backend_for, delegates_on
 from litepick.config.target import TargetSettings
 from litepick.core.errors import ManifestError, TargetError
+from litepick.core.files import decode_text
 from litepick.core.redact import scrub
 from litepick.core.wording import plain_line
 from litepick.core.worker import is_accident
@@ -141,7 +142,7 @@ class CommandBench:
             # A harness that runs the model itself can crash with it. Any other exit says nothing of the model.
             raise CandidateFailed("crashed" if died else "failed", detail, accident=not died or is_accident(code))
         try:
-            result = CommandResult.read(result_file)
+            result = CommandResult.read(result_file, decode_text)
         except ManifestError as error:
             raise CandidateFailed("failed", self._detail(str(error)), accident=True) from error
         return self._unless_failed(result)

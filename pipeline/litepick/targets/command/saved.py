@@ -10,7 +10,8 @@ to run its file in build/variants/ with, and the name to save the log under.
 A log is one round, whose noise is taken as 25%. So a candidate must take about 1.4 times as long as another to lose to
 it, and there is no sustained figure.
 
-It uses the standard library alone, so that it can be copied as the start of a runner of your own.
+You can copy it as the start of a runner of your own. It takes only `read_text` from litepick, which also reads the
+UTF-16 that PowerShell's `>` writes.
 """
 
 import json
@@ -19,17 +20,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from litepick.core.files import read_text
+
 
 def answer(job: dict[str, Any], folder: Path) -> dict[str, Any]:
     if job["action"] == "describe":
         device = folder / "device.json"
         if not device.is_file():
             return {"status": "absent", "detail": f"There is no {device}. Describe the device in it."}
-        return {"status": "ok", "id": str(folder.resolve()), "device": json.loads(read(device))}
+        return {"status": "ok", "id": str(folder.resolve()), "device": json.loads(read_text(device))}
     name = file_name(job)
     if not (folder / name).is_file():
         return {"status": "unavailable", "detail": f"run it with {' '.join(job['flags'])} and save that as {name}"}
-    return {"status": "ok", "log": read(folder / name)}
+    return {"status": "ok", "log": read_text(folder / name)}
 
 
 def file_name(job: dict[str, Any]) -> str:
@@ -37,12 +40,6 @@ def file_name(job: dict[str, Any]) -> str:
     candidate = job["candidate"]
     options = ",".join(f"{key}={str(value).lower()}" for key, value in sorted(candidate["options"].items()))
     return quote(f"{candidate['variant']}-{job['model']['sha256'][:8]}.{candidate['delegate']}.{options}.txt", "=,")
-
-
-def read(file: Path) -> str:
-    """PowerShell's `>` writes UTF-16."""
-    data = file.read_bytes()
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
 
 
 if __name__ == "__main__":
