@@ -22,7 +22,7 @@ def test_a_loop_counts_its_body_for_every_turn():
 
 def test_real_models(test_data):
     mobilenet = read_graph(test_data / "models" / "mobilenet_v1_025_float.tflite")
-    # Its paper gives 41 million.
+    # The model's paper gives 41 million multiply-accumulates.
     assert sum(work_per_node(mobilenet, mobilenet.subgraph())) == pytest.approx(41e6, rel=0.01)
     lstm = read_graph(test_data / "models" / "mnist_lstm_stateful.tflite")
     assert compute_share(lstm, lstm.subgraph(), [0]) > 0.9

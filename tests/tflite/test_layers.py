@@ -10,7 +10,7 @@ BLOCK = "net.Encoder/net.Block_{}/torch.nn.modules."
 
 
 def nodes_of(*names):
-    """A chain of dense layers whose outputs have these names."""
+    """Returns the nodes of a chain of dense layers whose outputs have these names."""
     net = Net()
     value = net.input("x", [1, 2])
     for name in names:
@@ -34,7 +34,7 @@ def test_litert_torchs_names_become_module_paths():
     assert layers_of(f"{norm};;{query};", f"{norm};;{key};;{query};1") == ["3.q_proj", "3.k_proj"]
 
 
-def test_long_names_lose_only_the_scopes_that_tell_nothing():
+def test_long_names_lose_only_scopes_that_are_not_needed_to_tell_them_apart():
     root, inner = "center_net_mobile_net_v2fpn_feature_extractor", "a_layer_with_a_rather_long_name_of_its_own"
     assert layers_of(
         f"{root}/model/stem_convolution/Relu6", *(f"{root}/{side}/{inner}/{inner}/Relu" for side in "ab")
@@ -45,7 +45,7 @@ def test_long_names_lose_only_the_scopes_that_tell_nothing():
     ]
 
 
-def test_a_module_lends_its_bare_name_only_to_a_node_that_does_all_its_work():
+def test_only_a_node_that_does_all_of_a_modules_work_gets_the_modules_name():
     nodes = [("block.conv", "PAD"), ("block.conv", "CONV_2D"), ("block", "ADD"), ("norm", "MUL"), ("norm", "MUL")]
     assert module_layers([*nodes, ("", "TANH")]) == [
         *("block.conv/pad", "block.conv", "block/add", "norm/mul", "norm/mul_1", "tanh")

@@ -6,16 +6,16 @@ from tests.support.graphs import Net
 
 
 def by_sweeping(waits_for, chosen):
-    """The runtime's method, which takes quadratic time."""
-    done, found = set(), []
+    """Finds the partitions by repeated sweeps, as the runtime does, which takes quadratic time."""
+    done, sweeps = set(), []
     while len(done) < len(waits_for):
         sweep = []
         for index, needs in enumerate(waits_for):
             if index not in done and needs <= done and (not sweep or (index in chosen) == (sweep[0] in chosen)):
                 sweep.append(index)
                 done.add(index)
-        found.append(sweep)
-    return [sweep for sweep in found if sweep[0] in chosen]
+        sweeps.append(sweep)
+    return [sweep for sweep in sweeps if sweep[0] in chosen]
 
 
 def test_one_pass_finds_what_repeated_sweeps_find():

@@ -34,7 +34,7 @@ def test_reads_nodes_tensors_signatures_and_metadata():
     assert graph.min_runtime == "1.14.0"
 
 
-def test_the_vocabulary_is_the_schemas():
+def test_the_op_and_type_names_match_the_schema():
     def names(enum):
         return {value: name for name, value in vars(enum).items() if not name.startswith("_")}
 
@@ -109,9 +109,9 @@ def test_an_unknown_signature_gets_the_nearest_name():
         read_graph(classifier().build()).subgraph("serving")
 
 
-def test_every_cut_is_called_one():
+def test_a_file_truncated_at_any_length_is_reported_as_cut_off():
     data = classifier().build()
-    # The last bytes only end and pad a string.
+    # The last four bytes only terminate and pad a string, so the reader does not need them.
     for length in range(1, len(data) - 4):
         with pytest.raises(ModelError, match="is cut off"):
             read_graph(data[:length])
@@ -144,7 +144,7 @@ def test_control_flow_must_end():
             read_graph(calling(callees))
 
 
-def test_nodes_out_of_order_are_damage():
+def test_nodes_out_of_order_are_reported_as_damage():
     net = classifier()
     net.nodes.reverse()
     with pytest.raises(ModelError, match=r"damaged: node 0 reads tensor \d+ before it is written"):

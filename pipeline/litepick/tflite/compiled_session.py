@@ -1,6 +1,6 @@
 """Runs a .tflite through LiteRT's CompiledModel, which has options that the Interpreter lacks.
 
-Native code: call it in a `Worker`.
+This runs native code, which can crash, so call it in a `Worker`.
 """
 
 import math
@@ -19,14 +19,16 @@ _BUFFER_TYPES = {"float32", "float16", "int32", "int8", "uint8", "bool"}
 
 
 def unpassable_tensor(signature: Signature) -> str | None:
-    """An input or output of a type that the Python API has no buffer for."""
-    tensors = [*signature.inputs.items(), *signature.outputs.items()]
-    return next((f"{name!r} ({tensor.dtype})" for name, tensor in tensors if tensor.dtype not in _BUFFER_TYPES), None)
+    """Describes the first input or output whose type the Python API has no buffer for, if there is one."""
+    for name, tensor in (*signature.inputs.items(), *signature.outputs.items()):
+        if tensor.dtype not in _BUFFER_TYPES:
+            return f"{name!r} ({tensor.dtype})"
+    return None
 
 
 class CompiledSession:
     def __init__(self, model: Path, signature: str, options: Any) -> None:
-        """Raises `RuntimeError` if the options cannot be applied. The cause is only in what the runtime prints."""
+        """Raises `RuntimeError` if the options cannot be applied. The cause appears only in the runtime's log."""
         self._key = signature
         self._signature = read_graph(model).signatures[signature]
         self._model = CompiledModel.from_file(str(model), options=options)
@@ -43,6 +45,7 @@ class CompiledSession:
             self._inputs[name].write(quantize(sample[name], tensor.dtype, tensor.scale, tensor.zero_point))
 
     def invoke(self) -> Row:
+        """Runs the model on the sample that was last fed, and returns each output flat and still quantized."""
         self._model.run_by_name(self._key, self._inputs, self._outputs)
         # The run returns before a GPU has finished. Reading the outputs waits for it.
         return {
@@ -51,7 +54,7 @@ class CompiledSession:
         }
 
     def run(self, sample: Row, /, *, keep_state: bool = False) -> Row:
-        """It cannot reset a model's variables, so it always keeps them."""
+        """Runs one sample. It ignores `keep_state`, because CompiledModel cannot reset a model's variables."""
         self.feed(sample)
         flat = self.invoke()
         return {

@@ -1,4 +1,7 @@
-"""Finds, with no GPU, whether half-precision arithmetic would overflow. Native code: call it in a `Worker`."""
+"""Finds out, without a GPU, whether half-precision arithmetic would overflow.
+
+This runs native code, which can crash, so call it in a `Worker`.
+"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,24 +14,27 @@ from litepick.records.rows import Array, Rows, spread_over
 from litepick.records.source import HalfPrecision
 from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.reader import read_graph
-from litepick.tflite.running_sums import Values, is_float_or_quantized, largest_sum, weighted_sum_bound, weights_of
+from litepick.tflite.running_sums import ValueReader, is_float_or_quantized, largest_sum, weighted_sum_bound, weights_of
 from litepick.tflite.session import Session
 from litepick.tflite.state import run_stream
 from litepick.tflite.tensor import Tensor
 
 FP16_MAX = 65504
-# The app will meet inputs that the samples do not show.
+# The app will get inputs that the samples do not cover, so observed values must stay this factor below the limit.
 _HEADROOM = 2
+# As many rows are inspected as hold this many tensor values in all, within the two limits on rows.
+_MAX_INSPECTED_VALUES = 10**8
 _MAX_ROWS = 256
 _MIN_ROWS = 8
-_VALUES_TO_INSPECT = 10**8
-# These only compare with a constant or pad with it, so it works as well once it has become infinity.
+# These ops only compare with a constant or pad with it, so they still work if the constant overflows to infinity.
 _SAFE_WITH_INFINITY = {"MINIMUM", "MAXIMUM", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "PADV2"}
 
 
 class _Peak(NamedTuple):
+    """The largest magnitude found in one tensor or sum. `subject` and `verb` start the sentence that reports it."""
+
     value: float
-    what: str
+    subject: str
     limit: float = FP16_MAX / _HEADROOM
     verb: str = "reaches"
 
@@ -36,9 +42,10 @@ class _Peak(NamedTuple):
 def assess_half_precision(
     model: Path, signature: str, rows: Rows, state: Mapping[str, str] | None = None
 ) -> HalfPrecision:
-    """With `state`, even an empty one, the rows are also run as a stream, over which a state can grow.
+    """Runs the model on some of the rows, and judges the tensor or sum that comes nearest to the fp16 limit.
 
-    Quantized tensors count by their dequantized values, since a GPU computes them in float.
+    If `state` is given, even as an empty mapping, all rows are also run in order as one stream, because a model's state
+    can grow from row to row. Quantized tensors are judged by their dequantized values, since a GPU computes in float.
     """
     graph = read_graph(model)
     session = Session(model, signature, keep_tensors=True)
@@ -48,41 +55,50 @@ def assess_half_precision(
         session.run(rows[number])
         for tracker in trackers:
             tracker.add(session)
-    for number, _ in enumerate(() if state is None else run_stream(session, rows, state)):
-        for tracker in trackers if number in chosen or number == len(rows) - 1 else ():
-            tracker.add(session)
+    if state is not None:
+        for number, _ in enumerate(run_stream(session, rows, state)):
+            if number in chosen or number == len(rows) - 1:
+                for tracker in trackers:
+                    tracker.add(session)
 
     peaks = (peak for tracker in trackers for peak in tracker.peaks(session))
     worst = max(peaks, key=lambda peak: peak.value / peak.limit, default=_Peak(0, "no tensor"))
     safe = worst.value <= worst.limit
-    verdict = "clear of" if safe else "past" if worst.value > FP16_MAX else "too near"
+    verdict = "clear of"
+    if not safe:
+        verdict = "past" if worst.value > FP16_MAX else "too near"
     basis = "generated inputs, so real ones may differ" if rows.generated else "of the samples"
     size = f"{worst.value:,.0f}" if 100 <= worst.value < 1e9 else f"{worst.value:.3g}"
-    detail = f"{worst.what} {worst.verb} {size}, {verdict} the fp16 limit of {FP16_MAX:,} (on {len(chosen)} {basis})"
+    detail = f"{worst.subject} {worst.verb} {size}, {verdict} the fp16 limit of {FP16_MAX:,} (on {len(chosen)} {basis})"
     return HalfPrecision(safe=safe, detail=detail)
 
 
 def _rows_to_inspect(rows: Rows, values_per_row: int) -> list[int]:
-    """If not all can be afforded: half with the largest inputs, and half from all over."""
-    count = min(max(_VALUES_TO_INSPECT // max(values_per_row, 1), _MIN_ROWS), _MAX_ROWS)
+    """Returns the indices of the rows to inspect.
+
+    If there are too many rows, half of those chosen have the largest inputs, and the others are spread over all rows.
+    """
+    count = min(max(_MAX_INSPECTED_VALUES // max(values_per_row, 1), _MIN_ROWS), _MAX_ROWS)
     if len(rows) <= count:
         return list(range(len(rows)))
     sizes = np.array([[np.abs(values, dtype=np.float32).sum() for values in row.values()] for row in rows])
-    largest = np.argsort(-(sizes / np.maximum(sizes.max(axis=0), 1e-30)).max(axis=1), kind="stable")[: count // 2]
+    # Inputs can differ in scale, so each is measured against its own largest row. The floor avoids dividing by zero.
+    relative_sizes = sizes / np.maximum(sizes.max(axis=0), 1e-30)
+    largest = np.argsort(-relative_sizes.max(axis=1), kind="stable")[: count // 2]
     return sorted({*largest.tolist(), *spread_over(len(rows), count // 2)})
 
 
 class _PeakTracker:
-    """The extremes of one subgraph's tensors and sums, over all the rows added."""
+    """Tracks the extreme values of one subgraph's tensors and running sums over several runs."""
 
     def __init__(self, subgraph: Subgraph) -> None:
         self._subgraph = subgraph
-        self._constants = _constants(subgraph)
+        self._constant_sources = _constant_sources(subgraph)
         used = dict.fromkeys(tensor for node in subgraph.nodes for tensor in (*node.inputs, *node.outputs))
         floats = [tensor for tensor in used if is_float_or_quantized(tensor)]
-        self._weights = [tensor for tensor in floats if tensor in self._constants]
-        self._activations = [tensor for tensor in floats if tensor not in self._constants]
-        self._extremes: dict[Tensor, tuple[Array, Array]] = {}  # the lowest and highest, by channel
+        self._weights = [tensor for tensor in floats if tensor in self._constant_sources]
+        self._activations = [tensor for tensor in floats if tensor not in self._constant_sources]
+        self._extremes: dict[Tensor, tuple[Array, Array]] = {}  # each channel's lowest and highest value
         self._sums: dict[Node, float] = {}
 
     @property
@@ -90,65 +106,66 @@ class _PeakTracker:
         return sum(tensor.size for tensor in self._activations)
 
     def add(self, session: Session) -> None:
+        """Records the values that the session's last run left in the tensors."""
         read = self._reader(session)
         for tensor in self._activations:
             if (values := read(tensor)) is not None:
                 channels = values.reshape(-1, values.shape[-1] if values.ndim else 1)
                 low, high = self._extremes.get(tensor, (0, 0))
-                if np.shape(low) not in ((), channels.shape[1:]):  # a tensor whose shape depends on the data
+                if np.shape(low) not in ((), channels.shape[1:]):  # The number of channels depends on the data.
                     low, high = np.min(low), np.max(high)
                 self._extremes[tensor] = np.minimum(low, channels.min(axis=0)), np.maximum(high, channels.max(axis=0))
         for node in self._subgraph.nodes:
-            if weights_of(node) not in self._constants and (total := largest_sum(node, read)):
+            if weights_of(node) not in self._constant_sources and (total := largest_sum(node, read)):
                 self._sums[node] = max(total, self._sums.get(node, 0))
 
     def peaks(self, session: Session) -> Iterator[_Peak]:
         read = self._reader(session)
         for tensor, (low, high) in self._extremes.items():
             producer = self._subgraph.producers.get(tensor)
-            what = f"the output of {_title(producer)}" if producer else f"the input {tensor.name!r}"
-            yield _Peak(float(max(-low.min(), high.max())), what)
+            subject = f"the output of {_describe(producer)}" if producer else f"the input {tensor.name!r}"
+            yield _Peak(float(max(-low.min(), high.max())), subject)
         for node, total in self._sums.items():
-            yield _Peak(total, f"the running sum in {_title(node)}")
+            yield _Peak(total, f"the running sum in {_describe(node)}")
         for node in self._subgraph.nodes:
-            if weights_of(node) in self._constants:
-                # A worst case, which needs no headroom of its own.
+            if weights_of(node) in self._constant_sources:
+                # This bound is already a worst case, so it is held to the limit without headroom.
                 bound = weighted_sum_bound(node, self._extremes, read)
-                yield _Peak(bound, f"the running sum in {_title(node)}", FP16_MAX, "could reach")
+                yield _Peak(bound, f"the running sum in {_describe(node)}", FP16_MAX, "could reach")
         for tensor in self._weights:
-            readers = [n for n in self._subgraph.consumers[tensor] if n.op not in _SAFE_WITH_INFINITY]
+            readers = [node for node in self._subgraph.consumers[tensor] if node.op not in _SAFE_WITH_INFINITY]
             if readers and (values := read(tensor)) is not None:
-                yield _Peak(float(max(-values.min(), values.max())), f"a constant of {_title(readers[0])}", FP16_MAX)
+                yield _Peak(float(max(-values.min(), values.max())), f"a constant of {_describe(readers[0])}", FP16_MAX)
 
-    def _reader(self, session: Session) -> Values:
+    def _reader(self, session: Session) -> ValueReader:
         def read(tensor: Tensor) -> Array | None:
-            # XNNPACK unpacks weights into memory of its own, so they are read where they are stored.
-            tensor = self._constants.get(tensor, tensor)
+            # XNNPACK unpacks weights into memory of its own, so read the stored constant instead.
+            tensor = self._constant_sources.get(tensor, tensor)
             try:
                 values = session.read(tensor, self._subgraph) if tensor else None
-            except ValueError:  # in a branch that did not run, or of a type that numpy lacks
+            except ValueError:  # The tensor is in a branch that did not run, or has a type that NumPy lacks.
                 return None
             return _as_finite_floats(tensor.dequantize(values)) if values is not None and values.size else None
 
         return read
 
 
-def _constants(subgraph: Subgraph) -> dict[Tensor, Tensor]:
-    """Each tensor that never changes, and the one that stores its values."""
-    found = {tensor: tensor for tensor in subgraph.tensors if tensor.is_constant}
+def _constant_sources(subgraph: Subgraph) -> dict[Tensor, Tensor]:
+    """Maps each tensor that never changes to the tensor from which its values can be read."""
+    sources = {tensor: tensor for tensor in subgraph.tensors if tensor.is_constant}
     for node in subgraph.nodes:
-        if node.op == "DEQUANTIZE" and node.input() in found:
-            found[node.output] = found[node.input()]
+        if node.op == "DEQUANTIZE" and node.input() in sources:
+            sources[node.output] = sources[node.input()]
         elif node.op == "DENSIFY":
-            found[node.output] = node.output
-    return found
+            sources[node.output] = node.output
+    return sources
 
 
 def _as_finite_floats(values: Array) -> Array:
     values = values.astype(np.float32, copy=False)
-    # What is infinite in fp32 too, such as a mask, is no worse in fp16.
+    # A value that is already infinite in fp32, as in an attention mask, loses nothing in fp16, so it counts as zero.
     return values if np.isfinite(values).all() else np.nan_to_num(values, posinf=0, neginf=0)
 
 
-def _title(node: Node) -> str:
+def _describe(node: Node) -> str:
     return f"{node.op} {node.layer!r}" if node.layer else f"{node.op} (node {node.index})"

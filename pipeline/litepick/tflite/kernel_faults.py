@@ -1,6 +1,6 @@
-"""Nodes that older runtimes refuse, crash on or compute wrongly, although their op version says that they can run.
+"""Lists the nodes that older runtimes refuse, crash on or compute wrongly, although their op version is supported.
 
-Each row was found by running such a node on published releases, which docs/tested-against.md lists.
+Each fault was found by running such a node on the published releases that docs/tested-against.md lists.
 """
 
 from collections.abc import Callable
@@ -15,57 +15,62 @@ _REDUCTIONS = ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")
 
 class KernelFault(NamedTuple):
     test: Callable[[Node], object]
-    what: str  # completes "The runtime cannot run ..."
-    fixed_in: str | None  # the first release that was seen to be right; None if there is none yet
+    what: str  # a phrase that completes "The runtime cannot run ..."
+    fixed_in: str | None  # the first release that was seen to run it correctly, or None if no release does
     builtin: bool = True  # whether the built-in kernel has the fault
-    xnnpack: bool = True  # whether a run with XNNPACK has it, even if XNNPACK is predicted to take the node
+    xnnpack: bool = True  # whether the fault also occurs when XNNPACK is predicted to take the node
 
 
 def faults_of(node: Node) -> list[KernelFault]:
     return [fault for fault in _FAULTS if fault.test(node)]
 
 
-def is_dynamic_range(node: Node, op: str, *weight_types: str) -> bool:
-    """Whether it is this op, with integer weights of one of these types and a float result."""
+def _is_dynamic_range(node: Node, op: str, *weight_types: str) -> bool:
+    """Whether the node is this op, with integer weights of one of these types and a float output."""
     return node.op == op and node.input(1).dtype in weight_types and node.output.dtype == "float32"
 
 
-def _per_channel(weights: Tensor) -> bool:
+def _is_per_channel(weights: Tensor) -> bool:
     return bool(weights.quantization and weights.quantization.per_channel)
 
 
 def _is_blockwise(node: Node, op: str) -> bool:
     """Blockwise weights keep their scales in another tensor, so they have none of their own."""
-    return is_dynamic_range(node, op, "int8", "int4", "int2") and node.input(1).quantization is None
+    return _is_dynamic_range(node, op, "int8", "int4", "int2") and node.input(1).quantization is None
 
 
 def _has_types(node: Node, op: str, data: str, weights: str) -> bool:
     return (node.op, node.input().dtype, node.input(1).dtype) == (op, data, weights)
 
 
-def drops_channel_scales(node: Node) -> bool:
-    """On ARM, the built-in dense kernel applies a scale per channel only to an input that it quantizes asymmetrically.
+def _drops_channel_scales(node: Node) -> bool:
+    """Whether this is a dense layer whose per-channel scales the built-in ARM kernel ignores.
 
-    With int4 weights and an even number of units another kernel runs, which is right.
+    That kernel applies them only when it quantizes its input asymmetrically. A layer with int4 weights and an even
+    number of units runs on another kernel, which is correct.
     """
-    if not (is_dynamic_range(node, "FULLY_CONNECTED", "int8", "int4") and _per_channel(node.input(1))):
+    if not (_is_dynamic_range(node, "FULLY_CONNECTED", "int8", "int4") and _is_per_channel(node.input(1))):
         return False
-    uses_that_kernel = node.input(1).dtype == "int8" or node.input(1).shape[0] % 2 == 1
-    return uses_that_kernel and not node.options.get("asymmetric_quantize_inputs")
+    uses_faulty_kernel = node.input(1).dtype == "int8" or node.input(1).shape[0] % 2 == 1
+    return uses_faulty_kernel and not node.options.get("asymmetric_quantize_inputs")
 
 
-def _broadcasts(ops: str, rank: int) -> Callable[[Node], bool]:
+def _broadcasts(ops: str, min_rank: int) -> Callable[[Node], bool]:
+    """Makes a test for one of these ops whose inputs differ in shape, and whose output has at least this rank."""
     names = frozenset(ops.split())
-    return lambda node: node.op in names and node.output.rank >= rank and len({x.shape for x in node.inputs}) > 1
+
+    def test(node: Node) -> bool:
+        return node.op in names and node.output.rank >= min_rank and len({tensor.shape for tensor in node.inputs}) > 1
+
+    return test
 
 
-def _has_a_whole_exponent(node: Node) -> bool:
-    """One whole exponent is computed by multiplying, at any rank."""
+def _has_positive_integer_exponent(node: Node) -> bool:
+    """The runtime computes such a power by repeated multiplication, which works at any rank."""
     exponent = node.input(1)
-    if exponent.data is None or (exponent.dtype, len(exponent.data)) != ("float32", 4):
+    if exponent.dtype != "float32" or exponent.size != 1:
         return False
-    value = exponent.data.cast("f")[0]
-    return value >= 1 and value.is_integer()
+    return any(value >= 1 and value.is_integer() for value in exponent.numbers())
 
 
 def _repeats_an_axis(node: Node) -> bool:
@@ -86,24 +91,24 @@ _FAULTS = (
     ),
     KernelFault(lambda node: _is_blockwise(node, "EMBEDDING_LOOKUP"), "a blockwise embedding table", "LiteRT 1.4"),
     KernelFault(
-        lambda node: _has_types(node, "FULLY_CONNECTED", "int8", "int4") and _per_channel(node.input(1)),
+        lambda node: _has_types(node, "FULLY_CONNECTED", "int8", "int4") and _is_per_channel(node.input(1)),
         "int4 dense weights with a scale per channel and int8 activations",
         "LiteRT 1.1",
     ),
     KernelFault(
-        lambda node: is_dynamic_range(node, "FULLY_CONNECTED", "int4") and node.input(1).scale,
+        lambda node: _is_dynamic_range(node, "FULLY_CONNECTED", "int4") and node.input(1).scale,
         "int4 dense weights with one scale",
         "LiteRT 1.3",
         builtin=False,
     ),
     KernelFault(
-        lambda node: is_dynamic_range(node, "FULLY_CONNECTED", "int8") and node.input(1).shape[:1] == (1,),
+        lambda node: _is_dynamic_range(node, "FULLY_CONNECTED", "int8") and node.input(1).shape[:1] == (1,),
         "a dynamic-range dense layer with one unit",
         "LiteRT 1.0",
         builtin=False,
     ),
     KernelFault(
-        drops_channel_scales,
+        _drops_channel_scales,
         "dynamic-range dense weights with a scale per channel and symmetric inputs, on ARM",
         "LiteRT 2.1",
         xnnpack=False,
@@ -114,7 +119,7 @@ _FAULTS = (
         "LiteRT 1.1",
     ),
     KernelFault(
-        lambda node: is_dynamic_range(node, "BATCH_MATMUL", "int8") and _per_channel(node.input(1)),
+        lambda node: _is_dynamic_range(node, "BATCH_MATMUL", "int8") and _is_per_channel(node.input(1)),
         "a matrix product whose int8 weights have a scale per channel",
         "LiteRT 1.3",
     ),
@@ -134,7 +139,7 @@ _FAULTS = (
         "LiteRT 2.2",
     ),
     KernelFault(
-        lambda node: _broadcasts("POW", 5)(node) and not _has_a_whole_exponent(node),
+        lambda node: _broadcasts("POW", 5)(node) and not _has_positive_integer_exponent(node),
         "this op when it broadcasts over more than 4 dimensions",
         "LiteRT 2.2",
     ),

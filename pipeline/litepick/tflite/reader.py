@@ -15,6 +15,7 @@ from litepick.tflite.tensor import ABSENT, Quantization, Tensor
 
 T = TypeVar("T")
 
+# These limits bound the time and memory that reading a file can take.
 MAX_NODES = 200_000
 MAX_TENSORS = 600_000
 MAX_SUBGRAPHS = 20_000
@@ -23,12 +24,12 @@ MAX_NESTING_DEPTH = 32
 
 _MAX_OP_NAME_LENGTH = 200
 _BUILTINS = frozenset(schema.OPS.values())
-# The kinds of quantization details that name a tensor of scales and a tensor of zero points.
+# These two kinds of quantization details keep their scales and zero points in two other tensors.
 _BLOCKWISE, _MULTI_AXIS = 2, 3
 
 
 class _OverLimit(Exception):
-    pass
+    """The model exceeds one of the limits above. The message completes "The model has ..."."""
 
 
 class OpCode(NamedTuple):
@@ -38,8 +39,8 @@ class OpCode(NamedTuple):
 
 
 def read_graph(model: Path | bytes) -> Graph:
-    """Raises `ModelError` unless the model is a whole .tflite file within the limits above."""
-    name, data = (str(model), _map(model)) if isinstance(model, Path) else ("The model", memoryview(model))
+    """Reads a file or its bytes. Raises `ModelError` unless it is a complete .tflite within the limits above."""
+    name, data = (str(model), _memory_map(model)) if isinstance(model, Path) else ("The model", memoryview(model))
     reject_non_tflite(data, name)
     try:
         return _graph(Buffer(data))
@@ -64,18 +65,19 @@ def reject_non_tflite(data: bytes | memoryview, name: str) -> None:
     raise ModelError(f"{name} is not a .tflite model: it lacks the TFL3 mark. Check the path, or export it again.")
 
 
-def _map(path: Path) -> memoryview:
+def _memory_map(path: Path) -> memoryview:
     check_model_files(path, [path])
     with path.open("rb") as file:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-# From here on, a number passed to a `Table` is the field's place in TensorFlow Lite's schema.fbs.
+# From here on, a number passed to a `Table` is the field's position in TensorFlow Lite's schema.fbs.
 
 
 def _graph(file: Buffer) -> Graph:
     model = file.root()
-    model.text(3)  # The description is not used, but a file that is cut off may lack nothing else.
+    # The description is read only to check that it is there, since it may be all that a truncated file has lost.
+    model.text(3)
     _check_limit(MAX_SUBGRAPHS, model.count(2), "subgraphs")
     _check_limit(MAX_SUBGRAPHS, max(model.count(6), model.count(7)), "signatures or metadata entries")
     tables = model.tables(2)
@@ -89,19 +91,19 @@ def _graph(file: Buffer) -> Graph:
     _check_nesting(subgraphs)
     name_layers(subgraphs)
     signatures = [_signature(table, subgraphs) for table in model.tables(7)]
-    entries = {table.text(0): _pick(buffers, table.number(1, "I"), "buffer") for table in model.tables(6)}
+    entries = {table.text(0): _checked_item(buffers, table.number(1, "I"), "buffer") for table in model.tables(6)}
     metadata = {name: data for name, data in entries.items() if data is not None}
     return Graph(subgraphs, {signature.key: signature for signature in signatures}, metadata, model)
 
 
-def _check_limit(limit: int, count: int, things: str) -> None:
+def _check_limit(limit: int, count: int, noun: str) -> None:
     if count > limit:
-        raise _OverLimit(f"{count:,} {things}, and the limit is {limit:,}")
+        raise _OverLimit(f"{count:,} {noun}, and the limit is {limit:,}")
 
 
-def _pick(items: Sequence[T], index: int, kind: str) -> T:
+def _checked_item(items: Sequence[T], index: int, noun: str) -> T:
     if not 0 <= index < len(items):
-        raise Damaged(f"it refers to {kind} {index}, but has {len(items)}")
+        raise Damaged(f"it refers to {noun} {index}, but has {len(items)}")
     return items[index]
 
 
@@ -116,22 +118,23 @@ def read_op_codes(model: Table) -> list[OpCode]:
 
 
 def _op_code(table: Table) -> OpCode:
-    # Codes under 127 may be only in the older one-byte field.
+    # Older files store the code only in the deprecated one-byte field, which holds codes up to 127.
     code = max(table.number(0, "b"), table.number(3, "i"))
     op = schema.OPS.get(code, f"BUILTIN_{code}")
     name, version = table.text(1)[:_MAX_OP_NAME_LENGTH], table.number(2, "i", 1)
     if op != "CUSTOM":
         return OpCode(op, version, is_custom=False)
-    # A custom op that borrows a builtin's name must not be taken for it.
-    return OpCode(name + schema.CUSTOM_SUFFIX if name in _BUILTINS else name or op, version, is_custom=True)
+    if name in _BUILTINS:  # A custom op must not be mistaken for the builtin of the same name.
+        name += schema.CUSTOM_SUFFIX
+    return OpCode(name or op, version, is_custom=True)
 
 
 def _subgraph(index: int, table: Table, buffers: list[memoryview | None], codes: list[OpCode]) -> Subgraph:
-    tensors = tuple(_tensor(place, entry, buffers) for place, entry in enumerate(table.tables(0)))
+    tensors = tuple(_tensor(position, entry, buffers) for position, entry in enumerate(table.tables(0)))
     for tensor in tensors:
         if tensor.stored and "int" in tensor.dtype and not tensor.quantization:
             tensor.block_parameters = _block_parameters(tensor.stored.table(4), tensors)
-    nodes = tuple(_node(place, entry, tensors, codes) for place, entry in enumerate(table.tables(3)))
+    nodes = tuple(_node(position, entry, tensors, codes) for position, entry in enumerate(table.tables(3)))
     inputs, outputs = _operands(table, 1, tensors), _operands(table, 2, tensors)
     subgraph = Subgraph(index, table.text(4), tensors, nodes, inputs, outputs, table)
     _check_order(subgraph)
@@ -141,11 +144,11 @@ def _subgraph(index: int, table: Table, buffers: list[memoryview | None], codes:
 def _tensor(index: int, table: Table, buffers: list[memoryview | None]) -> Tensor:
     shape = table.numbers(0, "i")
     _check_limit(MAX_DIMENSIONS, len(shape), "dimensions in one tensor")
-    code, data = table.number(1, "b"), _pick(buffers, table.number(2, "I"), "buffer")
+    code, data = table.number(1, "b"), _checked_item(buffers, table.number(2, "I"), "buffer")
     if table.number(10, "I"):
         data = memoryview(b"")  # a constant that is kept in another file
     elif not data and 0 not in shape:
-        data = None
+        data = None  # An empty buffer means that the tensor is not a constant, unless it has no elements.
     return Tensor(
         index,
         name=table.text(3),
@@ -171,11 +174,11 @@ def _block_parameters(quantization: Table | None, tensors: tuple[Tensor, ...]) -
         return ()
     details = quantization.table(5)
     indices = [details.number(field, "i") for field in (0, 1)] if details else []
-    return tuple(ABSENT if index == -1 else _pick(tensors, index, "tensor") for index in indices)
+    return tuple(ABSENT if index == -1 else _checked_item(tensors, index, "tensor") for index in indices)
 
 
 def _node(index: int, table: Table, tensors: tuple[Tensor, ...], codes: list[OpCode]) -> Node:
-    code = _pick(codes, table.number(0, "I"), "operator code")
+    code = _checked_item(codes, table.number(0, "I"), "operator code")
     inputs, outputs = _operands(table, 1, tensors), _operands(table, 2, tensors)
     node = Node(
         index, code.op, code.version, inputs, outputs, read_options(table, code.op), code.is_custom, stored=table
@@ -189,37 +192,45 @@ def _node(index: int, table: Table, tensors: tuple[Tensor, ...], codes: list[OpC
 
 
 def read_options(operator: Table, op: str) -> dict[str, Any]:
+    # The schema has two unions of options, because one cannot hold enough types.
     stored = operator.table(4) or operator.table(12)
-    return {option.name: _option(stored, place, option) for place, option in enumerate(schema.OPTIONS.get(op, ()))}
+    return {
+        option.name: _option(stored, position, option) for position, option in enumerate(schema.OPTIONS.get(op, ()))
+    }
 
 
-def _option(table: Table | None, place: int, option: schema.Option) -> Any:
+def _option(table: Table | None, position: int, option: schema.Option) -> Any:
     if table is None:
         value = option.default
     elif option.code.startswith("*"):
-        value = table.numbers(place, option.code[1:])
+        value = table.numbers(position, option.code[1:])
     elif option.code == "text":
-        value = table.text(place)
+        value = table.text(position)
     else:
-        value = table.number(place, option.code, option.default)
+        value = table.number(position, option.code, option.default)
     return option.choices.get(value, str(value)) if option.choices else value
 
 
 def _operands(table: Table, field: int, tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return tuple(ABSENT if index == -1 else _pick(tensors, index, "tensor") for index in table.numbers(field, "i"))
+    return tuple(
+        ABSENT if index == -1 else _checked_item(tensors, index, "tensor") for index in table.numbers(field, "i")
+    )
 
 
 def _signature(table: Table, subgraphs: tuple[Subgraph, ...]) -> Signature:
-    subgraph = _pick(subgraphs, table.number(4, "I"), "subgraph")
+    subgraph = _checked_item(subgraphs, table.number(4, "I"), "subgraph")
 
     def by_name(field: int) -> dict[str, Tensor]:
-        return {entry.text(0): _pick(subgraph.tensors, entry.number(1, "I"), "tensor") for entry in table.tables(field)}
+        return {
+            entry.text(0): _checked_item(subgraph.tensors, entry.number(1, "I"), "tensor")
+            for entry in table.tables(field)
+        }
 
     return Signature(table.text(2), subgraph.index, by_name(0), by_name(1))
 
 
 def _check_order(subgraph: Subgraph) -> None:
-    """The rest of litepick relies on every tensor being written before it is read."""
+    """Checks that every tensor is written before it is read, which the rest of litepick relies on."""
     producers = subgraph.producers
     for node in subgraph.nodes:
         for tensor in node.inputs:
@@ -228,8 +239,9 @@ def _check_order(subgraph: Subgraph) -> None:
 
 
 def _check_nesting(subgraphs: tuple[Subgraph, ...]) -> None:
+    """Checks that calls between subgraphs end within the limit on depth, which also rules out recursion."""
     callees = {
-        subgraph: {_pick(subgraphs, index, "subgraph") for node in subgraph.nodes for index in node.calls}
+        subgraph: {_checked_item(subgraphs, index, "subgraph") for node in subgraph.nodes for index in node.calls}
         for subgraph in subgraphs
     }
     level = set(subgraphs)

@@ -1,13 +1,16 @@
-"""The vocabulary of the .tflite schema. A test holds it equal to LiteRT's, which is too slow to import."""
+"""The names of the .tflite schema's ops, types and options.
+
+They are repeated here because LiteRT's generated schema is too slow to import. A test checks that the two agree.
+"""
 
 from typing import Any, NamedTuple
 
 
-def _in_order(names: str) -> dict[int, str]:
+def _numbered(names: str) -> dict[int, str]:
     return dict(enumerate(names.split()))
 
 
-OPS = _in_order("""
+OPS = _numbered("""
     ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE DEQUANTIZE EMBEDDING_LOOKUP FLOOR
     FULLY_CONNECTED HASHTABLE_LOOKUP L2_NORMALIZATION L2_POOL_2D LOCAL_RESPONSE_NORMALIZATION LOGISTIC
     LSH_PROJECTION LSTM MAX_POOL_2D MUL RELU RELU_N1_TO_1 RELU6 RESHAPE RESIZE_BILINEAR RNN SOFTMAX SPACE_TO_DEPTH
@@ -34,7 +37,7 @@ OPS = _in_order("""
     STABLEHLO_REDUCE_WINDOW STABLEHLO_SORT STABLEHLO_WHILE STABLEHLO_GATHER STABLEHLO_TRANSPOSE DILATE
     STABLEHLO_RNG_BIT_GENERATOR REDUCE_WINDOW STABLEHLO_COMPOSITE STABLEHLO_SHIFT_LEFT STABLEHLO_CBRT STABLEHLO_CASE
 """)
-DTYPES = _in_order("""
+DTYPES = _numbered("""
     float32 float16 int32 uint8 int64 string bool int16 complex64 int8 float64 complex128 uint64 resource variant
     uint32 uint16 int4 bfloat16 int2 uint4 float8_e4m3fn float8_e5m2
 """)
@@ -43,9 +46,9 @@ CUSTOM_SUFFIX = " (custom)"  # added to the name of a custom op that has a built
 
 class Option(NamedTuple):
     name: str
-    code: str  # a `struct` code, with a star in front for a vector of them; `text` for a string
+    code: str  # a `struct` code, the same with a star in front for a vector, or `text` for a string
     default: Any = 0
-    choices: dict[int, str] | None = None
+    choices: dict[int, str] | None = None  # the names of an enum's values
 
 
 def _ints(names: str, default: int = 0) -> list[Option]:
@@ -56,14 +59,14 @@ def _flags(names: str) -> list[Option]:
     return [Option(name, "?", False) for name in names.split()]
 
 
-_ACTIVATION = Option("fused_activation_function", "b", 0, _in_order("NONE RELU RELU_N1_TO_1 RELU6 TANH SIGN_BIT"))
-_PADDING = Option("padding", "b", 0, _in_order("SAME VALID"))
+_ACTIVATION = Option("fused_activation_function", "b", 0, _numbered("NONE RELU RELU_N1_TO_1 RELU6 TANH SIGN_BIT"))
+_PADDING = Option("padding", "b", 0, _numbered("SAME VALID"))
 _WINDOW = [_PADDING, *_ints("stride_w stride_h")]
 _DILATION = _ints("dilation_w_factor dilation_h_factor", default=1)
 _LSTM = [_ACTIVATION, Option("cell_clip", "f", 0.0), Option("proj_clip", "f", 0.0)]
 _RESIZE = _flags("align_corners half_pixel_centers")
 
-# The leading fields of each op's options, in the schema's order, as far as litepick reads them.
+# The fields of each op's options, in the schema's order, up to the last field that litepick reads.
 _FIELDS: dict[str, list[Option]] = {
     "ADD SUB MUL DIV L2_NORMALIZATION RNN": [_ACTIVATION],
     "CONV_2D": [*_WINDOW, _ACTIVATION, *_DILATION],
@@ -79,7 +82,7 @@ _FIELDS: dict[str, list[Option]] = {
     "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": [*_WINDOW, *_ints("filter_width filter_height"), _ACTIVATION],
     "FULLY_CONNECTED": [
         _ACTIVATION,
-        Option("weights_format", "b", 0, _in_order("DEFAULT SHUFFLED4x16INT8")),
+        Option("weights_format", "b", 0, _numbered("DEFAULT SHUFFLED4x16INT8")),
         *_flags("keep_num_dims asymmetric_quantize_inputs"),
     ],
     "BATCH_MATMUL": _flags("adj_x adj_y"),
@@ -87,9 +90,9 @@ _FIELDS: dict[str, list[Option]] = {
     "LEAKY_RELU": [Option("alpha", "f", 0.0)],
     "GELU": _flags("approximate"),
     "CONCATENATION": [*_ints("axis"), _ACTIVATION],
-    "LSTM": [*_LSTM, Option("kernel_type", "b", 0, _in_order("FULL BASIC"))],
+    "LSTM": [*_LSTM, Option("kernel_type", "b", 0, _numbered("FULL BASIC"))],
     "UNIDIRECTIONAL_SEQUENCE_LSTM": [*_LSTM, *_flags("time_major")],
-    "LSH_PROJECTION": [Option("type", "b", 0, _in_order("UNKNOWN SPARSE DENSE"))],
+    "LSH_PROJECTION": [Option("type", "b", 0, _numbered("UNKNOWN SPARSE DENSE"))],
     "RESIZE_BILINEAR": [*_ints("new_height new_width"), *_RESIZE],
     "RESIZE_NEAREST_NEIGHBOR": _RESIZE,
     "RESHAPE": [Option("new_shape", "*i", ())],
@@ -108,7 +111,7 @@ _FIELDS: dict[str, list[Option]] = {
     "STABLEHLO_PAD": [Option(name, "*q", ()) for name in ("edge_padding_low", "edge_padding_high", "interior_padding")],
     "CUMSUM": _flags("exclusive reverse"),
     "ONE_HOT": _ints("axis"),
-    "MIRROR_PAD": [Option("mode", "b", 0, _in_order("REFLECT SYMMETRIC"))],
+    "MIRROR_PAD": [Option("mode", "b", 0, _numbered("REFLECT SYMMETRIC"))],
     "IF": _ints("then_subgraph_index else_subgraph_index"),
     "WHILE STABLEHLO_WHILE": _ints("cond_subgraph_index body_subgraph_index"),
     "CALL_ONCE": _ints("init_subgraph_index"),
@@ -116,7 +119,7 @@ _FIELDS: dict[str, list[Option]] = {
     "STABLEHLO_COMPOSITE": [Option("name", "text", ""), *_ints("decomposition_subgraph_index")],
 }
 OPTIONS = {op: fields for ops, fields in _FIELDS.items() for op in ops.split()}
-# The tables of options that are not named after their op.
+# The schema names most tables of options after their op. These are the exceptions.
 OPTIONS_TABLES = {
     "L2_NORMALIZATION": "L2Norm",
     "CONV_3D_TRANSPOSE": "Conv3D",
@@ -126,4 +129,7 @@ OPTIONS_TABLES = {
 
 
 def default_options(op: str) -> dict[str, Any]:
-    return {one.name: one.choices[one.default] if one.choices else one.default for one in OPTIONS.get(op, ())}
+    return {
+        option.name: option.choices[option.default] if option.choices else option.default
+        for option in OPTIONS.get(op, ())
+    }
