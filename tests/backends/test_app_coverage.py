@@ -30,22 +30,22 @@ NIGHTLY = a_phone(runtime_release="TensorFlow's nightly build")
         (a_host(), False),
     ],
 )
-def test_a_count_stands_only_where_the_apps_own_release_made_it(device, differs):
-    found = coverage_in_app(CHECK, GPU, device, a_coverage(1, "measured", gpu_backend="opencl"))
-    assert (found.share, found.evidence) == ((0.6, "predicted") if differs else (1, "measured"))
-    assert found.gpu_backend == "opencl"
+def test_a_measured_count_is_kept_only_if_the_apps_own_release_measured_it(device, differs):
+    coverage = coverage_in_app(CHECK, GPU, device, a_coverage(1, "measured", gpu_backend="opencl"))
+    assert (coverage.share, coverage.evidence) == ((0.6, "predicted") if differs else (1, "measured"))
+    assert coverage.gpu_backend == "opencl"
     assert bool(runtime_difference(CHECK, device)) == differs
 
 
 def test_a_node_counts_only_if_both_runtimes_take_it():
     measured = Coverage("measured", 99, 100, compute_share=0.5, left_on_cpu=(LeftOnCpu(3, "ADD", "the driver"),))
-    found = coverage_in_app(CHECK, GPU, NIGHTLY, measured)
-    assert (found.delegated, found.compute_share) == (59, 0.5)
-    assert [left.node for left in found.left_on_cpu] == [3, *range(60, 100)]
+    coverage = coverage_in_app(CHECK, GPU, NIGHTLY, measured)
+    assert (coverage.delegated, coverage.compute_share) == (59, 0.5)
+    assert [left.node for left in coverage.left_on_cpu] == [3, *range(60, 100)]
 
 
 @pytest.mark.parametrize(("counted", "expected"), [(9, 0.6), (5, 0.5)])
-def test_a_bare_count_gives_way_to_a_lower_prediction(counted, expected):
+def test_a_lower_prediction_replaces_a_count_that_lists_no_nodes(counted, expected):
     assert coverage_in_app(CHECK, GPU, NIGHTLY, Coverage("measured", counted, 10)).share == expected
 
 
@@ -64,17 +64,17 @@ def test_nnapi_requires_the_api_level_at_which_it_was_judged(timed_on, expected)
 
 
 def measured_plan(*gpu_backends, **device):
-    """GPU rules that take 95%, and phones whose tool took every node."""
+    """Returns the plan for a model where the GPU's rules take 95% of the nodes, but each phone's tool took them all."""
     check = a_check(a_variant("fp32", gpu=0.95)).model_copy(update={"app_runtimes": {"android": "LiteRT 1.4"}})
     results = []
     for gpu_backend in gpu_backends:
         warnings = ("It ran on OpenGL.",) if gpu_backend == "opengl" else ()
         coverage = a_coverage(1, "measured", gpu_backend=gpu_backend, warnings=warnings)
-        found = [
+        measurements = [
             timed("fp32", "gpu", 2).model_copy(update={"coverage": coverage}),
             timed("fp32", "xnnpack", 9, share=1),
         ]
-        results.append(a_result(gpu_backend, check, a_phone(**device), found))
+        results.append(a_result(gpu_backend, check, a_phone(**device), measurements))
     return a_manifest(check, results).platforms["android"]
 
 

@@ -1,4 +1,4 @@
-"""Dynamic tensors, against the runtime: it allocates nothing past the first one until inference."""
+"""Checks which tensors are dynamic against the runtime, which allocates nothing after the first until inference."""
 
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -13,7 +13,7 @@ def shape_of(net, x):
 
 
 def packed_shape(net, x):
-    """What Keras makes of a reshape that keeps an open batch."""
+    """Builds the nodes that Keras emits for a reshape that keeps an open batch dimension."""
     bounds = [net.constant([value]) for value in (0, 1, 1)]
     batch = net.op("STRIDED_SLICE", [shape_of(net, x), *bounds], [], shrink_axis_mask=1)
     return net.op("PACK", [batch, net.constant(4)], [2], values_count=2)

@@ -22,14 +22,14 @@ def interrupted(tmp_path):
 
 
 def test_json(interrupted):
-    found = json.loads(json.dumps(inspect(interrupted).as_json()))
-    assert list(found["delegates"]) == ["xnnpack", "gpu", "nnapi", "coreml", "metal"]
-    gpu = found["delegates"]["gpu"]
+    result = json.loads(json.dumps(inspect(interrupted).as_json()))
+    assert list(result["delegates"]) == ["xnnpack", "gpu", "nnapi", "coreml", "metal"]
+    gpu = result["delegates"]["gpu"]
     assert [gpu[key] for key in ("evidence", "delegated", "total", "partitions")] == ["predicted", 3, 12, 1]
     assert gpu["compute_share"] == pytest.approx(48 / 156)
     assert gpu["left_on_cpu"][0] == {"node": 3, "op": "CEIL", "reason": "unsupported op", "layer": "block0/last"}
-    assert found["delegates"]["nnapi"]["upper_bound"]
-    assert found["delegates"]["nnapi"]["rules"] == "LiteRT 1.4, API level 34"
+    assert result["delegates"]["nnapi"]["upper_bound"]
+    assert result["delegates"]["nnapi"]["rules"] == "LiteRT 1.4, API level 34"
 
 
 def test_fixes_are_ranked_by_gain(interrupted):
@@ -55,9 +55,9 @@ def test_all_that_an_open_batch_causes_is_one_fix(tmp_path):
     batch = net.op("STRIDED_SLICE", [net.op("SHAPE", [x], [3], "int32"), *bounds], [], shrink_axis_mask=1)
     shape = net.op("PACK", [batch, net.constant(4)], [2], values_count=2)
     net.output("y", net.dense(net.op("RESHAPE", [x, shape], [-1, 4]), 3))
-    found = inspect(net.write(tmp_path / "open.tflite")).as_json()["delegates"]
+    result = inspect(net.write(tmp_path / "open.tflite")).as_json()["delegates"]
     for delegate, share in (("gpu", 0), ("xnnpack", 0.2)):
-        (fix,) = found[delegate]["fixes"]
+        (fix,) = result[delegate]["fixes"]
         assert (fix["nodes"], fix["before"]["nodes"], fix["after"]["nodes"]) == ([0, 1, 2, 3], share, 1)
         assert "every input dimension fixed" in fix["remedy"]
 
@@ -67,9 +67,9 @@ def test_only_so_many_causes_are_estimated(tmp_path):
     x = net.input("x", [1, 4])
     for number in range(MAX_ESTIMATES + 4):
         x = net.op(f"Custom{number}", [x])
-    found = inspect(net.write(tmp_path / "many.tflite"))
-    assert [fix.after is None for fix in found.delegates["gpu"].fixes] == [False] * MAX_ESTIMATES + [True] * 4
-    assert "--json lists them all" in found.as_text()
+    result = inspect(net.write(tmp_path / "many.tflite"))
+    assert [fix.after is None for fix in result.delegates["gpu"].fixes] == [False] * MAX_ESTIMATES + [True] * 4
+    assert "--json lists them all" in result.as_text()
 
 
 def test_signatures(tmp_path):

@@ -1,4 +1,4 @@
-"""A delegate is one package and its settings, and the rest of the code asks it."""
+"""Checks that a delegate needs only its package and its settings, and that other code learns about it from those."""
 
 import ast
 import subprocess
@@ -65,15 +65,23 @@ def dsp(tmp_path, monkeypatch):
 
 def test_a_made_up_delegate_is_measured_and_leads_a_chain(dsp):
     phone = a_phone(delegates=list(delegates_on("android")))
-    ours = [one for one in list_candidates(index_of([entry("fp32")]), phone, WithDsp()) if one.delegate == "dsp"]
-    assert len(ours) == 2
-    assert "--dsp_boost=true" in as_words(delegate_flags("dsp", ours[1].options))
+    dsp_candidates = [
+        candidate
+        for candidate in list_candidates(index_of([entry("fp32")]), phone, WithDsp())
+        if candidate.delegate == "dsp"
+    ]
+    assert len(dsp_candidates) == 2
+    assert "--dsp_boost=true" in as_words(delegate_flags("dsp", dsp_candidates[1].options))
     with pytest.raises(CandidateFailed, match="unproven"):
         proven_round(Log(log_of(*delegation("XNNPACK", 3, 3))), "dsp")
 
     check = a_check()
-    found = [timed("fp32", "dsp", 2.0, share=1, boost=True), timed("fp32", "xnnpack", 9.0), timed("fp32", "cpu", 30.0)]
-    plan = a_manifest(check, [a_result("pixel", check, phone, found)]).platforms["android"]
+    measurements = [
+        timed("fp32", "dsp", 2.0, share=1, boost=True),
+        timed("fp32", "xnnpack", 9.0),
+        timed("fp32", "cpu", 30.0),
+    ]
+    plan = a_manifest(check, [a_result("pixel", check, phone, measurements)]).platforms["android"]
     assert [step.delegate for step in plan.chain] == ["dsp", "xnnpack", "cpu"]
     assert (plan.chain[0].options, plan.chain[0].requires) == ({"threads": 2, "boost": True}, {"min_api": 30})
     assert "fp32 on the DSP" in plan.why
@@ -85,21 +93,24 @@ def test_each_backend_has_its_settings_and_a_rank_of_its_own():
 
 
 def named_delegates(source):
-    """As a value, or as a field of the settings. `coreml` (a stage) and `GPU` (a label) count where compared."""
+    """Returns the delegates that the source code names, as a value, an import or a field of the settings.
+
+    `coreml` is also a stage and `GPU` is also a label, so as values those two count only in a comparison.
+    """
     names = set(all_backends()) | {backend.tool_name for backend in all_backends().values() if backend.tool_name}
-    found = set()
+    mentioned = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Constant) and node.value not in ("coreml", "GPU"):
-            found.add(node.value)
+            mentioned.add(node.value)
         elif isinstance(node, ast.Compare):
-            found |= {part.value for part in ast.walk(node) if isinstance(part, ast.Constant)}
+            mentioned |= {part.value for part in ast.walk(node) if isinstance(part, ast.Constant)}
         elif isinstance(node, ast.Attribute) and ast.unparse(node.value).endswith(("delegate", "delegates")):
-            found.add(node.attr)
+            mentioned.add(node.attr)
         elif isinstance(node, ast.ImportFrom) and (node.module or "").startswith("litepick.backends."):
-            found.add(node.module.split(".")[2])
+            mentioned.add(node.module.split(".")[2])
         elif isinstance(node, ast.ClassDef) and node.name == "DelegateSettings":
-            found |= names
-    return found & names
+            mentioned |= names
+    return mentioned & names
 
 
 def test_few_files_outside_backends_name_a_delegate():

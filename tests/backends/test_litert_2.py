@@ -1,4 +1,4 @@
-"""`runtime.android: LiteRT 2.3`, with no GPU. The GPU rig holds the same rules against the real accelerator."""
+"""Tests `runtime.android: LiteRT 2.3` without a GPU. The GPU rig checks the same rules on the real accelerator."""
 
 import json
 
@@ -51,12 +51,12 @@ def test_only_litert_2_is_compiled_model(runtime, expected):
     assert RuntimeSettings(android=runtime).compiled_model == expected
 
 
-def test_nnapi_and_sustained_speed_are_out_with_the_reason():
+def test_nnapi_and_sustained_speed_are_rejected_with_a_reason():
     earlier, later = (android_plan(runtime, name="priority") for runtime in ("LiteRT 1.4", "LiteRT 2.3"))
     assert "nnapi" in [step.delegate for step in earlier.chain]
     assert [step.delegate for step in later.chain] == ["gpu", "xnnpack", "cpu"]
     assert not any(step.delegate == "nnapi" or step.options.get("sustained_speed") for step in later.trials)
-    reasons = {one.detail for one in later.rejected if one.delegate == "nnapi"}
+    reasons = {rejection.detail for rejection in later.rejected if rejection.delegate == "nnapi"}
     assert len(reasons) == 1 and "LiteRT 2 has no NNAPI" in reasons.pop()
 
 
@@ -69,9 +69,9 @@ def test_nnapi_and_sustained_speed_are_out_with_the_reason():
     ],
 )
 def test_the_declared_libraries_are_the_runtimes(runtime, min_os, libraries):
-    found = declarations("android", android_plan(runtime, name="priority"), [])
-    assert [f"{one.name.partition(':')[2]}:{one.version}" for one in found.libraries] == libraries
-    assert found.min_os == min_os and "libOpenCL.so" in found.native_libraries
+    declared = declarations("android", android_plan(runtime, name="priority"), [])
+    assert [f"{library.name.partition(':')[2]}:{library.version}" for library in declared.libraries] == libraries
+    assert declared.min_os == min_os and "libOpenCL.so" in declared.native_libraries
 
 
 def test_the_check_stage_predicts_for_each_platforms_own_runtime():
@@ -128,4 +128,6 @@ def test_rewriting_cures_what_only_litert_2_gets_wrong(tmp_path):
         rewrite_file(source, tmp_path / "out.tflite", ["nnapi"], "LiteRT 2.3")
 
     attempts = rewriting._rewrite(source, SIGNATURE, rewriting.Rewrite((2, 17), 60, compiled_model=True), tmp_path)
-    assert any(one.serves("gpu", 1) and one.coverage["gpu"].rules == "LiteRT 2.3" for one in attempts.values())
+    assert any(
+        attempt.serves("gpu", 1) and attempt.coverage["gpu"].rules == "LiteRT 2.3" for attempt in attempts.values()
+    )

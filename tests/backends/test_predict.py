@@ -8,7 +8,7 @@ from tests.support.graphs import Net, build_model, classifier, loop
 
 
 def stretches(*lengths, weights=None):
-    """Stretches of dense layers, each followed by an op that no delegate has."""
+    """Builds runs of dense layers with these lengths, each followed by an op that no delegate supports."""
     net = Net()
     x = net.input("x", [1, 4])
     for length in lengths:

@@ -1,4 +1,4 @@
-"""One small graph per rule: what the delegate refuses in it, and why."""
+"""Builds one small graph for each rule, and checks whether the delegate refuses it and for which reason."""
 
 import random
 
@@ -61,7 +61,8 @@ BORDER_PADDING = [[0, 0], [1, 1], [1, 1], [0, 0]]
 SLICE_BOUNDS = ([0] * 4, IMAGE, [1] * 4)
 HALF_PIXEL = unary("RESIZE_BILINEAR", [4, 4], half_pixel_centers=True, version=3)
 
-# The delegate (with an API level after NNAPI), the graph, and part of the first refusal or None.
+# Each case has the delegate, the graph, and a part of the first refusal's reason, or None if nothing is refused.
+# NNAPI's name may be followed by an API level.
 CASES = [
     ("gpu", conv("int8", version=3), None),
     ("gpu", conv("int16", version=4), "int16"),
@@ -166,7 +167,7 @@ def any_tensor(rng, index):
 
 
 @pytest.mark.parametrize(("delegate", "compiled_model"), [*((name, False) for name in registry()), ("gpu", True)])
-def test_no_rule_trips_over_a_malformed_node(delegate, compiled_model):
+def test_no_rule_raises_on_a_malformed_node(delegate, compiled_model):
     rng = random.Random(0)
     rules = rules_for(delegate, compiled_model=compiled_model)
     verdicts = set()

@@ -1,6 +1,7 @@
-"""Predictions against what the delegates' own code selected in TensorFlow Lite 2.14.1, and against phones.
+"""Compares predictions with what the delegates' own code selected in TensorFlow Lite 2.14.1, and with real phones.
 
-The rules follow LiteRT 1.4.1. None of what changed in between touches these models, so no row may miss. In 2.14.1:
+The rules follow LiteRT 1.4.1. Nothing that changed between the two releases affects these models, so every row must
+match. These are the differences in 2.14.1:
 
 - the GPU takes ADD and MUL between any ranks, and SELECT with a constant 2-D branch;
 - it refuses SELECT with branches that are not float, MUL that broadcasts both inputs, and GATHER from int32;
@@ -32,9 +33,9 @@ def test_every_row_of_the_table(test_data, coverage):
         rows = list(csv.DictReader(file))
     assert rows
     for row in rows:
-        found = coverage(row["model"].removesuffix(".tflite"), row["delegate"], int(row["api_level"] or 34))
+        predicted = coverage(row["model"].removesuffix(".tflite"), row["delegate"], int(row["api_level"] or 34))
         expected = tuple(int(row[column]) for column in ("counted_delegated", "counted_total", "partitions"))
-        assert (found.delegated, found.total, found.partitions) == expected, list(row.values())[:3]
+        assert (predicted.delegated, predicted.total, predicted.partitions) == expected, list(row.values())[:3]
 
 
 @pytest.mark.parametrize(
@@ -48,8 +49,8 @@ def test_every_row_of_the_table(test_data, coverage):
     ],
 )
 def test_counts_published_from_phones(coverage, model, delegate, nodes):
-    found = coverage(model, delegate)
-    assert (found.delegated, found.total) == nodes
+    predicted = coverage(model, delegate)
+    assert (predicted.delegated, predicted.total) == nodes
 
 
 @pytest.mark.parametrize(
@@ -65,9 +66,9 @@ def test_counts_published_from_phones(coverage, model, delegate, nodes):
     ],
 )
 def test_selected_but_failing(coverage, model, delegate, api_level, cause):
-    found = coverage(model, delegate, api_level)
-    assert found.expected_to_fail
-    assert any(cause in warning for warning in found.warnings)
+    predicted = coverage(model, delegate, api_level)
+    assert predicted.expected_to_fail
+    assert any(cause in warning for warning in predicted.warnings)
 
 
 def test_what_is_known_to_run_gets_no_warning(coverage):

@@ -1,4 +1,4 @@
-"""The rules against the real runtime. They are those of whichever release is installed. For 1.4:
+"""Compares XNNPACK's rules with the real runtime, using the rules for whichever release is installed. To test 1.4:
 
 PYTHONPATH=pipeline uv run --isolated --no-project --with ai-edge-litert==1.4.0 --with pytest \\
     pytest --noconftest -m '' -k 'random or agrees' tests/backends/test_xnnpack.py tests/backends/test_dynamic.py

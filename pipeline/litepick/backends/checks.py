@@ -1,4 +1,4 @@
-"""The words in which a delegate's table of ops is written."""
+"""The building blocks of a delegate's table of ops. A check takes a node, and returns a `Refusal` or None."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -15,22 +15,22 @@ QUANTIZED = ("int8", "uint8")
 INT = ("int32",)
 BOOL = ("bool",)
 
-OUTPUT = -1  # in place of an input's position
+OUTPUT = -1  # pass this in place of an input's position to check the node's output
 
 
 class Refusal(NamedTuple):
     reason: str
     remedy: str | None = None
-    # The cause lies in the model's tensor types rather than in one op, so one fix serves every op with it.
+    # True if the cause is not tied to one op, as with a tensor's type or rank, so that one fix covers all such ops.
     spans_ops: bool = False
 
 
 Check = Callable[[Node], Refusal | None]
-OpTable = Mapping[str, Sequence[Check]]  # an op is taken if it passes every check in its row
+OpTable = Mapping[str, Sequence[Check]]  # a node is supported if it passes every check in its op's row
 
 
 def by_op(rows: Mapping[str, T]) -> dict[str, T]:
-    """Splits keys that name several ops, such as "ADD SUB"."""
+    """Returns a table with one key per op, from rows whose keys may name several ops, such as "ADD SUB"."""
     table: dict[str, T] = {}
     for ops, row in rows.items():
         for op in ops.split():
@@ -52,7 +52,7 @@ def operand(node: Node, position: int) -> Tensor:
 
 
 def require(test: Callable[[Node], object], reason: str, remedy: str | None = None) -> Check:
-    """`reason` describes a node that fails `test`."""
+    """Makes a check that refuses a node that fails `test`. `reason` says what is wrong with such a node."""
     refusal = Refusal(reason, remedy)
     return lambda node: None if test(node) else refusal
 
@@ -62,6 +62,7 @@ def all_of(*checks: Check) -> Check:
 
 
 def when(test: Callable[[Node], object], *checks: Check) -> Check:
+    """Makes a check that applies `checks` only to the nodes that pass `test`."""
     return lambda node: first_refusal(node, checks) if test(node) else None
 
 
@@ -79,7 +80,7 @@ def wrong_type(tensor: Tensor) -> Refusal:
 
 
 def types(allowed: Sequence[str], *positions: int) -> Check:
-    """Of input 0, unless other operands are named."""
+    """Makes a check on the types of the operands at `positions`, or of the first input if none is given."""
 
     def check(node: Node) -> Refusal | None:
         for position in positions or (0,):
@@ -92,12 +93,14 @@ def types(allowed: Sequence[str], *positions: int) -> Check:
 
 def wrong_rank(tensor: Tensor, lowest: int, highest: int) -> Refusal:
     if tensor.rank > highest:
-        return Refusal(f"has a tensor of rank {tensor.rank}; the limit is {highest}", remedies.LOWER_RANK, True)
+        return Refusal(
+            f"has a tensor of rank {tensor.rank}; the limit is {highest}", remedies.LOWER_RANK, spans_ops=True
+        )
     return Refusal(f"has a tensor of rank {tensor.rank}; it needs at least {lowest}", remedies.RAISE_RANK)
 
 
 def rank(lowest: int, highest: int, *positions: int) -> Check:
-    """Of input 0, unless other operands are named."""
+    """Makes a check on the ranks of the operands at `positions`, or of the first input if none is given."""
 
     def check(node: Node) -> Refusal | None:
         for position in positions or (0,):
@@ -108,10 +111,11 @@ def rank(lowest: int, highest: int, *positions: int) -> Check:
     return check
 
 
-def constant(what: str, *positions: int, remedy: str = remedies.MAKE_CONSTANT) -> Check:
+def constant(subject: str, *positions: int, remedy: str = remedies.MAKE_CONSTANT) -> Check:
+    """Makes a check that the inputs at `positions` are constant. `subject` names them, as in "its weights"."""
     return require(
         lambda node: all(node.input(position).is_constant for position in positions),
-        f"{what} must be constant",
+        f"{subject} must be constant",
         remedy,
     )
 
@@ -139,13 +143,14 @@ def activation(*allowed: str) -> Check:
     return check
 
 
-def runtime_inputs(node: Node) -> int:
+def count_computed_inputs(node: Node) -> int:
+    """Counts the inputs that are computed at run time, which are those that are present and not constant."""
     return sum(1 for tensor in node.inputs if tensor and not tensor.is_constant)
 
 
-def is_hybrid(node: Node, weights: int = 1) -> bool:
-    """Float input with 8-bit weights, which is what dynamic-range quantization makes."""
-    return node.input().dtype in FLOAT and node.input(weights).dtype in QUANTIZED
+def is_hybrid(node: Node, weights_position: int = 1) -> bool:
+    """Whether the node has a float input and 8-bit weights, as dynamic-range quantization produces."""
+    return node.input().dtype in FLOAT and node.input(weights_position).dtype in QUANTIZED
 
 
 def same_quantization(tensors: Iterable[Tensor]) -> bool:
@@ -156,8 +161,8 @@ NO_ACTIVATION = activation("NONE")
 NOT_EMPTY = require(lambda node: node.input().size, "its input is empty")
 UNIT_BETA = option("beta", 1, remedy="Multiply the logits by beta before the softmax.")
 DEFAULT_WEIGHTS_FORMAT = option("weights_format", "DEFAULT")
-REFLECTS = option("mode", "REFLECT", remedy="Pad in REFLECT mode, or with zeros.")
-BLOCK_OVER_ONE = require(lambda node: node.options["block_size"] > 1, "has a block size of 1", "Remove the layer.")
+REFLECT_MODE = option("mode", "REFLECT", remedy="Pad in REFLECT mode, or with zeros.")
+BLOCK_SIZE_OVER_ONE = require(lambda node: node.options["block_size"] > 1, "has a block size of 1", "Remove the layer.")
 PLAIN_SLICE = require(
     lambda node: not any(node.options[f"{name}_mask"] for name in ("ellipsis", "new_axis", "shrink_axis")),
     "adds or drops an axis, or uses `...`",

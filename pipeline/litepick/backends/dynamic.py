@@ -1,7 +1,8 @@
-"""Finds the tensors whose shape the runtime learns only during inference.
+"""Finds the dynamic tensors, whose shape the runtime learns only during inference.
 
-The file does not mark them, and an open batch size does not make one. Each CPU kernel decides while the graph is
-prepared, so this follows the kernels' `Prepare` functions in LiteRT 1.4.
+The file does not mark them, and an unspecified batch size is not enough to make a tensor dynamic. Each CPU kernel
+decides whether its outputs are dynamic while the graph is prepared, so this module follows the kernels' `Prepare`
+functions in LiteRT 1.4.
 """
 
 from collections.abc import Set
@@ -11,8 +12,8 @@ from litepick.backends.checks import by_op
 from litepick.tflite.graph import Graph, Node, Subgraph
 from litepick.tflite.tensor import Tensor
 
-# The inputs whose values decide an op's output shape.
-_SHAPED_BY: dict[str, tuple[int, ...]] = by_op(
+# The positions of the inputs whose values decide each op's output shape.
+_SHAPE_INPUTS: dict[str, tuple[int, ...]] = by_op(
     {
         "FILL SPLIT WHERE TRANSPOSE_CONV CONV_3D_TRANSPOSE RANDOM_UNIFORM RANDOM_STANDARD_NORMAL": (0,),
         "RESHAPE EXPAND_DIMS BROADCAST_TO TILE TRANSPOSE ONE_HOT ARG_MAX ARG_MIN TOPK_V2 DILATE": (1,),
@@ -26,24 +27,27 @@ _SHAPED_BY: dict[str, tuple[int, ...]] = by_op(
         "STRIDED_SLICE": (1, 2, 3),
     }
 )
-# These run while the graph is prepared, if their inputs are known by then. PACK, ADD and CAST do not.
-_RUN_EARLY = frozenset(
+# These ops already run while the graph is prepared, if their inputs are known by then. PACK, ADD and CAST do not.
+_RUN_WHILE_PREPARING = frozenset(
     {"BROADCAST_ARGS", "CONCATENATION", "GATHER", "MUL", "RANGE", "REDUCE_PROD", "RESHAPE", "STRIDED_SLICE", "TILE"}
 )
 _UNSIZED_TYPES = ("string", "resource", "variant")
 
 
-def known_early(subgraph: Subgraph) -> set[Tensor]:
-    """Tensors that are not constants, but whose values are worked out before inference."""
+def known_before_inference(subgraph: Subgraph) -> set[Tensor]:
+    """Returns the tensors that are not constants, but whose values the runtime computes before inference."""
     known: set[Tensor] = set()
     for node in subgraph.nodes:
-        if node.op in ("SHAPE", "RANK") or (node.op in _RUN_EARLY and _all_known(node.inputs, known)):
+        if node.op in ("SHAPE", "RANK") or (node.op in _RUN_WHILE_PREPARING and _all_known(node.inputs, known)):
             known.update(node.outputs)
     return known
 
 
 def shape_arithmetic(subgraph: Subgraph) -> list[Node]:
-    """The nodes that compute from shapes and constants alone. With every dimension fixed, a converter folds them."""
+    """Returns the nodes that compute only from shapes and constants.
+
+    A converter folds these nodes into constants when every input dimension is fixed.
+    """
     nodes = []
     derived: set[Tensor] = set()
     for node in subgraph.nodes:
@@ -54,24 +58,24 @@ def shape_arithmetic(subgraph: Subgraph) -> list[Node]:
 
 
 def dynamic_nodes(graph: Graph) -> list[list[Node]]:
-    """By subgraph index, the nodes at which a dynamic tensor starts."""
+    """Returns the nodes that create a dynamic tensor, in one list for each subgraph."""
 
     @cache
-    def of(index: int) -> list[Node]:
+    def dynamic_nodes_in(index: int) -> list[Node]:
         subgraph = graph.subgraphs[index]
-        known = known_early(subgraph)
+        known = known_before_inference(subgraph)
         return [node for node in subgraph.nodes if _is_dynamic(node, known) or runs_dynamic_subgraph(node)]
 
     def runs_dynamic_subgraph(node: Node) -> bool:
         if node.op == "WHILE":
             body = graph.subgraphs[node.options["body_subgraph_index"]]
-            return bool(of(body.index)) or _shapes(body.inputs) != _shapes(body.outputs)
+            return bool(dynamic_nodes_in(body.index)) or _shapes(body.inputs) != _shapes(body.outputs)
         if node.op in ("IF", "STABLEHLO_COMPOSITE"):
-            results = {_shapes(graph.subgraphs[index].outputs) for index in node.calls}
-            return any(map(of, node.calls)) or len(results) > 1
+            output_shapes = {_shapes(graph.subgraphs[index].outputs) for index in node.calls}
+            return any(map(dynamic_nodes_in, node.calls)) or len(output_shapes) > 1
         return False
 
-    return [of(subgraph.index) for subgraph in graph.subgraphs]
+    return [dynamic_nodes_in(subgraph.index) for subgraph in graph.subgraphs]
 
 
 def _is_dynamic(node: Node, known: Set[Tensor]) -> bool:
@@ -82,20 +86,20 @@ def _is_dynamic(node: Node, known: Set[Tensor]) -> bool:
             return True
         case "READ_VARIABLE":
             return node.output.rank == 0
-        case "SLICE" if node.output.rank and not _is_open(node.output):
+        case "SLICE" if node.output.rank and not _has_open_dimension(node.output):
             return False
-        case "SLICE" | "TOPK_V2" if _is_open(node.input()):
+        case "SLICE" | "TOPK_V2" if _has_open_dimension(node.input()):
             return True
         case "STRIDED_SLICE" if node.options["offset"]:
             return not _all_known((node.input(3),), known)
-    return not _all_known(tuple(map(node.input, _SHAPED_BY.get(node.op, ()))), known)
+    return not _all_known(tuple(map(node.input, _SHAPE_INPUTS.get(node.op, ()))), known)
 
 
 def _all_known(tensors: tuple[Tensor, ...], known: Set[Tensor]) -> bool:
     return all(tensor.is_constant or tensor in known for tensor in tensors if tensor)
 
 
-def _is_open(tensor: Tensor) -> bool:
+def _has_open_dimension(tensor: Tensor) -> bool:
     return -1 in tensor.shape_signature
 
 

@@ -1,4 +1,4 @@
-"""What to change in a model, where the advice holds for any delegate. The rest stands beside each rule."""
+"""Advice on how to change a model that holds for every delegate. Advice for one delegate is beside its rule."""
 
 from litepick.tflite.graph import Node
 from litepick.tflite.tensor import Tensor
@@ -49,7 +49,10 @@ def for_type(tensor: Tensor) -> str | None:
 
 
 def for_version(node: Node) -> str | None:
-    """The features that raise an op's version are listed in TensorFlow Lite's op_version.cc."""
+    """Returns advice for a node whose op version is too high, by guessing which feature raised it.
+
+    The features that raise an op's version are listed in TensorFlow Lite's op_version.cc.
+    """
     weights = node.input(1)
     if node.op == "FULLY_CONNECTED" and node.input().dtype == "float32" and weights.quantization:
         if weights.quantization.per_channel:

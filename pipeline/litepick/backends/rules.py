@@ -1,4 +1,4 @@
-"""What a delegate's `rules.py` must say. The defaults here are those that most delegates share."""
+"""The base class for a delegate's coverage rules. Its defaults are the behavior that most delegates share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Set
@@ -18,7 +18,7 @@ IOS_RUNTIME = "TensorFlowLiteSwift 2.17"
 
 
 class Hazard(NamedTuple):
-    """Trouble that comes after the delegate has selected its nodes."""
+    """A failure or wrong result that can occur after the delegate has selected its nodes."""
 
     text: str
     certain: bool = True  # False if it depends on the phone or on the runtime's version
@@ -27,12 +27,12 @@ class Hazard(NamedTuple):
 class Rules(ABC):
     title: ClassVar[str]
     runtime: ClassVar[str]  # the version whose source these rules follow
-    position: ClassVar[int]  # among the rows of a table
-    upper_bound: ClassVar[bool] = False
+    position: ClassVar[int]  # tables list the delegates in increasing order of this number
+    upper_bound: ClassVar[bool] = False  # True if a real device may take fewer nodes than predicted
     takes_dynamic_tensors: ClassVar[bool] = False
-    op_remedies: ClassVar[dict[str, str]] = {}  # for ops that it lacks, where the general advice does not fit
+    op_remedies: ClassVar[dict[str, str]] = {}  # advice for unsupported ops, which replaces `remedies.FOR_OP`
 
-    max_partitions = 0  # 0 for all
+    max_partitions = 0  # 0 means that there is no limit
     min_nodes_per_partition = 1
 
     def __init__(self, options: Options, api_level: int) -> None:
@@ -44,15 +44,15 @@ class Rules(ABC):
     def op_table(self) -> OpTable: ...
 
     @property
-    def describes(self) -> str:
+    def runtime_description(self) -> str:
         return self.runtime
 
-    def number(self, option: str, default: int) -> int:
+    def int_option(self, option: str, default: int) -> int:
         value = self.options.get(option)
         return default if value is None else int(value)
 
     def refusal(self, node: Node, subgraph: Subgraph) -> Refusal | None:
-        """Why the delegate does not support this node, if it does not."""
+        """Returns the reason why the delegate does not support this node, or None if it does."""
         if node.op in self.ops:
             return first_refusal(node, self.ops[node.op])
         remedy = self.op_remedies.get(node.op) or remedies.FOR_OP.get(node.op)
@@ -63,41 +63,50 @@ class Rules(ABC):
         return Refusal("unsupported op", remedy)
 
     def refusals(self, subgraph: Subgraph, folded: Iterable[Node] = ()) -> dict[int, Refusal]:
-        """By node index. `folded` nodes are imagined to have been turned into constants."""
+        """Returns the refusal of each unsupported node, by node index.
+
+        The `folded` nodes are treated as if a converter had replaced them with constants.
+        """
         judged = ((node.index, self.refusal(node, subgraph)) for node in self.nodes_as_seen(subgraph, folded))
         return {index: refusal for index, refusal in judged if refusal}
 
     def nodes_as_seen(self, subgraph: Subgraph, folded: Iterable[Node] = ()) -> Iterator[Node]:
-        """The delegate sets aside the nodes that unpack weights, and judges their readers on the weights."""
-        weights = self.weights_as_seen(subgraph)
-        weights |= {made: replace(made, data=memoryview(b"")) for node in folded for made in node.outputs if made}
+        """Yields the nodes as the delegate sees them.
+
+        The delegate skips the nodes that unpack weights, and treats the nodes that read their results as if they read
+        the constant weights directly.
+        """
+        constants = self.weights_as_seen(subgraph)
+        constants |= {
+            tensor: replace(tensor, data=memoryview(b"")) for node in folded for tensor in node.outputs if tensor
+        }
         for node in subgraph.nodes:
-            if node.output in weights:
+            if node.output in constants:
                 continue
-            if weights.keys().isdisjoint(node.inputs):
+            if constants.keys().isdisjoint(node.inputs):
                 yield node
             else:
-                yield replace(node, inputs=tuple(weights.get(tensor, tensor) for tensor in node.inputs))
+                yield replace(node, inputs=tuple(constants.get(tensor, tensor) for tensor in node.inputs))
 
     def weights_as_seen(self, subgraph: Subgraph) -> dict[Tensor, Tensor]:
-        """The constant that the delegate reads in place of each unpacked tensor."""
-        return half_weights(subgraph)
+        """Maps each tensor of unpacked weights to the constant that the delegate reads in its place."""
+        return fp16_weights(subgraph)
 
     def select(self, subgraph: Subgraph, refused: Set[int]) -> set[int]:
-        """The nodes that it takes, once its partition rule has been applied."""
-        everything = set(range(len(subgraph.nodes)))
+        """Returns the indices of the nodes that the delegate takes, after its limits on partitions are applied."""
+        all_nodes = set(range(len(subgraph.nodes)))
         if not refused:
-            return everything
-        set_aside = {subgraph.producers[tensor].index for tensor in half_weights(subgraph)}
-        found = self.candidate_partitions(subgraph, everything - refused - set_aside)
-        largest = sorted(found, key=len, reverse=True)[: self.max_partitions or None]
+            return all_nodes
+        unpacking = {subgraph.producers[tensor].index for tensor in fp16_weights(subgraph)}
+        candidates = self.candidate_partitions(subgraph, all_nodes - refused - unpacking)
+        largest = sorted(candidates, key=len, reverse=True)[: self.max_partitions or None]
         return {index for nodes in largest if len(nodes) >= self.min_nodes_per_partition for index in nodes}
 
     def candidate_partitions(self, subgraph: Subgraph, supported: Set[int]) -> list[list[int]]:
         return partitions(subgraph, supported)
 
-    def why_dropped(self) -> str:
-        """Why a supported node is left out."""
+    def drop_reason(self) -> str:
+        """Returns the reason why `select` may leave out a supported node."""
         if self.max_partitions == 1:
             return "supported, but outside the largest partition"
         limits = []
@@ -111,8 +120,8 @@ class Rules(ABC):
         return iter(())
 
 
-def half_weights(subgraph: Subgraph) -> dict[Tensor, Tensor]:
-    """The fp16 constant behind each float32 tensor that a DEQUANTIZE makes of one."""
+def fp16_weights(subgraph: Subgraph) -> dict[Tensor, Tensor]:
+    """Maps the float32 output of each DEQUANTIZE that unpacks fp16 weights to the fp16 constant that it reads."""
     unpackers = (subgraph.nodes[index] for index in subgraph.unpacking if subgraph.nodes[index].output)
     return {node.output: node.input() for node in unpackers if node.op == "DEQUANTIZE" and node.input().is_constant}
 

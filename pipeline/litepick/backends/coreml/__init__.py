@@ -25,7 +25,7 @@ class CoreMl(Backend):
     tool_counts = (r"CoreML delegate: (?P<taken>\d+) nodes delegated out of (?P<total>\d+) nodes",)
 
     def option_words(self, options: Options) -> list[str]:
-        return []  # fp16 is no choice here
+        return []  # This delegate always computes in fp16, so that is not worth naming.
 
     def requires(
         self, platform: Platform, options: Options, artifact: Artifact, api_levels: Collection[int] = ()

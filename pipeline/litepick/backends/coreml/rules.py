@@ -1,4 +1,4 @@
-"""The Core ML delegate. Follows delegates/coreml/coreml_delegate.mm and its builders."""
+"""The Core ML delegate's rules, which follow delegates/coreml/coreml_delegate.mm and its op builders."""
 
 from collections.abc import Iterator, Set
 
@@ -24,16 +24,17 @@ from litepick.records.names import Options
 from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.tensor import Tensor
 
-_NATIVE = "Ship the converted Core ML model, which has no such limit."
+_USE_NATIVE_CORE_ML = "Ship the converted Core ML model, which has no such limit."
 _MAX_KERNEL_SIDE = 16384
-_MAX_VERSION = {"DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 6}
+_MAX_OP_VERSION = {"DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 6}  # every other op must have version 1
 
 
 def _bhwc(tensor: Tensor) -> tuple[int, ...]:
+    """Returns the shape as batch, height, width and channels, with sizes of 1 added in front as needed."""
     return (1, 1, 1, 1, *tensor.shape)[-4:]
 
 
-def _broadcasts(node: Node) -> bool:
+def _has_supported_broadcast(node: Node) -> bool:
     first, second = _bhwc(node.input(0)), _bhwc(node.input(1))
     has_scalar = any(tensor.is_constant and tensor.size == 1 for tensor in node.inputs)
     return (
@@ -43,7 +44,7 @@ def _broadcasts(node: Node) -> bool:
     )
 
 
-def _pads_height_and_width(node: Node) -> bool:
+def _pads_only_height_and_width(node: Node) -> bool:
     paddings = node.input(1).ints()
     return node.input(1).shape == (4, 2) and not any(paddings[:2] + paddings[6:])
 
@@ -60,7 +61,7 @@ _KERNEL = [
 _PAD = [
     constant("its paddings", 1),
     require(
-        _pads_height_and_width,
+        _pads_only_height_and_width,
         "pads something other than the height and width of a 4-D tensor",
         "To pad channels, concatenate zeros or widen with a 1x1 convolution.",
     ),
@@ -74,18 +75,20 @@ class CoreMl(Rules):
     op_remedies = {
         "SUB": "Multiply by -1 and add.",
         "DIV": "Multiply by the reciprocal, if the divisor is a constant.",
-        "PRELU": f"Use a ReLU. {_NATIVE}",
-        "LEAKY_RELU": f"Use a ReLU. {_NATIVE}",
-        **dict.fromkeys(("SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "BATCH_MATMUL", "SLICE", "STRIDED_SLICE"), _NATIVE),
+        "PRELU": f"Use a ReLU. {_USE_NATIVE_CORE_ML}",
+        "LEAKY_RELU": f"Use a ReLU. {_USE_NATIVE_CORE_ML}",
+        **dict.fromkeys(
+            ("SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "BATCH_MATMUL", "SLICE", "STRIDED_SLICE"), _USE_NATIVE_CORE_ML
+        ),
     }
 
     def __init__(self, options: Options, api_level: int) -> None:
         super().__init__(options, api_level)
-        self.max_partitions = self.number("max_partitions", 0)
-        self.min_nodes_per_partition = self.number("min_nodes_per_partition", 2)
+        self.max_partitions = self.int_option("max_partitions", 0)
+        self.min_nodes_per_partition = self.int_option("min_nodes_per_partition", 2)
 
     def op_table(self) -> OpTable:
-        version = self.number("coreml_version", 3)
+        version = self.int_option("coreml_version", 3)
         return by_op(
             {
                 "RELU RELU6 RELU_N1_TO_1 LOGISTIC TANH HARD_SWISH": [],
@@ -94,7 +97,11 @@ class CoreMl(Rules):
                     when(lambda node: not node.input(1).is_constant, types(FLOAT, 1)),
                     types(FLOAT + HALF, 1),
                     rank(0, 4, 0, 1),
-                    require(_broadcasts, "broadcasts over the batch, or over just one of height and width", _NATIVE),
+                    require(
+                        _has_supported_broadcast,
+                        "broadcasts over the batch, or over just one of height and width",
+                        _USE_NATIVE_CORE_ML,
+                    ),
                 ],
                 "CONV_2D DEPTHWISE_CONV_2D": [_ACTIVATION, *_KERNEL, constant("its bias", 2)],
                 "TRANSPOSE_CONV": [*_KERNEL, constant("its output shape", 0)],
@@ -117,7 +124,7 @@ class CoreMl(Rules):
                     require(
                         lambda node: all(axis % 4 in (1, 2) for axis in node.input(1).ints()),
                         "averages over the batch or the channels",
-                        _NATIVE,
+                        _USE_NATIVE_CORE_ML,
                     ),
                 ],
                 "CONCATENATION": [
@@ -125,11 +132,13 @@ class CoreMl(Rules):
                     require(lambda node: len(node.inputs) >= 2, "has one input"),
                     rank(3, 4),
                     require(
-                        lambda n: n.options["axis"] in (-1, n.input().rank - 1), "is not on the last axis", _NATIVE
+                        lambda node: node.options["axis"] in (-1, node.input().rank - 1),
+                        "is not on the last axis",
+                        _USE_NATIVE_CORE_ML,
                     ),
                 ],
                 "PAD PADV2": _PAD,
-                "MIRROR_PAD": [checks.REFLECTS, *_PAD],
+                "MIRROR_PAD": [checks.REFLECT_MODE, *_PAD],
                 "RESIZE_BILINEAR": [constant("its size", 1)],
                 "RESHAPE": [
                     require(
@@ -137,7 +146,9 @@ class CoreMl(Rules):
                         "is supported only with Core ML version 2",
                         "Keep tensors 4-D to the end, or set coreml_version to 2 in conf/delegate/.",
                     ),
-                    require(_has_shape_of_rank_3_or_4, "its new shape is not a constant of rank 3 or 4", _NATIVE),
+                    require(
+                        _has_shape_of_rank_3_or_4, "its new shape is not a constant of rank 3 or 4", _USE_NATIVE_CORE_ML
+                    ),
                 ],
             }
         )
@@ -145,7 +156,7 @@ class CoreMl(Rules):
     def refusal(self, node: Node, subgraph: Subgraph) -> Refusal | None:
         data = node.input(2 if node.op == "TRANSPOSE_CONV" else 0)
         is_integer = any(tensor.quantization and tensor.dtype not in FLOAT for tensor in (data, node.output))
-        # Other ops that it lacks would be refused in a float model too.
+        # Quantization is not given as the reason for an op that the delegate would also refuse in a float model.
         if (is_integer or is_hybrid(node)) and (node.op in self.ops or node.op in ("QUANTIZE", "DEQUANTIZE")):
             return Refusal("is quantized, and the delegate takes only float", remedies.USE_FLOAT, spans_ops=True)
         if node.op not in self.ops:
@@ -154,10 +165,10 @@ class CoreMl(Rules):
             return Refusal("its first input is an fp16 constant", "Swap the inputs, or use the fp32 variant.")
         if data.dtype not in FLOAT:
             return checks.wrong_type(data)
-        return up_to_version(_MAX_VERSION.get(node.op, 1))(node) or super().refusal(node, subgraph)
+        return up_to_version(_MAX_OP_VERSION.get(node.op, 1))(node) or super().refusal(node, subgraph)
 
     def hazards(self, subgraph: Subgraph, taken: Set[int], refused: Set[int]) -> Iterator[Hazard]:
-        # The check reads input 0 of every version 1 op before it looks at what the op is.
+        # The delegate reads the first input of every node with op version 1, before it checks which op that is.
         if node := next((node for node in subgraph.nodes if node.version <= 1 and not node.input()), None):
             yield Hazard(f"its check reads the first input of {describe(node)}, which has none, and can crash the app")
 

@@ -1,4 +1,4 @@
-"""Core ML itself, on a converted model."""
+"""Apple's own Core ML runtime, which runs a converted model instead of a .tflite."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from litepick.records.artifact import Artifact, Precision
 
 _FIRST_IOS_WITH_CPU_AND_NE = 16
-# Apple's systems have shared their numbers since 26.
-_MACOS_OF_IOS = {11: "10.13", 12: "10.14", 13: "10.15", 14: "11.0", 15: "12.0", 16: "13.0", 17: "14.0", 18: "15.0"}
+# The macOS version that matches each iOS version. From version 26 on, the two have the same number.
+_MACOS_BY_IOS = {11: "10.13", 12: "10.14", 13: "10.15", 14: "11.0", 15: "12.0", 16: "13.0", 17: "14.0", 18: "15.0"}
 
 
 class CoreMlNative(Backend):
@@ -37,12 +37,12 @@ class CoreMlNative(Backend):
     def requires(
         self, platform: Platform, options: Options, artifact: Artifact, api_levels: Collection[int] = ()
     ) -> Options:
-        ios = int((artifact.min_runtime or "0").partition(".")[0])
+        min_ios = int((artifact.min_runtime or "0").partition(".")[0])
         if options.get("compute_units") == "cpu_and_ne":
-            ios = max(ios, _FIRST_IOS_WITH_CPU_AND_NE)
-        if not ios:
+            min_ios = max(min_ios, _FIRST_IOS_WITH_CPU_AND_NE)
+        if not min_ios:
             return {}
-        return {"min_os": _MACOS_OF_IOS.get(ios, f"{ios}.0") if platform == "macos" else f"{ios}.0"}
+        return {"min_os": _MACOS_BY_IOS.get(min_ios, f"{min_ios}.0") if platform == "macos" else f"{min_ios}.0"}
 
     def loader_refusal(self, platform: Platform, options: Options) -> str | None:
         return None if platform == "ios" else "the Python loader cannot run a Core ML model"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from litepick.records.artifact import Artifact
     from litepick.records.measurement import Device
 
-_FIRST_API = 21
+_MIN_API_LEVEL = 21
 
 
 class Gpu(Backend):
@@ -24,7 +24,8 @@ class Gpu(Backend):
     on_gpu = True
     libraries = {"android": ("litert-gpu", "litert-gpu-api")}
     compiled_model_libraries = ("litert-gpu",)
-    # From Android 12 an app sees only the vendor libraries that it names. Without these the delegate uses OpenGL.
+    # From Android 12 on, an app can load only the vendor libraries that it declares. Without these, the delegate
+    # falls back to OpenGL.
     native_libraries = {"android": OPENCL_LIBRARIES}
     caches_compilation = True
     tool_name = "GPU"
@@ -47,7 +48,7 @@ class Gpu(Backend):
     def requires(
         self, platform: Platform, options: Options, artifact: Artifact, api_levels: Collection[int] = ()
     ) -> Options:
-        return {"min_api": _FIRST_API} if platform == "android" else {}
+        return {"min_api": _MIN_API_LEVEL} if platform == "android" else {}
 
     def loader_refusal(self, platform: Platform, options: Options) -> str | None:
         if platform != "android" and options.get("sustained_speed"):
@@ -77,7 +78,7 @@ class Gpu(Backend):
         return ["OpenCL is not available to apps there, so the GPU delegate ran on OpenGL."] if on_opengl else []
 
     def compiled_model_flags(self, options: Options, gpu_backend: GpuBackend | None = None) -> Flags:
-        # OpenCL cannot be asked for. It is what the accelerator tries first.
+        # No flag forces OpenCL, but the accelerator tries it first anyway.
         forced = {"gpu_backend": "opengl"} if gpu_backend == "opengl" else {}
         return {"use_gpu": True, "gpu-precision": "fp16" if self.uses_fp16(options) else "fp32", **forced}
 

@@ -1,4 +1,4 @@
-"""The Metal delegate. It shares the GPU delegate's checks, but iOS apps get an older release of them."""
+"""The Metal delegate's rules. It shares its checks with the GPU delegate, but iOS apps get an older release of them."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from litepick.backends.rules import IOS_RUNTIME, Hazard
 from litepick.tflite.graph import Node
 
 
-def _one_input_covers_the_other(node: Node) -> bool:
+def _broadcasts_at_most_one_input(node: Node) -> bool:
     first, second = node.input(0).shape, node.input(1).shape
     if len(first) != len(second):
         return True
@@ -17,9 +17,9 @@ def _one_input_covers_the_other(node: Node) -> bool:
     return all(a >= b for a, b in pairs) or all(a <= b for a, b in pairs)
 
 
-# Checks that were removed between this release and the one that Android apps get.
-_SINCE_LIFTED = {
-    "MUL": require(_one_input_covers_the_other, "broadcasts both inputs", "Tile one input to the output's shape."),
+# The release that iOS apps get has these checks, and the newer one that Android apps get does not.
+_EXTRA_CHECKS = {
+    "MUL": require(_broadcasts_at_most_one_input, "broadcasts both inputs", "Tile one input to the output's shape."),
     "GATHER": require(lambda node: node.input().dtype not in INT, "gathers int32 values", "Gather float values."),
 }
 
@@ -30,9 +30,9 @@ class Metal(Gpu):
     position = 50
 
     def op_table(self) -> OpTable:
-        return {**OPS, **{op: [*OPS[op], check] for op, check in _SINCE_LIFTED.items()}}
+        return {**OPS, **{op: [*OPS[op], check] for op, check in _EXTRA_CHECKS.items()}}
 
-    def backend_hazards(self, nodes: list[Node]) -> Iterator[Hazard]:
+    def opengl_hazards(self, nodes: list[Node]) -> Iterator[Hazard]:
         return iter(())
 
 

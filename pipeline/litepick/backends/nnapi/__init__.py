@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from litepick.records.artifact import Artifact
     from litepick.records.measurement import Device
 
-FIRST_API = 27
-FIRST_API_WITH_ACCELERATORS = 29
-# Android's CPU implementation of NNAPI. It reports full delegation while the CPU does the work.
+MIN_API_LEVEL = 27
+MIN_API_LEVEL_WITH_ACCELERATORS = 29  # from this level on, an app can choose an accelerator and rule out the CPU
+# This is Android's CPU implementation of NNAPI. It reports full delegation while the CPU does the work.
 CPU_DRIVER = "nnapi-reference"
 
 
@@ -31,7 +31,8 @@ class Nnapi(Backend):
     tool_listing_flags = {"use_nnapi": True}
 
     def option_words(self, options: Options) -> list[str]:
-        return [*filter(None, [self.named_hardware(options)]), *super().option_words(options)]
+        accelerator, words = self.named_hardware(options), super().option_words(options)
+        return [accelerator, *words] if accelerator else words
 
     def options_on(self, device: Device | None, options: Options) -> list[Options]:
         if options.get("accelerator") != "each":
@@ -45,10 +46,13 @@ class Nnapi(Backend):
     def requires(
         self, platform: Platform, options: Options, artifact: Artifact, api_levels: Collection[int] = ()
     ) -> Options:
-        # An older level takes fewer nodes, so the step holds only from the level that was timed or predicted for.
-        # NNAPI is deprecated after the default level, but a later phone that showed a win must still get the step.
-        judged = [level for level in api_levels if level] or [DEFAULT_API_LEVEL]
-        return {"min_api": max(min(judged), FIRST_API_WITH_ACCELERATORS), "max_api": max(DEFAULT_API_LEVEL, *judged)}
+        # NNAPI takes fewer nodes at older API levels, so the step starts at the lowest level that was timed or assumed.
+        # It ends at the default level, after which NNAPI is deprecated, unless a newer phone measured a gain from it.
+        levels = [level for level in api_levels if level] or [DEFAULT_API_LEVEL]
+        return {
+            "min_api": max(min(levels), MIN_API_LEVEL_WITH_ACCELERATORS),
+            "max_api": max(DEFAULT_API_LEVEL, *levels),
+        }
 
     def runtime_refusal(self, platform: Platform, compiled_model: bool) -> str | None:
         return "LiteRT 2 has no NNAPI (runtime.android); its successor is `npu`" if compiled_model else None
@@ -64,8 +68,8 @@ class Nnapi(Backend):
         }
 
     def tool_cannot_try(self, device: Device) -> str | None:
-        if (device.api_level or 0) < FIRST_API_WITH_ACCELERATORS:
-            return f"before API {FIRST_API_WITH_ACCELERATORS}, NNAPI cannot be kept off the CPU"
+        if (device.api_level or 0) < MIN_API_LEVEL_WITH_ACCELERATORS:
+            return f"before API {MIN_API_LEVEL_WITH_ACCELERATORS}, NNAPI cannot be kept off the CPU"
         return None
 
     def hardware_in(self, log: ToolLog) -> list[str]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from litepick.records.artifact import Artifact, Precision
     from litepick.records.measurement import Device
 
-_FIRST_API = 31  # the first in which an app can ask for its chip
+_MIN_API_LEVEL = 31  # the first level at which an app can ask which chip the phone has
 
 
 class Npu(Backend):
@@ -27,16 +27,16 @@ class Npu(Backend):
     compiled_model_kernels = {"DispatchDelegate": None}
 
     def uses_fp16(self, options: Options, precision: Precision | None = None) -> bool:
-        """An NPU has no fp32, so the file decides and no option does."""
+        """An NPU cannot compute in fp32, so it runs every float file in fp16, whatever the options are."""
         return precision in ("fp32", "fp16", "dynamic")
 
     def requires(
         self, platform: Platform, options: Options, artifact: Artifact, api_levels: Collection[int] = ()
     ) -> Options:
         maker = maker_of(artifact.soc or "")
-        # A maker's runtime refuses a file from a later compiler.
+        # A chip maker's runtime refuses a file from a compiler that is newer than itself.
         runtime: Options = {"npu_runtime": artifact.compiler} if artifact.compiler else {}
-        return {"min_api": maker.min_api if maker else _FIRST_API, "soc_model": artifact.soc, **runtime}
+        return {"min_api": maker.min_api if maker else _MIN_API_LEVEL, "soc_model": artifact.soc, **runtime}
 
     def runtime_refusal(self, platform: Platform, compiled_model: bool) -> str | None:
         return None if compiled_model else "the NPU needs runtime.android: LiteRT 2.3"
@@ -45,7 +45,7 @@ class Npu(Backend):
         return {"use_npu": True}
 
     def compiled_model_flags(self, options: Options, gpu_backend: GpuBackend | None = None) -> Flags:
-        """With no compiler plugin, it cannot compile a file on the phone and time other bytes than those that ship."""
+        # No compiler plugin is given, so the tool cannot compile on the phone and time a file that will not ship.
         return {"use_npu": True}
 
     def tool_cannot_try(self, device: Device) -> str | None:

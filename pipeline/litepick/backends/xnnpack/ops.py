@@ -30,14 +30,14 @@ _ATTENTION = "odml.scaled_dot_product_attention"
 
 
 def _type_refusal(tensor: Tensor) -> Refusal | None:
-    """It computes on float32, and on 8-bit values with one scale."""
+    """Refuses a tensor unless it is float32, or 8-bit with a single scale."""
     if tensor.dtype in FLOAT or (tensor.dtype in QUANTIZED and tensor.scale):
         return None
     return checks.wrong_type(tensor)
 
 
 def _float_or_8_bit(*positions: int) -> Check:
-    """These inputs, or all if none is named, and every output."""
+    """Makes a check on the types of every output and of the inputs at `positions`, which default to all inputs."""
 
     def check(node: Node) -> Refusal | None:
         inputs = map(node.input, positions) if positions else node.inputs
@@ -51,8 +51,11 @@ def _weights(channel_axis: int, *more_types: str) -> Check:
         weights = node.input(1)
         if weights.dtype not in QUANTIZED:
             return True
-        scales = weights.quantization
-        return bool(scales and (not scales.per_channel or (scales.axis == channel_axis and weights.dtype == "int8")))
+        quantization = weights.quantization
+        return bool(
+            quantization
+            and (not quantization.per_channel or (quantization.axis == channel_axis and weights.dtype == "int8"))
+        )
 
     return all_of(
         constant("its weights", 1),
@@ -67,7 +70,8 @@ def _bias(position: int) -> Check:
         constant("its bias", position),
         types(FLOAT + HALF + INT, position),
         require(
-            lambda n: n.input(position).dtype not in INT or n.input(position).quantization, "its bias has no scale"
+            lambda node: node.input(position).dtype not in INT or node.input(position).quantization,
+            "its bias has no scale",
         ),
     )
 
@@ -85,11 +89,17 @@ _MATCHING_TYPES = {("float32", weights) for weights in ("float32", "float16", "i
 
 
 def _scale_ratios(lowest: float, highest: float, *, of_product: bool = False) -> Check:
-    """Its fixed-point multipliers have a limited range."""
+    """Makes a check that each input's scale, divided by the output's, is at least `lowest` and less than `highest`.
+
+    XNNPACK's fixed-point multipliers cover only that range. With `of_product`, the check applies to the product of the
+    input scales instead.
+    """
 
     def in_range(node: Node) -> bool:
         scales = [tensor.scale for tensor in node.inputs]
-        return all(lowest <= s / node.output.scale < highest for s in ([math.prod(scales)] if of_product else scales))
+        if of_product:
+            scales = [math.prod(scales)]
+        return all(lowest <= scale / node.output.scale < highest for scale in scales)
 
     return when(
         lambda node: node.input().dtype in QUANTIZED and node.output.dtype in QUANTIZED,
@@ -109,13 +119,15 @@ def _strides_within_window(node: Node) -> bool:
     return bool(options["stride_w"] <= options["filter_width"] and options["stride_h"] <= options["filter_height"])
 
 
-_ONE_TYPE = require(lambda node: len({t.dtype for t in (*node.inputs, *node.outputs)}) == 1, "mixes tensor types")
+_ONE_TYPE = require(
+    lambda node: len({tensor.dtype for tensor in (*node.inputs, *node.outputs)}) == 1, "mixes tensor types"
+)
 _ACTIVATION = activation("NONE", "RELU", "RELU_N1_TO_1", "RELU6")
-_DATA = _float_or_8_bit(0)
-_RANK = all_of(rank(0, _MAX_RANK), checks.NOT_EMPTY)
-_BINARY = [input_count(2), _RANK, rank(0, _MAX_RANK, 1), _ACTIVATION]
+_DATA_TYPES = _float_or_8_bit(0)
+_INPUT_SHAPE = all_of(rank(0, _MAX_RANK), checks.NOT_EMPTY)
+_BINARY = [input_count(2), _INPUT_SHAPE, rank(0, _MAX_RANK, 1), _ACTIVATION]
 _FLOAT_BINARY = [types(FLOAT, 0, 1, OUTPUT), *_BINARY]
-_INCLUSIVE_128 = math.nextafter(128, math.inf)
+_JUST_OVER_128 = math.nextafter(128, math.inf)  # an exclusive upper limit that still allows 128
 _POOL = [_ACTIVATION, require(_strides_within_window, "its stride is larger than its window", "Pool, then slice.")]
 _WEIGHTS_MATCH = require(_weights_match_input, "its weights' type does not suit its input's")
 _BIAS_MATCHES = require(
@@ -126,7 +138,7 @@ _BIAS_MATCHES = require(
     "Store both as fp16, as TensorFlow's converter does.",
 )
 _CONVOLUTION = [
-    _DATA,
+    _DATA_TYPES,
     rank(4, 4, 0, 1, OUTPUT),
     require(lambda node: node.input(2), "has no bias", "Give it a bias of zeros."),
     _bias(2),
@@ -134,34 +146,34 @@ _CONVOLUTION = [
     _WEIGHTS_MATCH,
     _ACTIVATION,
 ]
-_SAME_SCALE = "Quantize its inputs and output with one scale."
+_USE_ONE_SCALE = "Quantize its inputs and output with one scale."
 
 OPS = by_op(
     {
         "ABS CEIL COS EXP FLOOR GELU HARD_SWISH NEG RELU RELU6 RELU_N1_TO_1 ROUND RSQRT SIN SQRT SQUARE": [
             types(FLOAT + HALF, 0, OUTPUT),
-            _RANK,
+            _INPUT_SHAPE,
         ],
-        "LOGISTIC TANH": [_DATA, _RANK],
-        "ELU": [_DATA, types((*FLOAT, "int8"), 0, OUTPUT), _RANK],
+        "LOGISTIC TANH": [_DATA_TYPES, _INPUT_SHAPE],
+        "ELU": [_DATA_TYPES, types((*FLOAT, "int8"), 0, OUTPUT), _INPUT_SHAPE],
         "LEAKY_RELU": [
-            _DATA,
-            _RANK,
-            _scale_ratios(1 / 256, _INCLUSIVE_128),
+            _DATA_TYPES,
+            _INPUT_SHAPE,
+            _scale_ratios(1 / 256, _JUST_OVER_128),
             require(_slope_in_range, "its slope is zero or out of range", "Use a ReLU."),
         ],
         "QUANTIZE": [
-            _DATA,
+            _DATA_TYPES,
             types(QUANTIZED, OUTPUT),
-            _RANK,
+            _INPUT_SHAPE,
             require(
                 lambda node: node.input().dtype in (*FLOAT, node.output.dtype),
                 "converts between int8 and uint8",
                 "Give the model float32 or int8 inputs and outputs.",
             ),
-            _scale_ratios(1 / 256, _INCLUSIVE_128),
+            _scale_ratios(1 / 256, _JUST_OVER_128),
         ],
-        "DEQUANTIZE": [_DATA, types(QUANTIZED), _RANK],
+        "DEQUANTIZE": [_DATA_TYPES, types(QUANTIZED), _INPUT_SHAPE],
         "ADD SUB": [_float_or_8_bit(), _ONE_TYPE, *_BINARY, _scale_ratios(2**-10, 2**8)],
         "MUL": [_float_or_8_bit(), _ONE_TYPE, *_BINARY, _scale_ratios(2**-16, 2**8, of_product=True)],
         "DIV MAXIMUM MINIMUM SQUARED_DIFFERENCE": _FLOAT_BINARY,
@@ -179,9 +191,10 @@ OPS = by_op(
         ],
         "TRANSPOSE_CONV": [constant("its output shape", 0), _float_or_8_bit(2), _weights(0), _bias(3), _ACTIVATION],
         "FULLY_CONNECTED": [
+            # Version 8 of this op means that its weights are sparse.
             require(lambda node: node.version != 8, "has sparse weights", "Convert without the sparsity optimization."),
             checks.DEFAULT_WEIGHTS_FORMAT,
-            _DATA,
+            _DATA_TYPES,
             rank(2, 2, 1),
             _weights(0, "int4"),
             _bias(2),
@@ -190,21 +203,26 @@ OPS = by_op(
             when(
                 lambda node: node.input(1).dtype == "int4",
                 require(lambda node: node.input(1).shape[1] % 2 == 0, "has an odd number of 4-bit weights per row"),
-                require(lambda n: not n.input(1).scale or n.input(1).shape[0] == 1, "has 4-bit weights with one scale"),
+                require(
+                    lambda node: not node.input(1).scale or node.input(1).shape[0] == 1,
+                    "has 4-bit weights with one scale",
+                ),
             ),
             _ACTIVATION,
         ],
         "BATCH_MATMUL": [types(FLOAT, 0, OUTPUT), types(FLOAT + QUANTIZED, 1), rank(2, _MAX_RANK, 0, 1)],
         "AVERAGE_POOL_2D": [types(FLOAT, 0, OUTPUT), *_POOL],
-        "MAX_POOL_2D": [_DATA, *_POOL],
-        "MEAN SUM REDUCE_MAX REDUCE_MIN": [_DATA, constant("its axes", 1), types(INT, 1), rank(0, 1, 1)],
+        "MAX_POOL_2D": [_DATA_TYPES, *_POOL],
+        "MEAN SUM REDUCE_MAX REDUCE_MIN": [_DATA_TYPES, constant("its axes", 1), types(INT, 1), rank(0, 1, 1)],
         "SOFTMAX": [types(FLOAT, 0, OUTPUT), checks.UNIT_BETA],
         "CONCATENATION": [
             _float_or_8_bit(),
             require(lambda node: 2 <= len(node.inputs) <= 5, "does not have 2 to 5 inputs", "Join five at a time."),
             when(
                 lambda node: node.output.dtype == "uint8",
-                require(lambda n: checks.same_quantization((*n.inputs, n.output)), "changes scale", _SAME_SCALE),
+                require(
+                    lambda node: checks.same_quantization((*node.inputs, node.output)), "changes scale", _USE_ONE_SCALE
+                ),
             ),
         ],
         "SPLIT": [
@@ -213,40 +231,42 @@ OPS = by_op(
             require(lambda node: 2 <= len(node.outputs) <= 4, "does not have 2 to 4 outputs", "Split in steps."),
         ],
         "RESHAPE": [
-            _DATA,
-            _RANK,
+            _DATA_TYPES,
+            _INPUT_SHAPE,
             rank(0, _MAX_RANK, OUTPUT),
             when(lambda node: len(node.inputs) > 1, constant("its shape", 1), types(INT, 1)),
             when(
                 lambda node: node.output.dtype in QUANTIZED,
                 require(
-                    lambda node: checks.same_quantization((node.input(), node.output)), "changes scale", _SAME_SCALE
+                    lambda node: checks.same_quantization((node.input(), node.output)), "changes scale", _USE_ONE_SCALE
                 ),
             ),
         ],
-        "TRANSPOSE": [_DATA, constant("its permutation", 1)],
+        "TRANSPOSE": [_DATA_TYPES, constant("its permutation", 1)],
         "PAD": [
-            _DATA,
+            _DATA_TYPES,
             rank(1, _MAX_RANK),
             constant("its paddings", 1),
             types(INT, 1),
             require(lambda node: min(node.input(1).ints(), default=0) >= 0, "has a negative padding"),
         ],
         "SLICE": [
-            _DATA,
+            _DATA_TYPES,
             constant("its bounds", 1, 2),
-            require(lambda n: min(n.input(2).ints(), default=1) > 0, "has a size of -1 or 0", "Spell out every size."),
+            require(
+                lambda node: min(node.input(2).ints(), default=1) > 0, "has a size of -1 or 0", "Spell out every size."
+            ),
         ],
         "STRIDED_SLICE": [
-            _DATA,
+            _DATA_TYPES,
             checks.PLAIN_SLICE,
             constant("its bounds and strides", 1, 2, 3),
             types(INT, 1, 2, 3),
             require(lambda node: set(node.input(3).ints()) <= {1}, "has a stride other than 1"),
             require(lambda node: node.input(1).shape == (node.input().rank,), "does not give bounds for every axis"),
         ],
-        "RESIZE_BILINEAR": [_DATA, rank(4, 4), constant("its size", 1)],
-        "SPACE_TO_DEPTH DEPTH_TO_SPACE": [_DATA, checks.BLOCK_OVER_ONE],
+        "RESIZE_BILINEAR": [_DATA_TYPES, rank(4, 4), constant("its size", 1)],
+        "SPACE_TO_DEPTH DEPTH_TO_SPACE": [_DATA_TYPES, checks.BLOCK_SIZE_OVER_ONE],
         "VAR_HANDLE": [],
         "READ_VARIABLE": [
             lambda node: _type_refusal(node.output),
@@ -260,4 +280,6 @@ OPS = by_op(
     }
 )
 # LiteRT 2 adds LOG, and takes fp16 weights beside a float32 bias.
-LITERT_2_OPS = {op: [one for one in row if one is not _BIAS_MATCHES] for op, row in OPS.items()} | {"LOG": OPS["EXP"]}
+LITERT_2_OPS = {op: [check for check in row if check is not _BIAS_MATCHES] for op, row in OPS.items()} | {
+    "LOG": OPS["EXP"]
+}

@@ -1,4 +1,4 @@
-"""XNNPACK, as built for Android. Follows delegates/xnnpack/xnnpack_delegate.cc."""
+"""The rules of XNNPACK as it is built for Android, which follow delegates/xnnpack/xnnpack_delegate.cc."""
 
 from collections.abc import Set
 from dataclasses import replace
@@ -30,54 +30,63 @@ class Xnnpack(Rules):
         return OPS
 
     def refusal(self, node: Node, subgraph: Subgraph) -> Refusal | None:
-        if node.op == "VAR_HANDLE" and all(self.refusal(user, subgraph) for user in _users(node, subgraph)):
+        if node.op == "VAR_HANDLE" and all(
+            self.refusal(access, subgraph) for access in _reads_and_writes(node, subgraph)
+        ):
             return Refusal("no read or write of its variable is supported", remedies.FOR_OP[node.op])
         return super().refusal(node, subgraph)
 
     def weights_as_seen(self, subgraph: Subgraph) -> dict[Tensor, Tensor]:
-        """It unpacks fp16, int8 and sparse constants once, at load. It keeps fp16 that serves only as weights."""
-        seen: dict[Tensor, Tensor] = {}
+        """Maps each tensor of unpacked weights to the constant that XNNPACK reads in its place.
+
+        XNNPACK unpacks fp16, int8 and sparse constants once, while the model loads. An fp16 constant stays fp16 if it
+        is used only as the weights or bias of convolutions and dense layers.
+        """
+        constants: dict[Tensor, Tensor] = {}
         for node in subgraph.nodes:
-            packed = seen.get(node.input(), node.input())
-            if node.output and packed.is_constant and _unpacks(node, packed):
-                stays_half = (
-                    node.op == "DEQUANTIZE" and packed.dtype in HALF and _is_only_weights(node.output, subgraph)
+            packed = constants.get(node.input(), node.input())
+            if node.output and packed.is_constant and _unpacks_at_load(node, packed):
+                stays_fp16 = (
+                    node.op == "DEQUANTIZE" and packed.dtype in HALF and _is_used_only_as_weights(node.output, subgraph)
                 )
-                seen[node.output] = replace(
-                    node.output, data=packed.data, dtype=packed.dtype if stays_half else node.output.dtype
+                constants[node.output] = replace(
+                    node.output, data=packed.data, dtype=packed.dtype if stays_fp16 else node.output.dtype
                 )
-        return seen
+        return constants
 
     def select(self, subgraph: Subgraph, refused: Set[int]) -> set[int]:
-        """Every partition, however small. Unpacking stays on the CPU if a node there needs its result."""
+        """XNNPACK takes every partition, however small.
+
+        A node that unpacks weights stays on the CPU only if a refused node reads its result.
+        """
         unpacked = self.weights_as_seen(subgraph)
         needed = (tensor for index in refused for tensor in subgraph.nodes[index].inputs if tensor in unpacked)
         return set(range(len(subgraph.nodes))) - refused - {subgraph.producers[tensor].index for tensor in needed}
 
-    def why_dropped(self) -> str:
+    def drop_reason(self) -> str:
         return "unpacks weights for a node that stays on the CPU"
 
 
-class XnnpackOfLiteRt2(Xnnpack):
+class LiteRt2Xnnpack(Xnnpack):
     runtime = COMPILED_MODEL_RUNTIME
 
     def op_table(self) -> OpTable:
         return LITERT_2_OPS
 
 
-def _users(handle: Node, subgraph: Subgraph) -> list[Node]:
+def _reads_and_writes(handle: Node, subgraph: Subgraph) -> list[Node]:
     return [node for node in subgraph.consumers[handle.output] if node.op in ("READ_VARIABLE", "ASSIGN_VARIABLE")]
 
 
-def _unpacks(node: Node, packed: Tensor) -> bool:
+def _unpacks_at_load(node: Node, packed: Tensor) -> bool:
     if node.op == "DENSIFY":
         return packed.dtype in (*FLOAT, *HALF, "int8")
     return node.op == "DEQUANTIZE" and not packed.is_sparse and packed.dtype in (*HALF, "int8")
 
 
-def _is_only_weights(tensor: Tensor, subgraph: Subgraph) -> bool:
+def _is_used_only_as_weights(tensor: Tensor, subgraph: Subgraph) -> bool:
     return all(node.op in _CONVOLUTIONS_AND_DENSE and node.input() is not tensor for node in subgraph.consumers[tensor])
 
 
 RULES = Xnnpack
-COMPILED_MODEL_RULES = XnnpackOfLiteRt2
+COMPILED_MODEL_RULES = LiteRt2Xnnpack
