@@ -12,8 +12,8 @@ from litepick.core.errors import LitepickError
 from litepick.core.lifetime import die_with_parent
 from litepick.core.redact import redact
 from litepick.core.terminal import mark_stage, send_noise_to, warn
+from litepick.dvc_support.fleet_job import FleetJob
 from litepick.dvc_support.handover import config_name
-from litepick.dvc_support.job import Job
 from litepick.dvc_support.outputs import noting_outputs
 from litepick.dvc_support.retry import mark_for_retry, run_cache_has_accident
 
@@ -55,13 +55,13 @@ def _run(name: str, item: tuple[str, ...], log: Path) -> None:
 
 
 def _refuse_another_jobs_work(address: str, config: str) -> None:
-    job = Job.current()
-    if job is None or address in job.own:
+    job = FleetJob.current()
+    if job is None or address in job.own_stages:
         return
     if config not in job.accidents and run_cache_has_accident(config):
         mark_for_retry(config)
         raise LitepickError(f"{address} met an accident in its own job. This job starts over, to take that result.")
-    if address not in job.optional:
+    if address not in job.optional_stages:
         raise LitepickError(
             f"{address} is another job's work, and the DVC remote has no result of it for this model, these settings "
             "and these versions of litepick and its libraries. Run that job on this commit, with the same install."

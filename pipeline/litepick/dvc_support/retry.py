@@ -12,8 +12,8 @@ from typing import Literal
 from litepick.core import layout
 from litepick.core.files import files_under
 from litepick.dvc_support.command import ask_dvc
+from litepick.dvc_support.fleet_job import FleetJob
 from litepick.dvc_support.handover import config_file, config_text, read_config, write_config
-from litepick.dvc_support.job import Job
 
 Cause = Literal["accident", "absent"]
 
@@ -37,5 +37,5 @@ def run_cache_has_accident(name: str) -> bool:
 
 def _marked(name: str, cause: Cause) -> dict[str, object]:
     # With the commit, so that a fleet's jobs hand over this run's accident and not an earlier one.
-    job = Job.current()
+    job = FleetJob.current()
     return {**read_config(name), "retry": [cause, job and job.commit]}

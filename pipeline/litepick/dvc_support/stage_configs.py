@@ -15,14 +15,17 @@ from litepick.core.redact import redact
 from litepick.core.terminal import warn
 from litepick.dvc_support import imports
 from litepick.dvc_support.fingerprints import FileHashes, code_hash, software, text_hash
+from litepick.dvc_support.fleet_job import FleetJob
 from litepick.dvc_support.handover import SAMPLES_FUNCTION, write_config
-from litepick.dvc_support.job import Job
 from litepick.dvc_support.outputs import clear_configs, tidy_outputs
 from litepick.dvc_support.retry import mark_for_retry
 from litepick.sources.pytorch.environment import versions_for
 from litepick.variants.compile.installed import without_compiler
 
 Configs = dict[str, dict[str, Any]]
+
+# What a bundle's fingerprint calls the samples, since the name of their file must not ship.
+SAMPLES_ENTRY = "the samples"
 
 _RANDOM = "random"
 _LAST_SETTINGS = layout.STATE / "settings.json"
@@ -38,18 +41,20 @@ def write_stage_configs() -> None:
     del configs["convert"]["samples_path"]  # that of a module differs between clones
     if configs["convert"].get("yields") == _RANDOM:
         # The jobs of a fleet must agree on the fingerprint, so there the samples are drawn once for each commit.
-        configs["convert"]["yields"] = job.commit if (job := Job.current()) else uuid.uuid4().hex
+        configs["convert"]["yields"] = job.commit if (job := FleetJob.current()) else uuid.uuid4().hex
     if layout.BASELINE.exists():
         configs["select"]["files"] = [layout.BASELINE]
     model = configs["convert"]["model"]
     configs["convert"]["pytorch"] = versions_for(model["path"], model["python"])
     # In a fleet, only the job that compiles needs the compilers, and all jobs must agree on the fingerprint.
-    configs["check"]["no_compiler"] = [] if Job.current() else without_compiler(configs["check"]["runtime"]["socs"])
+    configs["check"]["no_compiler"] = (
+        [] if FleetJob.current() else without_compiler(configs["check"]["runtime"]["socs"])
+    )
     configs["track"]["store"] = text_hash(redact(os.environ.get("MLFLOW_TRACKING_URI", "")))
     for name, config in configs.items():
         files = [hashes.of(Path(file)) for file in config.get("files", [])]
         write_config(name, {**config, "files": files, "software": software(name.partition("/")[0])})
-    for name in job.accidents if (job := Job.current()) else ():
+    for name in job.accidents if (job := FleetJob.current()) else ():
         mark_for_retry(name)
     hashes.save()
     imports.save_cache()
@@ -96,7 +101,7 @@ def _fingerprint(configs: Configs, hashes: FileHashes) -> dict[str, str]:
     fingerprint = {f"the {name} settings": text_hash(json.dumps(values)) for name, values in groups.items()}
     convert = configs["convert"]
     for file in sorted({Path(file) for config in configs.values() for file in config.get("files", [])}):
-        name = "the samples" if str(file) == convert["samples_path"] else file.name
+        name = SAMPLES_ENTRY if str(file) == convert["samples_path"] else file.name
         earlier = fingerprint.get(name)  # a file of the same name in another folder
         fingerprint[name] = text_hash(earlier + hashes.of(file)) if earlier else hashes.of(file)
     for config in configs.values():

@@ -8,7 +8,7 @@ from litepick.core import layout
 from litepick.core.errors import ManifestError
 from litepick.core.files import write_atomically
 from litepick.core.terminal import warn
-from litepick.dvc_support.stage_configs import project_fingerprint
+from litepick.dvc_support.stage_configs import SAMPLES_ENTRY, project_fingerprint
 
 _NEWEST = layout.DIST / layout.MANIFEST_NAME
 
@@ -43,19 +43,26 @@ def _newest() -> Path:
 
 
 def _changed_since_publishing() -> list[str]:
-    """Goes by dist/ alone: it may have come from CI, and `dvc checkout` changes build/ but not dist/."""
-    now, file = project_fingerprint(), layout.DIST / layout.FINGERPRINT_NAME
-    if not file.exists():
-        if (model := read_manifest(_NEWEST).model).source_sha256 not in now.values():
+    """Returns the names of the files and settings that have changed since dist/ was made.
+
+    It reads nothing from build/, because dist/ may have come from CI, and `dvc checkout` changes only build/.
+    """
+    current, file = project_fingerprint(), layout.DIST / layout.FINGERPRINT_NAME
+    if not file.exists():  # release 0.1.0 wrote none, so only the model can be compared
+        if (model := read_manifest(_NEWEST).model).source_sha256 not in current.values():
             return [f"the model {model.name}"]
-        warn(f"{layout.DIST}/ is an earlier release's, which did not record its samples and settings.")
+        warn(f"{layout.DIST}/ was made by an earlier release, which did not record its samples and settings.")
         return []
+    stored = _read_fingerprint(file, current.get(SAMPLES_ENTRY))
+    return sorted(name for name in current.keys() | stored.keys() if current.get(name) != stored.get(name))
+
+
+def _read_fingerprint(file: Path, samples_hash: str | None) -> dict[str, str]:
+    """An earlier release listed the samples under their file's name. That entry is found by its hash, and renamed."""
     try:
-        then = dict(json.loads(file.read_text(encoding="utf-8")))
+        stored = dict(json.loads(file.read_text(encoding="utf-8")))
     except (ValueError, TypeError):
         raise ManifestError(f"{file} is damaged. Run `litepick run` to write it again.") from None
-    changed = [name for name in now.keys() & then.keys() if now[name] != then[name]]
-    # An earlier release recorded the samples under their file's name, so the same hash may have another name now.
-    for one, other in ((now, then), (then, now)):
-        changed += [name for name in one.keys() - other.keys() if one[name] not in other.values()]
-    return sorted(changed)
+    if SAMPLES_ENTRY in stored:
+        return stored
+    return {SAMPLES_ENTRY if digest == samples_hash else name: digest for name, digest in stored.items()}

@@ -10,7 +10,7 @@ from litepick.config.compose import Composed, compose, read_params
 from litepick.core.errors import ConfigError, suggest
 from litepick.core.git import git_state
 from litepick.dvc_support.command import AFTER_MEASURING, ask_dvc, dvc
-from litepick.dvc_support.job import Job
+from litepick.dvc_support.fleet_job import FleetJob
 from litepick.dvc_support.pointers import pointer_of
 from litepick.dvc_support.repair import clear_torn_files, forget_earlier_runs
 from litepick.dvc_support.retry import configs_with_accidents
@@ -44,8 +44,8 @@ def decide_job() -> bool:
     return gathered and _reproduce(job, "--single-item", *AFTER_MEASURING) and _push()
 
 
-def _job(own: Iterable[str], optional: Iterable[str] = ()) -> Job:
-    return Job(git_state().get("commit", ""), ["configure", *own], list(optional), accidents=[])
+def _job(own: Iterable[str], optional: Iterable[str] = ()) -> FleetJob:
+    return FleetJob(git_state().get("commit", ""), ["configure", *own], list(optional), accidents=[])
 
 
 def _prepare(composed: Composed) -> bool:
@@ -61,7 +61,7 @@ def _prepare(composed: Composed) -> bool:
     return not pointers or dvc("pull", *sorted(map(str, pointers)))
 
 
-def _gather(job: Job, target: str) -> bool:
+def _gather(job: FleetJob, target: str) -> bool:
     """DVC stops at a stage that met an accident in another job, and finds that result once it is asked for."""
     while not _reproduce(job, target):
         if (accidents := configs_with_accidents()) == job.accidents or not accidents:
@@ -70,7 +70,7 @@ def _gather(job: Job, target: str) -> bool:
     return True
 
 
-def _reproduce(job: Job, *arguments: str) -> bool:
+def _reproduce(job: FleetJob, *arguments: str) -> bool:
     return dvc("repro", "--pull", *arguments, env=job.as_environment())
 
 

@@ -8,8 +8,8 @@ from litepick.config.runtime import RuntimeSettings
 from litepick.core import layout
 from litepick.core.accidents import note_accident
 from litepick.core.terminal import say
+from litepick.dvc_support.fleet_job import FleetJob
 from litepick.dvc_support.handover import read_config
-from litepick.dvc_support.job import Job
 from litepick.variants.compile.installed import without_compiler
 from litepick.variants.transform import Gate
 
@@ -30,7 +30,7 @@ def run() -> None:
         DelegateSettings(**config["delegate"]),
     )
     check = with_compiled_files(check, Gate(check.source, source, accuracy), runtime, layout.COMPILED)
-    if Job.current() and (socs := without_compiler(runtime.socs)):
+    if FleetJob.current() and (socs := without_compiler(runtime.socs)):
         note_accident(f"this job has no NPU compiler for {', '.join(socs)}")  # a fleet's fingerprints do not show that
     check.write(layout.CHECK)
     index_of(check, source).write(layout.INDEX)

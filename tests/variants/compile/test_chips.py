@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from litepick.config.runtime import RuntimeSettings
 from litepick.core import layout
 from litepick.core.files import files_under
-from litepick.dvc_support.job import Job
+from litepick.dvc_support.fleet_job import FleetJob
 from litepick.stages import configure
 from litepick.variants.compile import installed
 from tests.support.compiling import compile_for
@@ -93,5 +93,5 @@ def test_a_new_chip_or_a_new_compiler_repeats_check_and_no_variant(project, no_c
         patch.setattr(installed, "find_spec", lambda name: True)
         assert changed() == {"check.json"}
     # A fleet's measuring job needs no compiler to find the results of the job that has one.
-    monkeypatch.setenv(*Job("commit", [], [], []).as_environment().popitem())
+    monkeypatch.setenv(*FleetJob("commit", [], [], []).as_environment().popitem())
     assert not changed()
