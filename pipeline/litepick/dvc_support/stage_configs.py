@@ -47,8 +47,8 @@ def write_stage_configs() -> None:
     model = configs["convert"]["model"]
     configs["convert"]["pytorch"] = versions_for(model["path"], model["python"])
     # In a fleet, only the job that compiles needs the compilers, and all jobs must agree on the fingerprint.
-    configs["check"]["no_compiler"] = (
-        [] if FleetJob.current() else without_compiler(configs["check"]["runtime"]["socs"])
+    socs = configs["check"]["runtime"]["socs"]
+    configs["check"]["no_compiler"] = [] if FleetJob.current() else without_compiler(socs)
     )
     configs["track"]["store"] = text_hash(redact(os.environ.get("MLFLOW_TRACKING_URI", "")))
     for name, config in configs.items():
