@@ -49,7 +49,6 @@ def write_stage_configs() -> None:
     # In a fleet, only the job that compiles needs the compilers, and all jobs must agree on the fingerprint.
     socs = configs["check"]["runtime"]["socs"]
     configs["check"]["no_compiler"] = [] if FleetJob.current() else without_compiler(socs)
-    )
     configs["track"]["store"] = text_hash(redact(os.environ.get("MLFLOW_TRACKING_URI", "")))
     for name, config in configs.items():
         files = [hashes.of(Path(file)) for file in config.get("files", [])]
