@@ -12,6 +12,7 @@ from benchmarks.stock_recipes import FLOAT, Peer
 from litepick.core import layout
 from litepick.core.worker import Worker
 from litepick.records.check import Check, CheckedVariant
+from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Rows
 from litepick.records.selection import Selection
 from litepick.select.inputs import PHONES
@@ -56,7 +57,8 @@ def duel(model: Model, project: Path, peers: dict[str, Peer]) -> Duel:
         for count in range(1, min(os.cpu_count() or 1, 4) + 1)
         if variant.artifact.format == "tflite"
     }
-    row = Rows(layout.SourceFolder(project / layout.SOURCE).evaluation)[0]
+    prepared = PreparedSource.read(layout.SourceFolder(project / layout.SOURCE))
+    row = Rows(prepared.folder_of(prepared.source.main_entry_point).evaluation)[0]
     with Worker(600) as worker:
         search = worker.call(rounds_ms, candidates, row, _SEARCH_TURNS)
         # The best is timed again, or the luck that made it best would count as speed.

@@ -54,6 +54,7 @@ def cold_run(model: Model, root: Path) -> ColdRun:
     if model.path.suffix == ".pt2":
         peer = [torch_python(), PEER_SCRIPTS / "convert_alone.py", model.path, "alone.tflite"]
     else:
-        rows = Source.read(layout.SourceFolder(project / layout.SOURCE).record).samples.calibration_rows
+        source = Source.read(layout.SourceFolder(project / layout.SOURCE).record)
+        rows = source.main_entry_point.samples.calibration_rows
         peer = [sys.executable, PEER_SCRIPTS / "plain_script.py", model.path, str(model.samples), str(rows)]
     return ColdRun(project, cold, seconds(partial(call, folder, *peer)))

@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.line import Line
-from litepick.accuracy.gate import judge
 from litepick.accuracy.recognition import find_roles
 from litepick.accuracy.scores import read_labels
+from litepick.accuracy.verdict import judge
 from litepick.accuracy.warnings import sample_warnings
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.samples import SampleSettings
@@ -76,7 +76,7 @@ def _write_sets(folder: Path, count: int) -> dict[str, Path]:
 def _peak_megabytes(model: Path, samples: Path, count: int, root: Path) -> float:
     # With the default limits the large set would be cut down, and the figure would say nothing about streaming.
     settings = SampleSettings(range=(0, 255), evaluation_rows=count, max_megabytes=10**6)
-    folder = SourceFolder(root)
+    folder = SourceFolder(root).entry_point(_SIGNATURE)
     info = prepare_samples(str(samples), settings, [_INPUT], folder, model=model, class_names=None).info
     assert info.evaluation_rows + info.calibration_rows == count
     session, rows = Session(model, _SIGNATURE), Rows(folder.evaluation)

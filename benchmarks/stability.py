@@ -91,7 +91,7 @@ def _check(handover: Handover, model: str) -> Check:
     """Size and accuracy are the same for every model, so that only timings and compute can raise an alarm."""
     variants = []
     for entry in handover.index.variants:
-        compute = describe(entry.name, Path(entry.path), Source.read(handover.source.record)).compute
+        compute = describe(entry.name, Path(entry.path), Source.read(handover.source.record).main_entry_point).compute
         artifact = {"sha256": results.a_hash(model + entry.name), "compute": compute}
         variants.append(results.a_variant(entry.name, artifact=artifact))
     check: Check = results.a_check(*variants, source_sha256=results.a_hash(model))

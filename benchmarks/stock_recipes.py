@@ -7,14 +7,15 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.corpus import Model
-from litepick.accuracy.variant import judge_file
+from litepick.accuracy.gate import Gate
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import LitepickError
 from litepick.core.layout import SourceFolder
 from litepick.core.worker import Worker
 from litepick.records.accuracy import Accuracy
+from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Array, Row, Rows
-from litepick.records.source import Source
+from litepick.records.source import EntryPoint, Source
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 
@@ -33,7 +34,7 @@ def peers_of(model: Model, source: SourceFolder, folder: Path, worker: Worker) -
     """All start from the converted float file and get litepick's calibration rows. A tool that fails gives none."""
     record = Source.read(source.record)
     makers: dict[str, Callable[[Path], None]] = {name: partial(_by_recipe, name, source) for name in _RECIPES}
-    if record.samples.kind == "real":
+    if record.main_entry_point.samples.kind == "real":
         makers |= {"static_wi8_ai8": partial(_by_recipe, "static_wi8_ai8", source)}
         makers |= {"the converter's int8": partial(_converters_int8, source)}
     if record.format in ("keras", "saved_model"):
@@ -54,7 +55,8 @@ def _by_recipe(name: str, source: SourceFolder, file: Path) -> None:
     from ai_edge_quantizer import Quantizer, recipe
 
     quantizer = Quantizer(str(source.model), getattr(recipe, name)())
-    rows = {Source.read(source.record).signature: Rows(source.calibration)}
+    signature = Source.read(source.record).main_entry_point.signature
+    rows = {signature: Rows(source.entry_point(signature).calibration)}
     ranges = quantizer.calibrate(rows, num_threads=1) if quantizer.need_calibration else None
     file.write_bytes(quantizer.quantize(ranges).quantized_model)
 
@@ -64,10 +66,10 @@ def _converters_int8(source: SourceFolder, file: Path) -> None:
     from tensorflow.lite.python.convert import mlir_quantize
     from tensorflow.lite.python.optimize.calibrator import Calibrator
 
-    signature = Source.read(source.record).signature
+    signature = Source.read(source.record).main_entry_point.signature
 
     def rows() -> Iterator[tuple[str, Row]]:
-        return ((signature, row) for row in Rows(source.calibration))
+        return ((signature, row) for row in Rows(source.entry_point(signature).calibration))
 
     file.write_bytes(mlir_quantize(Calibrator(source.model.read_bytes()).calibrate(rows)))
 
@@ -87,18 +89,20 @@ def _optimize_default(model: Path, file: Path) -> None:
 
 
 def _judge(file: Path, source: SourceFolder) -> Accuracy:
-    return judge_file(_WithSourceNames(file, Source.read(source.record)), source, AccuracySettings())
+    prepared = PreparedSource.read(source)
+    entry_point = prepared.source.main_entry_point
+    return Gate.read(prepared, entry_point, AccuracySettings()).judge_model(_WithSourceNames(file, entry_point))
 
 
 class _WithSourceNames:
     """The converter gives a Keras model's inputs and outputs names of its own. Those models have one of each."""
 
-    def __init__(self, file: Path, source: Source) -> None:
+    def __init__(self, file: Path, entry_point: EntryPoint) -> None:
         signatures = read_graph(file).signatures
-        signature = signatures.get(source.signature) or next(iter(signatures.values()))
+        signature = signatures.get(entry_point.signature) or next(iter(signatures.values()))
         self._session = Session(file, signature.key)
-        self._inputs = _pairs([spec.name for spec in source.inputs], list(signature.inputs))
-        self._outputs = _pairs([spec.name for spec in source.outputs], list(signature.outputs))
+        self._inputs = _pairs([spec.name for spec in entry_point.inputs], list(signature.inputs))
+        self._outputs = _pairs([spec.name for spec in entry_point.outputs], list(signature.outputs))
 
     def run(self, inputs: Mapping[str, Array], *, keep_state: bool = False) -> Row:
         outputs = self._session.run({theirs: inputs[ours] for ours, theirs in self._inputs}, keep_state=keep_state)

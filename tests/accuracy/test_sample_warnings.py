@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from litepick.accuracy.warnings import sample_warnings
-from litepick.records.source import Source
+from tests.support.entry_points import entry_folder, entry_point_of
 from tests.support.outputs import noise, rows, softmax, source_with
 
 SCORES = softmax(3 * noise(80, 5))
@@ -11,8 +11,8 @@ ANSWERS = SCORES.argmax(axis=1)
 
 def doubted(tmp_path, outputs, labels=None):
     source = source_with(tmp_path, rows(out=outputs, size=np.full((len(outputs), 2), 224.0)), labels)
-    record = Source.read(source.record)
-    return sample_warnings(source, record.samples, record.roles)
+    entry_point = entry_point_of(source)
+    return sample_warnings(entry_folder(source), entry_point.samples, entry_point.roles)
 
 
 def test_good_samples_raise_none(tmp_path):

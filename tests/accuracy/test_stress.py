@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from litepick.accuracy.pushed_rows import JUDGING_FACTOR, Pusher
-from litepick.accuracy.variant import judge_file
-from litepick.config.accuracy import AccuracySettings
 from litepick.records.roles import Roles
 from litepick.records.rows import Rows
 from litepick.records.source import TensorSpec
 from litepick.tflite.session import Session
 from litepick.variants.quantize.calibration import calibrate
+from tests.support.entry_points import entry_folder, gate_of
 from tests.support.graphs import SIGNATURE, Net
 from tests.support.outputs import noise, rows
 from tests.support.variants import Variant, dense_with
@@ -60,7 +59,7 @@ def answers(variant, levels):
 
 
 def verdict(variant):
-    return judge_file(Session(variant.path, SIGNATURE), variant.source, AccuracySettings(), variant.artifact.precision)
+    return gate_of(variant.source).judge_model(Session(variant.path, SIGNATURE), variant.artifact.precision)
 
 
 def series(low, high):
@@ -79,7 +78,7 @@ def test_int8_follows_an_input_a_tenth_past_the_samples_range(prepared, settings
 def test_a_file_that_clips_at_the_samples_range_fails(prepared):
     x = series(20, 100)
     folder, _ = prepared(mean_of_a_series("none"), x=x, y=x.mean(axis=1) + 4 * noise(300, seed=1))
-    calibrate(folder.model, SIGNATURE, Rows(folder.calibration), folder.ranges)
+    calibrate(folder.model, SIGNATURE, Rows(entry_folder(folder).calibration), entry_folder(folder).ranges)
     variant = Variant(folder, precision="int8")
     assert variant.accuracy().status == "passed"  # on the samples alone
     assert verdict(variant).detail.startswith("on inputs beyond the samples' range, 'y' is off by")
@@ -88,7 +87,7 @@ def test_a_file_that_clips_at_the_samples_range_fails(prepared):
 @pytest.mark.parametrize("settings", [{}, {"all_integer": True}], ids=["ends in float", "headroom"])
 def test_an_alarm_that_no_sample_raises_still_fires(prepared, settings):
     folder, _ = prepared(mean_of_a_series("sigmoid"), x=series(0.1, 2.5))
-    assert max(row["y"].item() for row in Rows(folder.reference)) < 0.2
+    assert max(row["y"].item() for row in Rows(entry_folder(folder).reference)) < 0.2
     variant = Variant(folder, precision="int8", **settings)
     assert verdict(variant).status == "passed"
     assert answers(variant, [1, 3.1, 9]) == pytest.approx([0, 0.6, 1], abs=0.06)
@@ -121,20 +120,18 @@ def test_easy_samples_do_not_hide_an_error_near_the_border(prepared, kind):
         features = net.op("GATHER", [table, net.input("x", [1, 12], "int32")], [1, 12, 1], axis=0)
         x = 2 * np.random.default_rng(0).integers(1, 50, (200, 12)) + (sign < 0)
     folder, _ = prepared(net.output("y", dense_with(net, features, [[0.5] * 12, [-0.5] * 12])), x=x)
-    found = judge_file(Changed(folder, lambda y: y + np.float32([1.8, 0])), folder, AccuracySettings())
+    found = gate_of(folder).judge_model(Changed(folder, lambda y: y + np.float32([1.8, 0])))
     assert (found.status, found.agreement) == ("failed", 1)
     assert "on blends of two samples" in found.detail
-    assert (
-        judge_file(Changed(folder, lambda y: y + np.float32([0.2, 0])), folder, AccuracySettings()).status == "passed"
-    )
+    assert gate_of(folder).judge_model(Changed(folder, lambda y: y + np.float32([0.2, 0]))).status == "passed"
 
 
 def test_rounding_that_grows_with_an_exponential_output_is_not_taken_for_clipping(prepared):
     net = Net()
     net.output("y", net.op("EXP", [dense_with(net, net.input("x", [1, 4]), np.full((1, 4), 1.2))]))
     folder, _ = prepared(net, x=noise(600, 4))
-    largest = max(row["y"].item() for row in Rows(folder.reference))
-    found = judge_file(Changed(folder, lambda y: 1.005 * y), folder, AccuracySettings())
+    largest = max(row["y"].item() for row in Rows(entry_folder(folder).reference))
+    found = gate_of(folder).judge_model(Changed(folder, lambda y: 1.005 * y))
     assert (found.status, found.pushed_rows > 0) == ("passed", True), found.detail
-    found = judge_file(Changed(folder, lambda y: np.minimum(y, largest)), folder, AccuracySettings())
+    found = gate_of(folder).judge_model(Changed(folder, lambda y: np.minimum(y, largest)))
     assert "beyond the samples' range" in found.detail

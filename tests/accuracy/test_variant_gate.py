@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import data
 
-from litepick.accuracy.variant import judge_variant
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import ConfigError
 from litepick.records.accuracy import Accuracy
+from tests.support.entry_points import gate_of
 from tests.support.outputs import delegate_gate, detections, gate, noise, rounded, rows, sigmoid, softmax, source_with
 
 DEFAULTS = AccuracySettings()
@@ -142,14 +142,14 @@ def test_labelled_variant_keeps_98_percent_of_the_sources_accuracy(tmp_path, mis
     outputs[range(mistakes), labels[:mistakes]] -= 0.06
     boxes = sigmoid(noise(100, 4))  # the labels would fit this output too
     source = source_with(tmp_path, rows(boxes=boxes, out=reference), labels)
-    found = judge_variant(rows(boxes=boxes, out=outputs), source, DEFAULTS)
+    found = gate_of(source, DEFAULTS).judge_outputs(rows(boxes=boxes, out=outputs))
     assert (found.status, found.top1, found.source_top1) == (status, 1 - mistakes / 100, 1)
 
 
 def test_labels_make_a_classifier_of_a_single_logit(tmp_path):
     logit = noise(50, 1)
-    found = judge_variant(
-        rows(out=logit), source_with(tmp_path, rows(out=logit), (logit[:, 0] > 0).astype(int)), DEFAULTS
+    found = gate_of(source_with(tmp_path, rows(out=logit), (logit[:, 0] > 0).astype(int)), DEFAULTS).judge_outputs(
+        rows(out=logit)
     )
     assert (found.top1, found.agreement) == (1, 1)
 
@@ -158,19 +158,24 @@ def test_masks_are_scored_per_pixel_without_the_ignored_ones(tmp_path):
     logits = 4 * noise(4, 8, 8, 3)
     masks = logits.argmax(axis=-1)
     masks[:, 0], masks[:2, 1] = 255, (masks[:2, 1] + 1) % 3
-    assert judge_variant(rows(out=logits), source_with(tmp_path, rows(out=logits), masks), DEFAULTS).top1 == 13 / 14
+    assert (
+        gate_of(source_with(tmp_path, rows(out=logits), masks), DEFAULTS).judge_outputs(rows(out=logits)).top1
+        == 13 / 14
+    )
 
 
 def test_regression_is_scored_by_r_squared(tmp_path):
     targets = noise(400, 1)
     source = source_with(tmp_path, rows(out=targets), targets[:, 0])
-    found = judge_variant(rows(out=targets + 0.17), source, DEFAULTS)
+    found = gate_of(source, DEFAULTS).judge_outputs(rows(out=targets + 0.17))
     assert (found.status, found.source_metric, found.top1) == ("failed", 1, None)
     assert found.metric == pytest.approx(1 - 0.17**2 / targets.var())
 
 
 def test_generated_inputs_are_named_as_such(tmp_path):
-    found = judge_variant(rows(out=LOGITS[:9]), source_with(tmp_path, rows(out=LOGITS), generated=True), DEFAULTS)
+    found = gate_of(source_with(tmp_path, rows(out=LOGITS), generated=True), DEFAULTS).judge_outputs(
+        rows(out=LOGITS[:9])
+    )
     assert (found.status, found.samples, found.rows) == ("passed", "generated", 9)
     assert "generated inputs" in found.detail
 
@@ -180,7 +185,9 @@ def with_metric(tmp_path, expression, outputs, **more):
     file.write_text(f"import numpy as np\ndef score(outputs, reference, labels):\n    return {expression}\n")
     chosen = AccuracySettings(metric=f"{file}:score", **more)
     assert chosen.watched_files() == [file]
-    return judge_variant(iter(rows(out=outputs)), source_with(tmp_path, rows(out=LOGITS), LOGITS.argmax(1)), chosen)
+    return gate_of(source_with(tmp_path, rows(out=LOGITS), LOGITS.argmax(1)), chosen).judge_outputs(
+        iter(rows(out=outputs))
+    )
 
 
 def test_users_metric_takes_the_place_of_the_limits(tmp_path):
@@ -215,3 +222,11 @@ def test_any_outputs_give_a_verdict_that_can_be_stored(drawn, shape):
         found = verdict(outputs, reference, DEFAULTS)
         assert Accuracy.parse(found.model_dump_json(), "verdict") == found
         assert verdict(reference, reference, DEFAULTS).status == "passed"
+
+
+def test_a_subset_of_the_gate_keeps_each_row_with_its_reference_and_its_label(tmp_path):
+    whole = gate_of(source_with(tmp_path, rows(out=LOGITS), LOGITS.argmax(1)))
+    numbers = list(range(199, 0, -3))
+    verdict = whole.subset(numbers).judge_outputs(rows(out=LOGITS[numbers]))
+    assert (verdict.status, verdict.rows, verdict.top1) == ("passed", len(numbers), 1)
+    assert whole.judge_outputs(rows(out=LOGITS[numbers])).status == "failed"

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from litepick.accuracy.variant import judge_file
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import SampleError
 from litepick.records.rows import Rows
@@ -11,6 +10,7 @@ from litepick.tflite.session import Session
 from litepick.tflite.state import run_stream
 from litepick.variants.quantize.calibration import calibrate
 from litepick.variants.quantize.ranges import Ranges
+from tests.support.entry_points import entry_folder, gate_of
 from tests.support.graphs import SIGNATURE, Net, build_model
 from tests.support.outputs import FAULTS, noise
 from tests.support.sources import source_folder
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def judged(variant):
-    return judge_file(Session(variant.path, SIGNATURE), variant.source, variant.settings)
+    return gate_of(variant.source, variant.settings).judge_model(Session(variant.path, SIGNATURE))
 
 
 def variable(net):
@@ -61,7 +61,8 @@ def test_logits_are_calibrated_only_as_far_as_a_softmax_can_tell(tmp_path):
     logits = dense_with(net, net.input("x", [1, 2]), np.eye(2))
     net.output("y", net.op("SOFTMAX", [logits], beta=1.0))
     rows = [{"x": np.float32([values])} for values in ([900, 3], [900, 3], [-2, -700], [-2, -700])]
-    low, high = Ranges.read(source_folder(tmp_path / "s", net.build(), rows).ranges).tensors[logits.index]
+    source = source_folder(tmp_path / "s", net.build(), rows)
+    low, high = Ranges.read(entry_folder(source).ranges).tensors[logits.index]
     assert (low, high) == pytest.approx((-700, 3 + 11 + np.log(2)))
 
 
@@ -76,7 +77,7 @@ def test_a_model_with_state_is_calibrated_and_judged_over_a_stream(prepared, tmp
         model, arrays["state_in"] = recurrent(), np.zeros((600, 8), "float32")
         arrays["state_in"][0] = 0.1
     folder, source = prepared(model, **arrays)
-    assert (source.samples.stream, source.samples.state) == (
+    assert (source.main_entry_point.samples.stream, source.main_entry_point.samples.state) == (
         True,
         {"state_in": "state_out"} if kind == "tensors" else {},
     )
@@ -85,7 +86,13 @@ def test_a_model_with_state_is_calibrated_and_judged_over_a_stream(prepared, tmp
     assert found.status == "passed" and found.detail.startswith("over a stream"), found.detail
 
     # Each row from a fresh state.
-    calibrate(folder.model, SIGNATURE, Rows(folder.calibration), folder.ranges, pushed=Rows(folder.pushed_calibration))
+    calibrate(
+        folder.model,
+        SIGNATURE,
+        Rows(entry_folder(folder).calibration),
+        entry_folder(folder).ranges,
+        pushed=Rows(entry_folder(folder).pushed_calibration),
+    )
     found = judged(Variant(folder, precision="int8", accuracy=limits))
     assert found.status == "failed" and found.detail.startswith("over a stream"), found.detail
 
@@ -105,11 +112,11 @@ def test_over_a_stream_an_honest_file_passes_and_each_wrong_one_fails(prepared, 
     x = np.cumsum(noise(300, 4, seed=seed), axis=0) / 10
     state = {"state": {"state_in": "state_out"}}
     folder, _ = prepared(recurrent(), x=x, state_in=np.zeros((300, 8), "float32"), sampling=state)
-    honest = judge_file(WrongState(folder, np.float16), folder, AccuracySettings())
+    honest = gate_of(folder).judge_model(WrongState(folder, np.float16))
     assert honest.status == "passed", honest.detail
     for fault, spoil in FAULTS.items():
         wrong = WrongState(folder, lambda state, spoil=spoil: spoil(state).clip(-1000, 1000) if state.any() else state)
-        found = judge_file(wrong, folder, AccuracySettings())
+        found = gate_of(folder).judge_model(wrong)
         assert (found.status, found.detail.startswith("over a stream")) == ("failed", True), fault
 
 
@@ -127,9 +134,12 @@ def test_a_rare_class_that_only_the_models_answers_show_is_drawn_for_both_sides(
     x[100:112] = 0.7 + noise(12, 8) / 50
     net.output("y", net.op("LOGISTIC", [dense_with(net, net.input("x", [1, 8]), np.full((1, 8), 4), [-17])]))
     folder, source = prepared(net, x=x, sampling={"evaluation_rows": 100, "calibration_rows": 30})
-    drawn = [sum(row["x"].sum() > 4 for row in Rows(side)) for side in (folder.calibration, folder.evaluation)]
+    drawn = [
+        sum(row["x"].sum() > 4 for row in Rows(side))
+        for side in (entry_folder(folder).calibration, entry_folder(folder).evaluation)
+    ]
     assert drawn == [4, 8]
-    assert "class 1 (in 8)" in source.samples.warnings[0]
+    assert "class 1 (in 8)" in source.main_entry_point.samples.warnings[0]
 
 
 @pytest.mark.slow
@@ -158,6 +168,8 @@ def test_the_search_keeps_in_float_the_layer_that_loses_a_rare_class(prepared):
 def test_falls_are_still_found_in_int8(prepared, test_data, names):
     samples = np.load(test_data / "cases/falls.npz")
     folder, source = prepared(test_data / "cases/falls.tflite", **{k: samples[k] for k in names.split()})
-    session = Session(Variant(folder, precision="int8").path, source.signature)
-    outputs = [session.run({source.inputs[0].name: x[np.newaxis]}) for x in samples["x"][samples["y"] == 5]]
-    assert [row[source.outputs[0].name].argmax() for row in outputs] == [5] * 10
+    session = Session(Variant(folder, precision="int8").path, source.main_entry_point.signature)
+    outputs = [
+        session.run({source.main_entry_point.inputs[0].name: x[np.newaxis]}) for x in samples["x"][samples["y"] == 5]
+    ]
+    assert [row[source.main_entry_point.outputs[0].name].argmax() for row in outputs] == [5] * 10

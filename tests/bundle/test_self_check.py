@@ -56,7 +56,11 @@ def test_the_memo_spares_the_work_only_for_the_same_file_and_code(tmp_path):
 
     def recall(software="1"):
         subjects = [Subject(file, SIGNATURE, [], ["cpu"])]
-        return Memo(tmp_path / "memo", software).recall(subjects, build.folder, lambda: worked_out.append(1) or choice)
+        return Memo(tmp_path / "memo", software).recall(
+            subjects,
+            [build.folder.record, build.folder.model, build.entry_folder.reference],
+            lambda: worked_out.append(1) or choice,
+        )
 
     assert (recall(), recall(), len(worked_out)) == (choice, choice, 1)
     file.write_bytes(saturating("float16"))

@@ -11,6 +11,7 @@ from litepick.config.samples import SampleSettings
 from litepick.core.layout import SourceFolder
 from litepick.records.artifact import Artifact
 from litepick.records.check import CheckedVariant
+from litepick.records.prepared import PreparedSource
 from litepick.sources.prepare import prepare_source
 from litepick.tflite.session import dequantize, quantize
 
@@ -46,15 +47,20 @@ def test_passes_other_kernels_and_catches_broken_ones(test_data, tmp_path, name)
     folder = SourceFolder(tmp_path / "source")
     model = ModelSettings(path=str(test_data / "models" / f"{name}.tflite"))
     source = prepare_source(model, SampleSettings(range=RANGES[name], evaluation_rows=4, calibration_rows=0), folder)
-    artifact = Artifact(name=name, format="tflite", status="built", inputs=source.inputs)
-    found = work_out_self_checks({name: CheckedVariant(artifact=artifact, path=str(folder.model))}, [], source, folder)
+    artifact = Artifact(name=name, format="tflite", status="built", inputs=source.main_entry_point.inputs)
+    found = work_out_self_checks(
+        {name: CheckedVariant(artifact=artifact, path=str(folder.model))},
+        [],
+        PreparedSource(source, folder),
+        source.main_entry_point,
+    )
     assert found.warnings == []
 
     def passes(run):
-        inputs = [spec.model_dump() for spec in source.inputs]
+        inputs = [spec.model_dump() for spec in source.main_entry_point.inputs]
         return not any(self_check_miss(case.model_dump(), inputs, run) for case in found.cases[name])
 
-    honest, answers = on_reference_kernels(folder.model, source.signature), []
+    honest, answers = on_reference_kernels(folder.model, source.main_entry_point.signature), []
     assert passes(lambda row: answers.append(honest(row)) or answers[-1])
     random = np.random.default_rng(0)
     for stuck in answers:

@@ -12,11 +12,11 @@ from litepick.config.runtime_names import is_at_least
 from litepick.config.variant import VariantSettings
 from litepick.records.check import CheckedVariant
 from litepick.records.manifest import all_steps_of
+from litepick.records.prepared import PreparedSource
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.tflite.versions import runtime_needed
 from litepick.variants.quantize import build
-from litepick.variants.transform import Gate
 from tests.support.graphs import SIGNATURE
 from tests.support.nets import Layers
 from tests.support.projects import REPOSITORY
@@ -58,7 +58,9 @@ def with_scalar(op, rank, value=0.5, dtype="float32"):
 
 def checked(model, artifact=None, **runtime):
     variant, check = a_variant("fp32", artifact=artifact), a_check()
-    found = runtime_findings(variant.artifact, read_graph(model), check.source, RuntimeSettings(**runtime))
+    found = runtime_findings(
+        variant.artifact, read_graph(model), check.source.main_entry_point, RuntimeSettings(**runtime)
+    )
     return CheckedVariant.model_validate({**dict(variant), **found})
 
 
@@ -148,7 +150,7 @@ def test_flex_ops_get_no_plan_on_litert_2():
 
 
 def test_an_output_that_litert_2_cannot_read_gets_no_accelerator():
-    outputs = [spec.model_copy(update={"dtype": "int16"}) for spec in a_check().source.outputs]
+    outputs = [spec.model_copy(update={"dtype": "int16"}) for spec in a_check().source.main_entry_point.outputs]
     check = a_check(a_variant("fp32", artifact={"outputs": outputs}))
     plan = a_selection(check.model_copy(update={"app_runtimes": {"android": "LiteRT 2.3"}}), name="priority").plans
     assert {step.delegate for step in all_steps_of(plan["android"])} == BOTH
@@ -168,14 +170,20 @@ def test_a_source_with_int8_ends_gets_an_exact_twin_for_ios_alone(tmp_path):
     net = Layers()
     net.output("y", net.dense(net.input("x", [1, 4], "int8", (0.02, -3)), 6, version=4, quantization=(0.05, 7)))
     rows = [{"x": row} for row in np.random.default_rng(0).integers(-128, 128, (16, 1, 4), "int8")]
-    gate = Gate.read(source_folder(tmp_path / "source", net.build(), rows, quantized=True))
-    own, twin = build.Quantize("fp32", VariantSettings(), RuntimeSettings()).apply_to_graphs(gate, tmp_path / "fp32")
+    prepared_source = PreparedSource.read(source_folder(tmp_path / "source", net.build(), rows, quantized=True))
+    own, twin = build.Quantize("fp32", VariantSettings(), RuntimeSettings()).apply_to_graphs(
+        prepared_source, tmp_path / "fp32"
+    )
     paths = {one.name: next(tmp_path.rglob(one.file)) for one in (own, twin)}
     assert [spec.dtype for spec in (*twin.inputs, *twin.outputs)] == ["uint8", "uint8"]
     first, second = ([Session(path, SIGNATURE).run(row)["y"] for row in rows] for path in paths.values())
     assert np.array_equal(first, second) and np.std(first) > 0
     unfit = [
-        set(runtime_findings(one, read_graph(paths[one.name]), gate.source, RuntimeSettings())["unfit_for"])
+        set(
+            runtime_findings(
+                one, read_graph(paths[one.name]), prepared_source.source.main_entry_point, RuntimeSettings()
+            )["unfit_for"]
+        )
         for one in (own, twin)
     ]
     assert unfit == [{"ios"}, {"android", "linux", "macos"}]

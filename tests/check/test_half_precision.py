@@ -59,7 +59,7 @@ def decided(project, model, samples):
     steps = [step for plan in selection.plans.values() for step in all_steps_of(plan)]
     by_option = any(backend_for(step.delegate).uses_fp16(step.options) for step in steps)
     by_file = any(read_graph(project.folder / found.variants[step.artifact].path).asks_for_fp16 for step in steps)
-    return found.source.half_precision, by_option, by_file
+    return found.source.main_entry_point.half_precision, by_option, by_file
 
 
 @pytest.mark.parametrize("metadata", [None, ASKS_FOR_FP16], ids=["plain", "asks for fp16"])

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from litepick.accuracy.digest import digest_answers
-from litepick.accuracy.variant import judge_variant
-from litepick.config.accuracy import AccuracySettings
 from litepick.diff import compare
 from litepick.records.rows import Rows
-from litepick.records.source import Source, TensorSpec
+from litepick.records.source import TensorSpec
+from tests.support.entry_points import entry_folder, entry_point_of, gate_of
 from tests.support.outputs import noise, softmax, source_with
 from tests.support.results import a_check, a_hash, a_manifest, a_variant
 
@@ -24,10 +23,10 @@ def manifest(tmp_path_factory):
 
         labels = None if labels is None else labels[kept]
         folder = source_with(tmp_path_factory.mktemp("source"), batched("y", outputs), labels)
-        Rows.write(folder.evaluation, batched("x", noise(len(outputs), 3)))
-        source = Source.read(folder.record)
-        answers = digest_answers(folder, source.roles, source.samples)
-        variant = a_variant("fp32", accuracy=judge_variant(Rows(folder.reference), folder, AccuracySettings()))
+        Rows.write(entry_folder(folder).evaluation, batched("x", noise(len(outputs), 3)))
+        entry_point = entry_point_of(folder)
+        answers = digest_answers(entry_folder(folder), entry_point.roles, entry_point.samples)
+        variant = a_variant("fp32", accuracy=gate_of(folder).judge_outputs(Rows(entry_folder(folder).reference)))
         spec = TensorSpec(name="y", shape=[batch, *outputs.shape[1:]], dtype="float32")
         found = a_manifest(a_check(variant, source_sha256=a_hash(str(outputs.tolist())), outputs=[spec]))
         return found.model_copy(update={"model": found.model.model_copy(update={"answers": answers})})

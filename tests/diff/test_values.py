@@ -41,7 +41,7 @@ def sigmoid(values):
 @pytest.fixture
 def manifest(tmp_path_factory):
     def build(samples=None, outputs=None, *, source=None, recorded=True, quantization=None):
-        folder = SourceFolder(tmp_path_factory.mktemp("source"))
+        folder = SourceFolder(tmp_path_factory.mktemp("source")).entry_point("serving_default")
         x = np.float32(table(0, 8) if samples is None else samples)
         y = np.asarray(logits(0) if outputs is None else outputs, "uint8" if quantization else "float32")
         Rows.write(folder.evaluation, ({"x": row[None]} for row in x))

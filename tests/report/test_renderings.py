@@ -166,7 +166,7 @@ def test_the_next_step_is_the_most_valuable_one():
     def first(check, **policy):
         return advice_for(summarize(results.a_selection(check, **policy), check, []))[0].text
 
-    noise = results.a_check().source.samples.model_copy(update={"kind": "generated"})
+    noise = results.a_check().source.main_entry_point.samples.model_copy(update={"kind": "generated"})
     assert first(results.a_check(samples=noise)).startswith("Set model.samples")
     assert re.match("Time .*the GPU.* on android", first(results.a_check()))
     assert first(results.a_check(), budget_size_mb=0.01).startswith("Meet or relax")

@@ -52,7 +52,7 @@ def test_every_chain_is_sound(scenarios):
                 assert variant.accuracy.status != "failed" and step.delegate not in variant.cannot_run, seed
                 assert step.delegate in (*CPU_PATHS, "coreml_native") or step.coverage >= 0.8, seed
                 assert (step.latency_ms is None) == (step.evidence.latency is None) == (not step.measured_on), seed
-                if not scenario.check.source.half_precision.safe or "precision" in policy:
+                if not scenario.check.source.main_entry_point.half_precision.safe or "precision" in policy:
                     assert not step.options.get("allow_fp16"), seed
 
 

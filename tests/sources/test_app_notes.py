@@ -18,12 +18,12 @@ def test_the_settings_reach_the_record_and_the_file_and_are_read_back_from_it(tm
     source, file = converted(
         tmp_path / "a", picture_net(RGB).build(), range=[0, 1], image={"resize": "crop", **IMAGENET}
     )
-    image = source.inputs[0].image
+    image = source.main_entry_point.inputs[0].image
     assert image == Image(layout="nhwc", channels="rgb", height=12, width=10, resize="crop", range=(0, 1), **IMAGENET)
-    assert source.classifier == Classifier(output="scores", scores="per_label")
+    assert source.main_entry_point.classifier == Classifier(output="scores", scores="per_label")
     again, copy = converted(tmp_path / "b", file.read_bytes(), labels=None, pictures=False)
-    np.testing.assert_allclose(again.inputs[0].image.scaling(), image.scaling(), rtol=1e-6)
-    assert (again.labels, copy.read_bytes()) == (LABELS, file.read_bytes())
+    np.testing.assert_allclose(again.main_entry_point.inputs[0].image.scaling(), image.scaling(), rtol=1e-6)
+    assert (again.main_entry_point.labels, copy.read_bytes()) == (LABELS, file.read_bytes())
 
 
 @pytest.mark.parametrize(("tensor", "image"), [(RGB, {"channels": "bgr"}), (spec([1, 3, 12, 10]), {})])
@@ -35,12 +35,16 @@ def test_a_form_that_the_metadata_cannot_name_is_not_called_rgb(tmp_path, tensor
 def test_a_shape_and_a_range_alone_make_no_picture(tmp_path):
     model = picture_net(RGB).build()
     source, file = converted(tmp_path, model, labels=None, pictures=False, range=[0, 1])
-    assert (source.inputs[0].image, source.classifier, file.read_bytes()) == (None, None, model)
+    assert (source.main_entry_point.inputs[0].image, source.main_entry_point.classifier, file.read_bytes()) == (
+        None,
+        None,
+        model,
+    )
 
 
 def test_two_labels_name_a_single_value_but_stay_out_of_the_file(tmp_path):
     source, file = converted(tmp_path, picture_net(RGB, classes=1).build(), ["no", "yes"], range=[-255, 255])
-    assert (source.classifier.scores, labels_in(file)) == ("one_logit", None)
+    assert (source.main_entry_point.classifier.scores, labels_in(file)) == ("one_logit", None)
 
 
 @pytest.mark.parametrize(("shape", "fits"), [([2], True), ([1, 2], True), ([1, 2, 1, 1], True), ([2, 1], False)])
@@ -61,7 +65,7 @@ def test_damaged_metadata_is_replaced():
 def test_a_published_models_own_metadata_is_kept_beside_a_new_range(test_data, tmp_path):
     original = test_data / "models/deeplabv3_float.tflite"
     source, same = converted(tmp_path / "a", original.read_bytes(), labels=None, pictures=False)
-    assert source.inputs[0].image.mean == [127.5]
+    assert source.main_entry_point.inputs[0].image.mean == [127.5]
     assert read_graph(same).metadata[metadata.NAME] == read_graph(original).metadata[metadata.NAME]
     _, file = converted(tmp_path / "b", original.read_bytes(), labels=None, range=[0, 1])
     old, new = (Buffer(read_graph(path).metadata[metadata.NAME]).root() for path in (original, file))

@@ -41,7 +41,7 @@ def test_built_in_forms_give_what_tensorflows_own_ops_give(run, builder):
 )
 def test_lookup_and_preprocessing_layers_need_no_flex(run, version, suffix):
     result, model = run(models.tabular, version, suffix)
-    assert (result.source.flex_ops, result.source.stateful, result.source.warnings) == ([], False, [])
+    assert (result.source.flex_ops, result.entry_point.stateful, result.source.warnings) == ([], False, [])
     assert max(result.reference_error(model), result.tflite_error()) < CLOSE
 
 
@@ -62,7 +62,7 @@ def test_text_gets_one_refusal_whose_advice_works(tensorflow, convert, tmp_path,
         convert(path, allow_flex=True)
     advice = re.search("`(.*)`", str(refusal.value))[1]
     result = convert(tensorflow.call(models.save_as_advised, path, version, advice))
-    assert [tensor.shape for tensor in result.source.inputs] == [[1, 1], [1, 3]]
+    assert [tensor.shape for tensor in result.entry_point.inputs] == [[1, 1], [1, 3]]
     assert result.tflite_error() < CLOSE
 
 
@@ -83,7 +83,7 @@ def test_the_file_gives_what_the_model_gave_where_it_was_made(run, builder):
 @pytest.mark.parametrize(("version", "policy"), [(2, "mixed_float16"), (3, "mixed_bfloat16"), (3, "float16")])
 def test_a_half_precision_saved_model_becomes_float32(run, version, policy):
     result, model = run(models.half_precision_saved_model, version, policy)
-    assert {tensor.dtype for tensor in [*result.source.inputs, *result.source.outputs]} == {"float32"}
+    assert {tensor.dtype for tensor in [*result.entry_point.inputs, *result.entry_point.outputs]} == {"float32"}
     assert "CAST" not in result.ops
     assert result.reference_error(model) < 0.03
     assert result.tflite_error() < CLOSE
@@ -101,8 +101,8 @@ def test_a_half_precision_saved_model_becomes_float32(run, version, policy):
 )
 def test_a_varying_number_of_detections_is_padded_and_counted(run, kind, shapes):
     result, _ = run(models.detector, kind)
-    assert {tensor.name: tensor.shape for tensor in result.source.outputs} == shapes
-    reference, count = Rows(result.folder.reference), list(shapes)[-1]
+    assert {tensor.name: tensor.shape for tensor in result.entry_point.outputs} == shapes
+    reference, count = Rows(result.entry_folder.reference), list(shapes)[-1]
     assert len({int(row[count][0]) for row in reference}) > 1
     assert all(np.count_nonzero(row["scores"]) == row[count][0] for row in reference)
     assert result.tflite_error() < CLOSE
@@ -114,7 +114,7 @@ def test_a_varying_number_of_detections_is_padded_and_counted(run, kind, shapes)
 @pytest.mark.parametrize("kind", ["combined", pytest.param("combined_by_class", marks=slow)])
 def test_combined_suppression_needs_no_flex(run, kind):
     result, _ = run(models.detector, kind)
-    assert len({int(row["valid_detections"][0]) for row in Rows(result.folder.reference)}) > 1
+    assert len({int(row["valid_detections"][0]) for row in Rows(result.entry_folder.reference)}) > 1
     assert result.tflite_error() < CLOSE
     assert result.source.warnings == []
 
@@ -127,13 +127,13 @@ def test_an_output_that_cannot_be_padded_is_refused_with_its_layer(run):
 @pytest.mark.parametrize("builder", [models.needless_state, pytest.param(models.exported_with_dropout, marks=slow)])
 def test_state_that_no_answer_depends_on_is_dropped(run, builder):
     result, model = run(builder)
-    assert (result.source.stateful, result.source.warnings) == (False, [])
+    assert (result.entry_point.stateful, result.source.warnings) == (False, [])
     assert max(result.reference_error(model), result.tflite_error()) < CLOSE
 
 
 def test_state_that_changes_the_answers_stays_and_is_shared_with_its_reset_signature(run):
     result, _ = run(models.counts_its_calls)
-    assert result.source.stateful
+    assert result.entry_point.stateful
     interpreter = Session(result.folder.model, "serving_default").interpreter
     step, reset = (interpreter.get_signature_runner(key) for key in ("serving_default", "reset"))
     ones = np.ones((1, 4), np.float32)
@@ -167,7 +167,7 @@ def test_other_signatures_ship_in_the_same_file_if_they_can(run, convert):
         "again": 1,
     }
     assert result.folder.model.stat().st_size < 1.5 * 64 * 64 * 4
-    assert not result.source.stateful
+    assert not result.entry_point.stateful
     x = model["samples"]["x"][:1]
     judged = Session(result.folder.model, "serving_default").run({"x": x})["y"]
     np.testing.assert_allclose(Session(result.folder.model, "again").run({"given": x})["y"], np.tanh(judged), atol=1e-5)
@@ -183,7 +183,7 @@ def test_other_signatures_ship_in_the_same_file_if_they_can(run, convert):
 def test_a_wrong_conversion_is_blamed_on_the_converter_and_located(run):
     result, _ = run(models.wrongly_fused)
     assert re.search(
-        "converter is at fault.*'y'.*L2_NORMALIZATION, at the layer 'embed'", result.source.conversion_fault
+        "converter is at fault.*'y'.*L2_NORMALIZATION, at the layer 'embed'", result.entry_point.conversion_fault
     )
 
 
@@ -191,11 +191,11 @@ def test_a_wrong_conversion_is_blamed_on_the_converter_and_located(run):
 def test_the_reference_is_not_the_float32_copy_where_that_answers_otherwise(run, dtype):
     result, model = run(models.needs_its_own_type, dtype)
     assert result.reference_error(model) < CLOSE
-    assert result.tflite_error() > 0.2 and result.source.conversion_fault
+    assert result.tflite_error() > 0.2 and result.entry_point.conversion_fault
 
 
 @slow
 def test_the_reference_is_not_the_unrolled_copy(run, tmp_path):
     result, model = run(models.differs_when_unrolled, custom_layers=tmp_path / "layers.py")
     assert result.reference_error(model) < CLOSE
-    assert result.tflite_error() > 0.2 and result.source.conversion_fault
+    assert result.tflite_error() > 0.2 and result.entry_point.conversion_fault

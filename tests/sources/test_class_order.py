@@ -6,6 +6,7 @@ from PIL import Image
 
 from litepick.core.errors import ConfigError, SampleError
 from litepick.records.rows import Rows
+from tests.support.entry_points import entry_folder
 from tests.support.graphs import Net
 from tests.support.variants import dense_with
 
@@ -22,7 +23,9 @@ def inputs_answered(answers, classes=4):
 
 
 def top1(folder):
-    return np.mean([row["scores"].argmax() for row in Rows(folder.reference)] == np.load(folder.labels))
+    return np.mean(
+        [row["scores"].argmax() for row in Rows(entry_folder(folder).reference)] == np.load(entry_folder(folder).labels)
+    )
 
 
 @pytest.mark.parametrize(
@@ -37,8 +40,10 @@ def top1(folder):
 )
 def test_a_guessed_order_gives_way_to_the_one_that_fits(prepared, answers, names, score):
     folder, source = prepared(softmax_of_input(4), x=inputs_answered(answers * 15), y=ANIMALS * 15)
-    assert (source.labels, top1(folder)) == (names.split(), pytest.approx(score))
-    assert any("alphabetical" in warning for warning in source.samples.warnings) == (source.labels == ANIMALS)
+    assert (source.main_entry_point.labels, top1(folder)) == (names.split(), pytest.approx(score))
+    assert any("alphabetical" in warning for warning in source.main_entry_point.samples.warnings) == (
+        source.main_entry_point.labels == ANIMALS
+    )
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -57,7 +62,7 @@ def test_numbered_folders_get_the_order_of_the_training(prepared, tmp_path, firs
     )
     folder, source = prepared(net, settings={"samples": str(tmp_path / "photos")}, sampling={"range": [0, 1]})
     assert top1(folder) == 1
-    assert source.labels == (None if (first, order) == (0, int) else names)
+    assert source.main_entry_point.labels == (None if (first, order) == (0, int) else names)
 
 
 @pytest.mark.parametrize("labels", [ANIMALS, [0, 1, 3, 2]], ids=["by name", "by number"])
@@ -72,20 +77,20 @@ def test_stated_names_that_the_answers_contradict_are_refused(prepared, tmp_path
 def test_a_model_that_cannot_tell_two_classes_apart_is_not_refused(prepared, seed):
     answers = np.tile([0, 1, 2, 3], 30)
     confused = np.where(answers < 2, answers, np.random.default_rng(seed).integers(2, 4, 120))
-    assert prepared(softmax_of_input(4), x=inputs_answered(confused), y=answers)[1].samples.labelled
+    assert prepared(softmax_of_input(4), x=inputs_answered(confused), y=answers)[1].main_entry_point.samples.labelled
 
 
 def test_labels_that_fit_no_class_are_not_quoted(prepared):
     addresses = [f"person{number}@example.org" for number in range(40)]
     _, source = prepared(softmax_of_input(4), x=inputs_answered([0, 1, 2, 3] * 10), y=addresses)
-    assert "40 different labels" in source.samples.warnings[0]
+    assert "40 different labels" in source.main_entry_point.samples.warnings[0]
     assert "example.org" not in source.model_dump_json()
 
 
 def test_a_role_is_stored_and_can_be_declared_for_an_output_that_exists(prepared):
     x = inputs_answered([0, 1, 2, 3] * 10)
-    assert prepared(softmax_of_input(4), x=x)[1].outputs[0].role == "classes"
-    declared = prepared(softmax_of_input(4), x=x, settings={"outputs": {"scores": "regression"}})[1]
+    assert prepared(softmax_of_input(4), x=x)[1].main_entry_point.outputs[0].role == "classes"
+    declared = prepared(softmax_of_input(4), x=x, settings={"outputs": {"scores": "regression"}})[1].main_entry_point
     assert (declared.outputs[0].role, declared.roles.names("scores")) == ("regression", ["regression"])
     with pytest.raises(ConfigError, match=r"model\.outputs names 'score'.*Did you mean 'scores'"):
         prepared(softmax_of_input(4), x=x, settings={"outputs": {"score": "classes"}})
@@ -112,6 +117,6 @@ def test_a_column_of_text_names_the_classes_only_if_the_answers_follow_it(
     folder, source = prepared(
         softmax_of_input(4), settings={"samples": str(table)}, sampling={"label": "who"} if named else {}
     )
-    assert source.samples.labelled == folder.labels.exists() == are_labels
-    assert source.roles.names("scores") == ["classes"]
+    assert source.main_entry_point.samples.labelled == entry_folder(folder).labels.exists() == are_labels
+    assert source.main_entry_point.roles.names("scores") == ["classes"]
     assert (b"dog" in folder.model.read_bytes()) == ("dog" in source.model_dump_json()) == are_labels

@@ -47,7 +47,7 @@ def test_calibration_is_only_a_warning(model, tmp_path, monkeypatch):
     monkeypatch.setattr(profile, "calibrate", faulty_steps.abort)
     result = Converted(model, SourceFolder(tmp_path / "source"), samples=tmp_path / "samples.npz")
     assert "Calibration failed" in result.source.warnings[0]
-    assert not result.folder.ranges.exists()
+    assert not result.entry_folder.ranges.exists()
 
 
 @pytest.mark.parametrize(("fault", "message"), [(faulty_steps.abort, "Aborted"), (faulty_steps.hang, "no answer")])
@@ -70,7 +70,7 @@ def test_a_tflite_source_needs_no_training_framework_in_any_process(model, tmp_p
         "from tests.support.converting import Converted\n"
         "from litepick.core.layout import SourceFolder\n"
         "result = Converted(here / 'net.tflite', SourceFolder(here / 'source'), samples=here / 'samples.npz')\n"
-        "print(result.folder.ranges.exists(), result.coreml('mlmodel')['mlmodel'].status)"
+        "print(result.entry_folder.ranges.exists(), result.coreml('mlmodel')['mlmodel'].status)"
     )
     monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))
     printed = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True)

@@ -32,7 +32,7 @@ def hard(convert, tensorflow, test_data):
 
 def test_swapped_inputs_are_fed_by_name(hard):
     result = hard("swapped_inputs")
-    pixels, gains = result.source.inputs
+    pixels, gains = result.entry_point.inputs
     assert (pixels.name, pixels.index, gains.name, gains.index) == ("pixels", 0, "gains", 1)
     assert pixels.range[1] > 100 > gains.range[1]
 
@@ -40,7 +40,7 @@ def test_swapped_inputs_are_fed_by_name(hard):
 def test_reordered_outputs_keep_their_names_and_order(hard):
     result = hard("reordered_outputs")
     expected = ["yaw", "depth", "age", "pose"]
-    assert [(output.index, output.name) for output in result.source.outputs] == list(enumerate(expected))
+    assert [(output.index, output.name) for output in result.entry_point.outputs] == list(enumerate(expected))
     assert names(read_graph(result.folder.model).subgraph().outputs) == expected
     assert names(result.coreml("mlmodel")["mlmodel"].outputs) == expected
     assert result.coreml_error("mlmodel") < CLOSE
@@ -48,7 +48,7 @@ def test_reordered_outputs_keep_their_names_and_order(hard):
 
 def test_lstm_any_batch_needs_no_flex_and_no_loop(hard):
     result = hard("lstm_any_batch")
-    assert (result.source.flex_ops, result.source.stateful) == ([], False)
+    assert (result.source.flex_ops, result.entry_point.stateful) == ([], False)
     assert "WHILE" not in result.ops
 
 
@@ -80,8 +80,8 @@ def test_the_conversion_agrees_with_the_publishers(convert, test_data):
     scores = []
     for name in ("resnet8_cifar10.h5", "resnet8_cifar10_float.tflite"):
         result = convert(test_data / "models" / name)
-        session = Session(result.folder.model, result.source.signature)
-        scores += session.run({result.source.inputs[0].name: image}).values()
+        session = Session(result.folder.model, result.entry_point.signature)
+        scores += session.run({result.entry_point.inputs[0].name: image}).values()
     np.testing.assert_allclose(*scores, atol=1e-5)
 
 
@@ -107,13 +107,19 @@ def test_published_tflite_files(convert, test_data, name, quantized, stateful, l
     path = test_data / "models" / f"{name}.tflite"
     result = convert(path)
     source = result.source
-    assert (source.quantized, source.stateful, len(source.labels or [])) == (quantized, stateful, labels)
+    assert (source.quantized, source.main_entry_point.stateful, len(source.main_entry_point.labels or [])) == (
+        quantized,
+        stateful,
+        labels,
+    )
     assert read_graph(result.folder.model).attachments == read_graph(path).attachments
     assert read_graph(result.folder.model).metadata == read_graph(path).metadata
-    first = Rows(result.folder.reference)[0]
-    assert {output.name: output.shape for output in source.outputs} == {k: list(v.shape) for k, v in first.items()}
+    first = Rows(result.entry_folder.reference)[0]
+    assert {output.name: output.shape for output in source.main_entry_point.outputs} == {
+        k: list(v.shape) for k, v in first.items()
+    }
     if name.startswith("ssd"):
-        assert [output.shape for output in source.outputs] == [[1, 10, 4], [1, 10], [1, 10], [1]]
+        assert [output.shape for output in source.main_entry_point.outputs] == [[1, 10, 4], [1, 10], [1, 10], [1]]
 
 
 @pytest.mark.parametrize(

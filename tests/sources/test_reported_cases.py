@@ -30,12 +30,12 @@ def test_the_file_gives_the_outputs_that_its_author_recorded(case, test_data, mo
     result = case(model, name)
     samples = np.load(test_data / "cases" / f"{name}.npz")
     (expected,) = np.load(test_data / "cases" / f"{name}.expected.npz").values()
-    session = Session(result.folder.model, result.source.signature)
-    columns = {spec.name: samples[spec.name if spec.name in samples else "x"] for spec in result.source.inputs}
+    session = Session(result.folder.model, result.entry_point.signature)
+    columns = {spec.name: samples[spec.name if spec.name in samples else "x"] for spec in result.entry_point.inputs}
     for place, wanted in enumerate(expected):
         (found,) = session.run({key: values[[place]] for key, values in columns.items()}).values()
         np.testing.assert_allclose(found.ravel(), wanted.ravel(), atol=tolerance)
-    assert (result.source.conversion_fault, result.source.stateful) == (None, False)
+    assert (result.entry_point.conversion_fault, result.entry_point.stateful) == (None, False)
 
 
 def test_a_quantization_aware_model_has_the_stock_converters_int8_layers_and_no_others(case, tensorflow, test_data):
@@ -59,8 +59,8 @@ def test_a_quantization_aware_model_has_the_stock_converters_int8_layers_and_no_
 )
 def test_built_in_ops_give_the_sources_outputs(case, model, samples):
     result = case(model, samples)
-    session = Session(result.folder.model, result.source.signature)
-    for row, expected in zip(Rows(result.folder.evaluation), Rows(result.folder.reference), strict=True):
+    session = Session(result.folder.model, result.entry_point.signature)
+    for row, expected in zip(Rows(result.entry_folder.evaluation), Rows(result.entry_folder.reference), strict=True):
         for name, found in session.run(row).items():
             np.testing.assert_allclose(found, expected[name], atol=1e-5)
 

@@ -38,10 +38,12 @@ def test_every_format_gives_the_sources_outputs_under_its_names(make, convert, t
     model = make(name)
     result = convert(model["path"], samples=tmp_path / "samples.npz")
     source, main = result.source, read_graph(result.folder.model).subgraph()
-    assert (names(source.inputs), names(source.outputs)) == (inputs, outputs)
+    assert (names(source.main_entry_point.inputs), names(source.main_entry_point.outputs)) == (inputs, outputs)
     assert names(main.inputs) == inputs
-    assert [tensor.dtype for tensor in source.inputs] == [values.dtype.name for values in model["samples"].values()]
-    assert (source.stateful, source.flex_ops, source.warnings) == (False, [], [])
+    assert [tensor.dtype for tensor in source.main_entry_point.inputs] == [
+        values.dtype.name for values in model["samples"].values()
+    ]
+    assert (source.main_entry_point.stateful, source.flex_ops, source.warnings) == (False, [], [])
     assert result.reference_error(model) < CLOSE
     assert result.tflite_error() < CLOSE
     for artifact in result.coreml("mlmodel", "mlpackage").values():
@@ -53,7 +55,7 @@ def test_every_format_gives_the_sources_outputs_under_its_names(make, convert, t
 def test_state_is_reset_between_samples(make, convert, tmp_path, version):
     model = make(f"stateful_{version}")
     result = convert(model["path"], samples=tmp_path / "samples.npz")
-    assert result.source.stateful
+    assert result.entry_point.stateful
     assert max(result.reference_error(model), result.tflite_error()) < CLOSE
     assert result.coreml("mlmodel")["mlmodel"].status == "skipped"
 
@@ -102,11 +104,11 @@ def test_lookup_tables_survive(make, convert, tmp_path, version):
 def test_a_saved_models_signature_can_be_chosen(make, convert):
     path = make("two_signatures")["path"]
     guessed = convert(path).source
-    assert guessed.signature == "decode"
+    assert guessed.main_entry_point.signature == "decode"
     assert "'encode'" in guessed.warnings[0]
     chosen = convert(path, signature="encode", keep_signatures=[], batch=3)
     assert list(read_graph(chosen.folder.model).signatures) == ["encode"]
-    assert (chosen.source.outputs[0].shape, chosen.source.warnings) == ([3, 2], [])
+    assert (chosen.entry_point.outputs[0].shape, chosen.source.warnings) == ([3, 2], [])
     with pytest.raises(ModelError, match="Did you mean 'encode'"):
         convert(path, signature="encoder")
 
@@ -116,7 +118,7 @@ def test_an_open_dimension_needs_samples_or_a_setting(make, convert):
     path = make("recurrent_3")["path"]
     with pytest.raises(ConfigError, match=r"'series' is \[1, -1, 3\].*model\.shapes"):
         convert(path)
-    assert convert(path, shapes={"series": [2, 3]}).source.inputs[0].shape == [1, 2, 3]
+    assert convert(path, shapes={"series": [2, 3]}).source.main_entry_point.inputs[0].shape == [1, 2, 3]
 
 
 @slow
@@ -126,8 +128,8 @@ def test_flex_ops_are_opt_in(make, convert, tmp_path):
         convert(model["path"])
     result = convert(model["path"], samples=tmp_path / "samples.npz", allow_flex=True)
     assert result.source.flex_ops == ["FlexRGBToHSV"]
-    assert not result.source.half_precision.safe
-    assert not result.folder.ranges.exists()
+    assert not result.entry_point.half_precision.safe
+    assert not result.entry_folder.ranges.exists()
     assert result.reference_error(model) < CLOSE
     assert f"no translation of {result.source.flex_ops[0]}" in result.coreml("mlmodel")["mlmodel"].reason
 
@@ -177,4 +179,4 @@ def test_a_model_that_divides_by_255_first_takes_pictures_as_they_are(make, conv
         with pytest.raises(SampleError, match="does not say what range"):
             convert(make(name)["path"], samples=pictures)
     else:
-        assert convert(make(name)["path"], samples=pictures).source.inputs[0].image.range == (0, 255)
+        assert convert(make(name)["path"], samples=pictures).source.main_entry_point.inputs[0].image.range == (0, 255)

@@ -26,17 +26,17 @@ def test_a_file_with_a_signature_keeps_its_bytes_and_is_calibrated(convert, tmp_
     path = classifier().write(tmp_path / "net.tflite")
     result = convert(path, samples=samples)
     assert result.folder.model.read_bytes() == path.read_bytes()
-    assert result.folder.ranges.exists()
-    assert result.source.half_precision.safe
-    assert result.source.inputs[0].range[0] < -1
-    assert any("too few" in warning for warning in result.source.samples.warnings)
+    assert result.entry_folder.ranges.exists()
+    assert result.entry_point.half_precision.safe
+    assert result.entry_point.inputs[0].range[0] < -1
+    assert any("too few" in warning for warning in result.entry_point.samples.warnings)
     assert result.tflite_error() == 0
 
 
 def test_noise_is_never_calibrated_on(convert, tmp_path):
     result = convert(classifier().write(tmp_path / "net.tflite"))
-    assert result.source.samples.kind == "generated"
-    assert not result.folder.ranges.exists()
+    assert result.entry_point.samples.kind == "generated"
+    assert not result.entry_folder.ranges.exists()
 
 
 def test_a_signature_is_added_and_all_else_survives(convert, tmp_path):
@@ -51,17 +51,17 @@ def test_a_signature_is_added_and_all_else_survives(convert, tmp_path):
     assert list(graph.signatures["serving_default"].inputs) == ["x"]
     assert bytes(graph.metadata["owner"]) == b"team"
     assert read_graph(result.folder.model).attachments == files | {"litepick_labels.txt": b"cat\n\ndog\n"}
-    assert result.source.labels == ["cat", "", "dog"]
+    assert result.entry_point.labels == ["cat", "", "dog"]
 
 
 def test_the_users_labels_win_and_a_wrong_count_is_pointed_out(convert, tmp_path):
     path = classifier().write(tmp_path / "net.tflite")
     attach(path, {"labels.txt": b"a\nb\nc\n"})
     (tmp_path / "names.txt").write_bytes("chat \r\n\r\nélan\r\nours\r\n".encode("utf-16"))
-    assert convert(path, labels=tmp_path / "names.txt").source.labels == ["chat", "élan", "ours"]
+    assert convert(path, labels=tmp_path / "names.txt").source.main_entry_point.labels == ["chat", "élan", "ours"]
     (tmp_path / "names.txt").write_text("cat\ndog\n")
     source = convert(path, labels=tmp_path / "names.txt").source
-    assert source.labels is None and "2 class names" in source.warnings[0]
+    assert source.main_entry_point.labels is None and "2 class names" in source.warnings[0]
     (tmp_path / "names.txt").write_text("a, b, c")
     assert "one per line" in convert(path, labels=tmp_path / "names.txt").source.warnings[0]
 
@@ -71,9 +71,9 @@ def test_a_quantized_source_gives_real_values_and_is_not_calibrated(convert, tmp
     net.output("y", net.reshape(net.input("x", [1, 4], "int8", (0.05, 3)), [1, 2, 2]))
     result = convert(net.write(tmp_path / "net.tflite"), samples=samples)
     assert result.source.quantized
-    assert result.source.outputs[0].quantization.zero_point == 3
-    assert not result.folder.ranges.exists()
-    stored, real = Rows(result.folder.evaluation)[0]["x"], Rows(result.folder.reference)[0]["y"]
+    assert result.entry_point.outputs[0].quantization.zero_point == 3
+    assert not result.entry_folder.ranges.exists()
+    stored, real = Rows(result.entry_folder.evaluation)[0]["x"], Rows(result.entry_folder.reference)[0]["y"]
     np.testing.assert_allclose(real.ravel(), (stored.ravel() - 3.0) * 0.05, rtol=1e-6)
 
 
@@ -83,7 +83,7 @@ def test_open_dimensions_are_fixed_throughout_the_file(convert, tmp_path, sample
     path = net.write(tmp_path / "net.tflite")
     result = convert(path, samples=samples, batch=2)
     assert {tensor.shape for tensor in read_graph(result.folder.model).subgraph().tensors} == {(2, 4)}
-    assert convert(path, shapes={"x": [1, 7]}).source.outputs[0].shape == [1, 7]
+    assert convert(path, shapes={"x": [1, 7]}).source.main_entry_point.outputs[0].shape == [1, 7]
 
 
 @pytest.mark.parametrize(
@@ -101,8 +101,8 @@ def test_serving_default_is_preferred_to_the_first_signature(convert, tmp_path):
     first = classifier(classes=5)
     first.signature = "other"
     (tmp_path / "two.tflite").write_bytes(build_model([first, classifier()]))
-    assert convert(tmp_path / "two.tflite").source.outputs[0].shape == [1, 3]
-    assert convert(tmp_path / "two.tflite", signature="other").source.outputs[0].shape == [1, 5]
+    assert convert(tmp_path / "two.tflite").source.main_entry_point.outputs[0].shape == [1, 3]
+    assert convert(tmp_path / "two.tflite", signature="other").source.main_entry_point.outputs[0].shape == [1, 5]
 
 
 def test_every_missing_op_is_named_at_once(convert, tmp_path):
@@ -120,7 +120,7 @@ def test_a_flex_file_goes_through_unchecked_after_opting_in(convert, tmp_path):
     net = Net()
     net.output("y", net.op("FlexErf", [net.input("x", [1, 4])]))
     source = convert(net.write(tmp_path / "net.tflite"), allow_flex=True).source
-    assert (source.flex_ops, names(source.outputs)) == (["FlexErf"], ["y"])
+    assert (source.flex_ops, names(source.main_entry_point.outputs)) == (["FlexErf"], ["y"])
     assert "not checked" in source.warnings[0]
 
 

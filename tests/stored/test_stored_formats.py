@@ -12,6 +12,7 @@ from litepick.bundle.verify import read_manifest
 from litepick.cli import commands
 from litepick.records.field import TuningRecord
 from litepick.records.measurement import TargetResult
+from litepick.report.summary import Summary
 from litepick.stages import configure
 from tests.support.projects import REPOSITORY
 
@@ -43,6 +44,14 @@ def test_a_tuning_record_keeps_its_timings(release):
     opened, stored = TuningRecord.read(release / "tuning.json"), json.loads((release / "tuning.json").read_text())
     assert [step.rounds_ms for step in opened.steps] == [step["rounds_ms"] for step in stored["steps"]]
     assert (opened.outcome, opened.source_sha256) == (stored["outcome"], stored["source_sha256"])
+
+
+@releases_with("summary.json")
+def test_a_summary_that_waits_in_the_tracking_outbox_loses_nothing(release):
+    opened = Summary.read(release / "summary.json").model_dump(mode="json")
+    (entry_point,) = opened["source"]["entry_points"]
+    opened["source"] |= entry_point
+    assert_keeps(opened, json.loads((release / "summary.json").read_text()))
 
 
 @releases_with("project")

@@ -16,9 +16,10 @@ from litepick.records.check import Check, CheckedVariant
 from litepick.records.plan import DeviceClass, Plan, Step, StepEvidence
 from litepick.records.rows import Rows
 from litepick.records.selection import Selection
-from litepick.records.source import HalfPrecision, Quantization, SampleInfo, Source, TensorSpec
+from litepick.records.source import HalfPrecision, Quantization, SampleInfo, TensorSpec
 from litepick.samples.synthetic import synthetic_rows
 from litepick.tflite.session import Session
+from tests.support.entry_points import a_source
 from tests.support.graphs import SIGNATURE, Net
 
 FEATURE_PREFIX = "ml_"  # Core ML's names need not be the source's
@@ -107,23 +108,25 @@ class Build:
     def __init__(self, root, model, input_range=(0, 1), **source_fields):
         self.root = Path(root)
         self.folder = SourceFolder(self.root / "source")
+        self.entry_folder = self.folder.entry_point(SIGNATURE)
         self.folder.root.mkdir(parents=True)
         self.folder.model.write_bytes(model)
         inputs, outputs = _interface(model)
         inputs = [spec.model_copy(update={"range": input_range}) for spec in inputs]
-        rows = Rows.write(self.folder.evaluation, synthetic_rows(inputs, 4, model=self.folder.model))
+        rows = Rows.write(self.entry_folder.evaluation, synthetic_rows(inputs, 4, model=self.folder.model))
         session = Session(model, SIGNATURE)
-        Rows.write(self.folder.reference, map(session.run, rows))
-        self.source = Source(
-            name="tiny",
-            source_sha256=sha256(self.folder.model),
-            format="tflite",
-            signature=SIGNATURE,
-            inputs=inputs,
-            outputs=outputs,
-            samples=SampleInfo(kind="real", evaluation_rows=len(rows), calibration_rows=0),
-            half_precision=HalfPrecision(safe=True, detail="small values"),
-        ).model_copy(update=source_fields)
+        Rows.write(self.entry_folder.reference, map(session.run, rows))
+        fields = {
+            "name": "tiny",
+            "source_sha256": sha256(self.folder.model),
+            "format": "tflite",
+            "signature": SIGNATURE,
+            "inputs": inputs,
+            "outputs": outputs,
+            "samples": SampleInfo(kind="real", evaluation_rows=len(rows), calibration_rows=0),
+            "half_precision": HalfPrecision(safe=True, detail="small values"),
+        }
+        self.source = a_source(**{**fields, **source_fields})
         self.variants = {}
         self.add("fp32", model)
 
@@ -143,7 +146,7 @@ class Build:
         content.write_text(f"a Core ML model called {name}")
         inputs, outputs = (
             [spec.model_copy(update={"name": f"{FEATURE_PREFIX}{spec.name}"}) for spec in specs]
-            for specs in (self.source.inputs, self.source.outputs)
+            for specs in (self.source.main_entry_point.inputs, self.source.main_entry_point.outputs)
         )
         return self._add(name, file, accuracy, format=format, precision="fp32", inputs=inputs, outputs=outputs)
 

@@ -5,18 +5,21 @@ from litepick.bundle.loaders.python.tensors import quantize
 from litepick.check.compiled import with_compiled_files
 from litepick.config.runtime import RuntimeSettings
 from litepick.records.check import Check, CheckedVariant
+from litepick.records.source import Source
 from litepick.variants.compile.simulator import Simulator
 from litepick.variants.quantize.describe import describe
-from litepick.variants.transform import Gate
+from tests.support.entry_points import gate_of
 from tests.support.graphs import Net
 from tests.support.results import an_accuracy
 
 
 def check_of(source, **files):
     """Each file is a variant that passed. With none, the source's own is `fp32`."""
-    record = Gate.read(source).source
+    record = Source.read(source.record)
     variants = {
-        name: CheckedVariant(artifact=describe(name, file, record), path=str(file), accuracy=an_accuracy())
+        name: CheckedVariant(
+            artifact=describe(name, file, record.main_entry_point), path=str(file), accuracy=an_accuracy()
+        )
         for name, file in (files or {"fp32": source.model}).items()
     }
     return Check(source=record, variants=variants)
@@ -24,7 +27,7 @@ def check_of(source, **files):
 
 def compile_for(source, *socs, check=None, simulate_s=30):
     runtime = RuntimeSettings(android="LiteRT 2.3", socs=list(socs), simulate_s=simulate_s)
-    return with_compiled_files(check or check_of(source), Gate.read(source), runtime, source.root.parent / "compiled")
+    return with_compiled_files(check or check_of(source), gate_of(source), runtime, source.root.parent / "compiled")
 
 
 def self_check_misses(file, signature, artifact):

@@ -6,12 +6,13 @@ from litepick.config.coreml import CoreMlSettings
 from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
 from litepick.core.layout import ArtifactFolder
+from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Rows
 from litepick.sources.prepare import prepare_source
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.coreml.build import CoreMl
-from litepick.variants.transform import Gate, Parent
+from litepick.variants.parents import Parent
 
 
 class Converted:
@@ -21,6 +22,8 @@ class Converted:
         self.folder = folder
         self.coreml_folder = folder.root.with_name(f"{folder.root.name}_coreml")
         self.source = prepare_source(self.settings, SampleSettings(), folder)
+        self.entry_point = self.source.main_entry_point
+        self.entry_folder = folder.entry_point(self.entry_point.signature)
 
     @property
     def ops(self):
@@ -30,14 +33,17 @@ class Converted:
         return np.max(list(self.tflite_errors().values()))
 
     def tflite_errors(self):
-        session = Session(self.folder.model, self.source.signature)
-        return self._errors([session.run(row) for row in Rows(self.folder.evaluation)])
+        session = Session(self.folder.model, self.entry_point.signature)
+        return self._errors([session.run(row) for row in Rows(self.entry_folder.evaluation)])
 
     def coreml(self, *names):
         """Builds variants named as in conf/coreml, such as `mlpackage_fp16`."""
-        transform = CoreMl({name: settings_of(name) for name in names}, self.settings.timeout_s)
-        gate = Gate.read(self.folder)
-        return {built.name: built for built in transform.apply(Parent.converted(gate), gate, self.coreml_folder)}
+        builder = CoreMl({name: settings_of(name) for name in names}, self.settings.timeout_s)
+        prepared_source = PreparedSource.read(self.folder)
+        return {
+            built.name: built
+            for built in builder.apply(Parent.converted(prepared_source), prepared_source, self.coreml_folder)
+        }
 
     def coreml_error(self, name):
         return self._error(list(Rows(ArtifactFolder(self.coreml_folder / name).outputs)))
@@ -47,7 +53,7 @@ class Converted:
         name, samples = next(iter(model["samples"].items()))
         places = [
             next(place for place, sample in enumerate(samples) if np.array_equal(sample, row[name][0]))
-            for row in Rows(self.folder.evaluation)
+            for row in Rows(self.entry_folder.evaluation)
         ]
         return self._error([{key: values[[place]] for key, values in model["outputs"].items()} for place in places])
 
@@ -56,7 +62,7 @@ class Converted:
 
     def _errors(self, rows):
         """By output, the largest difference from the reference, as a share of that output's largest value."""
-        reference = list(Rows(self.folder.reference))[: len(rows)]
+        reference = list(Rows(self.entry_folder.reference))[: len(rows)]
         assert rows and rows[0].keys() == reference[0].keys()
         errors = {}
         for name in rows[0]:

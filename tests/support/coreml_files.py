@@ -4,14 +4,14 @@ from collections import Counter
 
 import numpy as np
 
-from litepick.records.source import HalfPrecision, SampleInfo, Source
+from litepick.records.source import EntryPoint, HalfPrecision, SampleInfo
 from litepick.sources.tensor_specs import inputs_of, outputs_of
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.coreml import steps
 from litepick.variants.coreml.evaluate import load_runner
 from litepick.variants.coreml.library import ct
-from litepick.variants.transform import Parent
+from litepick.variants.parents import Parent
 from tests.support.converting import settings_of
 from tests.support.graphs import SIGNATURE
 
@@ -27,10 +27,7 @@ class Translated:
         self.expected = expected or Session(model, SIGNATURE, xnnpack=False).run(feed)
         graph, settings = read_graph(model), settings_of(variant)
         outputs = outputs_of(graph, SIGNATURE)
-        self.source = Source(
-            name="net",
-            source_sha256="",
-            format="tflite",
+        self.entry_point = EntryPoint(
             signature=SIGNATURE,
             inputs=inputs_of(graph, SIGNATURE),
             outputs=[spec.model_copy(update={"shape": list(self.expected[spec.name].shape)}) for spec in outputs],
@@ -40,7 +37,7 @@ class Translated:
         (folder / "net.tflite").write_bytes(model)
         self.path = folder / f"{variant}.{settings.format}"
         parent = Parent("source", folder / "net.tflite", folder / "none", _SAFE)
-        self.saved = steps.save(settings, parent, self.source, self.path)
+        self.saved = steps.save(settings, parent, self.entry_point, self.path)
 
     @property
     def ops(self):
@@ -52,7 +49,7 @@ class Translated:
         return Counter([*layers, *(op.type for block in blocks for op in block.operations)])
 
     def check(self, tolerance=2e-5):
-        found = steps.run_as_source(load_runner(self.path), self.saved, self.source, self.feed)
+        found = steps.run_as_source(load_runner(self.path), self.saved, self.entry_point, self.feed)
         for name, values in self.expected.items():
             assert found[name].dtype == values.dtype
             found_values, expected = found[name].astype(float), values.astype(float)

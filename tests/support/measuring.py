@@ -23,11 +23,12 @@ from litepick.records.check import Index, IndexEntry
 from litepick.records.measurement import Device, Measurement, TargetResult
 from litepick.records.roles import Roles
 from litepick.records.rows import Row, Rows
-from litepick.records.source import HalfPrecision, SampleInfo, Source
+from litepick.records.source import HalfPrecision, SampleInfo
 from litepick.targets.bench import Bench, Job
 from litepick.tflite.heads import heads_of
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import open_session
+from tests.support.entry_points import a_source, change_entry_point, entry_folder
 from tests.support.simulated_phone import SimulatedPhone
 
 SIGNATURE = "serving_default"
@@ -54,18 +55,18 @@ class Handover:
 
     def set_reference(self, answers: list[Row]) -> None:
         """As if the source model had given these."""
-        Rows.write(self.source.reference, answers)
-        Source.read(self.source.record).model_copy(update={"roles": find_roles(answers)}).write(self.source.record)
+        Rows.write(entry_folder(self.source).reference, answers)
+        change_entry_point(self.source, roles=find_roles(answers))
 
     def job(self, candidate: Candidate, timeout_s: float = 120) -> Job:
         entry = next(entry for entry in self.index.variants if entry.name == candidate.variant)
-        return Job(candidate, entry, self.index.signature, list(Rows(self.source.evaluation)), timeout_s)
+        return Job(candidate, entry, self.index.signature, list(Rows(entry_folder(self.source).evaluation)), timeout_s)
 
 
 def hand_over(folder: Path, files: Mapping[str, Path], samples: Sequence[Row], signature: str = SIGNATURE) -> Handover:
     source = SourceFolder(folder / "source")
-    Rows.write(source.evaluation, samples)
-    Source(
+    Rows.write(source.entry_point(signature).evaluation, samples)
+    a_source(
         name="model",
         source_sha256="source",
         format="tflite",

@@ -3,12 +3,13 @@
 import numpy as np
 
 from litepick.accuracy.delegate import judge_delegate
-from litepick.accuracy.gate import judge
 from litepick.accuracy.recognition import Clues, find_roles
+from litepick.accuracy.verdict import judge
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.layout import SourceFolder
 from litepick.records.rows import Rows
-from litepick.records.source import HalfPrecision, SampleInfo, Source
+from litepick.records.source import HalfPrecision, SampleInfo
+from tests.support.entry_points import a_source
 
 
 def noise(*shape, seed=0):
@@ -49,11 +50,12 @@ def delegate_gate(outputs, expected, settings, inputs=()):
 
 def source_with(folder, reference, labels=None, *, generated=False):
     source = SourceFolder(folder)
-    Rows.write(source.evaluation, ({"x": np.zeros(1)} for _ in reference), generated=generated)
-    Rows.write(source.reference, reference)
+    entry = source.entry_point("serving_default")
+    Rows.write(entry.evaluation, ({"x": np.zeros(1)} for _ in reference), generated=generated)
+    Rows.write(entry.reference, reference)
     if labels is not None:
-        np.save(source.labels, labels)
-    Source(
+        np.save(entry.labels, labels)
+    a_source(
         name="net",
         source_sha256="0" * 64,
         format="tflite",

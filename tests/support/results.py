@@ -16,8 +16,9 @@ from litepick.records.check import Check, CheckedVariant
 from litepick.records.coverage import Coverage, LeftOnCpu
 from litepick.records.manifest import Manifest, Model, ShippedArtifact, TargetNote, all_steps_of
 from litepick.records.measurement import CurvePoint, Device, Measurement, Round, TargetResult
-from litepick.records.source import HalfPrecision, SampleInfo, Source, TensorSpec
+from litepick.records.source import HalfPrecision, SampleInfo, TensorSpec
 from litepick.select.selection import select
+from tests.support.entry_points import a_source
 
 NODES = 100
 INPUTS = [TensorSpec(name="image", shape=[1, 8, 8, 1], dtype="float32", range=(0, 16))]
@@ -96,7 +97,7 @@ def a_check(*variants, half_safe=True, **source):
         "samples": SampleInfo(kind="real", evaluation_rows=500, calibration_rows=100, labelled=True),
         "half_precision": HalfPrecision(safe=half_safe, detail=f"the largest value is {12 if half_safe else 90000}"),
     }
-    return Check(source=Source(**{**fields, **source}), variants={one.artifact.name: one for one in variants})
+    return Check(source=a_source(**{**fields, **source}), variants={one.artifact.name: one for one in variants})
 
 
 def a_phone(soc_model="Tensor G3", manufacturer="Google", model="Pixel 8", api_level=34, **fields):
@@ -184,7 +185,7 @@ def a_manifest(check=None, results=(), **arguments):
         schema_version=1,
         litepick_version="0",
         policy=selection.policy,
-        model=Model.model_validate(source.model_dump()),
+        model=Model.model_validate(source.model_dump() | source.main_entry_point.model_dump()),
         artifacts={name: _shipped(check.variants[name]) for name in names},
         platforms=selection.plans,
         targets={one.target: TargetNote(status=one.status, reason=one.reason, device=one.device) for one in results},

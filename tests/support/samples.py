@@ -9,7 +9,7 @@ from litepick.core.layout import SourceFolder
 from litepick.records.rows import Rows
 from litepick.records.source import Quantization, SampleInfo, TensorSpec
 from litepick.samples.prepare import prepare_samples
-from tests.support.graphs import Net
+from tests.support.graphs import SIGNATURE, Net
 
 
 def spec(shape, dtype="float32", quantization=None, name="image"):
@@ -47,7 +47,7 @@ class Prepared:
 
 def prepare(work, origin, *inputs, classes=3, class_names=None, model=None, **settings):
     """No row calibrates unless the test asks for it."""
-    folder = SourceFolder(work / "source")
+    folder = SourceFolder(work / "source").entry_point(SIGNATURE)
     folder.root.mkdir(parents=True, exist_ok=True)
     folder.model.write_bytes(model or model_taking(inputs, classes))
     found = prepare_samples(

@@ -5,11 +5,12 @@ import numpy as np
 from litepick.accuracy.recognition import Clues, find_roles
 from litepick.core.layout import SourceFolder
 from litepick.records.rows import Rows
-from litepick.records.source import HalfPrecision, SampleInfo, Source, TensorSpec
+from litepick.records.source import HalfPrecision, SampleInfo, TensorSpec
 from litepick.tflite.heads import heads_of
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.quantize.calibration import calibrate
+from tests.support.entry_points import a_source
 from tests.support.graphs import SIGNATURE
 
 
@@ -30,23 +31,24 @@ def source_folder(root, model, rows=None, *, signature=SIGNATURE, generated=Fals
     folder = SourceFolder(root)
     root.mkdir(parents=True)
     folder.model.write_bytes(model)
+    entry = folder.entry_point(signature)
     rows = rows or random_rows(model, 128, signature)
-    calibration, evaluation = Rows.write(folder.calibration, rows[::2]), Rows.write(folder.evaluation, rows[1::2])
-    Rows.write(folder.reference, map(Session(folder.model, signature).run, evaluation))
+    calibration, evaluation = Rows.write(entry.calibration, rows[::2]), Rows.write(entry.evaluation, rows[1::2])
+    Rows.write(entry.reference, map(Session(folder.model, signature).run, evaluation))
     if not generated and not quantized:
-        calibrate(folder.model, signature, calibration, folder.ranges)
+        calibrate(folder.model, signature, calibration, entry.ranges)
     interface = read_graph(model).signatures[signature]
     clues = Clues(
         heads_of(read_graph(model), signature), declared=dict.fromkeys(interface.outputs if role else (), role)
     )
-    Source(
+    a_source(
         name="net",
         source_sha256="0" * 64,
         format="tflite",
         signature=signature,
         inputs=_specs(interface.inputs),
         outputs=_specs(interface.outputs),
-        roles=find_roles(Rows(folder.reference), evaluation, clues=clues),
+        roles=find_roles(Rows(entry.reference), evaluation, clues=clues),
         quantized=quantized,
         samples=SampleInfo(
             kind="generated" if generated else "real",

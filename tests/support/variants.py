@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from litepick.accuracy.variant import judge_variant
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.runtime import RuntimeSettings
 from litepick.config.variant import VariantSettings
 from litepick.core.layout import ArtifactFolder
+from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Rows
-from litepick.records.source import Source
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
+from litepick.variants.parents import Parent
 from litepick.variants.quantize.build import Quantize
-from litepick.variants.transform import Gate, Parent
+from tests.support.entry_points import entry_folder, entry_point_of, gate_of
 from tests.support.graphs import Net
 
 
@@ -37,9 +37,9 @@ class Variant:
         self.source = source
         self.folder = ArtifactFolder(source.root.parent / name)
         self.settings = accuracy or AccuracySettings()
-        gate = Gate.read(source, self.settings)
-        quantize = Quantize(name, VariantSettings(**settings), runtime or RuntimeSettings())
-        (self.artifact,) = quantize.apply(Parent.converted(gate), gate, self.folder.root)
+        prepared_source = PreparedSource.read(source)
+        quantize = Quantize(name, VariantSettings(**settings), runtime or RuntimeSettings(), self.settings)
+        (self.artifact,) = quantize.apply(Parent.converted(prepared_source), prepared_source, self.folder.root)
 
     @property
     def path(self):
@@ -54,8 +54,10 @@ class Variant:
         return [node for subgraph in self.graph.subgraphs for node in subgraph.nodes if node.op == op]
 
     def accuracy(self, *, xnnpack=True):
-        session = Session(self.path, Source.read(self.source.record).signature, xnnpack=xnnpack)
-        return judge_variant(map(session.run, Rows(self.source.evaluation)), self.source, self.settings)
+        session = Session(self.path, entry_point_of(self.source).signature, xnnpack=xnnpack)
+        return gate_of(self.source, self.settings).judge_outputs(
+            map(session.run, Rows(entry_folder(self.source).evaluation))
+        )
 
 
 def dense_with(net, x, kernel, bias=None, **options):

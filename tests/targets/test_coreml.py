@@ -12,10 +12,11 @@ from litepick.core.files import sha256
 from litepick.core.layout import ArtifactFolder, SourceFolder
 from litepick.records.artifact import Artifact
 from litepick.records.check import IndexEntry
-from litepick.records.source import HalfPrecision, SampleInfo, Source, TensorSpec
+from litepick.records.source import HalfPrecision, SampleInfo, TensorSpec
 from litepick.targets.bench import CandidateFailed, Job
 from litepick.targets.runners import bench_for
 from tests.support.benchmark_logs import MAC_FLAGS, ScriptedTool, play_a_mac
+from tests.support.entry_points import a_source, change_entry_point
 from tests.support.jobs import AWKWARD, candidate
 
 STAND_IN = Path(__file__).parents[1] / "support/coremltools_on_a_mac.py"
@@ -32,7 +33,7 @@ def mac(tmp_path, monkeypatch):
     Path("site").mkdir()
     shutil.copy(STAND_IN, "site/coremltools.py")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-    Source(
+    a_source(
         name="model",
         source_sha256="0",
         format="keras",
@@ -72,9 +73,8 @@ def test_the_converted_model_gives_outputs_placement_and_timings(mac):
 
 
 def test_a_quantized_output_is_read_as_real_values(mac):
-    source = Source.read(SourceFolder().record)
     output = TensorSpec(name="my/output", shape=[1, 2], dtype="uint8", quantization={"scale": 0.5, "zero_point": 2})
-    source.model_copy(update={"outputs": [output]}).write(SourceFolder().record)
+    change_entry_point(SourceFolder(), outputs=[output])
     assert [row["my/output"].tolist() for row in mac.prove(job_placed(None)).outputs] == [[[0, 1]], [[2, 3]]]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from litepick.accuracy.answers import top_classes
 from litepick.accuracy.comparison import finite_row
 from litepick.accuracy.scores import read_labels
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder
 from litepick.records.roles import Classes, Detections, Role, Roles
 from litepick.records.rows import Array, Row, Rows, spread_over
 from litepick.records.source import SampleInfo
@@ -21,7 +21,7 @@ _SAMPLES, _SAMPLES_PER_CLASS = 256, 8
 _MAX_CHANNELS = 32
 
 
-def digest_answers(folder: SourceFolder, roles: Roles, info: SampleInfo) -> dict[str, AnswerDigest]:
+def digest_answers(folder: EntryPointFolder, roles: Roles, info: SampleInfo) -> dict[str, AnswerDigest]:
     """By output. The samples with the lowest hashes are kept, so that two draws from one set share most of them."""
     if info.kind != "real" or not roles.by_output:
         return {}
@@ -41,10 +41,10 @@ def digest_answers(folder: SourceFolder, roles: Roles, info: SampleInfo) -> dict
     return digests
 
 
-def _samples(folder: SourceFolder, info: SampleInfo) -> Iterator[tuple[str, Row, Array | None]]:
+def _samples(folder: EntryPointFolder, info: SampleInfo) -> Iterator[tuple[str, Row, Array | None]]:
     """A row is split into the samples of its batch, since another draw would batch them differently."""
     labels = read_labels(folder.labels)
-    rows = zip(Rows(folder.evaluation, without=info.state), map(finite_row, Rows(folder.reference)), strict=True)
+    rows = zip(Rows(folder.evaluation).without(info.state), map(finite_row, Rows(folder.reference)), strict=True)
     for number, (inputs, outputs) in enumerate(rows):
         sizes = {np.shape(values)[:1] for values in (*inputs.values(), *outputs.values())}
         batch = max(sizes.pop(), default=1) if len(sizes) == 1 else 1

@@ -1,193 +1,172 @@
-"""Holds a candidate's outputs to the limits of conf/accuracy.yaml, in the role of each."""
+"""The accuracy gate, which judges one entry point of a variant against the source model's outputs."""
 
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Self
 
-import numpy as np
-
-from litepick.accuracy.comparison import Comparison, Mismatch
-from litepick.accuracy.per_class import class_findings
-from litepick.accuracy.roles.classes import AnswersMeasure
-from litepick.accuracy.roles.embedding import NEIGHBOURS
-from litepick.accuracy.roles.measure import Measure, over_limit
-from litepick.accuracy.scores import Top1
-from litepick.accuracy.stress import Stress, add_stress, clipping
+from litepick.accuracy.metric import metric_scores
+from litepick.accuracy.scores import read_labels
+from litepick.accuracy.stress import Stress, StressRow
+from litepick.accuracy.verdict import judge, with_metric
 from litepick.config.accuracy import AccuracySettings
-from litepick.core.wording import number, percent
-from litepick.records.accuracy import Accuracy, WorstRows
+from litepick.core.layout import StressFolder
+from litepick.core.terminal import progress
+from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Precision
-from litepick.records.roles import Roles
-from litepick.records.rows import Array, Row
+from litepick.records.prepared import PreparedSource
+from litepick.records.rows import Array, Row, Rows
+from litepick.records.source import EntryPoint
+from litepick.tflite.state import Runs, run_stream
 
-_WORST_ROWS = 5
-_HIGHER_IS_BETTER = ("agreement", "cosine", "neighbour_recall")
-
-
-def judge(
-    outputs: Iterable[Row],
-    expected: Sequence[Row],
-    roles: Roles,
-    settings: AccuracySettings,
-    labels: Array | None = None,
-    *,
-    inputs: Sequence[Row] = (),
-    class_names: list[str] | None = None,
-    precision: Precision | None = None,
-    stress: Stress | None = None,
-) -> Accuracy:
-    """By the built-in checks alone. `outputs` may stop short of the end of `expected`."""
-    if not expected:
-        return Accuracy(status="not_checked", detail="there are no samples")
-    comparison = Comparison(roles, expected, labels, inputs)
-    try:
-        for pair in zip(outputs, expected, strict=False):
-            comparison.add(*pair)
-        if not comparison.rows:
-            return Accuracy(status="not_checked", detail="there are no outputs to compare")
-        pushed_errors = add_stress(comparison, stress or Stress())
-    except Mismatch as mismatch:
-        return Accuracy(status="failed", detail=str(mismatch))
-
-    measures = comparison.finite_measures
-    found = Accuracy(
-        status="passed",
-        detail="",
-        rows=comparison.rows,
-        pushed_rows=max(map(len, pushed_errors.values()), default=0),
-        non_finite=sum(comparison.non_finite.values()),
-        worst_rows=[_worst_rows(measure) for measure in measures if any(measure.row_errors)],
-    ).model_copy(update=_figures(comparison))
-    found, lost_classes = _with_classes(found, comparison, class_names, settings)
-    problems = [*comparison.hard_failures(), *_low_score(comparison, settings)]
-    for name in dict.fromkeys(measure.name for measure in measures):
-        own = [measure for measure in measures if measure.name == name]
-        # One reason is enough for each output.
-        reasons = chain(
-            *(measure.problems(settings) for measure in own),
-            _more_than_rounding(name, comparison, settings, precision),
-            *(clipping(measure, pushed_errors[measure], settings) for measure in own),
-            _unproven_answer(own, settings, precision),
-        )
-        problems += islice(reasons, 1)
-    if problems := [*problems, *lost_classes]:
-        return found.model_copy(update={"status": "failed", "detail": "; ".join(problems)})
-    return found.model_copy(update={"detail": _summary(found)})
+# These limits tell a quantized file from the source. A file that is the source, but for its converter, cannot be
+# replaced by a better one, so it is not held to them.
+_FINE_LIMITS = ["max_score_error", "max_regression_error", "min_neighbour_recall"]
+_REPLACED_BY_METRIC = [
+    *["min_relative_score", "min_agreement", "max_error", "max_channel_error", "max_fp16_error", "min_cosine"],
+    *_FINE_LIMITS,
+]
 
 
-def with_metric(found: Accuracy, score: float | None, source_score: float, settings: AccuracySettings) -> Accuracy:
-    """The verdict of a file that passed the built-in checks, once the user's own metric is known."""
-    shown = "is not finite" if score is None else f"{score:.4g}"
-    message = f"{str(settings.metric).rpartition(':')[2]} {shown} against the source's {source_score:.4g}"
-    scores = {"metric": score, "source_metric": source_score, "higher_is_better": settings.higher_is_better}
-    found = found.model_copy(update={**scores, "label_error": None, "source_label_error": None, "detail": message})
-    sign = 1 if settings.higher_is_better else -1
-    if score is None or _below_min_score(sign * score, sign * source_score, settings):
-        detail = f"{message} (accuracy.min_relative_score is {settings.min_relative_score})"
-        return found.model_copy(update={"status": "failed", "detail": detail})
-    return found
+@dataclass(frozen=True)
+class StressSet:
+    """Made-up inputs, and the source model's outputs on them."""
+
+    inputs: Sequence[Row] = ()
+    reference: Sequence[Row] = ()
+
+    @classmethod
+    def read(cls, folder: StressFolder) -> Self:
+        return cls(Rows(folder.inputs), Rows(folder.reference)) if folder.inputs.exists() else cls()
+
+    def paired_with(self, outputs: Iterable[Row]) -> Iterator[StressRow]:
+        return map(StressRow, outputs, self.reference, self.inputs)
 
 
-def _figures(comparison: Comparison) -> dict[str, float]:
-    """Each is that of the output that does worst by it."""
-    figures: dict[str, float] = {}
-    for name, value in (item for measure in comparison.finite_measures for item in measure.figures().items()):
-        worse = min if name in _HIGHER_IS_BETTER else max
-        figures[name] = float(worse(value, figures.get(name, value)))
-    if score := comparison.score:
-        key = "top1" if isinstance(score, Top1) else "metric"
-        figures |= {key: score.value, f"source_{key}": score.source_value}
-    return figures
+@dataclass(frozen=True)
+class Gate:
+    """An entry point's rows, the source model's outputs on them, and how far a variant's outputs may differ."""
 
+    entry_point: EntryPoint
+    limits: AccuracySettings
+    inputs: Rows
+    reference: Rows
+    labels: Array | None = None
+    stream_reference: Rows | None = None  # the source's outputs when its state is carried from row to row
+    pushed: StressSet = StressSet()  # beyond the samples' range
+    borderline: StressSet = StressSet()  # between two classes
+    source_is_quantized: bool = False
 
-def _worst_rows(measure: Measure) -> WorstRows:
-    errors = np.array(measure.row_errors) / measure.row_scale
-    rows = [row for row in np.argsort(-errors, kind="stable")[:_WORST_ROWS].tolist() if errors[row]]
-    rounded = [float(f"{errors[row]:.3g}") for row in rows]
-    return WorstRows(output=measure.name, role=measure.role.name, rows=rows, errors=rounded)
-
-
-def _with_classes(
-    found: Accuracy, comparison: Comparison, names: list[str] | None, settings: AccuracySettings
-) -> tuple[Accuracy, list[str]]:
-    """Adds the figures of each class, and returns the problem if one is lost."""
-    # No class is held to more than the whole set is.
-    setting, limit = "min_agreement", settings.min_agreement
-    if limit is not None and settings.min_relative_score is not None and settings.min_relative_score < limit:
-        setting, limit = "min_relative_score", settings.min_relative_score
-    findings = class_findings(comparison.class_counts, comparison.score.output if comparison.score else None, limit)
-    if not findings:
-        return found, []
-    worst, *others = (
-        each.model_copy(update={"name": comparison.class_name(each.output, each.index, names)}) for each, _ in findings
-    )
-    classes = sorted([worst, *others], key=lambda each: (each.output, each.index))
-    found = found.model_copy(update={"worst_class": worst, "classes": classes})
-    message = f"{worst.title} of {worst.output!r} {findings[0].words}"
-    if worst.verdict == "unclear":
-        advice = "It is too rare to judge whether that is chance: add samples of it."
-        found = found.model_copy(update={"warnings": [f"{message[0].upper()}{message[1:]}. {advice}"]})
-    return found, [f"{message} (accuracy.{setting} is {limit})"] if worst.verdict == "lost" else []
-
-
-def _low_score(comparison: Comparison, settings: AccuracySettings) -> Iterator[str]:
-    # A relative limit means nothing when the source's own score is 0 or negative.
-    score = comparison.score
-    if score and score.source_value > 0 and _below_min_score(score.value, score.source_value, settings):
-        found = f"{score.name} {score.value:.3f} against the source's {score.source_value:.3f}"
-        yield f"{found} (accuracy.min_relative_score is {settings.min_relative_score})"
-
-
-def _below_min_score(score: float, source_score: float, settings: AccuracySettings) -> bool:
-    if settings.min_relative_score is None:
-        return False
-    # The last term keeps 49 of 50 from missing 98% by a rounding error.
-    return source_score - score > (1 - settings.min_relative_score + 1e-9) * abs(source_score)
-
-
-def _more_than_rounding(
-    name: str, comparison: Comparison, settings: AccuracySettings, precision: Precision | None
-) -> Iterator[str]:
-    differences = comparison.differences.get(name)
-    # Whole numbers do not round. They stay the same, or they jump.
-    if precision in ("fp32", "fp16") and differences and differences.has_fractions:
-        after = f"of its spread, which is more than {precision} rounding explains"
-        yield from over_limit(
-            differences.common_error, settings, f"max_{precision}_error", f"{name!r} is off by", after
+    @classmethod
+    def read(cls, prepared: PreparedSource, entry_point: EntryPoint, limits: AccuracySettings) -> Self:
+        """Returns the gate over the evaluation rows that `convert` wrote for the entry point."""
+        folder = prepared.folder_of(entry_point)
+        return cls(
+            entry_point,
+            limits,
+            inputs=Rows(folder.evaluation),
+            reference=Rows(folder.reference),
+            labels=read_labels(folder.labels),
+            stream_reference=Rows(folder.stream_reference) if folder.stream_reference.exists() else None,
+            pushed=StressSet.read(folder.pushed),
+            borderline=StressSet.read(folder.borderline),
+            source_is_quantized=prepared.source.quantized,
         )
 
+    def subset(self, numbers: Sequence[int]) -> Self:
+        """Returns a gate over just these rows, with no stress rows. It reads and writes no file.
 
-def _unproven_answer(measures: list[Measure], settings: AccuracySettings, precision: Precision | None) -> Iterator[str]:
-    """Calibrated ranges end near what the samples showed, so an alarm that none of them raises may be out of reach."""
-    if precision not in ("int8", "int16") or settings.min_agreement is None:
-        return
-    for measure in measures:
-        # A number that merely could be a logit is no alarm just because it is always negative.
-        if not isinstance(measure, AnswersMeasure) or (measure.role.exclusive and measure is not measures[0]):
-            continue
-        if answer := measure.answer_never_given:
-            yield (
-                f"no sample makes the source's {measure.name!r} give {answer}, so nothing shows that a file with "
-                "integer activations can. Add such samples"
-            )
+        For a model with state, the numbers must count up from 0, since each output depends on the rows before it.
+        """
+        return replace(
+            self,
+            inputs=self.inputs.subset(numbers),
+            reference=self.reference.subset(numbers),
+            labels=None if self.labels is None else self.labels[list(numbers)],
+            stream_reference=None if self.stream_reference is None else self.stream_reference.subset(numbers),
+            pushed=StressSet(),
+            borderline=StressSet(),
+        )
 
+    def judge_model(
+        self, model: Runs, precision: Precision | None = None, *, title: str = "", max_rows: int | None = None
+    ) -> Accuracy:
+        """Runs the model on each row from a fresh state, and judges it. A model with state also runs them as a stream.
 
-def _summary(found: Accuracy) -> str:
-    parts = []
-    if found.top1 is not None:
-        parts.append(f"top-1 accuracy {found.top1:.3f} against the source's {found.source_top1:.3f}")
-    elif found.label_error is not None and found.source_label_error is not None:
-        ours, theirs = number(found.label_error), number(found.source_label_error)
-        parts.append(f"mean error on the labels {ours} against the source's {theirs}")
-    elif found.metric is not None:
-        parts.append(f"R² {found.metric:.3f} against the source's {found.source_metric:.3f}")
-    if found.agreement is not None:
-        parts.append(f"agreement {percent(found.agreement)}")
-    if found.score_error is not None:
-        parts.append(f"score error {found.score_error:.3f}")
-    if found.error is not None:
-        parts.append(f"error {percent(found.error)}")
-    if found.cosine is not None:
-        parts.append(f"cosine {found.cosine:.3f}")
-    if found.neighbour_recall is not None:
-        parts.append(f"{percent(found.neighbour_recall, 0)} of the {NEIGHBOURS} nearest neighbours kept")
-    return ", ".join(parts) or "the outputs are empty"
+        With `max_rows`, only the first samples are run, but all the stress rows are. A `title` shows the progress.
+        """
+        rows = self.inputs.subset(range(len(self.inputs))[:max_rows])
+
+        def shown() -> Iterable[Row]:
+            return progress(rows, len(rows), title) if title else rows
+
+        fresh = self.judge_outputs(
+            map(model.run, shown()),
+            precision,
+            pushed=map(model.run, self.pushed.inputs),
+            borderline=map(model.run, self.borderline.inputs),
+        )
+        if fresh.status != "passed" or self.stream_reference is None:
+            return fresh
+        # Rounding builds up in a state, so a float file gets the general limits here.
+        outputs = run_stream(model, shown(), self.entry_point.samples.state)
+        stream = self._compare(outputs, self.stream_reference, self._limits_for(precision), None, Stress())
+        if stream.status == "passed" and (fresh.source_top1 or 0) > (stream.source_top1 or 0):
+            return fresh  # the labels show that the app resets the state for each sample
+        return stream.model_copy(update={"detail": f"over a stream, {stream.detail}", "pushed_rows": fresh.pushed_rows})
+
+    def judge_outputs(
+        self,
+        outputs: Iterable[Row],
+        precision: Precision | None = None,
+        *,
+        pushed: Iterable[Row] = (),
+        borderline: Iterable[Row] = (),
+    ) -> Accuracy:
+        """Judges a variant by its outputs on the samples and on the two sets of stress rows.
+
+        Each iterable follows the order of its inputs, and may stop before their end.
+        """
+        stress = Stress(self.pushed.paired_with(pushed), self.borderline.paired_with(borderline))
+        return self._compare(outputs, self.reference, self._limits_for(precision), precision, stress)
+
+    def _limits_for(self, precision: Precision | None) -> AccuracySettings:
+        is_copy = precision == "fp32" or self.source_is_quantized
+        return self.limits.model_copy(update=dict.fromkeys(_FINE_LIMITS)) if is_copy else self.limits
+
+    def _compare(
+        self,
+        outputs: Iterable[Row],
+        expected: Rows,
+        limits: AccuracySettings,
+        precision: Precision | None,
+        stress: Stress,
+    ) -> Accuracy:
+        compare = partial(
+            judge,
+            roles=self.entry_point.roles,
+            inputs=self.inputs.without(self.entry_point.samples.state),
+            class_names=self.entry_point.labels,
+            # A quantized source's own answers are rounded to integers, so no limit of a float file applies.
+            precision=None if self.source_is_quantized else precision,
+            stress=stress,
+        )
+        if self.inputs.generated:
+            verdict = compare(outputs, expected, settings=limits)
+            detail = f"on generated inputs: {verdict.detail}"
+            return verdict.model_copy(update={"samples": "generated", "detail": detail})
+        if limits.metric is None:
+            return compare(outputs, expected, settings=limits, labels=self.labels)
+        # A metric such as mAP needs the whole set, perhaps more than once, so it gets rows that are read on demand.
+        with tempfile.TemporaryDirectory() as scratch:
+            kept = Rows.write(Path(scratch, "outputs"), outputs)
+            reference = expected.subset(range(len(expected))[: len(kept)])
+            # The user's function gets a copy, so that it cannot change the labels that judge the next variant.
+            labels = None if self.labels is None else self.labels[: len(kept)].copy()
+            unlimited = limits.model_copy(update=dict.fromkeys(_REPLACED_BY_METRIC))
+            verdict = compare(kept, reference, settings=unlimited, labels=labels)
+            if verdict.status != "passed":
+                return verdict
+            return with_metric(verdict, *metric_scores(limits.metric, kept, reference, labels), limits)

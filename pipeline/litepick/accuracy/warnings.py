@@ -9,7 +9,7 @@ from litepick.accuracy.comparison import Comparison
 from litepick.accuracy.per_class import ClassCounts
 from litepick.accuracy.roles.classes import AnswersMeasure
 from litepick.accuracy.scores import Score, Top1, read_labels
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder
 from litepick.core.wording import listed, percent
 from litepick.records.accuracy import class_title
 from litepick.records.roles import Roles
@@ -25,15 +25,15 @@ _CHECK_PREPARATION = "Check that they are prepared as in training (samples.range
 
 
 def sample_warnings(
-    source: SourceFolder, info: SampleInfo, roles: Roles, class_names: list[str] | None = None
+    folder: EntryPointFolder, info: SampleInfo, roles: Roles, class_names: list[str] | None = None
 ) -> list[str]:
     """Warnings, from the source's outputs and the labels. Generated inputs carry their own."""
-    if info.kind == "generated" or not Rows(source.reference):
+    if info.kind == "generated" or not Rows(folder.reference):
         return []
     few = info.evaluation_rows < _MIN_ROWS
-    labels, inputs = read_labels(source.labels), Rows(source.evaluation, without=info.state)
+    labels, inputs = read_labels(folder.labels), Rows(folder.evaluation).without(info.state)
     # A model with state may be meant for a stream, or be reset for each sample.
-    references = [Rows(folder) for folder in (source.reference, source.stream_reference) if folder.exists()]
+    references = [Rows(path) for path in (folder.reference, folder.stream_reference) if path.exists()]
     found = min((_about(reference, roles, labels, inputs, class_names, few=few) for reference in references), key=len)
     too_few = (
         f"Accuracy rests on only {info.evaluation_rows} of the samples, too few to tell a good variant from a "

@@ -34,6 +34,7 @@ from litepick.records.manifest import (
 from litepick.records.measurement import TargetResult
 from litepick.records.names import Format, Platform
 from litepick.records.plan import Plan
+from litepick.records.prepared import PreparedSource
 from litepick.records.privacy import scrub_messages
 from litepick.records.selection import Selection
 from litepick.records.source import Source, TensorSpec
@@ -58,8 +59,9 @@ def write_bundle(
         step.artifact for plan in plans.values() for step in all_steps_of(plan) if step.delegate not in CPU_PATHS
     }
     runnable = {name: _as_a_host_runs_it(variant, check) for name, variant in variants.items()}
-    self_checks = work_out_self_checks(runnable, accelerated, check.source, source, memo)
-    warnings = [*check.source.warnings, *check.source.samples.warnings, *check.warnings, *selection.warnings]
+    entry_point = check.source.main_entry_point
+    self_checks = work_out_self_checks(runnable, accelerated, PreparedSource(check.source, source), entry_point, memo)
+    warnings = [*check.source.warnings, *entry_point.samples.warnings, *check.warnings, *selection.warnings]
     warnings += self_checks.warnings
     warnings += [
         warning
@@ -120,6 +122,7 @@ def _describe(name: str, variant: CheckedVariant, source: Source, self_checks: S
     assert artifact.sha256 and artifact.precision and artifact.bytes is not None, f"{name} was not built"
     path = Path(_file_name(source.name, name, artifact))
     accuracy = variant.accuracy or Accuracy(status="not_checked", detail="it was not run")
+    entry_point = source.main_entry_point
     return ShippedArtifact(
         format=artifact.format,
         path=path.name,
@@ -137,8 +140,8 @@ def _describe(name: str, variant: CheckedVariant, source: Source, self_checks: S
         parent=artifact.parent if artifact.soc else None,
         compiler=artifact.compiler,
         compiler_options=artifact.compiler_options,
-        inputs=_bindings(artifact.format, artifact.inputs, source.inputs),
-        outputs=_bindings(artifact.format, artifact.outputs, source.outputs),
+        inputs=_bindings(artifact.format, artifact.inputs, entry_point.inputs),
+        outputs=_bindings(artifact.format, artifact.outputs, entry_point.outputs),
         vision=artifact.vision and artifact.vision.model_copy(update={"path": f"{path.stem}_vision{path.suffix}"}),
         self_check=self_checks.cases.get(name, []),
     )
@@ -163,19 +166,20 @@ def _bindings(kind: Format, in_file: list[TensorSpec], in_source: list[TensorSpe
 
 def _model(source: Source, artifacts: dict[str, ShippedArtifact]) -> Model:
     files = [artifact for artifact in artifacts.values() if artifact.format == "tflite"]
+    entry_point = source.main_entry_point
     return Model(
         name=source.name,
         source_sha256=source.source_sha256,
-        signature=source.signature,
-        labels=source.labels,
-        classifier=source.classifier,
-        inputs=[_as_shipped(spec, [file.inputs for file in files]) for spec in source.inputs],
-        outputs=[_as_shipped(spec, [file.outputs for file in files]) for spec in source.outputs],
-        stateful=source.stateful,
-        samples=source.samples,
-        values=source.values,
-        answers=source.answers,
-        half_precision=source.half_precision,
+        signature=entry_point.signature,
+        labels=entry_point.labels,
+        classifier=entry_point.classifier,
+        inputs=[_as_shipped(spec, [file.inputs for file in files]) for spec in entry_point.inputs],
+        outputs=[_as_shipped(spec, [file.outputs for file in files]) for spec in entry_point.outputs],
+        stateful=entry_point.stateful,
+        samples=entry_point.samples,
+        values=entry_point.values,
+        answers=entry_point.answers,
+        half_precision=entry_point.half_precision,
     )
 
 

@@ -8,14 +8,16 @@ from litepick.config.runtime import RuntimeSettings
 from litepick.config.runtime_names import is_at_least, tflite_version, uses_compiled_model
 from litepick.records.artifact import Artifact
 from litepick.records.names import Delegate, Platform
-from litepick.records.source import Source
+from litepick.records.source import EntryPoint
 from litepick.tflite.graph import Graph, Node
 from litepick.tflite.kernel_faults import faults_of
 from litepick.tflite.releases import first_release
 from litepick.tflite.versions import true_version
 
 
-def runtime_findings(artifact: Artifact, graph: Graph, source: Source, runtime: RuntimeSettings) -> dict[str, object]:
+def runtime_findings(
+    artifact: Artifact, graph: Graph, entry_point: EntryPoint, runtime: RuntimeSettings
+) -> dict[str, object]:
     """The fields `unfit_for` and `faulty_on` of a `CheckedVariant`."""
     unfit: dict[Platform, str] = {}
     faulty: dict[Platform, dict[Delegate, str]] = {}
@@ -30,10 +32,10 @@ def runtime_findings(artifact: Artifact, graph: Graph, source: Source, runtime: 
             faulty[platform] = paths
     # The Python loader always has LiteRT 2's accelerator, whichever runtime the phones have.
     (gpu,) = (backend for backend in all_backends().values() if backend.on_gpu and backend.compiled_model_kernels)
-    if (on_gpu := predict(graph, gpu.name, signature=source.signature, compiled_model=True)).expected_to_fail:
+    if (on_gpu := predict(graph, gpu.name, signature=entry_point.signature, compiled_model=True)).expected_to_fail:
         computers = (platform for platform in gpu.platforms if platform not in runtime.by_platform)
         faulty |= {platform: {gpu.name: on_gpu.warnings[0]} for platform in computers}
-    if _has_int8_edges(source) and not _has_int8_edges(artifact):
+    if _has_int8_edges(entry_point) and not _has_int8_edges(artifact):
         others = (platform for platform in get_args(Platform) if platform != "ios")
         unfit |= dict.fromkeys(others, "only iOS needs uint8 in place of the source's int8 inputs and outputs")
     return {"unfit_for": unfit, "faulty_on": faulty}
@@ -82,5 +84,5 @@ def _named(node: Node) -> str:
     return f"the {node.op} of {node.layer!r}"
 
 
-def _has_int8_edges(model: Artifact | Source) -> bool:
+def _has_int8_edges(model: Artifact | EntryPoint) -> bool:
     return any(tensor.dtype == "int8" for tensor in (*model.inputs, *model.outputs))

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from litepick.accuracy.gate import Gate
 from litepick.backends import NPU
 from litepick.config.runtime import RuntimeSettings
 from litepick.core.names import distinct
@@ -12,7 +13,6 @@ from litepick.core.worker import Worker
 from litepick.records.check import Check, CheckedVariant
 from litepick.records.chips import as_identifier
 from litepick.variants.compile.build import Compile
-from litepick.variants.transform import Gate
 
 
 def with_compiled_files(check: Check, gate: Gate, runtime: RuntimeSettings, folder: Path) -> Check:
@@ -22,12 +22,13 @@ def with_compiled_files(check: Check, gate: Gate, runtime: RuntimeSettings, fold
     with Worker(runtime.simulate_s, fork=True) as worker:
         for soc, plain in progress(jobs, len(jobs), "Compiling for the NPU") if jobs else ():
             name = distinct([*variants, f"{plain.artifact.name}_{as_identifier(soc)}"])[-1]
-            job = Compile(name, soc, plain.artifact, Path(str(plain.path)), gate, runtime.simulate_s)
+            job = Compile(name, soc, plain.artifact, Path(str(plain.path)), check.source.name, gate, runtime.simulate_s)
             artifact, coverage, accuracy = job.apply(folder, worker)
             variants[name] = CheckedVariant(
                 artifact=artifact,
                 path=artifact.file and str(folder / artifact.file),
                 accuracy=accuracy,
+                accuracy_by_signature={gate.entry_point.signature: accuracy} if accuracy else {},
                 unfit_for=plain.unfit_for,
                 coverage={NPU: coverage} if coverage else {},
             )

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from litepick.accuracy.variant import judge_file
+from litepick.accuracy.gate import Gate
 from litepick.core.errors import ModelError
 from litepick.core.files import sha256
 from litepick.core.layout import ArtifactFolder
@@ -12,6 +12,7 @@ from litepick.core.wording import listed
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact
+from litepick.records.prepared import PreparedSource
 from litepick.records.source import HalfPrecision
 from litepick.tflite.compute import affordable_runs
 from litepick.tflite.graph import FP16_METADATA
@@ -20,21 +21,24 @@ from litepick.tflite.reader import read_graph
 from litepick.tflite.session import open_session
 from litepick.tflite.state import Runs
 from litepick.tflite.writer import save_graph
-from litepick.variants.transform import ACCELERATED, REWRITTEN, Gate, Parent
+from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent
 
 _FORCE_FP16 = 0b111  # with the two flags for 8-bit kernels, which are on by default
 _MIN_ROWS = 32
 _RUNS_PER_CHECK = 20  # XNNPACK is about this much faster than the kernels that `affordable_runs` counts on
 
 
-def judge_half_precision(worker: Worker, gate: Gate) -> HalfPrecision:
-    """Completes the verdict of `convert`, which looked for overflow. It holds for every graph that files come from."""
-    source = gate.source
-    if not source.half_precision.safe:
-        return source.half_precision
-    if others := [repr(key) for key in read_graph(gate.folder.model).other_signatures(source.signature)]:
+def judge_half_precision(worker: Worker, prepared: PreparedSource, gate: Gate) -> HalfPrecision:
+    """Completes the verdict of `convert` on the gate's entry point, which only looked for overflow.
+
+    The result holds for every graph that files are made from.
+    """
+    overflow_check = gate.entry_point.half_precision
+    if not overflow_check.safe:
+        return overflow_check
+    if others := [repr(key) for key in _signatures_without_samples(prepared)]:
         return HalfPrecision(safe=False, detail=f"there are no samples to try the signature {listed(others)} on")
-    graphs = [Parent.converted(gate), *(Parent.rewritten(gate, name) for name in (REWRITTEN, ACCELERATED))]
+    graphs = [Parent.converted(prepared), *(Parent.rewritten(prepared, name) for name in (REWRITTEN, ACCELERATED))]
     verdicts = []
     for graph in filter(None, graphs):
         try:
@@ -47,11 +51,18 @@ def judge_half_precision(worker: Worker, gate: Gate) -> HalfPrecision:
         with contextlib.suppress(WorkerFailed):
             if (found := worker.call(_judge_on_xnnpack, graph.model, gate)) and found.status != "passed":
                 return HalfPrecision(safe=False, detail=f"in XNNPACK's fp16, {found.detail}")
-    return HalfPrecision(safe=True, detail=f"{source.half_precision.detail}; with fp16 rounding, {verdicts[0].detail}")
+    return HalfPrecision(safe=True, detail=f"{overflow_check.detail}; with fp16 rounding, {verdicts[0].detail}")
+
+
+def _signatures_without_samples(prepared: PreparedSource) -> list[str]:
+    """Returns the file's signatures that are neither an entry point nor another name for one."""
+    graph = read_graph(prepared.folder.model)
+    others = [graph.other_signatures(entry_point.signature) for entry_point in prepared.source.entry_points]
+    return [key for key in graph.signatures if all(key in keys for keys in others)]
 
 
 def _judge_rounded(model: Path, gate: Gate) -> Accuracy:
-    return _judge(open_session(rounding_to_half(read_graph(model)), gate.source.signature), model, gate)
+    return _judge(open_session(rounding_to_half(read_graph(model)), gate.entry_point.signature), model, gate)
 
 
 def _judge_on_xnnpack(model: Path, gate: Gate) -> Accuracy | None:
@@ -60,19 +71,20 @@ def _judge_on_xnnpack(model: Path, gate: Gate) -> Accuracy | None:
 
     from litepick.tflite.compiled_session import CompiledSession, unpassable_tensor
 
-    source = gate.source
-    if source.stateful or source.quantized or unpassable_tensor(read_graph(model).signatures[source.signature]):
+    entry_point = gate.entry_point
+    signature = entry_point.signature
+    if entry_point.stateful or gate.source_is_quantized or unpassable_tensor(read_graph(model).signatures[signature]):
         return None
     options = Options(HardwareAccelerator.CPU, cpu_options=CpuOptions(xnnpack_flags=_FORCE_FP16))
     try:
-        return _judge(CompiledSession(model, source.signature, options), model, gate)
+        return _judge(CompiledSession(model, signature, options), model, gate)
     except RuntimeError:
         return None
 
 
 def _judge(session: Runs, model: Path, gate: Gate) -> Accuracy:
-    rows = max(affordable_runs(read_graph(model), gate.source.signature) * _RUNS_PER_CHECK, _MIN_ROWS)
-    return judge_file(session, gate.folder, gate.limits, "fp16", "Checking half precision", rows)
+    rows = max(affordable_runs(read_graph(model), gate.entry_point.signature) * _RUNS_PER_CHECK, _MIN_ROWS)
+    return gate.judge_model(session, "fp16", title="Checking half precision", max_rows=rows)
 
 
 def with_float32_copies(built: list[ArtifactFolder], folder: Path) -> Iterator[ArtifactFolder]:

@@ -6,11 +6,12 @@ from litepick.records.check import Check, CheckedVariant, Index, IndexEntry
 
 
 def index_of(check: Check, folder: SourceFolder) -> Index:
+    entry_point = check.source.main_entry_point
     return Index(
         source_sha256=check.source.source_sha256,
-        samples_sha256=sha256(folder.evaluation),
-        signature=check.source.signature,
-        half_precision_safe=check.source.half_precision.safe,
+        samples_sha256=sha256(folder.entry_point(entry_point.signature).evaluation),
+        signature=entry_point.signature,
+        half_precision_safe=entry_point.half_precision.safe,
         variants=[
             _entry(variant)
             for variant in check.variants.values()

@@ -1,8 +1,9 @@
 """Runs each variant against the source model's outputs, and predicts what each delegate takes of it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from litepick.accuracy.variant import judge_file, judge_variant, stress_of
+from litepick.accuracy.gate import Gate
 from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for
 from litepick.backends.fixes import Fix, rank_fixes
 from litepick.backends.predict import Prediction, predict, registry, rules_for
@@ -12,22 +13,22 @@ from litepick.config.accuracy import AccuracySettings
 from litepick.config.delegate import DelegateSettings
 from litepick.config.runtime import RuntimeSettings
 from litepick.core.errors import ModelError
-from litepick.core.layout import ArtifactFolder, SourceFolder
+from litepick.core.layout import ArtifactFolder, EntryPointFolder, SourceFolder
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact
 from litepick.records.check import Cause, Check, CheckedVariant
 from litepick.records.coverage import Coverage
 from litepick.records.names import Delegate
-from litepick.records.rows import Rows
-from litepick.records.source import Source
+from litepick.records.prepared import PreparedSource
+from litepick.records.rows import Row, Rows
 from litepick.tflite.graph import Graph
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import SEVERAL_THREADS, Session
-from litepick.variants.transform import Gate
 
 _SECONDS_TO_LOAD = 120
 _SECONDS_PER_ROW = 10
+_WORST_STATUS_FIRST = ["failed", "not_checked", "passed"]
 
 
 def check_variants(
@@ -37,12 +38,18 @@ def check_variants(
     runtime: RuntimeSettings,
     delegates: DelegateSettings,
 ) -> Check:
-    source = Source.read(folder.record)
+    prepared = PreparedSource.read(folder)
+    gates = {entry.signature: Gate.read(prepared, entry, accuracy) for entry in prepared.source.entry_points}
+    main = prepared.source.main_entry_point
     variants: dict[str, CheckedVariant] = {}
     first_with: dict[str | None, str] = {}
-    with Worker(_SECONDS_TO_LOAD + _SECONDS_PER_ROW * source.samples.evaluation_rows) as worker:
-        half_precision = judge_half_precision(worker, Gate(source, folder, accuracy))
-        source = source.model_copy(update={"half_precision": half_precision})
+    with Worker(_SECONDS_TO_LOAD) as worker:
+        entry_points = []
+        for gate in gates.values():
+            worker.timeout_s = _seconds_to_judge(gate)
+            half_precision = judge_half_precision(worker, prepared, gate)
+            entry_points.append(gate.entry_point.model_copy(update={"half_precision": half_precision}))
+        source = prepared.source.model_copy(update={"entry_points": entry_points})
         for files in built:
             artifact = Artifact.read(files.record)
             if artifact.name in variants:  # the user's own variant has the name of an extra file
@@ -56,16 +63,16 @@ def check_variants(
             if twin != artifact.name:
                 found = {**dict(variants[twin]), "same_as": twin}
             elif artifact.format == "tflite":
-                verdict, cannot_run = _run_tflite(worker, artifact, path, source, folder, accuracy)
                 graph = read_graph(path)
                 found = {
-                    "accuracy": verdict,
-                    "cannot_run": cannot_run,
-                    **runtime_findings(artifact, graph, source, runtime),
-                    **_predictions(graph, source.signature, delegates, runtime.compiled_model),
+                    **_run_entry_points(worker, artifact, path, gates),
+                    **runtime_findings(artifact, graph, main, runtime),
+                    **_predictions(graph, main.signature, delegates, runtime.compiled_model),
                 }
             else:
-                found = {"accuracy": _judge_coreml(artifact, files, source, folder, accuracy)}
+                # A Core ML model holds a single entry point.
+                verdict = _judge_coreml(artifact, files, gates[main.signature], prepared.folder_of(main))
+                found = {"accuracy": verdict, "accuracy_by_signature": {main.signature: verdict}}
             variants[artifact.name] = CheckedVariant.model_validate({**found, "artifact": artifact, "path": str(path)})
     return Check(source=source, variants=variants, app_runtimes=runtime.by_platform)
 
@@ -97,49 +104,74 @@ def _cause(fix: Fix) -> Cause:
     )
 
 
-def _run_tflite(
-    worker: Worker, artifact: Artifact, path: Path, source: Source, folder: SourceFolder, settings: AccuracySettings
-) -> tuple[Accuracy, dict[Delegate, str]]:
-    """Judges it on the first CPU path that runs it, and tries one row on the other."""
+def _run_entry_points(worker: Worker, artifact: Artifact, path: Path, gates: dict[str, Gate]) -> dict[str, object]:
+    """Judges every entry point of a .tflite, and returns the fields of a `CheckedVariant` that hold the outcome."""
+    verdicts: dict[str, Accuracy] = {}
+    cannot_run: dict[Delegate, str] = {}
+    for signature, gate in gates.items():
+        verdicts[signature], failures = _run_tflite(worker, artifact, path, gate)
+        cannot_run = failures | cannot_run
+    return {"accuracy": _worst_verdict(verdicts), "accuracy_by_signature": verdicts, "cannot_run": cannot_run}
+
+
+def _worst_verdict(verdicts: dict[str, Accuracy]) -> Accuracy:
+    """A variant passes only if every entry point does. Where there are several, the verdict names its entry point."""
+    signature = min(verdicts, key=lambda key: _WORST_STATUS_FIRST.index(verdicts[key].status))
+    worst = verdicts[signature]
+    if len(verdicts) == 1:
+        return worst
+    return worst.model_copy(update={"detail": f"in the signature {signature!r}, {worst.detail}"})
+
+
+def _run_tflite(worker: Worker, artifact: Artifact, path: Path, gate: Gate) -> tuple[Accuracy, dict[Delegate, str]]:
+    """Judges the gate's entry point on the first CPU path that runs it, and tries one row on the other path."""
     verdict = None
     cannot_run: dict[Delegate, str] = {}
     for delegate in CPU_PATHS:
         try:
             if verdict is None:
-                worker.timeout_s = _SECONDS_TO_LOAD + _SECONDS_PER_ROW * source.samples.evaluation_rows
-                verdict = worker.call(_judge, artifact, path, source.signature, delegate, folder, settings)
+                worker.timeout_s = _seconds_to_judge(gate)
+                verdict = worker.call(_judge, artifact, path, delegate, gate)
             else:
                 worker.timeout_s = _SECONDS_TO_LOAD
-                worker.call(_run_one_row, path, source.signature, delegate, folder)
+                worker.call(_run_one_row, path, gate.entry_point.signature, delegate, gate.inputs)
         except (WorkerFailed, ModelError) as error:
             cannot_run[delegate] = str(error)
     if verdict is not None:
         return verdict, cannot_run
     if artifact.flex_ops:
         # The app brings the Flex library, which this machine's runtime lacks.
-        return _not_checked(source, "its Flex ops cannot run on this machine"), {}
+        return _not_checked(gate, "its Flex ops cannot run on this machine"), {}
     return Accuracy(status="failed", detail=f"it does not run: {cannot_run[PLAIN_CPU]}"), cannot_run
 
 
-def _judge(
-    artifact: Artifact, path: Path, signature: str, delegate: Delegate, folder: SourceFolder, settings: AccuracySettings
-) -> Accuracy:
-    session = Session(path, signature, xnnpack=delegate == DEFAULT_CPU, threads=SEVERAL_THREADS)
-    return judge_file(session, folder, settings, artifact.precision, f"Checking {artifact.name}")
+def _seconds_to_judge(gate: Gate) -> int:
+    return _SECONDS_TO_LOAD + _SECONDS_PER_ROW * len(gate.inputs)
 
 
-def _run_one_row(path: Path, signature: str, delegate: Delegate, folder: SourceFolder) -> None:
-    Session(path, signature, xnnpack=delegate == DEFAULT_CPU).run(Rows(folder.evaluation)[0])
+def _judge(artifact: Artifact, path: Path, delegate: Delegate, gate: Gate) -> Accuracy:
+    session = Session(path, gate.entry_point.signature, xnnpack=delegate == DEFAULT_CPU, threads=SEVERAL_THREADS)
+    return gate.judge_model(session, artifact.precision, title=f"Checking {artifact.name}")
 
 
-def _judge_coreml(
-    artifact: Artifact, files: ArtifactFolder, source: Source, folder: SourceFolder, settings: AccuracySettings
-) -> Accuracy:
-    if files.outputs.exists():
-        stress = stress_of(folder, lambda rows: Rows(saved) if (saved := files.outputs_on(rows)).exists() else ())
-        return judge_variant(Rows(files.outputs), folder, settings, artifact.precision, stress)
-    return _not_checked(source, artifact.unchecked_because or "it was not run")
+def _run_one_row(path: Path, signature: str, delegate: Delegate, rows: Rows) -> None:
+    Session(path, signature, xnnpack=delegate == DEFAULT_CPU).run(rows[0])
 
 
-def _not_checked(source: Source, why: str) -> Accuracy:
-    return Accuracy(status="not_checked", detail=why, samples=source.samples.kind)
+def _judge_coreml(artifact: Artifact, files: ArtifactFolder, gate: Gate, folder: EntryPointFolder) -> Accuracy:
+    if not files.outputs.exists():
+        return _not_checked(gate, artifact.unchecked_because or "it was not run")
+    return gate.judge_outputs(
+        Rows(files.outputs),
+        artifact.precision,
+        pushed=_saved_rows(files.outputs_on(folder.pushed)),
+        borderline=_saved_rows(files.outputs_on(folder.borderline)),
+    )
+
+
+def _saved_rows(folder: Path) -> Sequence[Row]:
+    return Rows(folder) if folder.exists() else ()
+
+
+def _not_checked(gate: Gate, why: str) -> Accuracy:
+    return Accuracy(status="not_checked", detail=why, samples=gate.entry_point.samples.kind)

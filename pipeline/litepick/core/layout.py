@@ -1,5 +1,7 @@
 """Where a project keeps things, relative to the folder that holds its dvc.yaml."""
 
+import re
+import zlib
 from pathlib import Path
 
 PARAMS = Path("params.yaml")
@@ -34,6 +36,8 @@ SCHEMA_NAME = "manifest.schema.json"
 REPORT_NAME = "report.html"
 FINGERPRINT_NAME = "fingerprint.json"  # of the model, samples and settings that a bundle was made from
 
+_MAX_SIGNATURE_CHARACTERS = 64  # in the name of an entry point's folder
+
 
 def result_file(target: str) -> Path:
     return RESULTS / f"{target}.json"
@@ -48,13 +52,12 @@ class StressFolder:
         self.reference = root / "reference"
 
 
-class SourceFolder:
-    """What `convert` writes. The folders of samples are `litepick.records.rows.Rows`."""
+class EntryPointFolder:
+    """One entry point's samples, references and ranges. The folders of samples are `litepick.records.rows.Rows`."""
 
-    def __init__(self, root: Path = SOURCE) -> None:
+    def __init__(self, root: Path, model: Path) -> None:
         self.root = root
-        self.record = root / "source.json"
-        self.model = root / "model.tflite"
+        self.model = model  # the converted .tflite, which all the entry points share
         self.evaluation = root / "evaluation"
         self.calibration = root / "calibration"
         self.reference = root / "reference"  # the source model's outputs on `evaluation`
@@ -64,6 +67,21 @@ class SourceFolder:
         self.pushed_calibration = root / "pushed_calibration"  # inputs alone; absent where there are none
         self.labels = root / "labels.npy"  # one per row of `evaluation`; absent without labels
         self.ranges = root / "ranges.json"  # absent when nothing can be calibrated
+
+
+class SourceFolder:
+    """What `convert` writes."""
+
+    def __init__(self, root: Path = SOURCE) -> None:
+        self.root = root
+        self.record = root / "source.json"
+        self.model = root / "model.tflite"
+
+    def entry_point(self, signature: str) -> EntryPointFolder:
+        # A signature may be any text. The checksum keeps apart two signatures that get the same safe name.
+        safe_name = re.sub(r"[^A-Za-z0-9_]", "_", signature)[:_MAX_SIGNATURE_CHARACTERS]
+        name = f"{safe_name}_{zlib.crc32(signature.encode()):08x}"
+        return EntryPointFolder(self.root / "entry_points" / name, self.model)
 
 
 class ArtifactFolder:
@@ -77,3 +95,7 @@ class ArtifactFolder:
     def outputs_on(self, stress: StressFolder) -> Path:
         """Core ML only, and absent for a float32 file."""
         return self.outputs / stress.name
+
+    def ranges_of(self, entry_point: EntryPointFolder) -> Path:
+        """Returns the file for the entry point's calibration ranges in this graph. Only a rewritten graph has any."""
+        return self.root / f"ranges_{entry_point.root.name}.json"

@@ -23,6 +23,7 @@ from litepick.measure.warnings import target_warnings
 from litepick.records.check import Index
 from litepick.records.coverage import GpuBackend
 from litepick.records.measurement import TargetResult
+from litepick.records.prepared import PreparedSource
 from litepick.targets.batch import BatchBench
 from litepick.targets.bench import Bench, Job, TargetAbsent
 from litepick.targets.lock import exclusive_use
@@ -61,7 +62,9 @@ def measure_target(
         with exclusive_use(name, identity), closing(retrying):
             device = retrying.open()
             journal = Journal(state, f"{fingerprint} {identity} {device.model_dump_json()} {index.model_dump_json()}")
-            reference = Reference(index, source, settings, accuracy)
+            prepared = PreparedSource.read(source)
+            entry_point = prepared.source.main_entry_point
+            reference = Reference(index, entry_point, prepared.folder_of(entry_point), settings, accuracy)
             candidates = list_candidates(index, device, delegates)
             dropped = {one: drop_early(one, entries[one.variant], index, device) for one in candidates}
             gpu_backend: GpuBackend | None = "opengl" if device.opencl_for_apps is False else None

@@ -8,27 +8,31 @@ from litepick.accuracy.delegate import judge_delegate
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.measure import MeasureSettings
 from litepick.core.errors import ModelError
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.accuracy import Accuracy
 from litepick.records.check import Index
 from litepick.records.rows import Row, Rows
-from litepick.records.source import Source
+from litepick.records.source import EntryPoint
 
 
 class Reference:
     """A .tflite is held against its own outputs on this machine's CPU, and a Core ML file against the source's."""
 
     def __init__(
-        self, index: Index, source: SourceFolder, settings: MeasureSettings, accuracy: AccuracySettings
+        self,
+        index: Index,
+        entry_point: EntryPoint,
+        folder: EntryPointFolder,
+        settings: MeasureSettings,
+        accuracy: AccuracySettings,
     ) -> None:
-        evaluation = Rows(source.evaluation)
+        evaluation = Rows(folder.evaluation)
         count = min(settings.samples, len(evaluation))
         # Spread out, because data sets are often sorted by class.
         numbers = [position * len(evaluation) // count for position in range(count)]
         self.samples = [evaluation[number] for number in numbers]
-        record = Source.read(source.record)
-        self._kind, self._roles = record.samples.kind, record.roles
+        self._kind, self._roles = entry_point.samples.kind, entry_point.roles
         self._accuracy = accuracy
         # On noise, an integer model's outputs differ widely between XNNPACK and plain CPU, and neither is wrong.
         answers = 2 if self._kind == "generated" else 1
@@ -41,7 +45,7 @@ class Reference:
                     found = _on_the_host(worker, Path(entry.path), index.signature, self.samples)
                     self._right[entry.name] = list(islice(found, answers))
                 else:
-                    own = Rows(source.reference)  # empty for a .tflite source that this machine cannot run
+                    own = Rows(folder.reference)  # empty for a .tflite source that this machine cannot run
                     self._right[entry.name] = [[own[number] for number in numbers]] if own else []
 
     def judge(self, variant: str, outputs: Sequence[Row] | None) -> Accuracy:

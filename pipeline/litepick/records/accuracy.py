@@ -48,7 +48,7 @@ class WorstRows(Record):
 
     output: str
     role: RoleName
-    rows: list[int]  # their numbers in build/source/evaluation, the worst first
+    rows: list[int]  # their numbers in the entry point's `evaluation` folder, the worst first
     errors: list[float]
 
 

@@ -22,7 +22,9 @@ class CheckedVariant(Record):
     artifact: Artifact
     path: str | None = None  # of its file, from the project folder
     same_as: str | None = None  # an earlier variant with the same bytes; this one then takes no further part
-    accuracy: Accuracy | None = None  # against the source model; None when there is no file
+    # The verdict against the source model, which is that of its worst entry point. None when there is no file.
+    accuracy: Accuracy | None = None
+    accuracy_by_signature: dict[str, Accuracy] = {}  # the verdict of each entry point that was judged
     # Why the host's runtime could not run it on `cpu` or on `xnnpack`.
     cannot_run: dict[Delegate, str] = {}
     # Why an app on that platform could not use the file, such as a runtime that is too old for it.

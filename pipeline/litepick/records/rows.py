@@ -1,5 +1,6 @@
 """Named arrays on disk, written and read one row at a time so that memory does not grow with the set."""
 
+import copy
 import json
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -19,13 +20,13 @@ _CONTENTS = "rows.json"
 
 
 class Rows(Sequence[Row]):
-    def __init__(self, folder: Path, limit: int | None = None, *, without: Collection[str] = ()) -> None:
-        """At most `limit` rows, less the tensors named in `without`."""
+    def __init__(self, folder: Path, limit: int | None = None) -> None:
+        """Opens the first `limit` rows, or all of them."""
         contents = json.loads((folder / _CONTENTS).read_text(encoding="utf-8"))
         self.folder = folder
         self.generated: bool = contents.get("generated", False)  # made up, for want of real samples
-        self._count = len(range(contents["rows"])[:limit])
-        self._columns = {place: each for place, each in enumerate(contents["columns"]) if each["name"] not in without}
+        self._numbers: Sequence[int] = range(contents["rows"])[:limit]
+        self._columns = dict(enumerate(contents["columns"]))
 
     @classmethod
     def write(cls, folder: Path, rows: Iterable[Mapping[str, Array]], *, generated: bool = False) -> Self:
@@ -51,8 +52,20 @@ class Rows(Sequence[Row]):
         (folder / _CONTENTS).write_text(json.dumps({"rows": count, "generated": generated, "columns": columns}))
         return cls(folder)
 
+    def subset(self, numbers: Iterable[int]) -> Self:
+        """Returns a view of the rows with these numbers, in this order. No file is read or written."""
+        view = copy.copy(self)
+        view._numbers = [self._numbers[number] for number in numbers]
+        return view
+
+    def without(self, names: Collection[str]) -> Self:
+        """Returns a view of the same rows that leaves out the tensors with these names."""
+        view = copy.copy(self)
+        view._columns = {place: column for place, column in self._columns.items() if column["name"] not in names}
+        return view
+
     def __len__(self) -> int:
-        return self._count
+        return len(self._numbers)
 
     @overload
     def __getitem__(self, which: int) -> Row: ...
@@ -61,8 +74,8 @@ class Rows(Sequence[Row]):
     def __getitem__(self, which: slice) -> list[Row]: ...
 
     def __getitem__(self, which: int | slice) -> Row | list[Row]:
-        numbers = range(self._count)[which]
-        return [self._read(number) for number in numbers] if isinstance(numbers, range) else self._read(numbers)
+        numbers = self._numbers[which]
+        return self._read(numbers) if isinstance(numbers, int) else [self._read(number) for number in numbers]
 
     def _read(self, number: int) -> Row:
         row = {}

@@ -76,26 +76,37 @@ class HalfPrecision(Record):
     detail: str
 
 
-class Source(Record):
-    name: str  # safe as part of a file name
-    source_sha256: str
-    format: SourceFormat
-    signature: str  # its key in every .tflite built from this source
+class EntryPoint(Record):
+    """A signature that the app calls, with what its samples showed."""
+
+    signature: str  # its key in every .tflite built from the source
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
     labels: list[str] | None = None
     classifier: Classifier | None = None
     roles: Roles = Roles()
-    quantized: bool = False  # the source's own weights or activations are integers already
     stateful: bool = False
-    # With any, this machine cannot run the .tflite: it has no calibration ranges, and no variant can be checked.
-    flex_ops: list[str] = []
     conversion_fault: str | None = None  # how and where the float .tflite differs from the source
     samples: SampleInfo
     values: Values | None = None
     answers: dict[str, AnswerDigest] = {}  # by output
     half_precision: HalfPrecision
+
+
+class Source(Record):
+    name: str  # safe as part of a file name
+    source_sha256: str
+    format: SourceFormat
+    entry_points: list[EntryPoint]
+    quantized: bool = False  # the source's own weights or activations are integers already
+    # With any, this machine cannot run the .tflite: it has no calibration ranges, and no variant can be checked.
+    flex_ops: list[str] = []
     warnings: list[str] = []
+
+    @property
+    def main_entry_point(self) -> EntryPoint:
+        """The first entry point. All code that can handle only one entry point gets it here, and nowhere else."""
+        return self.entry_points[0]
 
 
 def role_sentences(outputs: list[TensorSpec]) -> Iterator[str]:

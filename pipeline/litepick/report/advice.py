@@ -34,7 +34,7 @@ def advice_for(summary: Summary, cards: list[Card] | None = None) -> list[Advice
 
 
 def _samples(summary: Summary) -> Iterator[Advice]:
-    if summary.source.samples.kind == "generated":
+    if summary.source.main_entry_point.samples.kind == "generated":
         yield Advice(
             "Set model.samples to a few hundred real inputs. Until then accuracy is judged on noise, "
             "and nothing is calibrated."

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from pydantic import field_validator
 
 from litepick.backends import PLAIN_CPU, backend_for
 from litepick.core.wording import ms, number, percent
@@ -51,6 +54,17 @@ class Summary(Record):
     variants: dict[str, CheckedVariant]
     targets: dict[str, TargetNote]
     files: dict[Platform, list[ShippedFile]] = {}  # empty when nothing is published
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _migrate_source(cls, source: Any) -> Any:
+        """Reads a summary of litepick 0.3.0 or earlier, whose source holds the fields of its one entry point itself.
+
+        Such a summary can still be waiting in the tracking outbox.
+        """
+        if isinstance(source, dict) and "entry_points" not in source:
+            return {**source, "entry_points": [source]}  # each record ignores the fields of the other
+        return source
 
     def is_upper_bound(self, delegate: Delegate) -> bool:
         """Whether the delegate's predicted shares are bounds."""
@@ -108,7 +122,13 @@ def summarize(
 ) -> Summary:
     """`manifests` are the platforms' own."""
     source = check.source
-    warnings = [*source.warnings, *source.samples.warnings, *check.warnings, *selection.warnings, *bundle_warnings]
+    warnings = [
+        *source.warnings,
+        *source.main_entry_point.samples.warnings,
+        *check.warnings,
+        *selection.warnings,
+        *bundle_warnings,
+    ]
     warnings += [warning for result in results for warning in result.warnings]
     if source.quantized and source.format != "tflite":
         warnings.append(

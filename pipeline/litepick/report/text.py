@@ -31,7 +31,7 @@ def as_terminal_text(summary: Summary) -> str:
     Console(file=page, width=terminal_width(), markup=False, emoji=False, color_system=None).print(grid)
     lines = [line.rstrip() for line in page.getvalue().splitlines()] if summary.plans else []
     ships = ["", *_shipped(summary)] if summary.files else []
-    ships += role_sentences(summary.source.outputs)
+    ships += role_sentences(summary.source.main_entry_point.outputs)
     warnings = (f"Warning: {text}" for text in summary.warnings)
     return "\n".join(["", _title(summary), "", *lines, *ships, "", *warnings])
 
@@ -84,7 +84,7 @@ def _shipped(summary: Summary) -> Iterator[str]:
 
 def _facts(summary: Summary) -> Iterator[str]:
     yield from _shipped(summary)
-    yield from role_sentences(summary.source.outputs)
+    yield from role_sentences(summary.source.main_entry_point.outputs)
     for gain in gains_of(summary):
         if (accuracy := summary.variants[gain.variant].accuracy) and accuracy.worst_class:
             yield f"Worst class on {gain.platform}: {gain.worst_class}."
@@ -94,7 +94,7 @@ def _facts(summary: Summary) -> Iterator[str]:
     for names, rewriting in summary.rewritings:
         yield f"Rewritten for {', '.join(names)}. Predicted share of nodes: {summary.coverage_changes(rewriting)}."
         yield from filter(None, [summary.coverage_losses(rewriting)])
-    for spec in summary.source.inputs:
+    for spec in summary.source.main_entry_point.inputs:
         if spec.image:
             yield f"Pictures for {spec.name}: {preprocessing_text(spec.image)}."
     if not summary.problems:

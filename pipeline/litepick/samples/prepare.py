@@ -12,7 +12,7 @@ import numpy as np
 
 from litepick.config.samples import SampleSettings
 from litepick.core.errors import SampleError, suggest
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder
 from litepick.core.terminal import progress
 from litepick.records.rows import Array, Row, Rows, spread_over
 from litepick.records.source import Image, SampleInfo, TensorSpec
@@ -73,7 +73,7 @@ def prepare_samples(
     origin: str | None,
     settings: SampleSettings,
     inputs: list[TensorSpec],
-    folder: SourceFolder,
+    folder: EntryPointFolder,
     *,
     model: Path,
     class_names: list[str] | None,
@@ -99,7 +99,7 @@ def prepare_samples(
 
 
 def _generate(
-    settings: SampleSettings, inputs: list[TensorSpec], folder: SourceFolder, model: Path, hints: ModelHints
+    settings: SampleSettings, inputs: list[TensorSpec], folder: EntryPointFolder, model: Path, hints: ModelHints
 ) -> SampleInfo:
     affordable = int(settings.max_megabytes * 2**20) // (_input_bytes(inputs) + hints.output_bytes)
     count = max(min(_GENERATED_ROWS, settings.evaluation_rows, affordable), 1)
@@ -154,7 +154,7 @@ class _Preparation:
         self._extremes = self._new_extremes()
         self._repeats = 0
 
-    def write(self, folder: SourceFolder, class_names: list[str] | None) -> PreparedSamples:
+    def write(self, folder: EntryPointFolder, class_names: list[str] | None) -> PreparedSamples:
         batch = self._batch
         self._require_a_batch(self._available)
         state = self._find_state()

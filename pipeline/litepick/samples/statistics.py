@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder
 from litepick.records.rows import Array, Rows, spread_over
 from litepick.records.source import TensorSpec
 from litepick.records.values import OutputKind, Statistics, Values
@@ -21,7 +21,7 @@ _ROWS_FOR_KIND = 64
 _TOLERANCE = 0.01
 
 
-def summarize_values(folder: SourceFolder, inputs: list[TensorSpec], outputs: list[TensorSpec]) -> Values:
+def summarize_values(folder: EntryPointFolder, inputs: list[TensorSpec], outputs: list[TensorSpec]) -> Values:
     samples, reference = Rows(folder.evaluation), Rows(folder.reference)
     inputs = [] if samples.generated else list(filter(_holds_quantities, inputs))
     outputs = list(filter(_holds_quantities, outputs)) if reference else []

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from litepick.records.artifact import Artifact
-from litepick.records.source import Source
+from litepick.records.source import EntryPoint
 from litepick.select.contender import slowdown_ratio, slower_than
 from litepick.select.groups import DeviceGroup
 from litepick.select.inputs import PlatformInputs, is_plain
@@ -62,15 +62,17 @@ def rank_files(inputs: PlatformInputs, groups: list[DeviceGroup]) -> Ranking:
 
 def fit_one_chain(inputs: PlatformInputs, first: str, second: str) -> bool:
     check = inputs.check
-    return len({_interface(check.variants[name].artifact, check.source) for name in (first, second)}) == 1
+    return (
+        len({_interface(check.variants[name].artifact, check.source.main_entry_point) for name in (first, second)}) == 1
+    )
 
 
-def _interface(artifact: Artifact, source: Source) -> Hashable:
+def _interface(artifact: Artifact, entry_point: EntryPoint) -> Hashable:
     """A converted model has the source's, whatever Core ML calls its features."""
     own = (artifact.inputs, artifact.outputs) if artifact.format == "tflite" else ([], [])
     return tuple(
         frozenset((spec.name, spec.dtype, tuple(spec.shape), spec.quantization) for spec in specs)
-        for specs in (own[0] or source.inputs, own[1] or source.outputs)
+        for specs in (own[0] or entry_point.inputs, own[1] or entry_point.outputs)
     )
 
 

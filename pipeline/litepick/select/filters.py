@@ -150,12 +150,12 @@ def _unusable_file(one: Contender) -> Iterator[Outcome]:
     # The wide limits for a quantized file are for its rounding. They must not let a wrong conversion through.
     check = one.inputs.check
     floats = (other for other in check.variants.values() if other.artifact.precision == "fp32")
-    if check.source.conversion_fault and not any(map(is_checked, floats)):
-        yield Outcome(Reason.INACCURATE, check.source.conversion_fault)
+    if check.source.main_entry_point.conversion_fault and not any(map(is_checked, floats)):
+        yield Outcome(Reason.INACCURATE, check.source.main_entry_point.conversion_fault)
 
 
 def _wrong_precision(one: Contender) -> Iterator[Outcome]:
-    precision, half = one.artifact.precision, one.inputs.check.source.half_precision
+    precision, half = one.artifact.precision, one.inputs.check.source.main_entry_point.half_precision
     # Any step may end up on XNNPACK: it runs what an accelerator leaves, and Swift cannot switch it off.
     uses_fp16 = one.backend.uses_fp16(one.candidate.options, precision) or one.artifact.fp16_arithmetic
     if uses_fp16 and not half.safe:

@@ -41,7 +41,7 @@ def problem_of(decision: Decision) -> str:
     for group in (chain.group for chain in (decision.default, *decision.measured) if chain.group.must_meet_budgets):
         where = f"{platform} ({group.name})" if group.match else platform
         if not any(one.on_cpu for one in group.admitted):
-            why = decision.inputs.check.source.conversion_fault or _why_each_file_is_out(group)
+            why = decision.inputs.check.source.main_entry_point.conversion_fault or _why_each_file_is_out(group)
             return f"No .tflite is left for {where}. {why}"
         files = sorted({one.artifact.name for one in group.admitted if one.can_lead})
         if not files:

@@ -162,7 +162,7 @@ class Cautious(Policy):
         backend, settings = self.inputs.trusted_backend, self.inputs.settings
         if backend is None:
             return ""
-        if not self.inputs.check.source.half_precision.safe:
+        if not self.inputs.check.source.main_entry_point.half_precision.safe:
             return f"; {backend.title} would need fp16, in which this model is not safe"
         if settings.precision == "fp32":
             return f"; {backend.title} would need fp16, which policy.precision rules out"

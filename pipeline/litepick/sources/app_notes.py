@@ -33,26 +33,27 @@ def find_classifier(outputs: list[TensorSpec], labels: list[str] | None, referen
 def write_metadata(model: Path, source: Source) -> None:
     """Every variant inherits it. A file that says as much already keeps its bytes."""
     graph = read_graph(model)
-    main = graph.subgraph(source.signature)
-    pixels = {spec.name: _pixels(spec.image) for spec in source.inputs if spec.image}
-    stated = {spec.name: metadata.stated_pixels(graph, main.index, spec.index) for spec in source.inputs}
+    entry_point = source.main_entry_point
+    main = graph.subgraph(entry_point.signature)
+    pixels = {spec.name: _pixels(spec.image) for spec in entry_point.inputs if spec.image}
+    stated = {spec.name: metadata.stated_pixels(graph, main.index, spec.index) for spec in entry_point.inputs}
     pixels = {name: ours for name, ours in pixels.items() if not _agree(ours, stated[name])}
-    per_label = source.classifier and source.classifier.scores == "per_label"
-    is_packed = metadata.label_files(graph) and labels_in(model) == source.labels
-    labelled = source.classifier.output if source.classifier and per_label and not is_packed else None
+    per_label = entry_point.classifier and entry_point.classifier.scores == "per_label"
+    is_packed = metadata.label_files(graph) and labels_in(model) == entry_point.labels
+    labelled = entry_point.classifier.output if entry_point.classifier and per_label and not is_packed else None
     if not pixels and labelled is None:
         return
 
     # An app may read the files that were packed already, so those keep their names and bytes.
     label_file = "litepick_labels.txt" if "labels.txt" in graph.attachments else "labels.txt"
-    inputs = [metadata.TensorNote(spec.name, pixels.get(spec.name)) for spec in _in_file_order(source.inputs)]
+    inputs = [metadata.TensorNote(spec.name, pixels.get(spec.name)) for spec in _in_file_order(entry_point.inputs)]
     outputs = [
         metadata.TensorNote(spec.name, label_file=label_file if spec.name == labelled else None)
-        for spec in _in_file_order(source.outputs)
+        for spec in _in_file_order(entry_point.outputs)
     ]
     graph.metadata[metadata.NAME] = memoryview(metadata.with_notes(graph, source.name, main.index, inputs, outputs))
     if labelled is not None:
-        lines = (" ".join(label.splitlines()) for label in source.labels or ())
+        lines = (" ".join(label.splitlines()) for label in entry_point.labels or ())
         graph.attachments[label_file] = "".join(f"{line}\n" for line in lines).encode()
     save_graph(graph, model)
 

@@ -7,7 +7,7 @@ import numpy as np
 from litepick.accuracy.answers import top_classes
 from litepick.accuracy.scores import read_labels
 from litepick.core.errors import SampleError
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder
 from litepick.core.wording import listed
 from litepick.records.accuracy import class_title
 from litepick.records.roles import Roles
@@ -25,7 +25,7 @@ class Renumbered(NamedTuple):
 
 
 def settle_class_order(
-    folder: SourceFolder, roles: Roles, names: list[str] | None, guessed: list[str] | None
+    folder: EntryPointFolder, roles: Roles, names: list[str] | None, guessed: list[str] | None
 ) -> Renumbered | None:
     """Raises `SampleError` if the source numbers its classes in another way than the labels do.
 
@@ -46,7 +46,7 @@ def settle_class_order(
     return None
 
 
-def answers_follow_labels(folder: SourceFolder, roles: Roles) -> bool:
+def answers_follow_labels(folder: EntryPointFolder, roles: Roles) -> bool:
     """Whether, in some order of the classes, the source gets at least half way from chance to being always right."""
     from scipy.optimize import linear_sum_assignment
     from scipy.stats import chi2_contingency, contingency
@@ -59,7 +59,7 @@ def answers_follow_labels(folder: SourceFolder, roles: Roles) -> bool:
     return bool(best > (1 + 1 / len(recalls)) / 2 and chi2_contingency(counts).pvalue < _SIGNIFICANCE)
 
 
-def _labels_and_answers(folder: SourceFolder, roles: Roles) -> tuple[Array, Array] | None:
+def _labels_and_answers(folder: EntryPointFolder, roles: Roles) -> tuple[Array, Array] | None:
     """None unless each sample has one class."""
     role, labels = roles.classes(roles.labelled), read_labels(folder.labels)
     if labels is None or role is None or role.name != "classes" or not role.exclusive or labels.dtype.kind == "f":

@@ -12,11 +12,12 @@ from litepick.config.samples import SampleSettings
 from litepick.core.errors import ModelError, SampleError
 from litepick.core.files import sha256
 from litepick.core.hosted import Hosted
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder, SourceFolder
 from litepick.core.terminal import say
 from litepick.core.worker import Worker, WorkerFailed
+from litepick.records.prepared import PreparedSource
 from litepick.records.roles import Roles
-from litepick.records.source import HalfPrecision, SampleInfo, Source
+from litepick.records.source import EntryPoint, HalfPrecision, SampleInfo, Source
 from litepick.samples.prepare import PreparedSamples, prepare_samples
 from litepick.samples.statistics import summarize_values
 from litepick.sources import steps, tensor_specs
@@ -56,9 +57,7 @@ def prepare_source(model: ModelSettings, samples: SampleSettings, folder: Source
         shutil.rmtree(scratch)
         write_metadata(folder.model, source)
         if not source.flex_ops:
-            with Worker(model.timeout_s) as worker:
-                half, warnings = profile(worker, folder.model, folder.ranges, source, folder)
-            source = source.model_copy(update={"half_precision": half, "warnings": source.warnings + warnings})
+            source = _profiled(PreparedSource(source, folder), model.timeout_s)
         source.write(folder.record)
     except BaseException:
         shutil.rmtree(folder.root, ignore_errors=True)
@@ -66,7 +65,19 @@ def prepare_source(model: ModelSettings, samples: SampleSettings, folder: Source
     return source
 
 
-def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder, scratch: Path) -> Source:
+def _profiled(prepared: PreparedSource, timeout_s: float) -> Source:
+    """Calibrates each entry point, and returns the source with each one's verdict on half precision."""
+    entry_points, warnings = [], list(prepared.source.warnings)
+    with Worker(timeout_s) as worker:
+        for entry_point in prepared.source.entry_points:
+            folder = prepared.folder_of(entry_point)
+            half, more_warnings = profile(worker, folder.model, folder.ranges, prepared, entry_point)
+            entry_points.append(entry_point.model_copy(update={"half_precision": half}))
+            warnings += more_warnings
+    return prepared.source.model_copy(update={"entry_points": entry_points, "warnings": warnings})
+
+
+def _convert(model: ModelSettings, samples: SampleSettings, source_folder: SourceFolder, scratch: Path) -> Source:
     origin = locate(model, scratch)
     source_format = format_of(origin.path)
     own_labels = read_labels(Path(model.labels)) if model.labels else None
@@ -76,6 +87,7 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
             signature, open_inputs, first_warnings = loaded.call(steps.describe)
         if not open_inputs:
             raise ModelError(f"{origin.label} takes no inputs, so there is nothing to judge. Check model.signature.")
+        folder = source_folder.entry_point(signature)
         fixed = fix_shapes(open_inputs, model, samples)
         with _step(f"Converting {origin.label}"):
             model_warnings, rescaled = loaded.call(steps.write_float, fixed, scratch, folder.model)
@@ -108,10 +120,7 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
             fault = loaded.call(steps.check_conversion, folder) if is_comparable else None
         outputs = [spec.model_copy(update={"shape": shapes.get(spec.name, spec.shape)}) for spec in outputs]
         roles, labels, info = _read_answers(folder, signature, model, prepared, labels)
-        source = Source(
-            name=origin.name,
-            source_sha256=sha256(origin.path),
-            format=source_format,
+        entry_point = EntryPoint(
             signature=signature,
             inputs=[
                 spec.model_copy(
@@ -123,25 +132,31 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
             labels=labels,
             classifier=find_classifier(outputs, labels, folder.reference),
             roles=roles,
-            quantized=tensor_specs.is_quantized(graph),
             stateful=is_stateful(graph, signature),
-            flex_ops=flex_ops,
             conversion_fault=fault,
             samples=info,
             values=summarize_values(folder, inputs, outputs),
             answers=digest_answers(folder, roles, info),
             half_precision=_UNCHECKED,
+        )
+        source = Source(
+            name=origin.name,
+            source_sha256=sha256(origin.path),
+            format=source_format,
+            entry_points=[entry_point],
+            quantized=tensor_specs.is_quantized(graph),
+            flex_ops=flex_ops,
             warnings=model_warnings + label_warnings + ([_FLEX_WARNING] if flex_ops else []),
         )
         # A source that is quantized already has the same ranges as every file that is made from it.
         if info.kind == "real" and not (flex_ops or fault or source.quantized):
             with _worker_failures(doing):
-                loaded.call(write_stress_rows, folder, source, prepared.stated_ranges)
+                loaded.call(write_stress_rows, folder, entry_point, prepared.stated_ranges)
     return source
 
 
 def _read_answers(
-    folder: SourceFolder, signature: str, model: ModelSettings, prepared: PreparedSamples, stated: list[str] | None
+    folder: EntryPointFolder, signature: str, model: ModelSettings, prepared: PreparedSamples, stated: list[str] | None
 ) -> tuple[Roles, list[str] | None, SampleInfo]:
     """The outputs' roles, the class names to publish, and the samples' record with the warnings that they earn."""
     info, names = prepared.info, stated or prepared.class_names or None

@@ -4,7 +4,7 @@ from litepick.accuracy.recognition import Clues, find_roles
 from litepick.accuracy.scores import read_labels
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, suggest
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder
 from litepick.records.roles import Roles
 from litepick.records.rows import Rows
 from litepick.records.source import SampleInfo, TensorSpec
@@ -20,13 +20,13 @@ def require_known_outputs(model: ModelSettings, outputs: list[TensorSpec]) -> No
 
 
 def roles_of(
-    folder: SourceFolder, signature: str, model: ModelSettings, info: SampleInfo, class_names: list[str] | None
+    folder: EntryPointFolder, signature: str, model: ModelSettings, info: SampleInfo, class_names: list[str] | None
 ) -> Roles:
     # Over a stream, a model with state gives the values that the app will see.
     reference = Rows(folder.stream_reference if folder.stream_reference.exists() else folder.reference)
     heads = heads_of(read_graph(folder.model), signature)
     clues = Clues(heads, len(class_names or ()), set(info.state.values()), model.outputs)
-    return find_roles(reference, Rows(folder.evaluation, without=info.state), read_labels(folder.labels), clues)
+    return find_roles(reference, Rows(folder.evaluation).without(info.state), read_labels(folder.labels), clues)
 
 
 def with_role(spec: TensorSpec, roles: Roles) -> TensorSpec:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from litepick.core.errors import ModelError
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder
 from litepick.core.terminal import progress
 from litepick.records.rows import Row, Rows
 from litepick.records.source import SampleInfo, TensorSpec
@@ -34,7 +34,7 @@ def write_float(
 
 
 def write_reference(
-    model: SourceModel, folder: SourceFolder, info: SampleInfo, *, needs_flex: bool
+    model: SourceModel, folder: EntryPointFolder, info: SampleInfo, *, needs_flex: bool
 ) -> dict[str, list[int]]:
     """Writes the source's own outputs on the evaluation rows, and returns their shapes as the .tflite gives them."""
     rows = Rows(folder.evaluation)
@@ -51,7 +51,7 @@ def write_reference(
     return shapes
 
 
-def check_conversion(model: SourceModel, folder: SourceFolder) -> str | None:
+def check_conversion(model: SourceModel, folder: EntryPointFolder) -> str | None:
     """Says how the float .tflite differs from the source, if it does."""
     pairs = zip(Rows(folder.evaluation), Rows(folder.reference), strict=True)
     return find_fault(model, folder.model, model.signature, islice(pairs, _ROWS_TO_CHECK))

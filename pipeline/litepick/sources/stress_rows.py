@@ -7,10 +7,10 @@ import numpy as np
 
 from litepick.accuracy.borderline_rows import borderline_rows
 from litepick.accuracy.pushed_rows import CALIBRATING_FACTOR, JUDGING_FACTOR, Pusher
-from litepick.core.layout import SourceFolder, StressFolder
+from litepick.core.layout import EntryPointFolder, StressFolder
 from litepick.core.terminal import progress
 from litepick.records.rows import Row, Rows
-from litepick.records.source import Source
+from litepick.records.source import EntryPoint
 from litepick.samples.hints import ModelHints
 from litepick.samples.values import Bounds
 from litepick.sources.base import SourceModel
@@ -18,12 +18,12 @@ from litepick.tflite.session import open_session
 
 
 def write_stress_rows(
-    model: SourceModel, folder: SourceFolder, source: Source, stated_ranges: Mapping[str, Bounds]
+    model: SourceModel, folder: EntryPointFolder, entry_point: EntryPoint, stated_ranges: Mapping[str, Bounds]
 ) -> None:
     """The float graph picks the rows, since it is much quicker than the source."""
-    session = open_session(folder.model, source.signature)
+    session = open_session(folder.model, entry_point.signature)
     samples, calibration = Rows(folder.evaluation), Rows(folder.calibration)
-    shapes = {spec.name: spec.shape for spec in source.outputs}
+    shapes = {spec.name: spec.shape for spec in entry_point.outputs}
 
     def run(row: Row) -> Row | None:
         """A made-up row may hold an index past a table's end, or a value outside a function's domain."""
@@ -41,14 +41,14 @@ def write_stress_rows(
             Rows.write(stress.inputs, itertools.compress(rows, answers))
             Rows.write(stress.reference, filter(None, answers))
 
-    hints = ModelHints(folder.model, source.inputs)
-    tokens = [spec.name for spec in source.inputs if hints.table_rows(spec.name)]
-    free_inputs = [spec for spec in source.inputs if spec.name not in (*source.samples.state, *tokens)]
-    pusher = Pusher(free_inputs, samples, source.roles, run, stated_ranges)
+    hints = ModelHints(folder.model, entry_point.inputs)
+    tokens = [spec.name for spec in entry_point.inputs if hints.table_rows(spec.name)]
+    free_inputs = [spec for spec in entry_point.inputs if spec.name not in (*entry_point.samples.state, *tokens)]
+    pusher = Pusher(free_inputs, samples, entry_point.roles, run, stated_ranges)
     write(folder.pushed, pusher.rows(samples, JUDGING_FACTOR), "Running rows beyond the samples' range")
     if rows := pusher.rows(calibration, CALIBRATING_FACTOR):
         Rows.write(folder.pushed_calibration, rows)
-    blends = borderline_rows(samples, Rows(folder.reference), source.roles, run, tokens)
+    blends = borderline_rows(samples, Rows(folder.reference), entry_point.roles, run, tokens)
     write(folder.borderline, blends, "Running rows between the classes")
 
 

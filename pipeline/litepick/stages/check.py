@@ -1,3 +1,4 @@
+from litepick.accuracy.gate import Gate
 from litepick.check.compiled import with_compiled_files
 from litepick.check.half_precision import with_float32_copies
 from litepick.check.index import index_of
@@ -10,8 +11,8 @@ from litepick.core.accidents import note_accident
 from litepick.core.terminal import say
 from litepick.dvc_support.fleet_job import FleetJob
 from litepick.dvc_support.handover import read_config
+from litepick.records.prepared import PreparedSource
 from litepick.variants.compile.installed import without_compiler
-from litepick.variants.transform import Gate
 
 
 def run() -> None:
@@ -29,7 +30,8 @@ def run() -> None:
         runtime,
         DelegateSettings(**config["delegate"]),
     )
-    check = with_compiled_files(check, Gate(check.source, source, accuracy), runtime, layout.COMPILED)
+    gate = Gate.read(PreparedSource(check.source, source), check.source.main_entry_point, accuracy)
+    check = with_compiled_files(check, gate, runtime, layout.COMPILED)
     if FleetJob.current() and (socs := without_compiler(runtime.socs)):
         note_accident(f"this job has no NPU compiler for {', '.join(socs)}")  # a fleet's fingerprints do not show that
     check.write(layout.CHECK)

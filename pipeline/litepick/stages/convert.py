@@ -17,10 +17,11 @@ def run() -> None:
         source = rewrite_source(
             SourceFolder(), tuple(config["oldest_runtime"]), model.timeout_s, config["compiled_model"]
         )
-    samples = source.samples
+    entry_point = source.main_entry_point
+    samples = entry_point.samples
     say(
         f"{source.name}: {samples.evaluation_rows} {samples.kind} rows judge accuracy, "
         f"and {samples.calibration_rows} calibrate."
     )
-    for warning in (*filter(None, [source.conversion_fault]), *source.warnings, *samples.warnings):
+    for warning in (*filter(None, [entry_point.conversion_fault]), *source.warnings, *samples.warnings):
         warn(warning)

@@ -4,14 +4,17 @@ from litepick.config.variant import VariantSettings
 from litepick.core import layout
 from litepick.core.terminal import say
 from litepick.dvc_support.handover import read_config
+from litepick.records.prepared import PreparedSource
 from litepick.variants.quantize.build import Quantize
-from litepick.variants.transform import Gate
 
 
 def run(key: str) -> None:
     config = read_config(f"variant/{key}")
-    gate = Gate.read(layout.SourceFolder(), AccuracySettings(**config.get("accuracy", {})))
-    quantize = Quantize(config["name"], VariantSettings(**config["variant"]), RuntimeSettings(**config["runtime"]))
-    for artifact in quantize.apply_to_graphs(gate, layout.VARIANTS / key):
+    prepared = PreparedSource.read(layout.SourceFolder())
+    limits = AccuracySettings(**config.get("accuracy", {}))
+    quantize = Quantize(
+        config["name"], VariantSettings(**config["variant"]), RuntimeSettings(**config["runtime"]), limits
+    )
+    for artifact in quantize.apply_to_graphs(prepared, layout.VARIANTS / key):
         if artifact.status != "built":
             say(f"{artifact.name} {artifact.status}: {artifact.reason}")

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from litepick.core import layout
-from litepick.records.source import Source, TensorSpec
+from litepick.records.source import EntryPoint, TensorSpec
 
 
-def write_mlmodel(bundle: Path, source: Source) -> None:
+def write_mlmodel(bundle: Path, entry_point: EntryPoint) -> None:
     """Databricks registers only a folder that has MLflow's own description of a model, with a signature."""
     import numpy as np
     from mlflow import types
@@ -16,7 +16,7 @@ def write_mlmodel(bundle: Path, source: Source) -> None:
     def schema(tensors: list[TensorSpec]) -> Any:
         return types.Schema([types.TensorSpec(np.dtype(one.dtype), one.shape, one.name) for one in tensors])
 
-    signature = ModelSignature(schema(source.inputs), schema(source.outputs))
+    signature = ModelSignature(schema(entry_point.inputs), schema(entry_point.outputs))
     Model(signature=signature, flavors={"litepick": {"manifest": layout.MANIFEST_NAME}}).save(bundle / "MLmodel")
 
 

@@ -9,7 +9,7 @@ _VIEW_TAG = "mlflow.sharedViewState."
 
 def saved_views(summary: Summary, parent_id: str, time_ms: int) -> dict[str, str]:
     """Experiment tags."""
-    accuracy = "accuracy_top1" if summary.source.samples.labelled else "accuracy_error"
+    accuracy = "accuracy_top1" if summary.source.main_entry_point.samples.labelled else "accuracy_error"
     candidates = {
         "searchFilter": f"tags.`mlflow.parentRunId` = '{parent_id}'",
         "orderByKey": "metrics.`latency_ms`",

@@ -1,4 +1,4 @@
-"""The transform that rewrites the float graph for the phones' accelerators, before anything is quantized."""
+"""Rewrites the float graph for the phones' accelerators, before anything is quantized."""
 
 import shutil
 from dataclasses import dataclass
@@ -15,11 +15,13 @@ from litepick.core.terminal import progress
 from litepick.core.worker import Worker
 from litepick.records.artifact import Artifact, CoverageChange, Rewriting
 from litepick.records.names import Delegate
+from litepick.records.prepared import PreparedSource
 from litepick.records.rewrite import AppliedRule
 from litepick.records.rows import Rows, spread_over
 from litepick.records.source import Source
 from litepick.tflite.compute import affordable_runs
 from litepick.tflite.reader import read_graph
+from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent, Skipped, record
 from litepick.variants.profile import profile
 from litepick.variants.rewrite.equivalence import CannotRun, find_difference
 from litepick.variants.rewrite.losses import (
@@ -32,7 +34,6 @@ from litepick.variants.rewrite.losses import (
     usable,
 )
 from litepick.variants.rewrite.model import rewrite_model
-from litepick.variants.transform import ACCELERATED, RANGES, REWRITTEN, Gate, Parent, Skipped, record
 
 _FILE = "model.tflite"
 _MIN_ROWS, _MAX_ROWS = 2, 8
@@ -57,29 +58,29 @@ class Rewrite:
     timeout_s: float
     compiled_model: bool = False  # the Android app is on LiteRT 2, whose GPU has other rules
 
-    def apply(self, parent: Parent, gate: Gate, folder: Path) -> list[Artifact]:
+    def apply(self, parent: Parent, prepared: PreparedSource, folder: Path) -> list[Artifact]:
         with Worker(self.timeout_s) as worker:
-            attempts = worker.call(_rewrite, parent.model, gate.source.signature, self, folder)
+            attempts = worker.call(_rewrite, parent.model, prepared.source.main_entry_point.signature, self, folder)
             artifacts = []
             for name, attempt in attempts.items():
                 files = ArtifactFolder(folder / name)
-                check = partial(_checked, worker, name, attempt, parent, gate, files, self.compiled_model)
+                check = partial(_checked, worker, name, attempt, parent, prepared, files, self.compiled_model)
                 artifacts.append(record(name, "tflite", parent, files, check))
         return artifacts
 
 
 def rewrite_source(folder: SourceFolder, runtime: Version, timeout_s: float, compiled_model: bool = False) -> Source:
     """Adds the rewritten graphs to the convert stage's folder. One that fails costs a warning, and nothing else."""
-    gate = Gate.read(folder)
-    if gate.source.flex_ops:  # this machine could not compare the outputs
-        return gate.source
+    prepared = PreparedSource.read(folder)
+    if prepared.source.flex_ops:  # this machine could not compare the outputs
+        return prepared.source
     try:
-        artifacts = Rewrite(runtime, timeout_s, compiled_model).apply(Parent.converted(gate), gate, folder.root)
+        artifacts = Rewrite(runtime, timeout_s, compiled_model).apply(Parent.converted(prepared), prepared, folder.root)
         problems = [artifact.reason for artifact in artifacts if artifact.reason]
     except LitepickError as error:
         problems = [str(error)]
     warnings = [f"A rewritten graph was dropped, and the original serves: {problem}" for problem in problems]
-    source = gate.source.model_copy(update={"warnings": [*gate.source.warnings, *dict.fromkeys(warnings)]})
+    source = prepared.source.model_copy(update={"warnings": [*prepared.source.warnings, *dict.fromkeys(warnings)]})
     source.write(folder.record)
     return source
 
@@ -89,15 +90,17 @@ def _checked(
     name: str,
     attempt: _Attempt,
     parent: Parent,
-    gate: Gate,
+    prepared: PreparedSource,
     folder: ArtifactFolder,
     compiled_model: bool,
 ) -> Artifact:
-    source, file = gate.source, folder.root / _FILE
+    source, file = prepared.source, folder.root / _FILE
+    entry_point = source.main_entry_point
+    entry_folder = prepared.folder_of(entry_point)
     try:
-        if difference := worker.call(_difference, parent.model, file, source.signature, gate.folder.evaluation):
+        if difference := worker.call(_difference, parent.model, file, entry_point.signature, entry_folder.evaluation):
             raise ModelError(difference)
-        half_precision, warnings = profile(worker, file, folder.root / RANGES, source, gate.folder)
+        half_precision, warnings = profile(worker, file, folder.ranges_of(entry_folder), prepared, entry_point)
         if not set(warnings) <= set(source.warnings):
             raise ModelError(" ".join(warnings))
         if parent.half_precision.safe and not half_precision.safe:
@@ -105,7 +108,7 @@ def _checked(
     except BaseException:
         shutil.rmtree(folder.root)
         raise
-    before = coverages(read_graph(parent.model), source.signature, compiled_model)
+    before = coverages(read_graph(parent.model), entry_point.signature, compiled_model)
     changes = {
         delegate: CoverageChange(before=before[delegate].share, after=after.share)
         for delegate, after in attempt.coverage.items()

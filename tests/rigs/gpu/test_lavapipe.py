@@ -54,8 +54,8 @@ def from_source(folder, path, samples=None):
     record = prepare_source(ModelSettings(path=str(path), samples=samples and str(samples)), SampleSettings(), source)
     index = index_of(
         [entry("fp32", path=str(source.model), sha256=sha256(source.model))],
-        signature=record.signature,
-        half_precision_safe=record.half_precision.safe,
+        signature=record.main_entry_point.signature,
+        half_precision_safe=record.main_entry_point.half_precision.safe,
     )
     return Handover(index, source, folder / "state")
 

@@ -83,7 +83,7 @@ def test_mediapipe_reads_the_scaling_and_the_labels(rigs, tmp_path, form):
     pixels = np.random.default_rng(0).integers(0, 256, tensor.shape[1:], np.uint8)
     Image.fromarray(pixels).save(tmp_path / "photo.png")
     printed = subprocess.check_output([rigs / "mediapipe/bin/python", "-c", MEDIAPIPE, file, tmp_path / "photo.png"])
-    gain, offset = source.inputs[0].image.scaling()
+    gain, offset = source.main_entry_point.inputs[0].image.scaling()
     scores = Session(file, SIGNATURE).run({"image": np.float32(pixels * gain + offset)[None]})["scores"].ravel()
     assert json.loads(printed) == pytest.approx(dict(zip(LABELS, scores, strict=True)), abs=1e-3)
 

@@ -22,7 +22,7 @@ def error_against_the_module(result, exported, name):
     samples, expected = (dict(np.load(exported / f"{name}_{suffix}.npz")) for suffix in ("samples", "expected"))
     key, rows = next(iter(samples.items()))
     errors = []
-    for row, reference in zip(Rows(result.folder.evaluation), Rows(result.folder.reference), strict=True):
+    for row, reference in zip(Rows(result.entry_folder.evaluation), Rows(result.entry_folder.reference), strict=True):
         places = [next(place for place, sample in enumerate(rows) if np.array_equal(sample, one)) for one in row[key]]
         errors += [np.abs(reference[output] - values[places]).max() for output, values in expected.items()]
     return max(errors)
@@ -34,9 +34,9 @@ def layers_of(result, op):
 
 def test_containers_keep_their_names_and_order(convert, exported):
     result = convert("detector.pt2", samples=exported / "detector_samples.npz")
-    assert names(result.source.inputs) == ["image", "state_0", "state_1", "unused"]
-    assert names(result.source.outputs) == ["sizes", "scores", "best", "state_0", "state_1"]
-    assert result.source.outputs[2].dtype == "int32"
+    assert names(result.entry_point.inputs) == ["image", "state_0", "state_1", "unused"]
+    assert names(result.entry_point.outputs) == ["sizes", "scores", "best", "state_0", "state_1"]
+    assert result.entry_point.outputs[2].dtype == "int32"
     assert error_against_the_module(result, exported, "detector") < 1e-6
     assert result.tflite_error() < 1e-5
     assert layers_of(result, "CONV_2D") == ["stem.0", "blocks.0", "blocks.1"]
@@ -45,11 +45,11 @@ def test_containers_keep_their_names_and_order(convert, exported):
 
 def test_a_transformer_with_open_dimensions(convert, exported):
     result = convert("bert.pt2", samples=exported / "bert_samples.npz")
-    assert [(spec.name, spec.shape, spec.dtype) for spec in result.source.inputs] == [
+    assert [(spec.name, spec.shape, spec.dtype) for spec in result.entry_point.inputs] == [
         ("input_ids", [1, 12], "int32"),
         ("attention_mask", [1, 12], "int32"),
     ]
-    assert names(result.source.outputs) == ["last_hidden_state", "pooler_output"]
+    assert names(result.entry_point.outputs) == ["last_hidden_state", "pooler_output"]
     assert error_against_the_module(result, exported, "bert") < 1e-4
     assert result.tflite_error() < 1e-4
     dense = ["attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense"]
@@ -74,7 +74,7 @@ def test_a_query_that_sees_no_key_gets_zeros_as_in_pytorch(convert, exported):
 def test_the_reference_keeps_the_infinities_that_the_converter_replaces(convert, exported):
     result = convert("infinite.pt2", samples=exported / "infinite_samples.npz")
     assert error_against_the_module(result, exported, "infinite") < 1e-6
-    assert result.tflite_error() > 0.5 and "The converter is at fault" in result.source.conversion_fault
+    assert result.tflite_error() > 0.5 and "The converter is at fault" in result.entry_point.conversion_fault
 
 
 def test_the_reported_band_mask_is_right(convert, python, test_data, tmp_path):
@@ -109,7 +109,7 @@ def test_an_archive_in_mlflow(python, tmp_path, monkeypatch):
     run = client.create_run(client.create_experiment("net", str(tmp_path / "artifacts"))).info.run_id
     client.log_artifact(run, Pt2().write(tmp_path / "model.pt2"), "net/data")
     result = Converted(f"runs:/{run}/net", SourceFolder(tmp_path / "source"), python=python)
-    row, reference = Rows(result.folder.evaluation)[0], Rows(result.folder.reference)[0]
+    row, reference = Rows(result.entry_folder.evaluation)[0], Rows(result.entry_folder.reference)[0]
     assert np.allclose(reference["output"], row["x"] @ WEIGHT.T, atol=1e-5)
 
 

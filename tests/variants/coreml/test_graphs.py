@@ -256,7 +256,7 @@ def test_flex_functions_and_random_numbers(tmp_path, variant):
     }
     (tmp_path := tmp_path / "random").mkdir()
     result = Translated(net.build(), {"x": x}, tmp_path, variant, dict.fromkeys(net.outputs, noise(50, 40)))
-    drawn = steps.run_as_source(load_runner(result.path), result.saved, result.source, result.feed)
+    drawn = steps.run_as_source(load_runner(result.path), result.saved, result.entry_point, result.feed)
     np.testing.assert_allclose([(one.mean(), one.std()) for one in drawn.values()], [(0.5, 0.29), (0, 1)], atol=0.05)
 
 

@@ -42,7 +42,7 @@ def test_all_six_variants(convert):
         ]
         assert Artifact.read(folder.record) == artifact
         assert artifact.sha256 == sha256(folder.root / file)
-        assert len(Rows(folder.outputs)) == result.source.samples.evaluation_rows
+        assert len(Rows(folder.outputs)) == result.entry_point.samples.evaluation_rows
         assert (0 if precision == "fp32" else 1e-5) <= result.coreml_error(name) < tolerance
     for kind in ("mlmodel", "mlpackage"):
         assert artifacts[kind].bytes > 1.5 * artifacts[f"{kind}_fp16"].bytes > 2 * artifacts[f"{kind}_int8"].bytes

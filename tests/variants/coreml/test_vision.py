@@ -10,15 +10,17 @@ from litepick.bundle.verify import verify
 from litepick.core.errors import ManifestError, ModelError
 from litepick.core.files import sha256
 from litepick.records.check import CheckedVariant
+from litepick.records.prepared import PreparedSource
 from litepick.records.source import Classifier, Image
 from litepick.tflite.session import Session
 from litepick.variants.coreml import steps, vision
 from litepick.variants.coreml.evaluate import load_runner
 from litepick.variants.coreml.library import ct
-from litepick.variants.transform import Gate, Parent
+from litepick.variants.parents import Parent
 from tests.support.bundles import PASSED, Build, plan, step
 from tests.support.converting import settings_of
 from tests.support.coreml_files import FORMATS
+from tests.support.entry_points import change_entry_point
 from tests.support.graphs import SIGNATURE, Net
 
 LABELS = ["cat", "café", "<dog>"]
@@ -45,10 +47,9 @@ class Pictured:
 
     def __init__(self, convert, net, image=PLAIN, labels=LABELS, scores="per_label"):
         self.result, self.image = convert(net), image
-        source = self.result.source
         classifier = Classifier(output="scores", scores=scores) if labels else None
-        known = {"inputs": [source.inputs[0].model_copy(update={"image": image})], "labels": labels}
-        source.model_copy(update={**known, "classifier": classifier}).write(self.result.folder.record)
+        inputs = [self.result.entry_point.inputs[0].model_copy(update={"image": image})]
+        change_entry_point(self.result.folder, inputs=inputs, labels=labels, classifier=classifier)
 
     def path(self, artifact):
         assert artifact.vision, artifact.notes
@@ -61,7 +62,7 @@ class Pictured:
         values = np.interp(pixels[..., ::-1] if image.channels == "bgr" else pixels, (0, 255), image.range)
         values = (values - (image.mean or 0)) / (image.std or 1)
         values = np.moveaxis(values, -1, 0) if image.layout == "nchw" else values
-        row = {"image": np.float32(values).reshape(self.result.source.inputs[0].shape)}
+        row = {"image": np.float32(values).reshape(self.result.entry_point.inputs[0].shape)}
         expected = Session(self.result.folder.model, SIGNATURE).run(row)["scores"]
         return load_runner(self.path(artifact)).run({"image": pixels}), expected
 
@@ -120,12 +121,20 @@ def test_a_picture_with_alpha_has_none(convert):
 
 
 def test_the_check_sees_swapped_channels(convert, tmp_path, monkeypatch):
-    gate = Gate.read(Pictured(convert, scorer()).result.folder)
-    parent, settings, twin = Parent.converted(gate), settings_of("mlmodel"), tmp_path / "twin.mlmodel"
-    saved = steps.save(settings, parent, gate.source, twin)
+    prepared_source = PreparedSource.read(Pictured(convert, scorer()).result.folder)
+    parent, settings, twin = Parent.converted(prepared_source), settings_of("mlmodel"), tmp_path / "twin.mlmodel"
+    saved = steps.save(settings, parent, prepared_source.source.main_entry_point, twin)
     monkeypatch.setitem(vision._COLORS, "rgb", ct.colorlayout.BGR)
     with pytest.raises(ModelError, match=r"its output 'scores' is off by .* from that of twin\.mlmodel"):
-        vision.make(settings, parent, gate, twin, saved, tmp_path / "vision.mlmodel")
+        vision.make(
+            settings,
+            parent,
+            prepared_source,
+            prepared_source.source.main_entry_point,
+            twin,
+            saved,
+            tmp_path / "vision.mlmodel",
+        )
 
 
 def test_the_bundle_ships_it_beside_the_array_model_and_verifies_it(convert, tmp_path):

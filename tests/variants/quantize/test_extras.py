@@ -6,11 +6,11 @@ import pytest
 from litepick.backends.predict import predict
 from litepick.config.runtime import RuntimeSettings
 from litepick.config.variant import VariantSettings
+from litepick.records.prepared import PreparedSource
 from litepick.tflite.placement import xnnpack_coverage
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.quantize.build import Quantize
-from litepick.variants.transform import Gate
 from tests.support.graphs import SIGNATURE, Net
 from tests.support.sources import random_rows
 from tests.support.variants import Variant, conv_net
@@ -22,7 +22,7 @@ def build(source, precision, runtime="LiteRT 1.4", **settings):
     """Each artifact with its graph, by name."""
     folder = source.root.parent / precision
     quantize = Quantize(precision, VariantSettings(precision=precision, **settings), RuntimeSettings(android=runtime))
-    artifacts = quantize.apply_to_graphs(Gate.read(source), folder)
+    artifacts = quantize.apply_to_graphs(PreparedSource.read(source), folder)
     return {each.name: (each, read_graph(next(folder.rglob(each.file)))) for each in artifacts}
 
 

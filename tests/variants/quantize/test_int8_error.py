@@ -10,6 +10,7 @@ from litepick.variants.quantize import static
 from litepick.variants.quantize.equalize import equalize
 from litepick.variants.quantize.float_model import FloatModel
 from litepick.variants.quantize.ranges import Ranges
+from tests.support.entry_points import entry_folder
 from tests.support.graphs import SIGNATURE, Net
 from tests.support.variants import Variant, depthwise, fragile_net
 
@@ -52,9 +53,11 @@ def test_equalization_keeps_the_float_models_answers(make_source, between):
     net = Net()
     source = make_source(net.output("y", depthwise(net, layer(net, uneven_conv(net, net.input("x", SHAPE))))).build())
     model = FloatModel(source.model, SIGNATURE)
-    tree, _ = equalize(model.tree, model.main, Ranges.read(source.ranges), range(len(model.main.nodes)), True)
+    tree, _ = equalize(
+        model.tree, model.main, Ranges.read(entry_folder(source).ranges), range(len(model.main.nodes)), True
+    )
     before, after = Session(source.model, SIGNATURE), Session(ModelFile(tree).to_bytes(), SIGNATURE)
-    for row in Rows(source.calibration):
+    for row in Rows(entry_folder(source).calibration):
         for name, values in before.run(row).items():
             np.testing.assert_allclose(after.run(row)[name], values, atol=1e-4 * np.abs(values).max())
     weights = model.main.nodes[-1].input(1)
@@ -94,7 +97,7 @@ def test_noise_that_a_relu_turns_into_a_shift_is_taken_out(make_source, monkeypa
 
     def shift():
         integer = Session(Variant(source, precision="int8").path, SIGNATURE)
-        pairs = zip(Rows(source.evaluation), Rows(source.reference), strict=True)
+        pairs = zip(Rows(entry_folder(source).evaluation), Rows(entry_folder(source).reference), strict=True)
         return abs(np.mean([(integer.run(row)["y"] - exact["y"])[..., 0] for row, exact in pairs]))
 
     corrected = shift()

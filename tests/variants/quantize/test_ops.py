@@ -15,6 +15,7 @@ from litepick.variants.quantize.float_model import FloatModel
 from litepick.variants.quantize.ranges import Ranges
 from litepick.variants.quantize.scheme import INTEGER_OPS
 from litepick.variants.quantize.static import StaticQuantizer
+from tests.support.entry_points import entry_folder
 from tests.support.graphs import SIGNATURE, Net
 from tests.support.sources import random_rows, source_folder
 from tests.support.variants import Variant, depthwise
@@ -105,7 +106,7 @@ LAYERS = {
 
 def worst_error(model, source, *, xnnpack):
     """On the rows that it was calibrated on, relative to each output's largest value."""
-    rows = Rows(source.calibration)
+    rows = Rows(entry_folder(source).calibration)
     built, exact = ([*map(Session(m, SIGNATURE, xnnpack=xnnpack).run, rows)] for m in (model, source.model))
     errors = []
     for name in exact[0]:
@@ -162,7 +163,9 @@ def test_any_choice_of_nodes_gives_a_sound_file(tmp_path_factory, net, data):
     content = net.build()
     source = source_folder(tmp_path_factory.mktemp("tangled") / "source", content, random_rows(content, 8))
     model = FloatModel(source.model, SIGNATURE)
-    quantizer = StaticQuantizer(model, Ranges.read(source.ranges), VariantSettings(precision="int8"), RuntimeSettings())
+    quantizer = StaticQuantizer(
+        model, Ranges.read(entry_folder(source).ranges), VariantSettings(precision="int8"), RuntimeSettings()
+    )
     able = [node.index for node in model.main.nodes if node.op != "SIN"]
     chosen = [index for index in able if data.draw(st.booleans())]
     built = model.finish(quantizer.quantize(chosen)).to_bytes()

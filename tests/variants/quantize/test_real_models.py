@@ -16,6 +16,7 @@ from litepick.records.rows import Rows
 from litepick.sources.prepare import prepare_source
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
+from tests.support.entry_points import entry_folder
 from tests.support.graphs import SIGNATURE
 from tests.support.variants import Variant
 
@@ -68,7 +69,7 @@ def test_a_shared_scale_is_rejected_and_float_ends_keep_the_scores(hard_model):
     int8 = Variant(source, precision="int8")
     assert int8.accuracy().status == "passed"
     session = Session(int8.path, SIGNATURE)
-    for row, expected in zip(Rows(source.evaluation), Rows(source.reference), strict=True):
+    for row, expected in zip(Rows(entry_folder(source).evaluation), Rows(entry_folder(source).reference), strict=True):
         np.testing.assert_allclose(session.run(row)["detections"][..., 4:], expected["detections"][..., 4:], atol=0.01)
 
 

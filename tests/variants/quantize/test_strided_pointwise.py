@@ -12,6 +12,7 @@ from litepick.records.rows import Rows
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.quantize import float_model
+from tests.support.entry_points import entry_folder
 from tests.support.gpu_faults import faulty_net, projection_shortcut
 from tests.support.graphs import SIGNATURE
 from tests.support.results import a_check, a_selection, a_variant
@@ -30,7 +31,7 @@ def test_a_variant_keeps_every_delegate_and_its_answers(make_source, monkeypatch
         coverage = predict(cured.graph, delegate, compiled_model=compiled_model)
         assert (coverage.share, coverage.expected_to_fail) == (1, False)
     assert [node.input(1).dtype for node in cured.nodes("CONV_2D")] == ["int8", "int8"]
-    row = Rows(source.evaluation)[0]
+    row = Rows(entry_folder(source).evaluation)[0]
     for xnnpack in (True, False):
         ours, theirs = (Session(one.path, SIGNATURE, xnnpack=xnnpack).run(row)["y"] for one in (cured, plain))
         # A dynamic-range layer takes its input's scale from the positions that it is given.
@@ -42,7 +43,7 @@ def test_a_source_that_has_one_gets_no_step_or_trial_on_that_accelerator(android
     graph, runtime = read_graph(faulty_net("strided 1x1 convolution").build()), RuntimeSettings(android=android)
     variant = a_variant("fp32", "int8")
     variant.coverage["gpu"] = predict(graph, "gpu", compiled_model=runtime.compiled_model)
-    found = runtime_findings(variant.artifact, graph, a_check().source, runtime)
+    found = runtime_findings(variant.artifact, graph, a_check().source.main_entry_point, runtime)
     check = a_check(CheckedVariant.model_validate({**dict(variant), **found}))
     plans = a_selection(check, platforms=["android", "linux", "macos"], name="priority").plans
     assert len(plans) == 3

@@ -10,6 +10,7 @@ from litepick.tflite.model_file import ModelFile
 from litepick.tflite.placement import xnnpack_coverage
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
+from tests.support.entry_points import entry_folder
 from tests.support.graphs import SIGNATURE, Net, build_model, model_of, pack
 from tests.support.sources import random_rows
 from tests.support.variants import Variant, conv_net
@@ -217,7 +218,11 @@ def test_biases_make_up_for_rounded_weights(make_source, op, kernel, options):
 def test_int16_has_room_beyond_the_calibration_rows(make_source):
     net = Net()
     source = make_source(net.output("y", net.conv(net.input("x", [1, 1, 1, 1]), 1, 1)).build())
-    row = {"x": np.full([1, 1, 1, 1], 1.5 * max(abs(row["x"].item()) for row in Rows(source.calibration)), "float32")}
+    row = {
+        "x": np.full(
+            [1, 1, 1, 1], 1.5 * max(abs(row["x"].item()) for row in Rows(entry_folder(source).calibration)), "float32"
+        )
+    }
     exact, built = (
         Session(path, SIGNATURE).run(row) for path in (source.model, Variant(source, precision="int16").path)
     )

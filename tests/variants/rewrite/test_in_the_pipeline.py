@@ -9,11 +9,11 @@ from litepick.config.runtime import RuntimeSettings
 from litepick.config.samples import SampleSettings
 from litepick.config.variant import VariantSettings
 from litepick.core.layout import SourceFolder
+from litepick.records.prepared import PreparedSource
 from litepick.sources.prepare import prepare_source
 from litepick.tflite.reader import read_graph
 from litepick.variants import rewriting
 from litepick.variants.quantize.build import Quantize
-from litepick.variants.transform import Gate
 from tests.support.nets import Layers
 from tests.support.networks import shuffle_net
 
@@ -33,7 +33,7 @@ def converted(net, folder):
 def variants(source, name, **settings):
     folder = source.root.parent / name
     artifacts = Quantize(name, VariantSettings(**settings), RuntimeSettings()).apply_to_graphs(
-        Gate.read(source), folder
+        PreparedSource.read(source), folder
     )
     return {one.name: (one, read_graph(next(folder.rglob(one.file)))) for one in artifacts}
 

@@ -8,14 +8,15 @@ from litepick.config.runtime import RuntimeSettings
 from litepick.config.samples import SampleSettings
 from litepick.config.variant import VariantSettings
 from litepick.core.layout import SourceFolder
+from litepick.records.prepared import PreparedSource
 from litepick.sources.prepare import prepare_source
 from litepick.tflite.kernel_faults import faults_of
 from litepick.tflite.reader import read_graph
 from litepick.variants import rewriting
+from litepick.variants.parents import REWRITTEN, Parent
 from litepick.variants.quantize import build
 from litepick.variants.rewrite.command import rewrite_file
 from litepick.variants.rewrite.losses import crashing_nodes
-from litepick.variants.transform import REWRITTEN, Gate, Parent
 from tests.support.graphs import SIGNATURE, Net, build_model, loop
 from tests.support.nets import Layers
 from tests.support.random_nets import FLOAT_STEPS, RandomNet
@@ -32,21 +33,21 @@ def no_worker(monkeypatch):
     monkeypatch.setattr(build, "Worker", InProcessWorker)
 
 
-def rewritten_gate(root, model, runtime=RUNTIMES[0]):
+def rewritten_source(root, model, runtime=RUNTIMES[0]):
     # 0 and 1 are valid indices into any table.
     rows = [{name: x % 2 if x.dtype == "int32" else x for name, x in row.items()} for row in random_rows(model, 8)]
     folder = source_folder(root, model, rows)
     rewriting.rewrite_source(folder, runtime.oldest, 60, runtime.compiled_model)
-    return Gate.read(folder)
+    return PreparedSource.read(folder)
 
 
 def assert_no_loss(root, model, runtime, precisions=("fp32", "fp16", "dynamic", "int8")):
     """Compares each variant with the one that the converted graph gives. Returns the graphs that they came from."""
-    gate, parents = rewritten_gate(root / "source", model, runtime), {}
-    for precision in precisions if Parent.rewritten(gate, REWRITTEN) else ():
+    prepared_source, parents = rewritten_source(root / "source", model, runtime), {}
+    for precision in precisions if Parent.rewritten(prepared_source, REWRITTEN) else ():
         quantize = build.Quantize(precision, VariantSettings(precision=precision, extras=False), runtime)
-        (plain,) = quantize.apply(Parent.converted(gate), gate, root / f"plain_{precision}")
-        made, *_ = quantize.apply_to_graphs(gate, root / precision)
+        (plain,) = quantize.apply(Parent.converted(prepared_source), prepared_source, root / f"plain_{precision}")
+        made, *_ = quantize.apply_to_graphs(prepared_source, root / precision)
         if not (plain.file and made.file):
             continue
         parents[precision] = made.parent
@@ -108,8 +109,8 @@ def test_the_modern_models_lose_no_accelerator(tmp_path, test_data, name):
     prepare_source(ModelSettings(path=str(test_data / "modern-models" / f"{name}.tflite")), SampleSettings(), signed)
     for place, runtime in enumerate(RUNTIMES):
         assert_no_loss(tmp_path / str(place), signed.model.read_bytes(), runtime)
-        gate = Gate.read(SourceFolder(tmp_path / str(place) / "source"))
-        graph = read_graph((Parent.rewritten(gate, REWRITTEN) or Parent.converted(gate)).model)
+        prepared_source = PreparedSource.read(SourceFolder(tmp_path / str(place) / "source"))
+        graph = read_graph((Parent.rewritten(prepared_source, REWRITTEN) or Parent.converted(prepared_source)).model)
         assert min(predict(graph, gpu, compiled_model=runtime.compiled_model).share for gpu in ("gpu", "metal")) > 0.9
 
 
@@ -117,7 +118,7 @@ def test_a_node_that_the_apps_would_crash_on_is_rewritten(tmp_path):
     net = Layers()
     net.output("y", net.binary("POW", net.op("EXP", [net.input("x", [1, 2, 3, 2, 3])]), 0.3))
     assert any(map(faults_of, read_graph(net.build()).subgraph().nodes))
-    rewritten = Parent.rewritten(rewritten_gate(tmp_path / "source", net.build()), REWRITTEN)
+    rewritten = Parent.rewritten(rewritten_source(tmp_path / "source", net.build()), REWRITTEN)
     assert not any(map(faults_of, read_graph(rewritten.model).subgraph().nodes))
 
 
@@ -133,7 +134,7 @@ def test_what_a_second_signature_runs_is_left_alone(tmp_path, shares_the_loop):
     main.output("y", there_and_back(main, main.outputs["y"]))
     body.output("x", there_and_back(body, body.outputs["x"]))
     model = build_model([main, condition, body, second])
-    rewritten = read_graph(Parent.rewritten(rewritten_gate(tmp_path / "source", model), REWRITTEN).model)
+    rewritten = read_graph(Parent.rewritten(rewritten_source(tmp_path / "source", model), REWRITTEN).model)
     before, after = ([len(one.nodes) for one in graph.subgraphs] for graph in (read_graph(model), rewritten))
     assert rewritten.subgraph(SIGNATURE).index == 0
     assert [old != new for old, new in zip(before, after, strict=True)] == [True, False, not shares_the_loop, False]

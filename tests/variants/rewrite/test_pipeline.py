@@ -6,11 +6,11 @@ import pytest
 
 from litepick.config.runtime import RuntimeSettings
 from litepick.config.variant import VariantSettings
+from litepick.records.prepared import PreparedSource
 from litepick.records.source import HalfPrecision
 from litepick.tflite.reader import read_graph
 from litepick.variants import rewriting
 from litepick.variants.quantize.build import Quantize
-from litepick.variants.transform import Gate
 from tests.support.graphs import Net, classifier
 from tests.support.sources import source_folder
 from tests.support.variants import InProcessWorker
@@ -35,7 +35,7 @@ def variants(tmp_path, net, **settings):
     folder = source_folder(tmp_path / "source", net.build())
     source = rewriting.rewrite_source(folder, RuntimeSettings().oldest, 60)
     quantize = Quantize("made", VariantSettings(**settings), RuntimeSettings())
-    return source, quantize.apply_to_graphs(Gate.read(folder), tmp_path / "made")
+    return source, quantize.apply_to_graphs(PreparedSource.read(folder), tmp_path / "made")
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])

@@ -11,12 +11,13 @@ from litepick.bundle.self_check.choose import Choice, choose
 from litepick.bundle.self_check.memo import Memo
 from litepick.bundle.self_check.observe import Subject, largest, observe
 from litepick.bundle.self_check.patterns import domains_of, patterns_within
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.check import CheckedVariant
 from litepick.records.manifest import SelfCheckCase
+from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Rows
-from litepick.records.source import Source
+from litepick.records.source import EntryPoint
 from litepick.tflite.compute import affordable_runs
 from litepick.tflite.reader import read_graph
 
@@ -35,12 +36,13 @@ class SelfChecks:
 def work_out_self_checks(
     variants: dict[str, CheckedVariant],
     accelerated: Collection[str],
-    source: Source,
-    folder: SourceFolder,
+    prepared: PreparedSource,
+    entry_point: EntryPoint,
     memo: Memo | None = None,
 ) -> SelfChecks:
     """`accelerated` names the variants that some step runs off the CPU."""
-    found = SelfChecks()
+    found, folder = SelfChecks(), prepared.folder_of(entry_point)
+    source_files = [prepared.folder.record, folder.model, folder.reference]
     with Worker(_TIMEOUT_S) as worker:
         for name, variant in variants.items():
             tensors = variant.artifact.inputs + variant.artifact.outputs
@@ -48,9 +50,9 @@ def work_out_self_checks(
                 found.warnings.append(f"{name} ships with no self-check: the loaders cannot convert {min(odd)}.")
                 continue
             try:
-                subjects = _subjects(variant, name in accelerated, source, folder)
-                work_out = partial(worker.call, partial(_work_out, subjects, source, folder))
-                choice = memo.recall(subjects, folder, work_out) if memo else work_out()
+                subjects = _subjects(variant, name in accelerated, prepared, entry_point)
+                work_out = partial(worker.call, partial(_work_out, subjects, entry_point, folder))
+                choice = memo.recall(subjects, source_files, work_out) if memo else work_out()
             except WorkerFailed as failure:
                 found.warnings.append(f"{name} ships with no self-check, because this host cannot run it: {failure}")
                 continue
@@ -65,28 +67,32 @@ def work_out_self_checks(
     return found
 
 
-def _subjects(variant: CheckedVariant, accelerated: bool, source: Source, folder: SourceFolder) -> list[Subject]:
+def _subjects(
+    variant: CheckedVariant, accelerated: bool, prepared: PreparedSource, entry_point: EntryPoint
+) -> list[Subject]:
     """The file that gives the expected values, then any whose answers must pass as well."""
-    original = Subject(folder.model, source.signature, source.inputs, [DEFAULT_CPU])
+    original = Subject(prepared.folder.model, entry_point.signature, entry_point.inputs, [DEFAULT_CPU])
     if variant.artifact.format != "tflite":
         return [original]  # only Apple's runtime runs Core ML
     paths = [path for path in CPU_PATHS if path not in variant.cannot_run]
     if not paths:
         raise WorkerFailed("failed", variant.cannot_run[PLAIN_CPU])
-    own = Subject(Path(str(variant.path)), source.signature, variant.artifact.inputs, paths)
+    own = Subject(Path(str(variant.path)), entry_point.signature, variant.artifact.inputs, paths)
     # A GPU may run an integer file in float, without the clipping that synthetic input provokes.
-    in_float = accelerated and variant.artifact.precision in ("dynamic", "int8", "int16") and not source.quantized
+    in_float = (
+        accelerated and variant.artifact.precision in ("dynamic", "int8", "int16") and not prepared.source.quantized
+    )
     return [own, original] if in_float else [own]
 
 
-def _work_out(subjects: list[Subject], source: Source, folder: SourceFolder) -> Choice:
-    domains = domains_of(source.inputs, folder.model)
-    affordable = affordable_runs(read_graph(folder.model), source.signature)
+def _work_out(subjects: list[Subject], entry_point: EntryPoint, folder: EntryPointFolder) -> Choice:
+    domains = domains_of(entry_point.inputs, folder.model)
+    affordable = affordable_runs(read_graph(folder.model), entry_point.signature)
     patterns = patterns_within(subjects[0].inputs, domains)[: max(affordable, _MIN_PATTERNS)]
     return choose(patterns, observe(subjects, patterns, domains, _output_scales(folder)))
 
 
-def _output_scales(folder: SourceFolder) -> dict[str, float]:
+def _output_scales(folder: EntryPointFolder) -> dict[str, float]:
     """Each output's size on the samples, which set its int8 step. Synthetic input may give far smaller values."""
     scales: dict[str, float] = {}
     for row in itertools.islice(Rows(folder.reference), _ROWS_READ):

@@ -10,7 +10,6 @@ from litepick.bundle.self_check.choose import Choice
 from litepick.bundle.self_check.observe import Subject
 from litepick.core.errors import LitepickError
 from litepick.core.files import sha256
-from litepick.core.layout import SourceFolder
 from litepick.records.base import Record
 
 
@@ -27,8 +26,9 @@ class Memo:
         with contextlib.suppress(LitepickError):
             self._known = _Stored.read(file).choices
 
-    def recall(self, subjects: list[Subject], source: SourceFolder, work_out: Callable[[], Choice]) -> Choice:
-        files = [source.record, source.model, source.reference, *(subject.model for subject in subjects)]
+    def recall(self, subjects: list[Subject], source_files: list[Path], work_out: Callable[[], Choice]) -> Choice:
+        """Returns the stored choice, or works it out if a subject or one of `source_files` has changed."""
+        files = [*source_files, *(subject.model for subject in subjects)]
         key = hashlib.sha256(ascii([self._software, subjects, *map(sha256, files)]).encode()).hexdigest()
         self._used[key] = self._known.get(key) or work_out()
         _Stored(choices=self._used).write(self._file)

@@ -30,9 +30,11 @@ class Feature:
 
 def features_of(entry: IndexEntry) -> tuple[list[Feature], list[Feature]]:
     """Its inputs, and its outputs."""
-    source = Source.read(SourceFolder().record)
+    entry_point = Source.read(SourceFolder().record).main_entry_point
     converted = Artifact.read(ArtifactFolder(Path(entry.path).parent).record)
-    return list(map(Feature, source.inputs, converted.inputs)), list(map(Feature, source.outputs, converted.outputs))
+    return list(map(Feature, entry_point.inputs, converted.inputs)), list(
+        map(Feature, entry_point.outputs, converted.outputs)
+    )
 
 
 def _fitted(values: Array, spec: TensorSpec) -> Array:

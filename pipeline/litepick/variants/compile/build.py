@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from litepick.accuracy.gate import Gate
 from litepick.core.errors import LitepickError, ModelError
 from litepick.core.files import sha256, write_atomically
 from litepick.core.redact import redact
@@ -22,7 +23,7 @@ from litepick.variants.compile.coverage import compiled_coverage
 from litepick.variants.compile.judge import MIN_ROWS, judge_simulated
 from litepick.variants.compile.shallow_convolutions import CHANNELS, pad_channels
 from litepick.variants.compile.toolchains import Toolchain, toolchain_for
-from litepick.variants.transform import Gate, Skipped
+from litepick.variants.parents import Skipped
 
 _MAX_ROW_S = 600
 
@@ -51,7 +52,8 @@ class Compile:
     soc: str
     parent: Artifact  # a variant that passed the gate
     model: Path  # its file
-    gate: Gate
+    source_name: str
+    gate: Gate  # of the entry point to compile
     simulate_s: float
 
     def apply(self, folder: Path, worker: Worker) -> Compiled:
@@ -76,7 +78,7 @@ class Compile:
             )
 
     def _refuse_unsuitable(self) -> None:
-        parent, half = self.parent, self.parent.half_precision or self.gate.source.half_precision
+        parent, half = self.parent, self.parent.half_precision or self.gate.entry_point.half_precision
         if parent.precision == "dynamic":
             raise Skipped(f"{parent.name} has dynamic-range weights, which an NPU does not run. Use int8 or float.")
         if not half.safe and (parent.precision in ("fp32", "fp16") or parent.float_layers):
@@ -108,14 +110,14 @@ class Compile:
     def _cures(self, toolchain: Toolchain, scratch: Path) -> list[_Attempt]:
         """Each goes further than the one before."""
         padded = scratch / "padded.tflite"
-        if layers := pad_channels(self.model, self.gate.source.signature, padded):
+        if layers := pad_channels(self.model, self.gate.entry_point.signature, padded):
             return [_Attempt(padded, options, layers) for options in ({}, *toolchain.cures)]
         return [_Attempt(self.model, options) for options in toolchain.cures]
 
     def _compile(self, toolchain: Toolchain, attempt: _Attempt, folder: Path) -> tuple[Compiled, Path]:
-        signature, plain, options = self.gate.source.signature, read_graph(attempt.model), attempt.options
+        signature, plain, options = self.gate.entry_point.signature, read_graph(attempt.model), attempt.options
         folder.mkdir()
-        file = folder / f"{self.gate.source.name}_{self.name}.tflite"
+        file = folder / f"{self.source_name}_{self.name}.tflite"
         log = run_compiler(toolchain, attempt.model, plain.subgraph(signature).index, options, file)
         graph, compiler = read_graph(file), compiler_name(toolchain, log)
         if _interface(graph, signature) != _interface(plain, signature):
@@ -129,7 +131,7 @@ class Compile:
         return Compiled(self.parent.model_copy(update={**own, **made, **stored}), coverage), file
 
     def _simulate(self, toolchain: Toolchain, file: Path, worker: Worker) -> Accuracy:
-        kind = self.gate.source.samples.kind
+        kind = self.gate.entry_point.samples.kind
         if not toolchain.has_simulator:
             detail = (
                 f"there is no simulator for {toolchain.maker.name}'s NPU, and litepick is untried with its compiler"
@@ -147,7 +149,7 @@ def _simulate(file: Path, plain: Path, precision: Precision | None, gate: Gate, 
     """The worker's side."""
     from litepick.variants.compile.simulator import Simulator
 
-    return judge_simulated(Simulator(file, gate.source.signature), plain, precision, gate, seconds)
+    return judge_simulated(Simulator(file, gate.entry_point.signature), plain, precision, gate, seconds)
 
 
 def _interface(graph: Graph, signature: str) -> list[dict[str, Hashable]] | None:

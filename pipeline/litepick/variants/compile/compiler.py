@@ -13,7 +13,7 @@ from litepick.core.wording import plain_line
 from litepick.core.worker import describe_exit, is_accident
 from litepick.records.names import Options
 from litepick.variants.compile.toolchains import Toolchain, package_folder
-from litepick.variants.transform import Skipped
+from litepick.variants.parents import Skipped
 
 TIMEOUT_S = 1800
 

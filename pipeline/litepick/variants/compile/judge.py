@@ -5,24 +5,19 @@ Then it is judged against the source model, as any variant is.
 """
 
 import math
-import shutil
-import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from litepick.accuracy.delegate import judge_delegate
-from litepick.accuracy.scores import read_labels
-from litepick.accuracy.variant import judge_file
-from litepick.core.layout import SourceFolder
+from litepick.accuracy.gate import Gate
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Precision
-from litepick.records.rows import Array, Row, Rows, spread_over
+from litepick.records.rows import Array, Row, spread_over
 from litepick.tflite.session import working_sessions
 from litepick.tflite.state import Runs
-from litepick.variants.transform import Gate
 
 MIN_ROWS = 4  # however long they take; a power of two, so that every larger choice includes them
 _ENOUGH_ROWS = 64
@@ -37,31 +32,29 @@ def judge_simulated(
     clock: Callable[[], float] = time.monotonic,
 ) -> Accuracy:
     """`plain` is the file that was compiled. Native code: call it in a `Worker`."""
-    rows = Rows(gate.folder.evaluation)
+    rows = gate.inputs
     first = [rows[number] for number in spread_over(len(rows), MIN_ROWS)]
     start, outputs = clock(), list(map(simulator.run, first))
     affordable = seconds / max((clock() - start) / len(first), 1e-9)
 
     # An integer model's outputs differ between XNNPACK and the built-in kernels, and neither is wrong.
-    sessions = list(working_sessions(plain, gate.source.signature, first[0]))
+    sessions = list(working_sessions(plain, gate.entry_point.signature, first[0]))
     expected = (list(map(session.run, first)) for session in sessions)
-    verdicts = [judge_delegate(outputs, rows, gate.source.roles, gate.limits, first) for rows in expected]
+    verdicts = [judge_delegate(outputs, rows, gate.entry_point.roles, gate.limits, first) for rows in expected]
     if all(verdict.status == "failed" for verdict in verdicts):
         return _described(verdicts[0], len(first), gate)
 
-    is_stream = gate.folder.stream_reference.exists()  # its rows are run twice, and must stay in order
+    is_stream = gate.stream_reference is not None  # its rows are run twice, and must stay in order
     count = rows_within(affordable / (1 + is_stream), len(rows))
-    with tempfile.TemporaryDirectory() as scratch:
-        numbers = range(count) if is_stream else spread_over(len(rows), count)
-        some = _subset(gate.folder, numbers, SourceFolder(Path(scratch)))
-        # An NPU computes a float file in fp16.
-        arithmetic = "fp16" if precision == "fp32" else precision
-        verdict = judge_file(_Remembering(simulator, first, outputs), some, gate.limits, arithmetic)
-        if verdict.status == "failed" and count < len(rows):
-            control = judge_file(sessions[0], some, gate.limits, precision)
-            if control.status == "failed":
-                detail = "too few to judge, since the plain file misses the limits on them too"
-                verdict = Accuracy(status="not_checked", detail=detail, rows=count)
+    subset = gate.subset(range(count) if is_stream else spread_over(len(rows), count))
+    # An NPU computes a float file in fp16.
+    arithmetic = "fp16" if precision == "fp32" else precision
+    verdict = subset.judge_model(_Remembering(simulator, first, outputs), arithmetic)
+    if verdict.status == "failed" and count < len(rows):
+        control = subset.judge_model(sessions[0], precision)
+        if control.status == "failed":
+            detail = "too few to judge, since the plain file misses the limits on them too"
+            verdict = Accuracy(status="not_checked", detail=detail, rows=count)
     return _described(verdict, count, gate)
 
 
@@ -86,19 +79,8 @@ class _Remembering:
         return self._model.run(dict(row), keep_state=keep_state)
 
 
-def _subset(whole: SourceFolder, numbers: Sequence[int], part: SourceFolder) -> SourceFolder:
-    shutil.copyfile(whole.record, part.record)
-    for folder in (whole.evaluation, whole.reference, whole.stream_reference):
-        if folder.exists():
-            rows = Rows(folder)
-            Rows.write(part.root / folder.name, (rows[number] for number in numbers), generated=rows.generated)
-    if (labels := read_labels(whole.labels)) is not None:
-        np.save(part.labels, labels[list(numbers)])
-    return part
-
-
 def _described(verdict: Accuracy, count: int, gate: Gate) -> Accuracy:
-    samples = gate.source.samples
+    samples = gate.entry_point.samples
     share = f"{count:,} of {samples.evaluation_rows:,} samples"
     detail, warnings = f"simulated on {share}: {verdict.detail}", verdict.warnings
     if verdict.status == "not_checked":

@@ -9,7 +9,7 @@ from pathlib import Path
 from litepick.records.chips import MEDIATEK, QUALCOMM, Maker, as_identifier, maker_of
 from litepick.records.names import Options
 from litepick.variants.compile.installed import GOOGLE_LIBRARIES, what_is_missing
-from litepick.variants.transform import Skipped
+from litepick.variants.parents import Skipped
 
 # Optimisations that Qualcomm calls inexact: the first for some quantization ranges, the second for shallow
 # convolutions and asymmetric weights. Turning one off may cost speed, so each is kept while the answers are right.

@@ -12,9 +12,11 @@ from litepick.core.files import sha256, size_in_bytes
 from litepick.core.layout import ArtifactFolder
 from litepick.core.worker import Worker
 from litepick.records.artifact import Artifact
+from litepick.records.prepared import PreparedSource
+from litepick.records.source import EntryPoint
 from litepick.variants.coreml import steps
 from litepick.variants.coreml.errors import InvalidModel
-from litepick.variants.transform import Gate, Parent, Skipped, record
+from litepick.variants.parents import Parent, Skipped, record
 
 _DEFAULT_VARIANT = "mlmodel"
 _ENVIRONMENT = {
@@ -27,12 +29,10 @@ _ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class CoreMl:
-    """A `Transform`."""
-
     variants: dict[str, CoreMlSettings]
     timeout_s: float
 
-    def apply(self, parent: Parent, gate: Gate, folder: Path) -> list[Artifact]:
+    def apply(self, parent: Parent, prepared: PreparedSource, folder: Path) -> list[Artifact]:
         """Replaces `folder` with an `ArtifactFolder` per variant."""
         shutil.rmtree(folder, ignore_errors=True)
         # A worker is killed when its work is done, and would leave coremltools' temporary files behind.
@@ -45,15 +45,15 @@ class CoreMl:
             with Worker(self.timeout_s, {**_ENVIRONMENT, "TMPDIR": str(scratch.absolute())}) as worker:
                 for name, settings in self.variants.items():
                     files = ArtifactFolder(folder / name)
-                    make = partial(_build, worker, name, settings, parent, gate, files)
+                    make = partial(_build, worker, name, settings, parent, prepared, files)
                     artifacts.append(record(name, settings.format, parent, files, make))
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
         return artifacts
 
 
-def _require_convertible(settings: CoreMlSettings, parent: Parent, gate: Gate) -> None:
-    if gate.source.stateful:
+def _require_convertible(settings: CoreMlSettings, parent: Parent, entry_point: EntryPoint) -> None:
+    if entry_point.stateful:
         raise Skipped("the model keeps state between calls, which the conversion to Core ML would freeze")
     if find_spec("coremltools") is None:
         raise Skipped("coremltools is not installed; it has no wheel for some machines, such as Linux on arm64")
@@ -62,20 +62,26 @@ def _require_convertible(settings: CoreMlSettings, parent: Parent, gate: Gate) -
 
 
 def _build(
-    worker: Worker, name: str, settings: CoreMlSettings, parent: Parent, gate: Gate, folder: ArtifactFolder
+    worker: Worker,
+    name: str,
+    settings: CoreMlSettings,
+    parent: Parent,
+    prepared: PreparedSource,
+    folder: ArtifactFolder,
 ) -> Artifact:
-    _require_convertible(settings, parent, gate)
-    stem = gate.source.name if name == _DEFAULT_VARIANT else f"{gate.source.name}_{name}"
+    entry_point = prepared.source.main_entry_point
+    _require_convertible(settings, parent, entry_point)
+    stem = prepared.source.name if name == _DEFAULT_VARIANT else f"{prepared.source.name}_{name}"
     path = folder.root / f"{stem}.{settings.format}"
     folder.root.mkdir()
     try:
-        saved = worker.call(steps.save, settings, parent, gate.source, path)
+        saved = worker.call(steps.save, settings, parent, entry_point, path)
     except LitepickError as error:
         shutil.rmtree(folder.root)
         raise ModelError(f"the conversion to Core ML failed: {error}") from error
     unchecked_because = None
     try:
-        worker.call(steps.write_outputs, path, saved, parent, gate, folder)
+        worker.call(steps.write_outputs, path, saved, parent, entry_point, prepared.folder_of(entry_point), folder)
     except InvalidModel:
         shutil.rmtree(folder.root)
         raise
@@ -83,11 +89,13 @@ def _build(
         shutil.rmtree(folder.outputs, ignore_errors=True)
         unchecked_because = str(error)
     vision, notes = None, saved.notes
-    if any(spec.image for spec in gate.source.inputs):
+    if any(spec.image for spec in entry_point.inputs):
         own = folder.root / "vision"
         own.mkdir()
         try:
-            vision = worker.call(steps.save_for_vision, settings, parent, gate, path, saved, own / path.name)
+            vision = worker.call(
+                steps.save_for_vision, settings, parent, prepared, entry_point, path, saved, own / path.name
+            )
             vision = vision.model_copy(update={"path": f"{own.name}/{vision.path}"})
         except LitepickError as error:
             shutil.rmtree(own)

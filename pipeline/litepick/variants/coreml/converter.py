@@ -8,7 +8,7 @@ import numpy as np
 
 from litepick.config.coreml import CoreMlSettings
 from litepick.core.errors import ModelError
-from litepick.records.source import Source, TensorSpec
+from litepick.records.source import EntryPoint, TensorSpec
 from litepick.tflite.graph import Graph
 from litepick.variants.coreml.files import input_key, output_key
 from litepick.variants.coreml.library import ct
@@ -30,12 +30,12 @@ _MIN_WEIGHTS = 1024
 _MAX_WEIGHT = 1000
 
 
-def convert(graph: Graph, source: Source, settings: CoreMlSettings, *, half: bool) -> Any:
+def convert(graph: Graph, entry_point: EntryPoint, settings: CoreMlSettings, *, half: bool) -> Any:
     """With the source's tensors, as arrays. `half` lets an ML program compute in half precision."""
-    inputs = {input_key(place): (spec.shape, feature_type(spec)) for place, spec in enumerate(source.inputs)}
+    inputs = {input_key(place): (spec.shape, feature_type(spec)) for place, spec in enumerate(entry_point.inputs)}
 
     def body(features: list[Value]) -> dict[str, Value]:
-        return {output_key(place): value for place, value in enumerate(run_graph(graph, source, features))}
+        return {output_key(place): value for place, value in enumerate(run_graph(graph, entry_point, features))}
 
     return convert_program(inputs, body, settings, half=half)
 
@@ -49,16 +49,17 @@ def feature_type(spec: TensorSpec) -> str:
     return "int32" if "int" in spec.dtype else "fp32"
 
 
-def run_graph(graph: Graph, source: Source, features: Sequence[Value]) -> list[Value]:
+def run_graph(graph: Graph, entry_point: EntryPoint, features: Sequence[Value]) -> list[Value]:
     """Takes and gives what the .tflite does, in the source's order: a quantized tensor is its integers."""
-    subgraph, signature = graph.subgraph(source.signature), graph.signatures[source.signature]
+    subgraph, signature = graph.subgraph(entry_point.signature), graph.signatures[entry_point.signature]
     given = {
-        signature.inputs[spec.name]: decoded(value, spec) for spec, value in zip(source.inputs, features, strict=True)
+        signature.inputs[spec.name]: decoded(value, spec)
+        for spec, value in zip(entry_point.inputs, features, strict=True)
     }
     if unnamed := [tensor.name for tensor in subgraph.inputs if tensor not in given]:
         raise ModelError(f"the signature leaves out the input {unnamed[0]!r}")
     results = translate(graph, subgraph.index, [given[tensor] for tensor in subgraph.inputs])
-    return [encoded(results[spec.index], spec) for spec in source.outputs]
+    return [encoded(results[spec.index], spec) for spec in entry_point.outputs]
 
 
 def convert_program(

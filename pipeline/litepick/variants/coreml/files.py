@@ -8,7 +8,7 @@ from typing import Any
 
 from litepick.core.names import distinct
 from litepick.records.artifact import Precision
-from litepick.records.source import Source, TensorSpec
+from litepick.records.source import EntryPoint, TensorSpec
 from litepick.variants.coreml.library import NameSanitizer, ct
 
 SPEC_IN_PACKAGE = Path("Data/com.apple.CoreML/model.mlmodel")
@@ -25,11 +25,11 @@ def output_key(place: int) -> str:
     return f"litepick_output_{place}"
 
 
-def feature_names(source: Source) -> dict[str, str]:
+def feature_names(entry_point: EntryPoint) -> dict[str, str]:
     """By key, the nearest that Core ML allows to the name of each of the source's inputs and outputs."""
     sanitizer = NameSanitizer(prefix="var_")
-    keys = [*map(input_key, range(len(source.inputs))), *map(output_key, range(len(source.outputs)))]
-    wanted = distinct(tensor.name for tensor in (*source.inputs, *source.outputs))
+    keys = [*map(input_key, range(len(entry_point.inputs))), *map(output_key, range(len(entry_point.outputs)))]
+    wanted = distinct(tensor.name for tensor in (*entry_point.inputs, *entry_point.outputs))
     return dict(zip(keys, distinct(sanitizer.sanitize_name(name) for name in wanted), strict=True))
 
 

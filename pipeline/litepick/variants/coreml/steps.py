@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from litepick.config.coreml import CoreMlSettings
-from litepick.core.layout import ArtifactFolder
+from litepick.core.layout import ArtifactFolder, EntryPointFolder
 from litepick.core.terminal import progress
 from litepick.records.artifact import Precision
+from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Array, Row, Rows
-from litepick.records.source import Source, TensorSpec
+from litepick.records.source import EntryPoint, TensorSpec
 from litepick.records.vision import VisionModel
 from litepick.tflite.compute import work_per_node
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import dequantize
-from litepick.variants.transform import Gate, Parent
+from litepick.variants.parents import Parent
 
 if TYPE_CHECKING:
     from litepick.variants.coreml.evaluate import Runner
@@ -42,49 +43,57 @@ class Saved:
     notes: list[str]
 
 
-def save(settings: CoreMlSettings, parent: Parent, source: Source, path: Path) -> Saved:
+def save(settings: CoreMlSettings, parent: Parent, entry_point: EntryPoint, path: Path) -> Saved:
     from litepick.variants.coreml import converter, files
 
-    model = converter.convert(read_graph(parent.model), source, settings, half=parent.half_precision.safe)
-    spec = files.save(model, path, files.feature_names(source))
-    inputs = files.tensors(spec.description.input, source.inputs)
-    outputs = files.tensors(spec.description.output, source.outputs)
-    renamed = zip([*source.inputs, *source.outputs], [*inputs, *outputs], strict=True)
+    model = converter.convert(read_graph(parent.model), entry_point, settings, half=parent.half_precision.safe)
+    spec = files.save(model, path, files.feature_names(entry_point))
+    inputs = files.tensors(spec.description.input, entry_point.inputs)
+    outputs = files.tensors(spec.description.output, entry_point.outputs)
+    renamed = zip([*entry_point.inputs, *entry_point.outputs], [*inputs, *outputs], strict=True)
     notes = [f"{old.name!r} is {new.name!r} in Core ML" for old, new in renamed if old.name != new.name]
     return Saved(inputs, outputs, files.precision(spec), files.oldest_ios(spec), notes)
 
 
 def save_for_vision(
-    settings: CoreMlSettings, parent: Parent, gate: Gate, twin: Path, saved: Saved, path: Path
+    settings: CoreMlSettings,
+    parent: Parent,
+    prepared: PreparedSource,
+    entry_point: EntryPoint,
+    twin: Path,
+    saved: Saved,
+    path: Path,
 ) -> VisionModel:
     from litepick.variants.coreml import vision
 
     with np.errstate(all="ignore"):
-        return vision.make(settings, parent, gate, twin, saved, path)
+        return vision.make(settings, parent, prepared, entry_point, twin, saved, path)
 
 
-def write_outputs(path: Path, saved: Saved, parent: Parent, gate: Gate, folder: ArtifactFolder) -> None:
+def write_outputs(
+    path: Path, saved: Saved, parent: Parent, entry_point: EntryPoint, samples: EntryPointFolder, folder: ArtifactFolder
+) -> None:
     """Runs the saved file on the first evaluation rows, and writes what it gives as the source would name it."""
     from litepick.variants.coreml.evaluate import load_runner
 
-    runner, rows = load_runner(path), Rows(gate.folder.evaluation)
-    run = partial(run_as_source, runner, saved, gate.source)
+    runner, rows = load_runner(path), Rows(samples.evaluation)
+    run = partial(run_as_source, runner, saved, entry_point)
     # An overflow is a result, for the accuracy gate to judge.
     with np.errstate(all="ignore"):
         first = run(rows[0])
-        count = min(len(rows), _affordable_rows(parent.model, gate.source.signature, saved.precision, runner.ops_run))
+        count = min(len(rows), _affordable_rows(parent.model, entry_point.signature, saved.precision, runner.ops_run))
         others = progress(islice(rows, 1, count), count - 1, f"Checking {path.name}")
         Rows.write(folder.outputs, chain([first], map(run, others)))
-        for stress in (gate.folder.pushed, gate.folder.borderline):
+        for stress in (samples.pushed, samples.borderline):
             if saved.precision != "fp32" and stress.inputs.exists():
                 Rows.write(folder.outputs_on(stress), map(run, Rows(stress.inputs, count)))
 
 
-def run_as_source(runner: "Runner", saved: Saved, source: Source, row: Row) -> Row:
+def run_as_source(runner: "Runner", saved: Saved, entry_point: EntryPoint, row: Row) -> Row:
     """Takes and gives tensors with the source's names, shapes and types."""
-    pairs = zip(source.inputs, saved.inputs, strict=True)
+    pairs = zip(entry_point.inputs, saved.inputs, strict=True)
     found = runner.run({new.name: np.asarray(row[old.name], new.dtype).reshape(new.shape) for old, new in pairs})
-    results = zip(source.outputs, saved.outputs, strict=True)
+    results = zip(entry_point.outputs, saved.outputs, strict=True)
     return {old.name: real_values(found[new.name].reshape(old.shape), old) for old, new in results}
 
 

@@ -11,10 +11,12 @@ from scipy import special
 from litepick.config.coreml import CoreMlSettings
 from litepick.core.errors import ModelError
 from litepick.core.files import sha256, size_in_bytes
+from litepick.core.layout import EntryPointFolder
 from litepick.core.names import distinct
 from litepick.core.wording import percent
+from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Array, Row, Rows
-from litepick.records.source import Image, Source, TensorSpec
+from litepick.records.source import EntryPoint, Image, TensorSpec
 from litepick.records.vision import VisionModel
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import dequantize, quantize
@@ -25,7 +27,7 @@ from litepick.variants.coreml.steps import Saved, real_values, run_as_source
 from litepick.variants.coreml.translate.reductions import softmax
 from litepick.variants.coreml.translate.shapes import concatenate
 from litepick.variants.coreml.translate.values import Value, unary
-from litepick.variants.transform import Gate, Parent
+from litepick.variants.parents import Parent
 
 # The names that coremltools gives a classifier's outputs.
 LABEL, PROBABILITIES = "classLabel", "classLabel_probs"
@@ -35,43 +37,49 @@ _ROWS_TO_CHECK = 4
 _MAX_ERROR, _MAX_ROUNDED_ERROR = 1e-3, 0.05
 
 
-def make(settings: CoreMlSettings, parent: Parent, gate: Gate, twin: Path, saved: Saved, path: Path) -> VisionModel:
+def make(
+    settings: CoreMlSettings,
+    parent: Parent,
+    prepared: PreparedSource,
+    entry_point: EntryPoint,
+    twin: Path,
+    saved: Saved,
+    path: Path,
+) -> VisionModel:
     """Saves it at `path`, and raises `ModelError` unless it gives what `twin` gives on the same pictures."""
-    source = gate.source
-    for spec in source.inputs:
+    folder = prepared.folder_of(entry_point)
+    for spec in entry_point.inputs:
         if spec.image and (spec.image.channels not in _COLORS or np.prod(spec.shape) != np.prod(_shape(spec.image))):
             raise ModelError(f"{spec.name!r} is not one picture without alpha, which is all that Core ML takes")
-    logits = _gives_logits(gate)
+    logits = _gives_logits(entry_point, folder)
     half = parent.half_precision.safe
-    files.save(_convert(settings, parent, source, logits), path, files.feature_names(source))
-    rounded = source.quantized or (half and settings.format == "mlpackage" and settings.weights != "fp32")
-    _check(path, twin, saved, gate, logits, _MAX_ROUNDED_ERROR if rounded else _MAX_ERROR)
-    answers = {"label": LABEL, "probabilities": PROBABILITIES} if source.classifier else {}
+    files.save(_convert(settings, parent, entry_point, logits), path, files.feature_names(entry_point))
+    rounded = prepared.source.quantized or (half and settings.format == "mlpackage" and settings.weights != "fp32")
+    _check(path, twin, saved, entry_point, folder, logits, _MAX_ROUNDED_ERROR if rounded else _MAX_ERROR)
+    answers = {"label": LABEL, "probabilities": PROBABILITIES} if entry_point.classifier else {}
     return VisionModel(path=path.name, sha256=sha256(path), bytes=size_in_bytes(path), **answers)
 
 
-def _gives_logits(gate: Gate) -> bool:
-    if (classifier := gate.source.classifier) is None or classifier.scores != "per_label":
+def _gives_logits(entry_point: EntryPoint, folder: EntryPointFolder) -> bool:
+    if (classifier := entry_point.classifier) is None or classifier.scores != "per_label":
         return classifier is not None and classifier.scores == "one_logit"
-    return any(
-        row[classifier.output].min() < 0 or row[classifier.output].max() > 1 for row in Rows(gate.folder.reference)
-    )
+    return any(row[classifier.output].min() < 0 or row[classifier.output].max() > 1 for row in Rows(folder.reference))
 
 
 def _shape(image: Image) -> tuple[int, int, int, int]:
     return 1, len(image.scaling()[0]), image.height, image.width
 
 
-def _labels(source: Source) -> list[str]:
+def _labels(entry_point: EntryPoint) -> list[str]:
     """They are the keys of a dictionary, and ImageNet's hold `crane` twice."""
-    return distinct(source.labels or [])
+    return distinct(entry_point.labels or [])
 
 
-def _convert(settings: CoreMlSettings, parent: Parent, source: Source, logits: bool) -> Any:
+def _convert(settings: CoreMlSettings, parent: Parent, entry_point: EntryPoint, logits: bool) -> Any:
     graph = read_graph(parent.model)
     # An ML program adds an op that makes this output from the scores. A neural network renames nothing.
     scores_name = PROBABILITIES if settings.format == "mlmodel" else "litepick_scores"
-    specs = {files.input_key(place): spec for place, spec in enumerate(source.inputs)}
+    specs = {files.input_key(place): spec for place, spec in enumerate(entry_point.inputs)}
     inputs = {
         key: (_shape(spec.image), "fp32") if spec.image else (tuple(spec.shape), converter.feature_type(spec))
         for key, spec in specs.items()
@@ -80,13 +88,13 @@ def _convert(settings: CoreMlSettings, parent: Parent, source: Source, logits: b
     def body(features: list[Value]) -> dict[str, Value]:
         given = [
             _scaled(one, spec, spec.image) if spec.image else one
-            for one, spec in zip(features, source.inputs, strict=True)
+            for one, spec in zip(features, entry_point.inputs, strict=True)
         ]
         outputs: dict[str, Value] = {}
         for place, (value, spec) in enumerate(
-            zip(converter.run_graph(graph, source, given), source.outputs, strict=True)
+            zip(converter.run_graph(graph, entry_point, given), entry_point.outputs, strict=True)
         ):
-            if source.classifier and spec.name == source.classifier.output:
+            if entry_point.classifier and spec.name == entry_point.classifier.output:
                 # A neural network takes its first output for the probabilities.
                 outputs = {scores_name: _probabilities(converter.decoded(value, spec), logits), **outputs}
             else:
@@ -99,7 +107,7 @@ def _convert(settings: CoreMlSettings, parent: Parent, source: Source, logits: b
         else ct.TensorType(key, spec.shape or [1])
         for key, spec in specs.items()
     ]
-    config = ct.ClassifierConfig(_labels(source), LABEL, scores_name) if source.classifier else None
+    config = ct.ClassifierConfig(_labels(entry_point), LABEL, scores_name) if entry_point.classifier else None
     half = parent.half_precision.safe
     return converter.convert_program(inputs, body, settings, half=half, inputs=types, classifier_config=config)
 
@@ -121,15 +129,17 @@ def _probabilities(scores: Value, logits: bool) -> Value:
     return concatenate([second * -1 + 1, second], 1)
 
 
-def _check(path: Path, twin: Path, saved: Saved, gate: Gate, logits: bool, limit: float) -> None:
-    source, runner, twin_runner = gate.source, load_runner(path), load_runner(twin)
-    pairs: dict[str, list[tuple[Array, Array]]] = {spec.name: [] for spec in source.outputs}
-    for row in islice(Rows(gate.folder.evaluation), _ROWS_TO_CHECK):
-        tensors, features = _as_pictures(row, source, saved.inputs)
-        expected, found = run_as_source(twin_runner, saved, source, tensors), runner.run(features)
-        for spec, feature in zip(source.outputs, saved.outputs, strict=True):
-            if source.classifier and spec.name == source.classifier.output:
-                given = np.array([found[PROBABILITIES][label] for label in _labels(source)])
+def _check(
+    path: Path, twin: Path, saved: Saved, entry_point: EntryPoint, folder: EntryPointFolder, logits: bool, limit: float
+) -> None:
+    runner, twin_runner = load_runner(path), load_runner(twin)
+    pairs: dict[str, list[tuple[Array, Array]]] = {spec.name: [] for spec in entry_point.outputs}
+    for row in islice(Rows(folder.evaluation), _ROWS_TO_CHECK):
+        tensors, features = _as_pictures(row, entry_point, saved.inputs)
+        expected, found = run_as_source(twin_runner, saved, entry_point, tensors), runner.run(features)
+        for spec, feature in zip(entry_point.outputs, saved.outputs, strict=True):
+            if entry_point.classifier and spec.name == entry_point.classifier.output:
+                given = np.array([found[PROBABILITIES][label] for label in _labels(entry_point)])
                 pairs[spec.name].append((given, _expected_probabilities(expected[spec.name].ravel(), logits)))
             else:
                 pairs[spec.name].append((real_values(found[feature.name], spec).ravel(), expected[spec.name].ravel()))
@@ -140,10 +150,10 @@ def _check(path: Path, twin: Path, saved: Saved, gate: Gate, logits: bool, limit
             raise ModelError(f"its output {name!r} is off by {off} from that of {twin.name}")
 
 
-def _as_pictures(row: Row, source: Source, features: Sequence[TensorSpec]) -> tuple[Row, Row]:
+def _as_pictures(row: Row, entry_point: EntryPoint, features: Sequence[TensorSpec]) -> tuple[Row, Row]:
     """The nearest sample that a picture can be: as the source's tensors, and as the Vision model's features."""
     tensors, pictures = dict(row), {}
-    for spec, feature in zip(source.inputs, features, strict=True):
+    for spec, feature in zip(entry_point.inputs, features, strict=True):
         if (image := spec.image) is None:
             pictures[feature.name] = np.asarray(row[spec.name], feature.dtype).reshape(feature.shape)
             continue

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from litepick.core.files import sha256
 from litepick.records.artifact import Artifact, Precision
-from litepick.records.source import Quantization, Source, TensorSpec
+from litepick.records.source import EntryPoint, Quantization, TensorSpec
 from litepick.tflite.compute import work_per_node
 from litepick.tflite.graph import Graph, Node, Subgraph
 from litepick.tflite.reader import read_graph
@@ -15,10 +15,10 @@ _CONVERSIONS = frozenset({"QUANTIZE", "DEQUANTIZE"})
 _INTEGER_WEIGHTS = frozenset({"int8", "uint8", "int4", "uint4", "int2"})
 
 
-def describe(name: str, file: Path, source: Source) -> Artifact:
+def describe(name: str, file: Path, entry_point: EntryPoint) -> Artifact:
     graph = read_graph(file)
-    signature = graph.signatures[source.signature]
-    main = graph.subgraph(source.signature)
+    signature = graph.signatures[entry_point.signature]
+    main = graph.subgraph(entry_point.signature)
     nodes = [node for subgraph in graph.subgraphs for node in subgraph.nodes]
     return Artifact(
         name=name,
@@ -29,8 +29,8 @@ def describe(name: str, file: Path, source: Source) -> Artifact:
         bytes=file.stat().st_size,
         precision=_precision([node for subgraph in graph.reachable(main) for node in subgraph.nodes]),
         fp16_arithmetic=graph.asks_for_fp16,
-        inputs=[_as_built(spec, signature.inputs[spec.name]) for spec in source.inputs],
-        outputs=[_as_built(spec, signature.outputs[spec.name]) for spec in source.outputs],
+        inputs=[_as_built(spec, signature.inputs[spec.name]) for spec in entry_point.inputs],
+        outputs=[_as_built(spec, signature.outputs[spec.name]) for spec in entry_point.outputs],
         min_runtime=runtime_needed(nodes),
         flex_ops=sorted({node.op for node in nodes if node.is_flex}),
         compute=sum(work_per_node(graph, main)),

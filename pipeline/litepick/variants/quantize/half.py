@@ -17,7 +17,7 @@ from litepick.tflite.tree import (
     op_name,
     values,
 )
-from litepick.variants.transform import Skipped
+from litepick.variants.parents import Skipped
 
 _FLOAT32, _FLOAT16 = schema.TensorType.FLOAT32, schema.TensorType.FLOAT16
 _OPS_WITH_WEIGHTS = (

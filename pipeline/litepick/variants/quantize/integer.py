@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from litepick.accuracy.gate import Gate
 from litepick.core.terminal import warn
 from litepick.records.rows import Rows
 from litepick.tflite.graph import Node
+from litepick.variants.parents import Skipped
 from litepick.variants.quantize import library, scheme
 from litepick.variants.quantize.extras import NEWER_DENSE_KERNELS
 from litepick.variants.quantize.float_model import FloatModel
@@ -15,7 +17,6 @@ from litepick.variants.quantize.mixed import find_mix
 from litepick.variants.quantize.ranges import Ranges
 from litepick.variants.quantize.recipe import read_recipe, recipe_plan
 from litepick.variants.quantize.static import StaticQuantizer
-from litepick.variants.transform import Skipped
 
 
 def dynamic(job: Job, model: FloatModel) -> tuple[Any, Remarks]:
@@ -32,7 +33,9 @@ def dynamic(job: Job, model: FloatModel) -> tuple[Any, Remarks]:
 
 
 def static(job: Job, model: FloatModel) -> tuple[Any, Remarks]:
-    rows = Rows(job.gate.folder.calibration)
+    entry_point = job.prepared.source.main_entry_point
+    folder = job.prepared.folder_of(entry_point)
+    rows = Rows(folder.calibration)
     quantizer = StaticQuantizer(model, Ranges.read(job.parent.ranges), job.settings, job.runtime, rows)
     if not quantizer.nodes:
         raise Skipped(
@@ -42,7 +45,7 @@ def static(job: Job, model: FloatModel) -> tuple[Any, Remarks]:
     kept = model.find_layers(job.settings.keep_float)
     integer, notes = quantizer.nodes, []
     if job.settings.search:
-        mix = find_mix(quantizer, job.settings, job.gate.limits, job.gate.folder)
+        mix = find_mix(quantizer, job.settings, Gate.read(job.prepared, entry_point, job.limits), folder)
         if mix.dynamic:
             return mix.dynamic, Remarks(model.layers(kept), [mix.summary])
         if mix.kept is None:

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from litepick.config.accuracy import AccuracySettings
 from litepick.config.runtime import RuntimeSettings
 from litepick.config.variant import VariantSettings
-from litepick.variants.transform import Gate, Parent, Skipped
+from litepick.records.prepared import PreparedSource
+from litepick.variants.parents import Parent, Skipped
 
 
 @dataclass(frozen=True)
@@ -12,12 +14,14 @@ class Job:
     settings: VariantSettings
     runtime: RuntimeSettings
     parent: Parent
-    gate: Gate
+    prepared: PreparedSource
+    limits: AccuracySettings
 
     def require_ranges(self) -> None:
-        if self.gate.source.samples.kind == "generated":
+        samples = self.prepared.source.main_entry_point.samples
+        if samples.kind == "generated":
             raise Skipped("It needs real samples to calibrate on, and is never calibrated on noise. Set model.samples.")
-        if not self.gate.source.samples.calibration_rows:
+        if not samples.calibration_rows:
             raise Skipped("There are too few samples to set some aside for calibration. Add more.")
         if not self.parent.ranges.exists():
             raise Skipped("The model was not calibrated: see the warnings of the convert stage.")

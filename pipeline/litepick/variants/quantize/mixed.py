@@ -8,15 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from litepick.accuracy.gate import judge
-from litepick.accuracy.variant import judge_file
+from litepick.accuracy.gate import Gate
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.variant import VariantSettings
-from litepick.core.layout import SourceFolder
+from litepick.core.layout import EntryPointFolder
 from litepick.core.terminal import progress, say
 from litepick.records.accuracy import Accuracy
 from litepick.records.rows import Row, Rows
-from litepick.records.source import Source
 from litepick.tflite.compute import share_of, work_per_node
 from litepick.tflite.session import Session
 from litepick.tflite.state import run_stream
@@ -40,11 +38,9 @@ class Mix(NamedTuple):
     dynamic: Any = None  # the tree of a dynamic-range model that serves instead
 
 
-def find_mix(
-    quantizer: StaticQuantizer, settings: VariantSettings, accuracy: AccuracySettings, source: SourceFolder
-) -> Mix:
+def find_mix(quantizer: StaticQuantizer, settings: VariantSettings, gate: Gate, folder: EntryPointFolder) -> Mix:
     with tempfile.TemporaryDirectory() as scratch:
-        runner = _TrialRunner(quantizer, settings, accuracy, source, Path(scratch))
+        runner = _TrialRunner(quantizer, settings, gate, folder, Path(scratch))
         plain = runner.judge_on_evaluation(frozenset())
         if plain.status != "failed":
             return Mix(frozenset(), f"{settings.precision} passes the accuracy gate, so no layer is kept in float.")
@@ -71,22 +67,21 @@ class _TrialRunner:
         self,
         quantizer: StaticQuantizer,
         settings: VariantSettings,
-        accuracy: AccuracySettings,
-        source: SourceFolder,
+        gate: Gate,
+        folder: EntryPointFolder,
         scratch: Path,
     ) -> None:
         self._quantizer = quantizer
         self._model = quantizer.model
-        self._accuracy = accuracy
-        self._source = source
+        self._gate = gate
+        self._folder = folder
         self._scratch = scratch
-        record = Source.read(source.record)
-        samples, self._roles = record.samples, record.roles
+        samples = gate.entry_point.samples
         self._state = samples.state if samples.stream else None
         # The first calibration rows cover the classes and the extremes, or are the start of a stream.
-        self._trial_rows = Rows(source.calibration, settings.search_rows)
-        self._ranking_rows = Rows(source.calibration, min(settings.search_rows, _RANKING_ROWS))
-        self._inputs = Rows(source.calibration, without=samples.state)
+        self._trial_rows = Rows(folder.calibration, settings.search_rows)
+        self._ranking_rows = Rows(folder.calibration, min(settings.search_rows, _RANKING_ROWS))
+        self._inputs = Rows(folder.calibration)
         self._works = work_per_node(self._model.graph, self._model.main)
         self._ticks = progress(itertools.count(), settings.search_trials, "Search trials")
 
@@ -96,7 +91,7 @@ class _TrialRunner:
         return {index: self._works[index] + nodes[index].output.size + 1 for index in sorted(self._quantizer.nodes)}
 
     def record_float_outputs(self) -> None:
-        session = Session(self._source.model, self._model.signature)
+        session = Session(self._folder.model, self._model.signature)
         self._expected = Rows.write(self._scratch / "float", self._outputs(session, self._trial_rows))
 
     def estimate_harm(self) -> dict[int, float] | None:
@@ -119,7 +114,7 @@ class _TrialRunner:
 
     def judge_tree(self, tree: Any) -> Accuracy:
         session = self._load(tree)
-        return _UNLOADABLE if session is None else judge_file(session, self._source, self._accuracy)
+        return _UNLOADABLE if session is None else self._gate.judge_model(session)
 
     def _outputs(self, session: Session, rows: Rows) -> Iterator[Row]:
         return map(session.run, rows) if self._state is None else run_stream(session, rows, self._state)
@@ -128,16 +123,23 @@ class _TrialRunner:
         next(self._ticks)
         found = _UNLOADABLE
         if session := self._load(self._quantizer.quantize(integer)):
-            expected = Rows(self._expected.folder, len(rows))
-            tighter = {name: limit * _MARGIN for name in _ERROR_LIMITS if (limit := getattr(self._accuracy, name))}
-            limits = self._accuracy.model_copy(update=tighter)
-            found = judge(self._outputs(session, rows), expected, self._roles, limits, inputs=self._inputs)
+            found = self._trial_gate(len(rows)).judge_outputs(self._outputs(session, rows))
         return Trial(self._noise(found), found.status != "failed")
+
+    def _trial_gate(self, row_count: int) -> Gate:
+        """Returns a gate over the first calibration rows, with the float graph's outputs as its reference.
+
+        Its error limits are tighter. It does not use the user's metric, since these rows have no labels.
+        """
+        limits = self._gate.limits
+        tighter = {name: limit * _MARGIN for name in _ERROR_LIMITS if (limit := getattr(limits, name))}
+        limits = limits.model_copy(update={**tighter, "metric": None})
+        return Gate(self._gate.entry_point, limits, self._inputs, self._expected.subset(range(row_count)))
 
     def _noise(self, found: Accuracy) -> float:
         if found.non_finite or found is _UNLOADABLE:
             return math.inf
-        limits, defaults = self._accuracy, AccuracySettings()
+        limits, defaults = self._gate.limits, AccuracySettings()
         # Outputs that are indices, such as an argmax, have an agreement and no error.
         if found.error is None:
             return (1 - (1 if found.agreement is None else found.agreement)) / _TOLERABLE_DISAGREEMENT

@@ -10,23 +10,30 @@ from pathlib import Path
 
 from litepick.core.layout import ArtifactFolder
 from litepick.records.artifact import Artifact
+from litepick.records.prepared import PreparedSource
 from litepick.tflite.reader import read_graph
+from litepick.variants.parents import Parent
 from litepick.variants.rewrite.losses import costs_an_accelerator, may_cost_an_accelerator
-from litepick.variants.transform import Gate, Parent
 
-Apply = Callable[[Parent, Gate, Path], list[Artifact]]
+Apply = Callable[[Parent, PreparedSource, Path], list[Artifact]]
 
 
-def apply_without_loss(apply: Apply, parent: Parent, gate: Gate, folder: Path, compiled_model: bool) -> list[Artifact]:
+def apply_without_loss(
+    apply: Apply, parent: Parent, prepared: PreparedSource, folder: Path, compiled_model: bool
+) -> list[Artifact]:
     """`apply` makes one file. It is called a second time only where the first file may have lost an accelerator."""
-    (made,) = apply(parent, gate, folder)
+    (made,) = apply(parent, prepared, folder)
     if not (parent.rewriting and made.file):
         return [made]
-    converted, signature, graph = Parent.converted(gate), gate.source.signature, read_graph(folder / made.file)
+    converted, signature, graph = (
+        Parent.converted(prepared),
+        prepared.source.main_entry_point.signature,
+        read_graph(folder / made.file),
+    )
     if not may_cost_an_accelerator(read_graph(converted.model), graph, signature, compiled_model):
         return [made]
     with tempfile.TemporaryDirectory() as scratch:
-        (other,) = apply(converted, gate, Path(scratch))
+        (other,) = apply(converted, prepared, Path(scratch))
         if not other.file:
             return [made]
         file = Path(scratch, other.file)

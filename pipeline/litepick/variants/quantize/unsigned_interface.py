@@ -8,21 +8,22 @@ from ai_edge_litert import schema_py_generated as schema
 
 from litepick.core.layout import ArtifactFolder
 from litepick.records.artifact import Artifact
+from litepick.records.prepared import PreparedSource
 from litepick.tflite.model_file import ModelFile
 from litepick.tflite.reader import read_graph
 from litepick.tflite.tree import code_for, compact, editable, set_interface, stamp_versions
+from litepick.variants.parents import Parent, Skipped, record
 from litepick.variants.quantize.describe import describe
-from litepick.variants.transform import Gate, Parent, Skipped, record
 
 
-def uint8_twin(name: str, parent: Parent, gate: Gate, folder: Path) -> Artifact:
+def uint8_twin(name: str, parent: Parent, prepared: PreparedSource, folder: Path) -> Artifact:
     """Each uint8 value is the int8 one plus 128, with the same scale, so the answers are exactly the same."""
 
     def make() -> Artifact:
-        file = folder / f"{gate.source.name}_{name}.tflite"
+        file = folder / f"{prepared.source.name}_{name}.tflite"
         folder.mkdir(parents=True, exist_ok=True)
-        _write(parent.model, gate.source.signature, file)
-        return describe(name, file, gate.source)
+        _write(parent.model, prepared.source.main_entry_point.signature, file)
+        return describe(name, file, prepared.source.main_entry_point)
 
     return record(name, "tflite", parent, ArtifactFolder(folder), make)
 

@@ -1,38 +1,24 @@
-"""The interface of every way of making a file."""
+"""The float graphs that variants are made from, and the recording of what was made from each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
-from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import LitepickError
-from litepick.core.layout import ArtifactFolder, SourceFolder
+from litepick.core.layout import ArtifactFolder
 from litepick.core.redact import redact
 from litepick.records.artifact import Artifact, Rewriting
 from litepick.records.names import Format
-from litepick.records.source import HalfPrecision, Source
+from litepick.records.prepared import PreparedSource
+from litepick.records.source import HalfPrecision
 
 # The rewritten graphs: the one that variants are made from, and one that only an accelerator gains by.
 REWRITTEN, ACCELERATED = "rewritten", "accelerated"
-RANGES = "ranges.json"
 
 
 class Skipped(LitepickError):
     """The variant does not apply to this model, or would gain nothing."""
-
-
-@dataclass(frozen=True)
-class Gate:
-    """The samples, the source's outputs on them, and how far a file may stray from those."""
-
-    source: Source
-    folder: SourceFolder
-    limits: AccuracySettings
-
-    @classmethod
-    def read(cls, folder: SourceFolder, limits: AccuracySettings | None = None) -> Self:
-        return cls(Source.read(folder.record), folder, limits or AccuracySettings())
 
 
 @dataclass(frozen=True)
@@ -46,21 +32,18 @@ class Parent:
     rewriting: Rewriting | None = None
 
     @classmethod
-    def converted(cls, gate: Gate) -> Self:
-        return cls("source", gate.folder.model, gate.folder.ranges, gate.source.half_precision)
+    def converted(cls, prepared: PreparedSource) -> Self:
+        entry_point = prepared.source.main_entry_point
+        return cls("source", prepared.folder.model, prepared.folder_of(entry_point).ranges, entry_point.half_precision)
 
     @classmethod
-    def rewritten(cls, gate: Gate, name: str) -> Self | None:
-        folder = ArtifactFolder(gate.folder.root / name)
+    def rewritten(cls, prepared: PreparedSource, name: str) -> Self | None:
+        folder = ArtifactFolder(prepared.folder.root / name)
         artifact = Artifact.read(folder.record) if folder.record.exists() else None
         if not (artifact and artifact.file and artifact.half_precision):
             return None
-        return cls(name, folder.root / artifact.file, folder.root / RANGES, artifact.half_precision, artifact.rewriting)
-
-
-class Transform(Protocol):
-    def apply(self, parent: Parent, gate: Gate, folder: Path) -> list[Artifact]:
-        """Writes each artifact under `folder`, through `record`."""
+        ranges = folder.ranges_of(prepared.folder_of(prepared.source.main_entry_point))
+        return cls(name, folder.root / artifact.file, ranges, artifact.half_precision, artifact.rewriting)
 
 
 def record(name: str, kind: Format, parent: Parent, folder: ArtifactFolder, make: Callable[[], Artifact]) -> Artifact:
