@@ -1,5 +1,6 @@
 plugins {
-    id("com.android.application") version "9.0.0" // it compiles Kotlin too, and needs Gradle 9.1 or later
+    // This version of the plugin also compiles Kotlin. It needs Gradle 9.1 or later.
+    id("com.android.application") version "9.0.0"
 }
 
 // model/ is a copy of dist/android, whose manifest names what the app needs.
@@ -22,14 +23,15 @@ android {
         noCompress += "tflite"
         ignoreAssetsPatterns += "*.kt"
     }
-    packaging.jniLibs.useLegacyPackaging = true // an NPU's libraries are opened as files
-    // A debuggable app runs its Kotlin more slowly than the one that ships.
+    // An NPU's libraries are opened by path, so they must be unpacked from the APK.
+    packaging.jniLibs.useLegacyPackaging = true
+    // The test measures the release build, because a debuggable app runs its Kotlin more slowly.
     testBuildType = "release"
     buildTypes.named("release") { signingConfig = signingConfigs.getByName("debug") }
 }
 
 dependencies {
-    // Even those marked compile_only, so that the test can try their delegates.
+    // Libraries marked compile_only are packaged too, so that the measuring test can try their delegates.
     for (library in (needs["libraries"] as List<*>).map { it as Map<*, *> }) {
         implementation("${library["name"]}:${library["version"]}")
     }

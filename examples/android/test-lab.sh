@@ -1,4 +1,4 @@
-# A `command` for litepick's app runner: one launch on Firebase Test Lab.
+# Launches the measuring test once on Firebase Test Lab. Use it as the `command` of litepick's app runner.
 #
 #     sh test-lab.sh BUCKET model=MODEL,version=API
 set -eu
@@ -14,6 +14,7 @@ gcloud firebase test android run --type=instrumentation \
     --directories-to-pull=/sdcard/Android/media/com.example.litepick \
     --results-bucket="$1" --results-dir="$LITEPICK_LAUNCH" || status=$?
 
-# Also after a crash, when the result names the culprit. The status is how litepick knows of one.
+# The result is fetched even after a crash, because it shows which candidate crashed.
+# The exit status tells litepick that there was a crash.
 gcloud storage cp "gs://$1/$LITEPICK_LAUNCH/**/litepick-result.txt" "$LITEPICK_RESULTS"
 exit "$status"

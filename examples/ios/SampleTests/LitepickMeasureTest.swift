@@ -1,5 +1,5 @@
-// Measures the candidates of a litepick job inside the host app. With LitepickJob.bundle empty, it is skipped.
-// The same file for every model: litepick's `app` runner writes the job, and reads the result.
+// Measures the candidates of a litepick job inside the host app. The test is skipped if LitepickJob.bundle holds no
+// job. This file is the same for every model: litepick's `app` runner writes the job and reads the result.
 
 import Foundation
 import Sample  // the app's module, which holds LitepickModel.swift
@@ -26,7 +26,7 @@ final class LitepickMeasureTest: XCTestCase {
         try report.send(["event": "hello", "version": Self.version, "device": device])
         if heading.version == Self.version {
             #if canImport(UIKit)
-                // A phone that locks itself takes the GPU away from the app.
+                // The screen is kept on, because an app loses the GPU when the phone locks itself.
                 DispatchQueue.main.async { UIApplication.shared.isIdleTimerDisabled = true }
             #endif
             try work(through: JSONDecoder().decode(Job.self, from: text), in: folder, report)
@@ -34,14 +34,16 @@ final class LitepickMeasureTest: XCTestCase {
         try report.send(["event": "end"])
     }
 
-    /// Stops early where a farm would end the launch, and after a hang. litepick launches again for the rest.
+    /// Runs the job's tasks in order. It stops after a task hangs, or before a task that would exceed the time allowed
+    /// for one launch. litepick then launches the test again for the remaining tasks.
     private func work(through job: Job, in folder: URL, _ report: Report) throws {
         let deadline = Date(timeIntervalSinceNow: job.launch_s)
         var lastOutputs = Data()
         for (position, task) in job.tasks.enumerated() {
             if position > 0 && Date(timeIntervalSinceNow: task.planned_s) > deadline { return }
             coolDown(for: task)
-            try report.send(["event": "begin"])  // if no answer follows, this candidate ended the app
+            // If no answer follows this event, litepick knows that this candidate crashed the app.
+            try report.send(["event": "begin"])
             let work = Work(task, folder)
             var finished = false
             let log = try printed { finished = work.finishes() }
@@ -54,23 +56,26 @@ final class LitepickMeasureTest: XCTestCase {
         }
     }
 
-    /// iOS gives no degrees, and its thermal state is coarse, so a sustained run is followed by a rest as well.
+    /// Waits for the device to cool. iOS reports no temperature and its thermal state is coarse, so the job also asks
+    /// for a fixed rest after a sustained run.
     private func coolDown(for task: Job.Task) {
         func state() -> Int { Self.thermalStates.firstIndex(of: LitepickModel.Device.current.thermalState) ?? 0 }
         guard task.stretches > 0 else { return }
         if task.rest_s > 0 { pause(task.rest_s) }
         let deadline = Date(timeIntervalSinceNow: task.max_cool_s)
         while state() > restingState && Date() < deadline { pause(0.5) }
-        // A charging phone stays warm, and must not be waited for before every round.
+        // A charging phone stays warm. Its present state becomes the resting state, so that the test does not wait for
+        // it before every round.
         if task.stretches == 1 { restingState = state() }
     }
 
-    /// The main thread goes on serving the app.
+    /// Waits without blocking the main run loop, so that the app keeps running.
     private func pause(_ seconds: Double) {
         _ = XCTWaiter.wait(for: [XCTestExpectation(description: "a pause")], timeout: seconds)
     }
 
-    /// The runtime says what a delegate took on standard error, and what it refused on standard output.
+    /// Returns what is printed during `work`. The runtime reports on standard error which ops a delegate took, and on
+    /// standard output which ops it refused.
     private func printed(by work: () -> Void) throws -> String {
         let file = FileManager.default.temporaryDirectory.appendingPathComponent("litepick-log.txt")
         try Data().write(to: file)
@@ -86,7 +91,7 @@ final class LitepickMeasureTest: XCTestCase {
         return String(decoding: try Data(contentsOf: file).prefix(20_000), as: UTF8.self)
     }
 
-    // Properties are spelt as job.json's keys are.
+    // The properties have the same names as the keys in job.json.
     private struct Heading: Decodable { let version: Int, id: String }
     private struct Job: Decodable {
         struct Task: Decodable {
@@ -97,7 +102,8 @@ final class LitepickMeasureTest: XCTestCase {
         let launch_s: Double, tasks: [Task]
     }
 
-    /// One task. Read its results only if it finishes. It has closed the runtime by then, since that too can crash.
+    /// Runs one task. Read `answer` and `outputs` only if `finishes` returns true. The runtime is closed before that,
+    /// because closing can crash too.
     private final class Work: @unchecked Sendable {
         private static let mostSamples = 1000
         private let task: Job.Task, folder: URL
@@ -118,7 +124,9 @@ final class LitepickMeasureTest: XCTestCase {
                 }
             }
             queue.async {
-                fflush(nil)  // here, since a hung runtime may hold a stream's lock
+                // The streams are flushed on this queue, because a hung runtime may hold a stream's lock and would
+                // block the test's own thread.
+                fflush(nil)
                 done.fulfill()
             }
             return XCTWaiter.wait(for: [done], timeout: task.limit_s) == .completed
@@ -135,9 +143,10 @@ final class LitepickMeasureTest: XCTestCase {
             try files.mapValues { try Data(contentsOf: folder.appendingPathComponent($0)) }
         }
 
+        /// Runs every sample and collects the outputs, so that litepick can check the candidate's accuracy.
         private func prove() throws {
             var sizes: [Int] = []
-            // Only a new interpreter forgets its state.
+            // A stateful model gets a new interpreter for each sample, because nothing else resets its state.
             for group in task.stateful ? task.samples.map({ [$0] }) : [task.samples] {
                 let session = try start()
                 for sample in group {
@@ -151,6 +160,7 @@ final class LitepickMeasureTest: XCTestCase {
             answer["sizes"] = sizes
         }
 
+        /// Times the candidate on the first sample. A stretch is one uninterrupted period of timing.
         private func time() throws {
             let sample = try inputs(task.samples[0])
             let session = try start()
@@ -171,8 +181,8 @@ final class LitepickMeasureTest: XCTestCase {
         }
     }
 
-    /// Each record leaves at once, in short lines with a checksum, so that what precedes a crash can be read.
-    /// xcodebuild relays the printed copy, and a farm fetches the saved one.
+    /// Writes each record at once, in short lines with checksums, so that everything before a crash can be read. Each
+    /// line is both printed, for xcodebuild to relay, and saved, for a device farm to fetch.
     private final class Report {
         private static let lineBytes = 720
         private let origin: String, file: FileHandle
@@ -197,7 +207,8 @@ final class LitepickMeasureTest: XCTestCase {
                 let line = Data("<litepick \(body) \(adler32(body))>\n".utf8)
                 for destination in [file, FileHandle.standardOutput] { destination.write(line) }
             }
-            fsync(file.fileDescriptor)  // a driver may take the whole device down
+            // A faulty driver may crash the whole device, not just the app.
+            fsync(file.fileDescriptor)
             sent += 1
         }
 

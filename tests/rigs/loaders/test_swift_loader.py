@@ -58,7 +58,7 @@ def test_delegates_get_exactly_the_judged_options(phone):
 
 def test_fails_over_when_core_ml_cannot_be_compiled_or_created(phone):
     launch = phone.launch(faults={"coreml_native": "error in compile", "coreml": "error in create"})
-    assert launch.skipped == {"coreml_native": "the test broke compile", "coreml": "it could not be created"}
+    assert launch.skipped == {"coreml_native": "the test broke compile", "coreml": "the delegate could not be created"}
 
 
 def test_a_missing_subspec_is_named(phone):

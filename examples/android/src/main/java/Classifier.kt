@@ -4,12 +4,15 @@ import android.content.Context
 import android.graphics.Bitmap
 import litepick.LitepickModel
 
-/** Classifies a picture, and then tunes if this phone has not yet. It blocks, so not on the main thread. */
+/**
+ * Classifies a picture, and then tunes the model if that has not been done on this phone. The call blocks, so do not
+ * make it on the main thread.
+ */
 fun classifyThenTune(context: Context, picture: Bitmap, show: (String) -> Unit) {
     val tuned = LitepickModel.load(context).use { model ->
         show(model.classify(picture, top = 3).joinToString("") { "${it.name}: ${it.score}\n" } + "on ${model.step.delegate}")
         model.tuned
     }
-    // Later loads use the winner. An app may send the record home, for a `field` target.
+    // Later loads use the fastest step. An app may upload the returned record, which litepick's `field` runner reads.
     if (!tuned) println(LitepickModel.tune(context))
 }

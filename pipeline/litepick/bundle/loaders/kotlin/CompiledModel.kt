@@ -17,14 +17,15 @@ private val OPTIONS_OF = mapOf(
     "npu" to setOf("threads"),
 )
 
+// CompiledModel cannot turn these options on.
 private val NO_SWITCH = setOf("xnnpack" to "allow_fp16", "gpu" to "sustained_speed")
 
-// A TensorBuffer is read by the element, in units of 1, 4 or 8 bytes.
+// These are the output types that a TensorBuffer can read, since it reads only elements of 1, 4 or 8 bytes.
 private val READABLE = setOf("float32", "int64", "int32", "int8", "uint8", "bool")
 
 private fun Shipped.openRunner(step: LitepickModel.Step, artifact: JSONObject): Runner {
     val unreadable = artifact.tensors("outputs").firstOrNull { it.dtype !in READABLE }
-    // CompiledModel cannot leave XNNPACK out.
+    // CompiledModel always uses XNNPACK, so a `cpu` step needs the Interpreter. So does an unreadable output.
     if (step.delegate == "cpu" || (step.delegate == "xnnpack" && unreadable != null)) {
         return InterpreterRunner(this, step, artifact)
     }
@@ -34,12 +35,14 @@ private fun Shipped.openRunner(step: LitepickModel.Step, artifact: JSONObject): 
         "gpu" -> try {
             openGpu(step, artifact, cacheOf(step, artifact))
         } catch (failure: LiteRtException) {
-            openGpu(step, artifact, null) // the cache may be the cause, as on a full disk
+            // The cache may have caused the failure, as on a full disk, so the second try uses none.
+            openGpu(step, artifact, null)
         }
         else -> try {
             CompiledRunner(this, artifact, file(artifact.getString("path")), null, step.optionsFor(Accelerator.CPU))
         } catch (refused: LiteRtException) {
-            InterpreterRunner(this, step, artifact) // the same XNNPACK, and it loads more, such as variable tensors
+            // The Interpreter has the same XNNPACK and loads more models, such as those with variable tensors.
+            InterpreterRunner(this, step, artifact)
         }
     }
 }
@@ -53,7 +56,7 @@ private fun Shipped.openGpu(step: LitepickModel.Step, artifact: JSONObject, cach
         precision =
             if (step.option("allow_fp16")) CompiledModel.GpuOptions.Precision.FP16
             else CompiledModel.GpuOptions.Precision.FP32,
-        // Left to itself it falls back from OpenCL to OpenGL, whose speed was not measured.
+        // Unless a backend is forced, LiteRT may fall back from OpenCL to OpenGL, whose speed was not measured.
         backend = when (step.gpuBackend) {
             "opencl" -> CompiledModel.GpuOptions.Backend.OPENCL
             "opengl" -> CompiledModel.GpuOptions.Backend.OPENGL
@@ -67,17 +70,19 @@ private fun Shipped.openGpu(step: LitepickModel.Step, artifact: JSONObject, cach
 }
 
 /**
- * Where LiteRT may use the CPU, it runs a plain file there without a word, and Kotlin cannot ask what ran. So the
- * CPU is allowed only for the very file that was compiled, whose NPU partitions nothing else can run.
+ * Opens a step on the NPU. If LiteRT is allowed the CPU, it silently runs a file that was not compiled for the NPU
+ * there, and Kotlin cannot ask which one it used. So the CPU is allowed only for a compiled file with the manifest's
+ * hash, because nothing but the NPU can run that file's NPU partitions.
  */
 private fun Shipped.openNpu(step: LitepickModel.Step, artifact: JSONObject): Runner {
-    // Play gives a phone outside the chip's group the plain file, under the same name.
+    // The hash is checked because Play gives phones with other chips the uncompiled file under the same name.
     val file = placesOf(artifact).firstOrNull { it.hashOrNull() == artifact.getString("sha256") }
         ?: error("${artifact.getString("path")} is not in the app or its AI pack")
-    // LiteRT adds the CPU to a set that has the NPU alone.
+    // If the NPU is the only accelerator listed, LiteRT adds the CPU. Listing NONE as well prevents that.
     val rest = if (artifact.isNull("soc")) Accelerator.NONE else Accelerator.CPU
     val runner = CompiledRunner(this, artifact, file, Accelerator.NPU, step.optionsFor(Accelerator.NPU, rest))
-    // A partition that no driver took fails only when it runs, and a self-check that once passed is not repeated.
+    // The model is run once here, because a partition that no driver took fails only when it runs. The self-check
+    // cannot be relied on for that, since it is not repeated once it has passed.
     runner.closeOnFailure { runner.run(artifact.tensors("inputs").associate { it.name to zeros(it) }) }
     return runner
 }
@@ -105,7 +110,7 @@ private class CompiledRunner(
     private val model = closeOnFailure {
         val settings = mapOf(Environment.Option.DispatchLibraryDir to shipped.context.applicationInfo.nativeLibraryDir)
         val environment = own(Environment.create(if (needed == Accelerator.NPU) settings else emptyMap()))
-        // LiteRT passes over an accelerator that it lacks.
+        // LiteRT would silently ignore an accelerator that it lacks.
         check(needed == null || needed in environment.getAvailableAccelerators()) {
             "a library is missing: LiteRT has no $needed accelerator"
         }
@@ -132,7 +137,7 @@ private class CompiledRunner(
 }
 
 private fun TensorBuffer.write(bytes: ByteBuffer, tensor: LitepickModel.Tensor) {
-    // LiteRT would keep the end of the last input behind one that is too short.
+    // If an input were too short, LiteRT would silently fill the rest from the previous input.
     require(bytes.remaining() == tensor.bytes) {
         "The input ${tensor.name} has ${tensor.bytes} bytes, not ${bytes.remaining()}."
     }
@@ -141,7 +146,8 @@ private fun TensorBuffer.write(bytes: ByteBuffer, tensor: LitepickModel.Tensor) 
         "float32" -> writeFloat(FloatArray(tensor.size).also { native.asFloatBuffer().get(it) })
         "int64" -> writeLong(LongArray(tensor.size).also { native.asLongBuffer().get(it) })
         "int32" -> writeInt(IntArray(tensor.size).also { native.asIntBuffer().get(it) })
-        else -> writeInt8(ByteArray(tensor.bytes).also { native.get(it) }) // it copies bytes, whatever the type
+        // writeInt8 copies raw bytes, so it serves every other type.
+        else -> writeInt8(ByteArray(tensor.bytes).also { native.get(it) })
     }
 }
 

@@ -14,7 +14,8 @@ private val OPTIONS_OF = mapOf(
     "nnapi" to setOf("threads", "allow_fp16", "accelerator", "execution_preference", "max_partitions"),
 )
 
-private val NO_SWITCH = setOf("xnnpack" to "allow_fp16") // only the C API can turn it on
+// Only the C API can turn this option on.
+private val NO_SWITCH = setOf("xnnpack" to "allow_fp16")
 
 private fun Shipped.openRunner(step: LitepickModel.Step, artifact: JSONObject): Runner {
     fun on(delegate: Delegate) = InterpreterRunner(this, step, artifact, delegate) { it.addDelegate(delegate) }
@@ -22,7 +23,7 @@ private fun Shipped.openRunner(step: LitepickModel.Step, artifact: JSONObject): 
         "gpu" -> try {
             on(Gpu.create(step, cacheOf(step, artifact)))
         } catch (failure: IllegalArgumentException) {
-            // OpenCL gives up when it cannot write its cache, as on a full disk.
+            // OpenCL fails when it cannot write its cache, as on a full disk, so the second try uses no cache.
             on(Gpu.create(step, null))
         }
         "nnapi" -> on(Nnapi.create(step, cacheOf(step, artifact)))
@@ -30,7 +31,7 @@ private fun Shipped.openRunner(step: LitepickModel.Step, artifact: JSONObject): 
     }
 }
 
-// Each in a class of its own, so that a missing library fails its own step and no other.
+// Each delegate is created in a class of its own, so that a missing library fails only the steps that need it.
 private object Gpu {
     fun create(step: LitepickModel.Step, cache: DelegateCache?): Delegate {
         val preference =
@@ -40,7 +41,7 @@ private object Gpu {
             .setPrecisionLossAllowed(step.option("allow_fp16"))
             .setQuantizedModelsAllowed(true)
             .setInferencePreference(preference)
-        // Left to itself it falls back from OpenCL to OpenGL, whose speed was not measured.
+        // Unless a backend is forced, LiteRT may fall back from OpenCL to OpenGL, whose speed was not measured.
         when (step.gpuBackend) {
             "opencl" -> settings.setForceBackend(GpuDelegateFactory.Options.GpuBackend.OPENCL)
             "opengl" -> settings.setForceBackend(GpuDelegateFactory.Options.GpuBackend.OPENGL)
@@ -66,7 +67,7 @@ private object Nnapi {
             .setCacheDir(cache.folder)
             .setModelToken(cache.token)
         step.option<String?>("accelerator")?.let {
-            // An older Android would ignore the name.
+            // Before API 29, Android would silently ignore the accelerator's name.
             check(Build.VERSION.SDK_INT >= 29) { "this loader cannot apply accelerator=$it before API 29" }
             settings.setAcceleratorName(it)
         }

@@ -12,11 +12,11 @@ import org.json.JSONObject
 
 private const val HOT_BATTERY_CELSIUS = 40.0
 
-/** What kind of phone this is, and whether its timings can be trusted now. It needs no permission. */
+/** Tells what kind of phone this is, and whether its timings can be trusted at the moment. It needs no permission. */
 class LitepickPhone(private val context: Context) {
     private val power = context.getSystemService(Context.POWER_SERVICE) as? PowerManager
 
-    /** `nominal`, `fair`, `serious` or `critical`. Null before API 29. */
+    /** One of `nominal`, `fair`, `serious` and `critical`, or null before API 29. */
     val thermalState: String?
         get() = when (if (Build.VERSION.SDK_INT >= 29) power?.currentThermalStatus else null) {
             null -> null
@@ -30,7 +30,7 @@ class LitepickPhone(private val context: Context) {
         get() = context.registerReceiver(null, IntentFilter(Intent.ACTION_BATTERY_CHANGED))
             ?.getIntExtra(BatteryManager.EXTRA_TEMPERATURE, 0)?.takeIf { it != 0 }?.div(10.0)
 
-    /** By the battery too, since many phones never leave `nominal`. */
+    /** The battery's temperature counts too, because many phones always report the thermal state `nominal`. */
     val isHot: Boolean
         get() = thermalState in setOf("serious", "critical") || (batteryCelsius ?: 0.0) >= HOT_BATTERY_CELSIUS
 
@@ -38,10 +38,10 @@ class LitepickPhone(private val context: Context) {
 
     val isEmulator: Boolean get() = Build.HARDWARE in setOf("goldfish", "ranchu", "cutf_cvm", "vbox86")
 
-    /** What the whole process holds. */
+    /** The memory that the whole process uses, as its proportional set size. */
     val memoryMb: Double get() = Debug.getPss() / 1024.0
 
-    /** Nothing in it tells one phone from another of its kind. */
+    /** Describes the kind of phone. Nothing in the description identifies an individual phone. */
     fun describe(): JSONObject = JSONObject()
         .put("platform", "android")
         .put("manufacturer", Build.MANUFACTURER?.trim())
@@ -54,7 +54,7 @@ class LitepickPhone(private val context: Context) {
 
 private fun socModel(): String? = if (Build.VERSION.SDK_INT >= 31) Build.SOC_MODEL.trim() else null
 
-/** For both a class's `match` and a step's `requires`. What this loader does not know does not hold. */
+/** Tests one entry of a device class's `match` or of a step's `requires`. An unknown condition never holds. */
 private fun holds(condition: String, wanted: Any?): Boolean {
     val names = if (wanted is JSONArray) wanted.items() else listOfNotNull(wanted)
     fun lists(actual: String?) = names.any { it.toString().equals(actual?.trim(), ignoreCase = true) }
@@ -65,7 +65,8 @@ private fun holds(condition: String, wanted: Any?): Boolean {
         "manufacturer" -> lists(Build.MANUFACTURER)
         "model" -> lists(Build.MODEL)
         "native_api" -> wanted == false
-        "npu_runtime" -> true // no API tells its version, and it refuses a file that is newer than itself
+        // No API tells the NPU runtime's version, but the runtime itself refuses a file that is too new for it.
+        "npu_runtime" -> true
         else -> false
     }
 }

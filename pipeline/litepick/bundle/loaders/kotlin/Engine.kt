@@ -1,4 +1,4 @@
-// An open step
+// A step whose runtime is open
 
 import java.io.Closeable
 import java.nio.ByteBuffer
@@ -6,10 +6,11 @@ import org.json.JSONObject
 
 /** A runtime that has one file open. Create, run and close it on one thread. */
 internal interface Runner : Closeable {
-    /** The inputs are rewound, and the results are copies. */
+    /** Runs the model on inputs that the caller has rewound, and returns copies of the outputs. */
     fun run(inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer>
 }
 
+/** Runs one step's open runtime, on raw tensors or on real values. */
 internal class Engine(artifact: JSONObject, private val stateful: Boolean, private val open: () -> Runner) : Closeable {
     val inputs = artifact.tensors("inputs")
     val outputs = artifact.tensors("outputs")
@@ -27,11 +28,13 @@ internal class Engine(artifact: JSONObject, private val stateful: Boolean, priva
         return outputs.associate { it.name to decode(raw.getValue(it.name), it) }
     }
 
-    /** How the step misses its self-check, or null. */
+    /** Runs the self-check. Returns what was wrong with the outputs, or null if every case passes. */
     fun selfCheck(): String? {
         for (case in cases) {
             selfCheckMiss(case, this)?.let { return it }
-            if (stateful) { // resetVariableTensors does not reach resource variables
+            if (stateful) {
+                // The case has changed the model's state. The runtime is opened again, because resetVariableTensors
+                // does not reset resource variables.
                 close()
                 runner = open()
             }
@@ -39,7 +42,7 @@ internal class Engine(artifact: JSONObject, private val stateful: Boolean, priva
         return null
     }
 
-    /** Raw inputs that the model is known to take, or else zeros. */
+    /** Returns raw inputs for timing: the self-check's first case, or zeros if there is no self-check. */
     fun sampleInputs(): Map<String, ByteBuffer> = inputs.associate { input ->
         val pattern = cases.firstOrNull()?.getJSONObject("inputs")?.getJSONObject(input.name)
         input.name to if (pattern == null) zeros(input) else encode(patternValues(pattern, input), input)

@@ -13,10 +13,13 @@ import java.util.concurrent.Executors
 import org.json.JSONArray
 import org.json.JSONObject
 
-/** The GPU's OpenGL backend runs only on the thread that created it, so each engine has one. */
+/**
+ * Calls `open` on a new thread, which the engine then keeps. Each engine needs a thread of its own, because the GPU's
+ * OpenGL backend runs only on the thread that created it.
+ */
 private fun <T> onNewThread(open: (ExecutorService) -> T): T {
     val thread = Executors.newSingleThreadExecutor {
-        // It would inherit a background caller's priority, and with that the slow cores.
+        // Otherwise the thread would inherit a background caller's low priority, and so run on the slow cores.
         Thread(it, "litepick").apply { isDaemon = true }.apply { priority = Thread.NORM_PRIORITY }
     }
     try {
@@ -27,7 +30,10 @@ private fun <T> onNewThread(open: (ExecutorService) -> T): T {
     }
 }
 
-/** Native code cannot be interrupted, and what it opens must be closed. So an interrupt is kept for afterwards. */
+/**
+ * Runs `work` on this executor and waits for its result. An interrupt does not end the wait, because native code cannot
+ * be interrupted and whatever it opens must be closed. The caller's interrupt flag is set again afterwards.
+ */
 private fun <T> ExecutorService.await(work: () -> T): T {
     check(!isShutdown) { "The model is closed." }
     val result = submit(Callable(work))
@@ -63,10 +69,10 @@ private inline fun <T> Closeable?.closeOnFailure(work: () -> T): T = try {
     throw failure
 }
 
-// Through Buffer: ByteBuffer's own rewind() is missing from older Android.
+// This calls Buffer's rewind(), because older versions of Android lack ByteBuffer's own.
 private fun ByteBuffer.rewound() = also { (it as java.nio.Buffer).rewind() }
 
-/** With a full disk or a damaged file there is no memory, but there must still be a model. */
+/** Returns an empty object if the file is missing or damaged. The model must still load then, as on a full disk. */
 private fun readState(file: File) = runCatching { JSONObject(file.readText()) }.getOrElse { JSONObject() }
 
 private fun writeState(file: File, state: JSONObject) = runCatching {
@@ -74,7 +80,8 @@ private fun writeState(file: File, state: JSONObject) = runCatching {
     val draft = File("$file.draft")
     FileOutputStream(draft).use {
         it.write(state.toString().toByteArray())
-        it.fd.sync() // a driver may take the whole phone down
+        // A faulty driver may crash the whole phone, not just the app.
+        it.fd.sync()
     }
     draft.renameTo(file)
 }.getOrDefault(false)

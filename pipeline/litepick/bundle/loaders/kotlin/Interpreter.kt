@@ -1,4 +1,4 @@
-// The Interpreter, which LiteRT 2 keeps for the CPU
+// The Interpreter API, which runs every step under LiteRT 1, and some CPU steps under LiteRT 2
 
 import java.io.Closeable
 import java.nio.ByteBuffer
@@ -18,13 +18,13 @@ private class InterpreterRunner(
 
     // The constructor applies the delegate, and throws if that fails.
     private val interpreter = delegate.closeOnFailure {
-        // What an accelerator leaves goes to XNNPACK, as it did when the step was judged.
+        // The ops that an accelerator does not take run on XNNPACK, as they did when litepick checked the step.
         val options = Interpreter.Options().setNumThreads(step.option("threads")).setUseXNNPACK(step.delegate != "cpu")
         Interpreter(shipped.file(artifact.getString("path")).map(), options.also(attach))
     }
 
     override fun run(inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> {
-        // Outputs are fetched afterwards, since their size may depend on the input.
+        // No output buffers are passed in, because an output's size may depend on the input.
         interpreter.runSignature(inputs, emptyMap(), signature)
         return outputs.associate {
             val live = interpreter.getOutputTensorFromSignature(it.name, signature).asReadOnlyBuffer()
@@ -34,6 +34,7 @@ private class InterpreterRunner(
 
     override fun close() {
         interpreter.close()
-        delegate?.close() // second: the interpreter uses it until it is closed
+        // The delegate is closed second, because the interpreter uses it until the interpreter is closed.
+        delegate?.close()
     }
 }

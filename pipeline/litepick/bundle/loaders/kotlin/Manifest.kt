@@ -16,6 +16,7 @@ import org.json.JSONObject
 
 private const val SCHEMA_VERSION = 1
 
+/** A shipped bundle: its files, and the parts of its manifest that apply to this phone. */
 internal class Shipped(val context: Context, folder: String, private val pack: File?) {
     private val onDisk = folder.startsWith("/") && File(folder).isDirectory
     private val prefix = if (onDisk) "$folder/" else folder.trim('/').let { if (it.isEmpty()) it else "$it/" }
@@ -51,13 +52,13 @@ internal class Shipped(val context: Context, folder: String, private val pack: F
             }
             deviceClass = matched?.getString("name")
             chain = (matched ?: plan).getJSONArray("chain").objects().map(::stepOf)
-            // A class never takes the platform's trials: one of them may be denied on its phones.
+            // A device class never inherits the platform's trials, because one of them may be denied on its phones.
             trials = (matched ?: plan).optJSONArray("trials")?.objects().orEmpty().map(::stepOf)
         } catch (failure: IOException) {
             val place = if (onDisk) "" else " from the app's assets"
             throw LitepickModel.LoadException("Cannot read $name$place.", cause = failure)
         } catch (failure: JSONException) {
-            // Not its message, which may quote the whole file.
+            // The exception's own message is left out, because it may quote the whole file.
             throw LitepickModel.LoadException("Cannot read $name as a litepick manifest.", cause = failure)
         }
     }
@@ -67,7 +68,10 @@ internal class Shipped(val context: Context, folder: String, private val pack: F
 
     fun file(path: String) = ShippedFile(prefix + path, context.assets.takeUnless { onDisk })
 
-    /** Beside the manifest, in a pack that was downloaded, or in one that came with the install. */
+    /**
+     * Lists the places where the artifact's file may be: beside the manifest, in an AI pack that was downloaded later,
+     * or in an AI pack that was installed with the app.
+     */
     fun placesOf(artifact: JSONObject): List<ShippedFile> {
         val inPack = artifact.opt("pack_asset") as? String
         return listOfNotNull(
@@ -77,10 +81,13 @@ internal class Shipped(val context: Context, folder: String, private val pack: F
         )
     }
 
-    /** What is kept there lapses with the OS build, and with the app, whose next version may bring another runtime. */
+    /**
+     * Returns the file that keeps what is known about `subject`. Its name changes with the OS build and with every
+     * update of the app, which may bring another runtime, so either change starts afresh.
+     */
     fun stateFile(subject: String): File {
         val installed = context.packageManager.getPackageInfo(context.packageName, 0).lastUpdateTime
-        // Not backed up: another phone must find out for itself.
+        // The file is kept out of backups, because what was found on this phone may not hold on another.
         return File(context.noBackupFilesDir, "litepick/${sha256("$subject ${Build.FINGERPRINT} $installed")}")
     }
 }
@@ -93,7 +100,7 @@ private fun stepOf(entry: JSONObject): LitepickModel.Step {
     }
 }
 
-/** An asset, or with no `assets` a file on disk. */
+/** A file among the app's assets, or a file on disk if `assets` is null. */
 internal class ShippedFile(val path: String, val assets: AssetManager?) {
     fun open(): InputStream = assets?.open(path) ?: FileInputStream(path)
 
@@ -108,7 +115,7 @@ internal class ShippedFile(val path: String, val assets: AssetManager?) {
                 }
             }
         } catch (compressed: IOException) {
-            // A compressed asset has no descriptor, and costs its size in memory.
+            // A compressed asset has no file descriptor to map, so all of it is read into memory.
             open().use { stream ->
                 val buffer = ByteBuffer.allocateDirect(stream.available()).order(ByteOrder.nativeOrder())
                 val channel = Channels.newChannel(stream)

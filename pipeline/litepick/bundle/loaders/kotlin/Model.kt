@@ -1,12 +1,18 @@
-// Runs the model that a litepick manifest.json in the app's assets describes. The same file for every model.
+// Runs the model that a litepick manifest.json in the app's assets describes.
 //
-//     val model = LitepickModel.load(context, "digits")  // blocks: not on the main thread
+//     val model = LitepickModel.load(context, "digits")  // this blocks, so keep it off the main thread
 //     Log.i("model", "${model.step.delegate}, after ${model.skipped}")
 //     val scores = model.runFloats(mapOf("image" to pixels)).getValue("scores")
-//     val best = model.classify(bitmap).first()  // where the manifest describes a picture and has labels
+//     val best = model.classify(bitmap).first()  // if the manifest describes a picture and has labels
 //     model.close()
-//     if (!model.tuned) LitepickModel.tune(context, "digits")  // optional: later loads take the fastest step
-@file:Suppress("DEPRECATION") // NNAPI, in later LiteRT releases
+//     if (!model.tuned) LitepickModel.tune(context, "digits")  // optional: later loads then use the fastest step
+//
+// A step is one way to run the model: a file, a delegate and the delegate's options. The manifest lists a chain of
+// steps, which a load tries in order. It may also list trials, which are steps that are used only if `tune` finds them
+// faster.
+//
+// litepick writes this file, and it is the same for every model.
+@file:Suppress("DEPRECATION") // later LiteRT releases deprecate NNAPI
 
 package litepick
 
@@ -17,12 +23,12 @@ import java.io.File
 import java.nio.ByteBuffer
 import java.util.concurrent.ExecutorService
 
-/** The first step of the chain that works on this phone. Any thread may call it. */
+/** Runs the model with the first step of the chain that works on this phone. Any thread may call it. */
 class LitepickModel private constructor(
     val step: Step,
-    /** The earlier steps, each with the reason why it was not used. */
+    /** The steps that come before `step` in the chain, each with the reason why it was not used. */
     val skipped: List<Skipped>,
-    /** Whether `tune` is done with this model, OS build and app version. */
+    /** True if there is no need to call `tune` again for this model, OS build and app version. */
     val tuned: Boolean,
     private val shipped: Shipped,
     private val engine: Engine,
@@ -35,7 +41,7 @@ class LitepickModel private constructor(
 
     data class Skipped(val delegate: String, val reason: String)
 
-    /** `score` is the model's own output for that class. */
+    /** `score` is the model's own output for this class, which need not be a probability. */
     data class Label(val name: String, val index: Int, val score: Float)
 
     /** A real value is `scale * (quantized - zeroPoint)`. `scale` is null where the tensor is not quantized. */
@@ -44,19 +50,25 @@ class LitepickModel private constructor(
     class LoadException(message: String, val skipped: List<Skipped> = emptyList(), cause: Throwable? = null) :
         Exception(message, cause)
 
-    /** The class of measured phones that this one belongs to, if any. */
+    /** The name of the manifest's device class that this phone matches, or null if it matches none. */
     val deviceClass: String? get() = shipped.deviceClass
     val labels: List<String>? get() = shipped.labels
     val inputs: List<Tensor> get() = engine.inputs
     val outputs: List<Tensor> get() = engine.outputs
 
-    /** Raw tensors by name, in native byte order. The results are copies. */
+    /** Takes raw inputs by name, and returns copies of the raw outputs by name. Both are in native byte order. */
     fun run(inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> = thread.await { engine.run(inputs) }
 
-    /** Real values by name, flattened. They are converted from and to whatever type the file has. */
+    /**
+     * Takes the inputs by name and returns the outputs by name, each as a flat array of real values. The values are
+     * converted to and from the types that the model file uses.
+     */
     fun runFloats(inputs: Map<String, FloatArray>): Map<String, FloatArray> = thread.await { engine.runFloats(inputs) }
 
-    /** An upright picture as `runFloats` takes it: resized, ordered and scaled as the samples were. */
+    /**
+     * Turns an upright picture into the inputs for `runFloats`, with the size, channel order and value range that the
+     * samples had.
+     */
     fun prepare(picture: Bitmap): Map<String, FloatArray> {
         val input = checkNotNull(shipped.pictureInput) {
             "The manifest does not say how a picture becomes an input. Set samples.range and samples.image."
@@ -64,11 +76,11 @@ class LitepickModel private constructor(
         return mapOf(input.getString("name") to pictureValues(picture, input.getJSONObject("image")))
     }
 
-    /** A classifier's likeliest classes for an upright picture, best first. */
+    /** Returns a classifier's `top` likeliest classes for an upright picture, best first. */
     @JvmOverloads
     fun classify(picture: Bitmap, top: Int = 5): List<Label> = topLabels(runFloats(prepare(picture)), top)
 
-    /** The likeliest classes in what `runFloats` returned, best first. */
+    /** Returns the `top` likeliest classes in the outputs of `runFloats`, best first. */
     @JvmOverloads
     fun topLabels(outputs: Map<String, FloatArray>, top: Int = 5): List<Label> {
         val classifier = checkNotNull(shipped.classifier) { "No output has one score per label. Set model.labels." }
@@ -85,22 +97,26 @@ class LitepickModel private constructor(
 
     companion object {
         /**
-         * `folder` is the one among the assets that holds manifest.json, or an absolute path.
-         * `pack` is the `assetsPath()` of a Play AI pack that came after the install.
+         * Loads the model. The call blocks, so do not make it on the main thread.
+         *
+         * `folder` is the asset folder that holds manifest.json, or the absolute path of a folder on disk. `pack` is
+         * the `assetsPath()` of a Play AI pack that was downloaded after the app was installed.
          */
         @JvmStatic
         @JvmOverloads
         @Throws(LoadException::class)
         fun load(context: Context, folder: String = "", pack: File? = null): LitepickModel {
             val shipped = Shipped(context, folder, pack)
-            // One load at a time, or they would count each other as crashes.
+            // Only one load runs at a time. Otherwise loads would mistake each other's attempts for crashes.
             return onNewThread { thread -> synchronized(this) { firstThatWorks(shipped, thread) } }
         }
 
         /**
-         * Times the chain and the manifest's trials on this phone, and stores a clear winner for later loads.
-         * It blocks for `seconds` at most, plus a start or an inference that is under way, and ends early when
-         * `cancelled` says so or its thread is interrupted. Returns a JSON record, and sends nothing.
+         * Times the chain and the trials on this phone. If one step is clearly faster, later loads use it.
+         *
+         * The call blocks for at most `seconds`, plus the time to finish a start or an inference that is under way. It
+         * ends early when `cancelled` returns true or the calling thread is interrupted. It sends nothing anywhere, and
+         * returns a record of the timings as JSON.
          */
         @JvmStatic
         @JvmOverloads

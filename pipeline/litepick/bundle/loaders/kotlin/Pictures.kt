@@ -35,14 +35,17 @@ private fun pictureValues(picture: Bitmap, image: JSONObject): FloatArray {
     }
 }
 
-/** Interleaved values of 0 to 255. Bitmap's own scaling skips pixels when it shrinks, and the samples' did not. */
+/**
+ * Returns the resized pixels as values from 0 to 255, with the channels interleaved. Bitmap's own scaling is not used
+ * because it skips pixels when it shrinks a picture, while the samples were scaled with all of theirs.
+ */
 private fun resized(picture: Bitmap, width: Int, height: Int, channels: Int, resize: String): DoubleArray {
     val (zoomX, zoomY) = width.toDouble() / picture.width to height.toDouble() / picture.height
     val zoom = when (resize) {
         "stretch" -> null
         "crop" -> maxOf(zoomX, zoomY)
         "pad" -> minOf(zoomX, zoomY)
-        else -> error("This loader cannot $resize a picture.")
+        else -> error("This loader does not know the resize mode $resize.")
     }
     val columns = filters(picture.width, width, zoom ?: zoomX)
     val rows = filters(picture.height, height, zoom ?: zoomY)
@@ -67,13 +70,19 @@ private fun resized(picture: Bitmap, width: Int, height: Int, channels: Int, res
     }
 }
 
-/** One channel of a pixel, as it shows on a grey level. `shift` is the channel's place in `argb`. */
+/**
+ * Returns one channel of a pixel after blending it with a grey background. `shift` is the channel's bit position in
+ * `argb`.
+ */
 private fun levelOn(background: Int, argb: Int, shift: Int): Int {
     val alpha = argb ushr 24
     return ((argb shr shift and 255) * alpha + background * (255 - alpha) + 127) / 255
 }
 
-/** Transparent parts show as white, or as black behind a drawing that is all white itself and would vanish. */
+/**
+ * Returns the grey level to put behind transparent parts. That is white, or black if the drawing is itself all white
+ * and would vanish.
+ */
 private fun backgroundFor(picture: Bitmap): Int {
     val colours = IntArray(picture.width)
     var isDrawn = false
@@ -89,7 +98,10 @@ private fun backgroundFor(picture: Bitmap): Int {
     return if (isDrawn) 0 else 255
 }
 
-/** A model that takes alpha gets a black background, which weights colours so that hidden ones do not bleed. */
+/**
+ * Writes one pixel's channels into `line`. For a model that takes alpha the background is black, which multiplies each
+ * colour by its alpha, so that invisible colours do not bleed into their neighbours during resizing.
+ */
 private fun unpack(argb: Int, background: Int, channels: Int, line: IntArray, at: Int) {
     val red = levelOn(background, argb, 16)
     val green = levelOn(background, argb, 8)
@@ -101,7 +113,7 @@ private fun unpack(argb: Int, background: Int, channels: Int, line: IntArray, at
     line[at + 2] = blue
 }
 
-/** The weights of the source pixels, from `first` on, that make one pixel. */
+/** The weights with which consecutive source pixels, starting at `first`, add up to one resized pixel. */
 private class Filter(val first: Int, val weights: DoubleArray) {
     inline fun sum(value: (Int) -> Double): Float {
         var total = 0.0
@@ -110,7 +122,10 @@ private class Filter(val first: Int, val weights: DoubleArray) {
     }
 }
 
-/** Bilinear, along one axis, and as wide as the shrinking needs. The picture is centred; padding has no weights. */
+/**
+ * Returns a bilinear filter for each resized pixel along one axis. When the picture shrinks, the filters widen so that
+ * no source pixel is skipped. The picture is centred, and a pixel of padding has no weights.
+ */
 private fun filters(source: Int, target: Int, zoom: Double): List<Filter> {
     val filled = round(source * zoom).toInt().coerceIn(1, target)
     val margin = round((target - filled) / 2.0).toInt()

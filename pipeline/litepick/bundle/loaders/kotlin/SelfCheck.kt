@@ -4,7 +4,7 @@ import kotlin.math.round
 import kotlin.math.sqrt
 import org.json.JSONObject
 
-/** How the engine misses one case, or null. */
+/** Runs one case of the self-check. Returns what was wrong with the outputs, or null if they pass. */
 private fun selfCheckMiss(case: JSONObject, engine: Engine): String? {
     val patterns = case.getJSONObject("inputs")
     val inputs = engine.inputs.associate { it.name to patternValues(patterns.getJSONObject(it.name), it) }
@@ -20,7 +20,10 @@ private fun selfCheckMiss(case: JSONObject, engine: Engine): String? {
     return null
 }
 
-/** A grid of seeded values, stretched over the input's shape. Every loader computes the same ones. */
+/**
+ * Returns a synthetic input, which is a small grid of pseudo-random values stretched over the input's shape. The
+ * Kotlin, Swift and Python loaders compute exactly the same values.
+ */
 private fun patternValues(pattern: JSONObject, input: LitepickModel.Tensor): FloatArray {
     val seed = pattern.getInt("seed")
     val grid = pattern.getJSONArray("grid").ints()

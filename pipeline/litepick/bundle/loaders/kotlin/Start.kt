@@ -6,16 +6,20 @@ import org.json.JSONObject
 
 private const val MOST_CRASHES = 2
 
-/** Throws with the reason why the step cannot run here. */
+/** Opens the step's runtime. If the step cannot run here, it throws an error that says why. */
 private fun Shipped.start(step: LitepickModel.Step): Engine {
     val artifact = supported(step)
     return Engine(artifact, model.optBoolean("stateful")) { linked { openRunner(step, artifact) } }
 }
 
-/** As `start`, with the self-check and the crash guard. */
+/**
+ * Starts a step unless it is banned, and runs the self-check unless the step has passed it before. A step is banned
+ * once it has failed the self-check, or has crashed the app twice in a row while starting.
+ */
 private fun Shipped.startChecked(step: LitepickModel.Step, isLast: Boolean): Engine {
     val history = historyOf(step, supported(step))
-    // A user who closes the app during start-up counts as a crash, so a ban on the last step could strand it.
+    // The last step is tried even if it is banned. Closing the app during start-up counts as a crash, so otherwise a
+    // user could leave the app with no step at all.
     if (!isLast) history.ban?.let { error(it) }
     return history.attempt {
         val engine = start(step)
@@ -28,7 +32,10 @@ private fun Shipped.startChecked(step: LitepickModel.Step, isLast: Boolean): Eng
     }
 }
 
-/** The step's artifact, if this loader can run the step exactly as it was judged. */
+/**
+ * Returns the manifest's entry for the step's file. Throws unless this loader can run the step with exactly the options
+ * that litepick checked.
+ */
 private fun Shipped.supported(step: LitepickModel.Step): JSONObject {
     val known = checkNotNull(OPTIONS_OF[step.delegate]) { "this loader has no such delegate" }
     for ((condition, wanted) in step.requires) {
@@ -47,16 +54,18 @@ private inline fun <reified T> LitepickModel.Step.option(name: String): T {
     return value
 }
 
+/** Turns the Error that a missing library causes into an Exception, so that the next step can be tried. */
 private inline fun <T> linked(work: () -> T): T = try {
     work()
 } catch (missing: LinkageError) {
     throw IllegalStateException("a library is missing: $missing", missing)
 }
 
+/** Returns a key that identifies the model file, the delegate, its options and the OS build. */
 private fun tokenOf(step: LitepickModel.Step, artifact: JSONObject) =
     sha256("${artifact.getString("sha256")} ${step.delegate} ${step.options.toSortedMap()} ${Build.FINGERPRINT}")
 
-/** Where a delegate keeps what it has compiled. */
+/** The folder in which a delegate keeps what it has compiled, and the key under which it does so. */
 private class DelegateCache(val folder: String, val token: String)
 
 private fun Shipped.cacheOf(step: LitepickModel.Step, artifact: JSONObject) =
@@ -70,10 +79,14 @@ private class History(private val file: File) {
     private val saved = readState(file)
     private val crashes = saved.optInt("crashes")
     var checked = saved.optBoolean("checked")
+    /** What was wrong with the outputs, if the step failed its self-check. */
     var miss: String? = saved.opt("miss") as? String
     val ban get() = miss ?: "it ended the app $crashes times during start-up".takeIf { crashes >= MOST_CRASHES }
 
-    /** Counts as a crash, on disk, until `start` returns or throws. */
+    /**
+     * Saves one more crash before it calls `start`, and resets the count afterwards. The crash therefore stays on disk
+     * only if the app dies inside `start`.
+     */
     fun attempt(start: () -> Engine): Engine {
         save(crashes + 1)
         try {

@@ -11,7 +11,7 @@ private val BYTES_OF =
 private val LitepickModel.Tensor.size get() = shape.fold(1, Int::times)
 private val LitepickModel.Tensor.width get() = requireNotNull(BYTES_OF[dtype]) { "$name is $dtype: use run()." }
 
-/** Also for a type that only `run` takes, whose name ends in its bits. */
+/** The tensor's size in bytes. For a type that only `run` takes, such as float16, the name gives the bits. */
 private val LitepickModel.Tensor.bytes get() = size * (BYTES_OF[dtype] ?: (dtype.filter(Char::isDigit).toInt() / 8))
 
 private fun zeros(tensor: LitepickModel.Tensor) = ByteBuffer.allocate(tensor.bytes).order(ByteOrder.nativeOrder())

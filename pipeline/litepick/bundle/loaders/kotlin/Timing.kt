@@ -8,15 +8,18 @@ import java.util.concurrent.ExecutorService
 
 private fun nowMs() = SystemClock.elapsedRealtimeNanos() / 1e6
 
-/** Starts any step of a manifest, with no fallback and no memory of earlier starts. */
+/**
+ * Starts any step of a manifest in order to time it. It falls back to no other step, and it neither reads nor records
+ * earlier crashes and self-checks.
+ */
 class LitepickBench internal constructor(private val shipped: Shipped) {
-    /** `folder` is as for `LitepickModel.load`. */
+    /** `folder` has the same meaning as in `LitepickModel.load`. */
     @Throws(LitepickModel.LoadException::class)
     constructor(context: Context, folder: String) : this(Shipped(context, folder, null))
 
     val chain: List<LitepickModel.Step> get() = shipped.chain
 
-    /** Throws with the reason why the step cannot run here. */
+    /** Opens the step's runtime. If the step cannot run here, it throws an error that says why. */
     fun start(step: LitepickModel.Step): Session = onNewThread { thread ->
         val phone = LitepickPhone(shipped.context)
         val memoryBefore = phone.memoryMb
@@ -25,7 +28,7 @@ class LitepickBench internal constructor(private val shipped: Shipped) {
         Session(step, nowMs() - began, engine, thread) { (phone.memoryMb - memoryBefore).coerceAtLeast(0.0) }
     }
 
-    /** One open step. Any thread may call it. */
+    /** A step whose runtime is open. Any thread may call it. */
     class Session internal constructor(
         val step: LitepickModel.Step,
         val loadMs: Double,
@@ -36,7 +39,7 @@ class LitepickBench internal constructor(private val shipped: Shipped) {
         val inputs: List<LitepickModel.Tensor> get() = engine.inputs
         val outputs: List<LitepickModel.Tensor> get() = engine.outputs
 
-        /** How much the whole process has grown since before the start. */
+        /** How much the memory of the whole process has grown since just before this step was started. */
         val memoryMb: Double? get() = growth()
 
         fun run(inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> = thread.await { engine.run(inputs) }
@@ -44,12 +47,13 @@ class LitepickBench internal constructor(private val shipped: Shipped) {
         fun runFloats(inputs: Map<String, FloatArray>): Map<String, FloatArray> =
             thread.await { engine.runFloats(inputs) }
 
-        /** How the step misses its self-check, or null. */
+        /** Runs the self-check. Returns what was wrong with the outputs, or null if every case passes. */
         fun selfCheck(): String? = thread.await { linked(engine::selfCheck) }
 
         /**
-         * Each inference in ms, with the copying in and out that an app pays for too. It runs for `seconds`, within
-         * `minRuns` and `maxRuns`, unless `stop` says so between two runs.
+         * Runs the model repeatedly for `seconds`, and returns the time of each run in milliseconds. A time includes
+         * copying the inputs and outputs, as it does in an app. There are between `minRuns` and `maxRuns` runs, unless
+         * `stop`, which is called before each run, returns true.
          */
         @JvmOverloads
         fun time(
@@ -75,7 +79,10 @@ class LitepickBench internal constructor(private val shipped: Shipped) {
     }
 
     companion object {
-        /** Each round begins one further on, so that drift and heat fall on all alike. */
+        /**
+         * Returns the items in their order for a round. Each round begins with the next item, so that heat and any
+         * drift in speed affect all of them alike.
+         */
         @JvmStatic
         fun <T> order(items: List<T>, round: Int): List<T> = List(items.size) { items[(it + round) % items.size] }
     }

@@ -7,27 +7,40 @@ import org.json.JSONArray
 import org.json.JSONObject
 
 private const val MOST_ROUNDS = 20
-private const val FEWEST_ROUNDS = 7 // with fewer, winning every one could be luck
+// With fewer rounds, even winning all of them could be luck.
+private const val FEWEST_ROUNDS = 7
 private const val ROUNDS_TO_JUDGE_A_LOSER = 3
 private const val LONGEST_TURN_SECONDS = 0.25
 private const val MOST_RUNS_PER_TURN = 50
-private const val WINNING_RATIO = 0.9 // two starts of one step can differ by several percent
-private const val MOST_CRASHES_OF_A_CHAIN_STEP = 3 // these are known to work, so a crash is likelier to be a kill
+// A rival wins a round if it needs less than this share of the leader's time. The margin is there because two starts of
+// the same step can differ by several percent.
+private const val WINNING_RATIO = 0.9
+// A trial is given up after one crash. The chain's steps are known to work, so their crashes are more likely kills.
+private const val MOST_CRASHES_OF_A_CHAIN_STEP = 3
 
 private val TUNING = AtomicBoolean()
 
+/**
+ * Each step of the chain and each trial is a contender. The leader is the contender that a load would use without
+ * tuning, and the others are its rivals. In each round, every open contender takes one short turn of running the model.
+ * `rounds` has the median time of each of its turns, in milliseconds.
+ */
 private class Contender(val number: Int, val step: LitepickModel.Step) {
     var outcome = "not_tried"
     var session: LitepickBench.Session? = null
     var loadMs: Double? = null
     val rounds = ArrayList<Double>()
 
-    /** A sign test on the rounds that the two ran side by side, at about one chance in a hundred. */
+    /**
+     * Applies a sign test to the rounds that both ran. By chance, n rounds give n/2 wins with a standard deviation of
+     * sqrt(n)/2. This asks for 2.5 deviations more, which luck gives about once in a hundred times.
+     */
     fun beats(leader: Contender): Boolean {
         val wins = rounds.zip(leader.rounds) { ours, theirs -> ours < WINNING_RATIO * theirs }
         return wins.size >= FEWEST_ROUNDS && wins.count { it } >= wins.size / 2.0 + 1.25 * sqrt(wins.size.toDouble())
     }
 
+    /** Says whether even its best round was much slower than the leader. Few rounds call for a wider gap. */
     fun isFarBehind(leader: Contender) =
         rounds.sorted().first() > median(leader.rounds) * if (rounds.size < ROUNDS_TO_JUDGE_A_LOSER) 3.0 else 1.5
 }
@@ -41,16 +54,17 @@ private class Tuner(private val shipped: Shipped, private val seconds: Double, p
     private val all = (shipped.chain + shipped.trials).mapIndexed(::Contender)
     private val open get() = all.filter { it.session != null }
     private val secondsLeft get() = (deadline - nowMs()) / 1000
-    private val state by lazy { TuningState(shipped) } // read under the lock
+    // This is lazy so that the file is read only after `tune` has made sure that no other tuning is running.
+    private val state by lazy { TuningState(shipped) }
     private var winner: Contender? = null
     private var wasCancelled = false
 
     fun tune(): String {
-        // Two at once would slow each other, and count each other as crashes.
+        // Two tunings at once would slow each other down, and mistake each other's attempts for crashes.
         if (!TUNING.compareAndSet(false, true)) return record("busy")
         try {
             interruption()?.let { return record(it) }
-            // Where nothing can be saved, a crash would come back at every call.
+            // If nothing can be saved, a step that crashes would crash again at every call, so none is tried.
             val outcome = if (state.save()) race() else "failed"
             if (outcome == "out_of_time") {
                 state.timeouts += 1
@@ -62,18 +76,19 @@ private class Tuner(private val shipped: Shipped, private val seconds: Double, p
         }
     }
 
+    /** Starts the contenders, times them and closes them. Returns the outcome of the whole tuning. */
     private fun race(): String {
-        var leader: Contender? = null // the step that a load takes without tuning
+        var leader: Contender? = null // the first step of the chain that starts
         val ending: String?
         try {
             val waiting = all.toMutableList()
             while (waiting.isNotEmpty()) {
                 interruption()?.let { return it }
-                // Once there is a leader, the trials come before the rest of the chain, which is slower as a rule.
+                // Once there is a leader, the trials start first, because the rest of the chain is usually slower.
                 val next = waiting.firstOrNull { leader != null && it.number >= shipped.chain.size } ?: waiting.first()
                 if (leader == null && next.number >= shipped.chain.size) break
                 waiting -= next
-                // Half of the time is for the rounds.
+                // Once there is one rival, half of the time is kept for the rounds.
                 if (open.size <= 1 || secondsLeft > seconds / 2) start(next, isRival = leader != null)
                 leader = leader ?: next.takeIf { it.session != null }
             }
@@ -112,10 +127,10 @@ private class Tuner(private val shipped: Shipped, private val seconds: Double, p
     private fun isOverBudget(session: LitepickBench.Session) =
         session.loadMs > budget("load_ms") || (session.memoryMb ?: 0.0) > budget("memory_mb")
 
-    /** NaN where there is none, so that every comparison fails. */
+    /** Returns the manifest's budget of that name. If it has none, the result is NaN, so every comparison is false. */
     private fun budget(name: String) = shipped.plan.optJSONObject("budgets")?.optDouble(name) ?: Double.NaN
 
-    /** Why there is no result, or null. */
+    /** Runs the rounds. Returns null if they are enough for a decision, and otherwise the reason why not. */
     private fun timeRounds(leader: Contender): String? {
         val turnSeconds = minOf(LONGEST_TURN_SECONDS, seconds / (2 * MOST_ROUNDS * open.size))
         val inputs = open.associateWith { runCatching { it.session?.sampleInputs() }.getOrNull().orEmpty() }
@@ -138,7 +153,10 @@ private class Tuner(private val shipped: Shipped, private val seconds: Double, p
         return null
     }
 
-    /** Those far behind, and the slowest for as long as the rounds that a result needs would not fit. */
+    /**
+     * Closes the rivals that are far behind the leader. If the rounds that a decision still needs would not fit in the
+     * time left, it also closes the slowest rivals until they do fit or only one rival remains.
+     */
     private fun dropLosers(leader: Contender, roundsDue: Int, turnSeconds: Double) {
         for (one in (open - leader).sortedByDescending { median(it.rounds) }) {
             val roundSeconds = open.sumOf { turnSeconds + median(it.rounds) / 1000 }
@@ -147,6 +165,7 @@ private class Tuner(private val shipped: Shipped, private val seconds: Double, p
         }
     }
 
+    /** Stores the fastest rival that beats the leader as the winner, unless the leader is fast enough already. */
     private fun decide(leader: Contender): String {
         val isEnough = median(leader.rounds) <= budget("enough_ms")
         val best = all.filter { !isEnough && it.outcome == "ok" && it.beats(leader) }.minByOrNull { median(it.rounds) }
@@ -171,7 +190,10 @@ private class Tuner(private val shipped: Shipped, private val seconds: Double, p
         else -> null
     }
 
-    /** The outcome of `work`. If the app dies in it, that counts against this step alone. */
+    /**
+     * Returns the outcome of `work`, or `failure` if it throws. If the app dies during `work`, that counts as a crash
+     * of this contender.
+     */
     private fun guarded(one: Contender, failure: String, work: () -> String): String {
         state.save(running = one.number)
         return try {
@@ -189,7 +211,7 @@ private class Tuner(private val shipped: Shipped, private val seconds: Double, p
         one.outcome = guarded(one, failure = "failed") { one.outcome.also { session.close() } }
     }
 
-    /** No message goes in: a runtime's can hold paths. */
+    /** Builds the record that `tune` returns. It has no error messages, because those can contain paths. */
     private fun record(outcome: String): String {
         fun rounded(ms: Double) = round(ms * 1e4) / 1e4
         val steps = all.map {

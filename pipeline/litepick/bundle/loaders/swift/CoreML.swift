@@ -11,7 +11,7 @@ nonisolated private func openCoreML(
     let configuration = MLModelConfiguration()
     configuration.computeUnits = try step.option("compute_units", among: units)
     try step.insist("allow_fp16", is: configuration.computeUnits != .cpuOnly)
-    // The system may have emptied the cache, or half of it.
+    // If the cached model does not load, it is compiled again. The system may have deleted all or part of it.
     let model = try (try? MLModel(contentsOf: compiled, configuration: configuration))
         ?? MLModel(contentsOf: compile(file, into: compiled), configuration: configuration)
     return { inputs in
@@ -29,10 +29,11 @@ nonisolated private func openCoreML(
     }
 }
 
-/// Returns where the compiled model is: `cached`, or a temporary place if it cannot be kept.
+/// Compiles the model and returns its location. That is `cached`, or a temporary folder if it cannot be moved there.
 nonisolated private func compile(_ file: URL, into cached: URL) throws -> URL {
     let files = FileManager.default
-    // First, since `tune` and a load may compile at once, and one must not take away what the other has just kept.
+    // The old copy is removed before compiling, not after. `tune` and a load may compile at the same time, and neither
+    // must remove the copy that the other has just stored.
     try? files.removeItem(at: cached)
     let temporary = try MLModel.compileModel(at: file)
     makeFolder(for: cached)
@@ -59,7 +60,7 @@ extension LitepickModel.Tensor {
         if array.strides.map({ $0.intValue }) == packed && array.dataType == .float32 && dtype == "float32" {
             return Data(bytes: array.dataPointer, count: array.count * MemoryLayout<Float>.size)
         }
-        // Core ML may pad an output's rows, or give it another type. An index per axis is right for both.
+        // Core ML may pad an output's rows, or give it another type. Reading each element by its indices handles both.
         return try bytes((0..<array.count).map { position in
             array[zip(packed, lengths).map { NSNumber(value: position / $0 % $1) }].floatValue
         })

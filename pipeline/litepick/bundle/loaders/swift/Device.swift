@@ -11,7 +11,7 @@ extension LitepickModel {
         public var osBuild: String
         public var appVersion = ["CFBundleShortVersionString", "CFBundleVersion"]
             .compactMap { Bundle.main.infoDictionary?[$0] as? String }.joined(separator: " ")
-        /// Seconds from any fixed moment.
+        /// Returns the seconds since some fixed moment. Only the differences between its results are used.
         public var clock: @Sendable () -> Double = { Double(DispatchTime.now().uptimeNanoseconds) / 1e9 }
 
         public static var current: Device {
@@ -25,7 +25,7 @@ extension LitepickModel {
                 osBuild: ProcessInfo.processInfo.operatingSystemVersionString)
         }
 
-        /// `nominal`, `fair`, `serious` or `critical`.
+        /// One of `nominal`, `fair`, `serious` and `critical`.
         public var thermalState: String {
             let names: [ProcessInfo.ThermalState: String] = [.nominal: "nominal", .fair: "fair", .serious: "serious"]
             return names[ProcessInfo.processInfo.thermalState] ?? "critical"
@@ -46,12 +46,13 @@ extension LitepickModel {
             #endif
         }
 
-        /// Nothing in it tells one device from another of its kind.
+        /// Describes the kind of device. Nothing in the description identifies an individual device.
         public func describe() -> [String: Any] {
             ["platform": "ios", "manufacturer": "Apple", "model": model, "os_version": osVersion, "emulator": isSimulator]
         }
 
-        /// How much more the app may take before the system ends it. Nil on a simulator, and before iOS 13.
+        /// How much more memory the app may use before the system ends it. It is nil on macOS, on a simulator and
+        /// before iOS 13.
         fileprivate var spareMemoryMb: Double? {
             #if os(macOS)
                 return nil
@@ -62,14 +63,14 @@ extension LitepickModel {
             #endif
         }
 
-        /// An A12 or later, by the same rule as the Core ML delegate's.
+        /// True if the chip is an A12 or later. The Core ML delegate applies the same rule.
         fileprivate var hasNeuralEngine: Bool {
             ["iPhone": 11, "iPad": 8].contains { family, first in
                 model.hasPrefix(family) && Int(model.dropFirst(family.count).prefix { $0 != "," }) ?? 0 >= first
             }
         }
 
-        /// For both a class's `match` and a step's `requires`. What this loader does not know does not hold.
+        /// Tests one entry of a device class's `match` or of a step's `requires`. An unknown condition never holds.
         fileprivate func holds(_ condition: String, _ wanted: Value) -> Bool {
             switch (condition, wanted) {
             case ("model", .list(let names)): return names.contains { $0.lowercased() == model.lowercased() }
@@ -84,9 +85,9 @@ extension LitepickModel {
     }
 
     public struct Storage: AnyThread {
-        /// Self-check results, crash counts and what `tune` found.
+        /// The folder for self-check results, crash counts and the result of `tune`.
         public var state: URL
-        /// Compiled Core ML models, which the system may delete.
+        /// The folder for compiled Core ML models. The system may delete them.
         public var cache: URL
 
         public static var standard: Storage {

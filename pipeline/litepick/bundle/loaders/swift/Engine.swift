@@ -1,10 +1,10 @@
-// MARK: - An open step
+// MARK: - A step whose runtime is open
 
 import Foundation
 
 private typealias LitepickInvoke = ([String: Data]) throws -> [String: Data]
 
-/// Its owner lets one thread at a time use it.
+/// Runs one step's open runtime. It has no lock, so its owner must let only one thread use it at a time.
 private final class LitepickEngine: AnyThread, @unchecked Sendable {
     let artifact: LitepickManifest.Artifact
     private let stateful: Bool
@@ -28,11 +28,12 @@ private final class LitepickEngine: AnyThread, @unchecked Sendable {
         return try byName(artifact.outputs) { try $0.decode(raw[$0.name] ?? Data()) }
     }
 
-    /// How the step misses its self-check, or nil.
+    /// Runs the self-check. Returns what was wrong with the outputs, or nil if every case passes.
     func selfCheck() throws -> String? {
         for check in artifact.self_check ?? [] {
             if let miss = try miss(on: check) { return miss }
-            if stateful {  // only a new interpreter forgets the case
+            if stateful {
+                // The case has changed the model's state, and only a new interpreter starts clean.
                 invoke = nil
                 invoke = try open()
             }
@@ -40,7 +41,7 @@ private final class LitepickEngine: AnyThread, @unchecked Sendable {
         return nil
     }
 
-    /// Raw inputs that the model is known to take, or else zeros.
+    /// Returns raw inputs for timing: the self-check's first case, or zeros if there is no self-check.
     func sampleInputs() throws -> [String: Data] {
         try byName(artifact.inputs) { input in
             let values = artifact.self_check?.first?.inputs[input.name]?.values(shape: input.shape)

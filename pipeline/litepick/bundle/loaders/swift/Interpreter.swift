@@ -11,7 +11,7 @@ nonisolated private func openInterpreter(
     }
     var options = Interpreter.Options()
     options.threadCount = try step.option("threads") as Int
-    // What an accelerator leaves goes to XNNPACK, as it did when the step was judged.
+    // The ops that an accelerator does not take run on XNNPACK, as they did when litepick checked the step.
     options.isXNNPackEnabled = step.delegate != "cpu"
     let interpreter = try Interpreter(modelPath: file.path, options: options, delegates: try delegates(for: step))
     try interpreter.allocateTensors()
@@ -29,11 +29,12 @@ nonisolated private func delegates(for step: LitepickModel.Step) throws -> [Dele
         #if canImport(TensorFlowLiteCCoreML)
             try step.insist("allow_fp16", is: true)
             var options = CoreMLDelegate.Options()
-            options.enabledDevices = .all  // `requires` has had its say about the Neural Engine
+            // If the step needs a Neural Engine, its `requires` has already checked for one.
+            options.enabledDevices = .all
             options.coreMLVersion = try step.option("coreml_version")
             options.maxDelegatedPartitions = try step.option("max_partitions")
             options.minNodesPerPartition = try step.option("min_nodes_per_partition")
-            guard let delegate = CoreMLDelegate(options: options) else { throw failure("it could not be created") }
+            guard let delegate = CoreMLDelegate(options: options) else { throw failure("the delegate could not be created") }
             return [delegate]
         #else
             throw failure("a library is missing: the pod TensorFlowLiteSwift/CoreML")
@@ -50,7 +51,8 @@ nonisolated private func delegates(for step: LitepickModel.Step) throws -> [Dele
             throw failure("a library is missing: the pod TensorFlowLiteSwift/Metal")
         #endif
     case "xnnpack":
-        try step.insist("allow_fp16", is: false)  // only the C API can switch it on
+        // Only the C API can turn this option on.
+        try step.insist("allow_fp16", is: false)
         return []
     default:
         return []

@@ -1,9 +1,9 @@
-// MARK: - The manifest. Properties are spelt as its keys are.
+// MARK: - The manifest
 
 import Foundation
 
 extension LitepickModel {
-    /// An option, or a condition's argument.
+    /// The value of a step's option, or of a condition in `requires` or `match`.
     public enum Value: AnyThread, Decodable, Equatable, CustomStringConvertible {
         case bool(Bool), int(Int), text(String), list([String]), other
 
@@ -27,9 +27,11 @@ extension LitepickModel {
     }
 }
 
-/// A tensor as Core ML has it, which allows fewer names and types.
+/// A tensor's name, shape and type in the Core ML model. They can differ from the TFLite file's, because Core ML allows
+/// fewer names and types.
 private struct LitepickFeature: AnyThread, Decodable { let name: String, shape: [Int], dtype: String }
 
+/// The properties have the same names as the keys in manifest.json.
 private struct LitepickManifest: AnyThread, Decodable {
     struct Model: Decodable {
         let signature: String, inputs: [Input], labels: [String]?, classifier: Classifier?, stateful: Bool?
@@ -63,7 +65,7 @@ private struct LitepickManifest: AnyThread, Decodable {
     let artifacts: [String: Artifact]
     let platforms: Platforms
 
-    /// With a digest of its text.
+    /// Returns the manifest and a hash of its text.
     static func read(_ file: URL) throws -> (LitepickManifest, String) {
         struct Version: Decodable { let schema_version: Int }
         func reading<T>(_ work: () throws -> T) throws -> T {
@@ -81,7 +83,7 @@ private struct LitepickManifest: AnyThread, Decodable {
     }
 }
 
-/// The manifest as it applies to one device, and the files beside it.
+/// A shipped bundle: its folder, and the parts of its manifest that apply to this device.
 private struct LitepickShipped: AnyThread {
     let folder: URL, device: LitepickModel.Device, storage: LitepickModel.Storage
     let manifest: LitepickManifest, manifestDigest: String
@@ -103,11 +105,13 @@ private struct LitepickShipped: AnyThread {
         let matched = plan.device_classes?.first { $0.match.allSatisfy(device.holds) }
         (self.plan, deviceClass) = (plan, matched?.name)
         chain = (matched?.chain ?? plan.chain).map(step)
-        // A class never takes the platform's trials: one of them may be denied on its devices.
+        // A device class never inherits the platform's trials, because one of them may be denied on its devices.
         trials = ((matched == nil ? plan.trials : matched?.trials) ?? []).map(step)
     }
 
-    /// What is kept there lapses with the OS build and the app's version. A backup can carry it to another device.
+    /// Returns the file that keeps what is known about `subject`. Its name changes with the OS build and the app's
+    /// version, so either change starts afresh. It also changes with the device's model, because a backup can carry the
+    /// file to another device.
     func stateFile(_ name: String, about subject: String) -> URL {
         let host = "\(device.model) \(device.osBuild) \(device.appVersion)"
         return storage.state.appendingPathComponent("\(name)-\(digest("\(subject) \(host)".utf8))")

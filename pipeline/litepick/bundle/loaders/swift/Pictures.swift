@@ -3,7 +3,8 @@
 import CoreGraphics
 import ImageIO
 
-/// A picture's colours, weighted by their alpha, and where its upright pixels lie among them.
+/// A picture's pixels, with each colour multiplied by its alpha. In `rgba`, `origin` is the index of the upright
+/// picture's top left pixel, and `right` and `down` are the distances to a pixel's neighbours.
 private struct LitepickPixels: AnyThread {
     let rgba: [UInt8], width: Int, height: Int
     let origin: Int, right: Int, down: Int
@@ -13,7 +14,7 @@ private struct LitepickPixels: AnyThread {
         let (columns, rows) = (picture.width, picture.height)
         var bytes = [UInt8](repeating: 0, count: 4 * columns * rows)
         try bytes.withUnsafeMutableBytes {
-            // Its own colour space where possible: the samples' colours were not converted either.
+            // The picture's own colour space is tried first, because the samples' colours were not converted either.
             let spaces = [picture.colorSpace, CGColorSpaceCreateDeviceRGB()].compactMap { $0?.model == .rgb ? $0 : nil }
             for space in spaces {
                 guard let context = CGContext(
@@ -26,7 +27,7 @@ private struct LitepickPixels: AnyThread {
         }
         rgba = bytes
         background = LitepickPixels.background(for: bytes)
-        // The raw values are EXIF's.
+        // An orientation's raw value is its EXIF number, from 1 to 8.
         let (turned, exif) = (orientation.rawValue >= 5, orientation.rawValue)
         let (fromRight, fromBottom) = ([2, 3, 7, 8].contains(exif), [3, 4, 6, 7].contains(exif))
         let (nextColumn, nextRow) = (fromRight ? -4 : 4, (fromBottom ? -4 : 4) * columns)
@@ -34,7 +35,8 @@ private struct LitepickPixels: AnyThread {
         (width, height, right, down) = turned ? (rows, columns, nextRow, nextColumn) : (columns, rows, nextColumn, nextRow)
     }
 
-    /// Transparent parts show as white, or as black behind a drawing that is all white itself and would vanish.
+    /// Returns the grey level to put behind transparent parts. That is white, or black if the drawing is itself all
+    /// white and would vanish.
     private static func background(for rgba: [UInt8]) -> Double {
         var isDrawn = false
         for at in rgba.indices where at % 4 != 3 {
@@ -44,7 +46,7 @@ private struct LitepickPixels: AnyThread {
         return isDrawn ? 0 : 255
     }
 
-    /// One upright row of one channel. -1 is grey.
+    /// Returns one channel of one row of the upright picture. The channel -1 means grey.
     func row(_ y: Int, channel: Int, keepAlpha: Bool) -> [Double] {
         (0..<width).map { x in
             let at = origin + y * down + x * right
@@ -55,11 +57,12 @@ private struct LitepickPixels: AnyThread {
     }
 }
 
-/// The weights of the source pixels, from `first` on, that make one pixel.
+/// The weights with which consecutive source pixels, starting at `first`, add up to one resized pixel.
 private struct LitepickFilter: AnyThread {
     let first: Int, weights: [Double]
 
-    /// Bilinear, along one axis, and as wide as the shrinking needs. The picture is centred; padding has no weights.
+    /// Returns a bilinear filter for each resized pixel along one axis. When the picture shrinks, the filters widen so
+    /// that no source pixel is skipped. The picture is centred, and a pixel of padding has no weights.
     static func all(from source: Int, to target: Int, zoom: Double) -> [LitepickFilter] {
         let filled = min(max(Int((Double(source) * zoom).rounded(.toNearestOrEven)), 1), target)
         let margin = Int((Double(target - filled) / 2).rounded(.toNearestOrEven))
@@ -84,13 +87,14 @@ private struct LitepickFilter: AnyThread {
 }
 
 extension LitepickManifest.Image {
-    /// Core Graphics does not document its own scaling, so this one is the samples'.
+    /// Resizes, orders and scales the pixels for the model. The resizing is done here, in the way that the samples were
+    /// resized, because Core Graphics does not document how it scales.
     fileprivate func values(of pixels: LitepickPixels) throws -> [Float] {
         let (zoomX, zoomY) = (Double(width) / Double(pixels.width), Double(height) / Double(pixels.height))
         let (most, least) = (max(zoomX, zoomY), min(zoomX, zoomY))
         guard let order = ["grey": [-1], "rgb": [0, 1, 2], "bgr": [2, 1, 0], "rgba": [0, 1, 2, 3]][channels],
             let zoom = ["stretch": (zoomX, zoomY), "crop": (most, most), "pad": (least, least)][resize]
-        else { throw failure("This loader cannot \(resize) \(channels) pictures.") }
+        else { throw failure("This loader cannot prepare \(channels) pictures with the resize mode \(resize).") }
         let columns = LitepickFilter.all(from: pixels.width, to: width, zoom: zoom.0)
         let rows = LitepickFilter.all(from: pixels.height, to: height, zoom: zoom.1)
         let planes = order.map { channel -> [Double] in

@@ -1,7 +1,7 @@
 // MARK: - The self-check
 
 extension LitepickEngine {
-    /// How the engine misses one case, or nil.
+    /// Runs one case of the self-check. Returns what was wrong with the outputs, or nil if they pass.
     func miss(on check: LitepickManifest.Case) throws -> String? {
         let outputs = try run(floats: byName(artifact.inputs) { check.inputs[$0.name]?.values(shape: $0.shape) ?? [] })
         for (name, expected) in check.outputs.sorted(by: { $0.key < $1.key }) {
@@ -22,7 +22,8 @@ extension LitepickEngine {
 }
 
 extension LitepickManifest.Pattern {
-    /// A grid of seeded values, stretched over the input's shape. Every loader computes the same ones.
+    /// Returns a synthetic input, which is a small grid of pseudo-random values stretched over the input's shape. The
+    /// Kotlin, Swift and Python loaders compute exactly the same values.
     func values(shape: [Int]) -> [Float] {
         var cells = [0]
         for (length, count) in zip(shape, grid) {

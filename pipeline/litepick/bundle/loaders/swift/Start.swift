@@ -13,7 +13,7 @@ extension LitepickModel.Step {
         return choice
     }
 
-    /// For an option that the API has no switch for.
+    /// Throws unless the option has the value `fixed`. This is for options that the API cannot change.
     fileprivate func insist(_ name: String, is fixed: Bool) throws {
         guard try option(name) == fixed else { throw cannotApply(name) }
     }
@@ -45,7 +45,8 @@ extension LitepickShipped {
         throw LitepickModel.Failure(description: "No step works on this device. \(reasons)", skipped: skipped)
     }
 
-    /// The step's artifact, if this loader can run the step exactly as it was judged.
+    /// Returns the manifest's entry for the step's file. Throws unless this loader can run the step with exactly the
+    /// options that litepick checked.
     func supported(_ step: LitepickModel.Step) throws -> LitepickManifest.Artifact {
         guard let known = Self.optionsOf[step.delegate] else { throw failure("this loader has no such delegate") }
         for (condition, wanted) in step.requires where !device.holds(condition, wanted) {
@@ -56,7 +57,7 @@ extension LitepickShipped {
         return artifact
     }
 
-    /// Throws with the reason why the step cannot run here.
+    /// Opens the step's runtime. If the step cannot run here, it throws an error that says why.
     func start(_ step: LitepickModel.Step) throws -> LitepickEngine {
         let artifact = try supported(step)
         let file = folder.appendingPathComponent(artifact.path)
@@ -69,13 +70,15 @@ extension LitepickShipped {
         }
     }
 
-    /// As `start`, with the self-check and the crash guard.
+    /// Starts a step unless it is banned, and runs the self-check unless the step has passed it before. A step is
+    /// banned once it has failed the self-check, or has crashed the app twice in a row while starting.
     private func startChecked(_ step: LitepickModel.Step, isLast: Bool) throws -> LitepickEngine {
         let file = try historyFile(step)
         var history = readState(file) ?? LitepickHistory()
-        // A user who closes the app during start-up counts as a crash, so a ban on the last step could strand it.
+        // The last step is tried even if it is banned. Closing the app during start-up counts as a crash, so otherwise
+        // a user could leave the app with no step at all.
         if let ban = history.ban, !isLast { throw failure(ban) }
-        // It counts as a crash, on disk, until this function is left.
+        // A crash is saved in advance and cleared on the way out, so it stays on disk only if the app dies here.
         history.crashes += 1
         writeState(history, to: file)
         defer {
@@ -103,6 +106,7 @@ extension LitepickShipped {
 private struct LitepickHistory: AnyThread, Codable {
     var crashes = 0
     var checked = false
+    /// What was wrong with the outputs, if the step failed its self-check.
     var miss: String?
 
     var ban: String? { miss ?? (crashes >= 2 ? "it ended the app \(crashes) times during start-up" : nil) }

@@ -2,7 +2,8 @@
 
 import Foundation
 
-/// Starts any step of a manifest, with no fallback and no memory of earlier starts.
+/// Starts any step of a manifest in order to time it. It falls back to no other step, and it neither reads nor records
+/// earlier crashes and self-checks.
 public struct LitepickBench: AnyThread {
     private let shipped: LitepickShipped
 
@@ -14,22 +15,24 @@ public struct LitepickBench: AnyThread {
 
     fileprivate init(_ shipped: LitepickShipped) { self.shipped = shipped }
 
-    /// Throws with the reason why the step cannot run here.
+    /// Opens the step's runtime. If the step cannot run here, it throws an error that says why.
     public func start(_ step: LitepickModel.Step) throws -> Session { try Session(step, shipped) }
 
-    /// Each round begins one further on, so that drift and heat fall on all alike.
+    /// Returns the items in their order for a round. Each round begins with the next item, so that heat and any drift
+    /// in speed affect all of them alike.
     public static func order<T>(_ items: [T], round: Int) -> [T] {
         items.indices.map { items[($0 + round) % items.count] }
     }
 
-    /// One open step, for one thread at a time. Releasing it closes the runtime.
+    /// A step whose runtime is open. Only one thread at a time may use it. The runtime is closed when this object is
+    /// released.
     public final class Session: AnyThread, @unchecked Sendable {
         public let step: LitepickModel.Step
         public let loadMs: Double
         public var inputs: [LitepickModel.Tensor] { engine.artifact.inputs }
         public var outputs: [LitepickModel.Tensor] { engine.artifact.outputs }
 
-        /// How much the whole process has grown since before the start.
+        /// How much the memory of the whole process has grown since just before this step was started.
         public var memoryMb: Double? {
             guard let spareBefore, let spare = device.spareMemoryMb else { return nil }
             return max(spareBefore - spare, 0)
@@ -50,11 +53,12 @@ public struct LitepickBench: AnyThread {
 
         public func run(floats inputs: [String: [Float]]) throws -> [String: [Float]] { try engine.run(floats: inputs) }
 
-        /// How the step misses its self-check, or nil.
+        /// Runs the self-check. Returns what was wrong with the outputs, or nil if every case passes.
         public func selfCheck() throws -> String? { try engine.selfCheck() }
 
-        /// Each inference in ms, with the copying in and out that an app pays for too. It runs for `seconds`, within
-        /// `minRuns` and `maxRuns`, unless `stop` says so between two runs.
+        /// Runs the model repeatedly for `seconds`, and returns the time of each run in milliseconds. A time includes
+        /// copying the inputs and outputs, as it does in an app. There are between `minRuns` and `maxRuns` runs, unless
+        /// `stop`, which is called before each run, returns true.
         public func time(
             _ inputs: [String: Data], seconds: Double, minRuns: Int = 1, maxRuns: Int = .max, stop: () -> Bool = { false }
         ) throws -> [Double] {
@@ -70,7 +74,7 @@ public struct LitepickBench: AnyThread {
     }
 }
 
-/// Core ML and Metal leave objects that a long loop would otherwise hold to its end.
+/// Frees the temporary objects that Core ML and Metal create. A long loop would otherwise hold them until it ends.
 nonisolated private func releasingTemporaries<T>(_ work: () throws -> T) rethrows -> T {
     #if canImport(ObjectiveC)
         return try autoreleasepool(invoking: work)

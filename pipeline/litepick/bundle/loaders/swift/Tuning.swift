@@ -4,12 +4,16 @@ import Foundation
 
 private enum LitepickRace: AnyThread {
     static let mostRounds = 20
-    static let fewestRounds = 7  // with fewer, winning every one could be luck
+    // With fewer rounds, even winning all of them could be luck.
+    static let fewestRounds = 7
     static let roundsToJudgeALoser = 3
     static let longestTurnSeconds = 0.25
     static let mostRunsPerTurn = 50
-    static let winningRatio = 0.9  // two starts of one step can differ by several percent
-    static let mostCrashesOfAChainStep = 3  // these are known to work, so a crash is likelier to be a kill
+    // A rival wins a round if it needs less than this share of the leader's time. The margin is there because two
+    // starts of the same step can differ by several percent.
+    static let winningRatio = 0.9
+    // A trial is given up after one crash. The chain's steps are known to work, so their crashes are more likely kills.
+    static let mostCrashesOfAChainStep = 3
     static let lock = NSLock()
 
     static func median(_ values: [Double]) -> Double {
@@ -18,6 +22,9 @@ private enum LitepickRace: AnyThread {
     }
 }
 
+/// Each step of the chain and each trial is a contender. The leader is the contender that a load would use without
+/// tuning, and the others are its rivals. In each round, every open contender takes one short turn of running the
+/// model. `rounds` has the median time of each of its turns, in milliseconds.
 private final class LitepickContender: AnyThread, @unchecked Sendable {
     let number: Int, step: LitepickModel.Step
     var outcome = "not_tried"
@@ -29,13 +36,15 @@ private final class LitepickContender: AnyThread, @unchecked Sendable {
 
     init(_ number: Int, _ step: LitepickModel.Step) { (self.number, self.step) = (number, step) }
 
-    /// A sign test on the rounds that the two ran side by side, at about one chance in a hundred.
+    /// Applies a sign test to the rounds that both ran. By chance, n rounds give n/2 wins with a standard deviation of
+    /// sqrt(n)/2. This asks for 2.5 deviations more, which luck gives about once in a hundred times.
     func beats(_ leader: LitepickContender) -> Bool {
         let wins = zip(rounds, leader.rounds).map { $0 < LitepickRace.winningRatio * $1 }
         let (count, won) = (Double(wins.count), Double(wins.filter { $0 }.count))
         return wins.count >= LitepickRace.fewestRounds && won >= count / 2 + 1.25 * count.squareRoot()
     }
 
+    /// Says whether even its best round was much slower than the leader. Few rounds call for a wider gap.
     func isFarBehind(_ leader: LitepickContender) -> Bool {
         let limit = leader.typicalMs * (rounds.count < LitepickRace.roundsToJudgeALoser ? 3 : 1.5)
         return rounds.allSatisfy { $0 > limit }
@@ -60,12 +69,12 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
     }
 
     func tune() throws -> String {
-        // Two at once would slow each other, and count each other as crashes.
+        // Two tunings at once would slow each other down, and mistake each other's attempts for crashes.
         guard LitepickRace.lock.try() else { return try record("busy") }
         defer { LitepickRace.lock.unlock() }
         if let reason = interruption() { return try record(reason) }
         state = .read(shipped)
-        // Where nothing can be saved, a crash would come back at every call.
+        // If nothing can be saved, a step that crashes would crash again at every call, so none is tried.
         guard state.save(shipped) else { return try record("failed") }
         let (leader, ending) = race()
         open.forEach(close)
@@ -76,17 +85,18 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
         return try record(ending ?? leader.map(decide) ?? "failed")
     }
 
-    /// The step that a load takes without tuning, and why there is no result, or nil.
+    /// Starts the contenders and times them. Returns the leader, and the reason if the rounds are not enough for a
+    /// decision. Both are nil if no step of the chain starts.
     private func race() -> (LitepickContender?, String?) {
         var chain = all.prefix(shipped.chain.count)
         while let leader = chain.popFirst() {
             if let reason = interruption() { return (nil, reason) }
             start(leader, isRival: false)
             guard leader.session != nil else { continue }
-            // The trials come before the rest of the chain, which is slower as a rule.
+            // The trials start first, because the rest of the chain is usually slower than the leader.
             for rival in Array(all.dropFirst(shipped.chain.count)) + Array(chain) {
                 if let reason = interruption() { return (nil, reason) }
-                // Half of the time is for the rounds.
+                // Once there is one rival, half of the time is kept for the rounds.
                 if open.count == 1 || secondsLeft > seconds / 2 { start(rival, isRival: true) }
             }
             return (leader, timeRounds(leader))
@@ -106,6 +116,7 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
         if one.outcome != "ok" { close(one) }
     }
 
+    /// Returns the outcome of a contender that must not be started, or nil if it may be.
     private func obstacle(to one: LitepickContender, isRival: Bool) -> String? {
         guard let artifact = try? shipped.supported(one.step), let file = try? shipped.historyFile(one.step) else {
             return "unavailable"
@@ -122,7 +133,7 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
         return session.loadMs > loadMs || (session.memoryMb ?? 0) > memoryMb
     }
 
-    /// Why there is no result, or nil.
+    /// Runs the rounds. Returns nil if they are enough for a decision, and otherwise the reason why not.
     private func timeRounds(_ leader: LitepickContender) -> String? {
         let turnSeconds = min(LitepickRace.longestTurnSeconds, seconds / Double(2 * LitepickRace.mostRounds * open.count))
         for round in 0..<LitepickRace.mostRounds {
@@ -146,7 +157,8 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
         return nil
     }
 
-    /// Those far behind, and the slowest for as long as the rounds that a result needs would not fit.
+    /// Closes the rivals that are far behind the leader. If the rounds that a decision still needs would not fit in the
+    /// time left, it also closes the slowest rivals until they do fit or only one rival remains.
     private func dropLosers(to leader: LitepickContender, roundsDue: Double, _ turnSeconds: Double) {
         for one in open.filter({ $0 !== leader }).sorted(by: { $0.typicalMs > $1.typicalMs }) {
             let roundSeconds = open.reduce(0.0) { $0 + turnSeconds + $1.typicalMs / 1000 }
@@ -155,6 +167,7 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
         }
     }
 
+    /// Stores the fastest rival that beats the leader as the winner, unless the leader is fast enough already.
     private func decide(_ leader: LitepickContender) -> String {
         let isEnough = leader.typicalMs <= shipped.plan.budgets?.enough_ms ?? -.infinity
         let faster = all.filter { !isEnough && $0.outcome == "ok" && $0.beats(leader) }
@@ -177,7 +190,8 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
         return secondsLeft <= 0 ? "out_of_time" : nil
     }
 
-    /// The outcome of `work`. If the app dies in it, that counts against this step alone.
+    /// Returns the outcome of `work`, or `failure` if it throws. If the app dies during `work`, that counts as a crash
+    /// of this contender.
     private func guarded(_ one: LitepickContender, failure: String, _ work: () throws -> String) -> String {
         state.save(shipped, running: one.number)
         return (try? releasingTemporaries(work)) ?? failure
@@ -189,7 +203,7 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
         releasingTemporaries { one.session = nil }
     }
 
-    /// No message goes in: a runtime's can hold paths.
+    /// Builds the record that `tune` returns. It has no error messages, because those can contain paths.
     private func record(_ outcome: String) throws -> String {
         func rounded(_ ms: Double) -> Double { (ms * 1e4).rounded() / 1e4 }
         func orNull(_ value: Any?) -> Any { value ?? NSNull() }

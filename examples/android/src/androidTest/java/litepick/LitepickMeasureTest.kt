@@ -1,5 +1,5 @@
-// Measures the candidates of a litepick job inside this app. With no job among the test's assets, it is skipped.
-// The same file for every app and model: litepick's `app` runner writes the job, and reads the result.
+// Measures the candidates of a litepick job inside this app. The test is skipped if its assets hold no job. This file
+// is the same for every app and model: litepick's `app` runner writes the job and reads the result.
 package litepick
 
 import android.content.Context
@@ -51,7 +51,10 @@ class LitepickMeasureTest {
         }
     }
 
-    /** Gradle names a folder, and fetches it even after a crash. A farm can reach the app's media folder. */
+    /**
+     * Under Gradle, the result goes to the folder that Gradle names, which it fetches even after a crash. Otherwise it
+     * goes to the app's media folder, which a device farm can read.
+     */
     @Suppress("DEPRECATION")
     private fun resultFolder(app: Context) =
         InstrumentationRegistry.getArguments().getString("additionalTestOutputDir")?.let(::File)
@@ -71,7 +74,10 @@ class LitepickMeasureTest {
         private var restingState = 0
         private var lastOutputs = ByteArray(0)
 
-        /** Stops early where a farm would end the launch, and after a hang. litepick launches again for the rest. */
+        /**
+         * Runs the job's tasks in order. It stops after a task hangs, or before a task that would exceed the time
+         * allowed for one launch. litepick then launches the test again for the remaining tasks.
+         */
         fun run(job: JSONObject) {
             val (tasks, deadline) = job.getJSONArray("tasks") to now() + job.getDouble("launch_s")
             for (position in 0 until tasks.length()) {
@@ -79,7 +85,8 @@ class LitepickMeasureTest {
                 if (position > 0 && now() + task.getDouble("planned_s") > deadline) return
                 val work = Work(bench, folder, phone, task)
                 coolDown(task)
-                report.send(event("begin")) // if no answer follows, this candidate ended the app
+                // If no answer follows this event, litepick knows that this candidate crashed the app.
+                report.send(event("begin"))
                 val log = File(folder, "log.txt")
                 val answer = withStandardErrorIn(log) { work.answer() }.put("log", log.readText().take(LONGEST_LOG))
                 val outputs = if (answer.getString("status") == "ok") work.outputs.toByteArray() else ByteArray(0)
@@ -98,14 +105,18 @@ class LitepickMeasureTest {
             if (phone.batteryCelsius == null) Thread.sleep((1000 * task.getDouble("rest_s")).toLong())
             val deadline = now() + task.getDouble("max_cool_s")
             while (isWarm() && now() < deadline) Thread.sleep(POLL_MS)
-            // A charging phone stays warm, and must not be waited for before every round.
+            // A charging phone stays warm. Its present state becomes the resting state, so that the test does not wait
+            // for it before every round.
             if (isWarm() && task.getInt("stretches") == 1) {
                 restingState = maxOf(state(), 0)
                 restingCelsius = phone.batteryCelsius ?: 0.0
             }
         }
 
-        /** LiteRT says there what each delegate took. Logcat has the same lines, but late, and on some phones not. */
+        /**
+         * Redirects standard error to `file` during `work`, because LiteRT reports there which ops each delegate took.
+         * Logcat has the same lines, but they arrive late, and on some phones not at all.
+         */
         private fun <T> withStandardErrorIn(file: File, work: () -> T): T {
             val original = Os.dup(FileDescriptor.err)
             val flags = OsConstants.O_WRONLY or OsConstants.O_CREAT or OsConstants.O_TRUNC
@@ -120,7 +131,7 @@ class LitepickMeasureTest {
         }
     }
 
-    /** One task. It has closed the runtime before it answers, since that too can crash. */
+    /** Runs one task. It closes the runtime before it answers, because closing can crash too. */
     private class Work(
         private val bench: LitepickBench,
         private val folder: File,
@@ -151,9 +162,10 @@ class LitepickMeasureTest {
             ByteBuffer.wrap(File(folder, files.getString(it)).readBytes()).order(ByteOrder.nativeOrder())
         }
 
+        /** Runs every sample and collects the outputs, so that litepick can check the candidate's accuracy. */
         private fun prove(): JSONObject {
             val sizes = JSONArray()
-            // Only a new interpreter forgets its state.
+            // A stateful model gets a new interpreter for each sample, because nothing else resets its state.
             for (group in samples.chunked(if (task.getBoolean("stateful")) 1 else samples.size)) start().use { session ->
                 for (results in group.map { session.run(inputs(it)) }) for (tensor in session.outputs) {
                     val buffer = results.getValue(tensor.name)
@@ -164,9 +176,11 @@ class LitepickMeasureTest {
             return event("answer").put("sizes", sizes)
         }
 
+        /** Times the candidate on the first sample. A stretch is one uninterrupted period of timing. */
         private fun time(): JSONObject {
             val inputs = inputs(samples.first())
-            System.gc() // so that the last task's garbage is not taken off this one's memory
+            // If the previous task's garbage were collected later, this task would seem to use less memory.
+            System.gc()
             return start().use { session ->
                 val warmUp = session.time(inputs, task.getDouble("warm_up_s"), maxRuns = MOST_SAMPLES)
                 val answer = event("answer").put("load_ms", session.loadMs).put("memory_mb", session.memoryMb)
@@ -187,7 +201,9 @@ class LitepickMeasureTest {
         }
     }
 
-    /** Each record goes to disk at once, in short lines with a checksum, so that what precedes a crash can be read. */
+    /**
+     * Writes each record to disk at once, in short lines with checksums, so that everything before a crash can be read.
+     */
     private class Report(folder: File, job: String) : Closeable {
         private val file = FileOutputStream(File(folder.apply { mkdirs() }, "litepick-result.txt"))
         private val origin = "$job ${UUID.randomUUID().toString().take(8)}"
@@ -201,7 +217,8 @@ class LitepickMeasureTest {
                 val body = "$origin $sent $part $parts ${Base64.encodeToString(piece, Base64.NO_WRAP)}"
                 file.write("<litepick $body ${Adler32().apply { update(body.toByteArray()) }.value}>\n".toByteArray())
             }
-            file.fd.sync() // a driver may take the whole phone down
+            // A faulty driver may crash the whole phone, not just the app.
+            file.fd.sync()
             sent += 1
         }
 
