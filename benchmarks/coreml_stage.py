@@ -7,14 +7,14 @@ from benchmarks.corpus import mobilenet_v2
 from benchmarks.line import Line
 from benchmarks.projects import call, set_params
 from benchmarks.timing import side_by_side
-from tests.support.installs import LAST_RELEASE, install
+from tests.support.installs import install_release
 
 _TURNS = 3
 
 
 def run(work: Path) -> list[Line]:
     model = mobilenet_v2(work.parent)
-    old = install(f"git+{Path(__file__).parents[1].as_uri()}@{LAST_RELEASE}", work / "environment")
+    old = install_release("0.1.0", work / "environment")
     # The second project says that its input is a picture, so it also makes the model for Vision.
     picture = ["samples.range=[-1,1]", "samples.image.channels=rgb"]
     stages = []

@@ -1,4 +1,7 @@
-"""What users stored with a release opens, whole, in this one. Each folder is one release's: never edit it."""
+"""Files that users stored with an earlier release still open, with nothing lost.
+
+Each folder beside this file holds what one release wrote, and must never be edited.
+"""
 
 import json
 import shlex
