@@ -7,7 +7,8 @@ IN_ENV := PATH="$$PWD/$(BIN):$$PATH"
 
 .PHONY: run test test-slow lint benchmarks environment constraints
 
-# dvc.lock names this machine's timings, and DVC refuses one that git ignores. So between runs it lies in .litepick/.
+# dvc.lock has the hashes of this machine's timings, so it must not be committed. But DVC refuses a lock file that git
+# ignores, so between runs the file is kept in .litepick/.
 run: environment
 	@if [ ! -e dvc.lock ]; then \
 		trap 'mv dvc.lock .litepick/ 2>/dev/null || true' EXIT; mv .litepick/dvc.lock . 2>/dev/null; \
@@ -30,7 +31,8 @@ benchmarks: environment
 
 environment: .venv/installed
 
-# Compiled now: where PYTHONDONTWRITEBYTECODE is set, as in many containers, every stage would compile its imports anew.
+# Bytecode is compiled while installing. Where PYTHONDONTWRITEBYTECODE is set, as in many containers, every stage would
+# otherwise compile its imports again.
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
 	$(BIN)/python -m compileall -q pipeline

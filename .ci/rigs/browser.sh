@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The report and the MLflow UI in a real browser.
+# Tests the report and the MLflow UI in a real browser.
 set -euo pipefail
 # shellcheck source=.ci/rigs/debian_root.sh
 source "$(dirname "$0")/debian_root.sh"

@@ -22,7 +22,7 @@ apt_install() {
     ) 9>"$RIGS/apt.lock"
 }
 
-# The mirror that this machine's apt uses. Empty where that is not Debian's; debootstrap then has its own default.
+# Prints the Debian mirror that this machine's apt uses. If it uses none, debootstrap falls back to its own default.
 debian_mirror() {
     # shellcheck disable=SC2016  # the placeholder is apt's
     apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep '/debian/$' | head -n 1 || true
@@ -36,7 +36,7 @@ debian_root() {
         apt_install debootstrap debian-archive-keyring
         mirror=$(debian_mirror)
         rm -rf --one-file-system "$root"
-        # `sid` names the script: an older debootstrap knows no newer release by its own name.
+        # The last argument picks debootstrap's script for sid, because an older debootstrap has none for newer releases.
         nice debootstrap --variant=minbase "$suite" "$root" "$mirror" sid >"$root.log" 2>&1 ||
             { tail -n 20 "$root.log" >&2; return 1; }
         printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d"  # start no service

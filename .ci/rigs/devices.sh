@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The runners against a real adbd, a real sshd and a real benchmark_model, all from Debian. Needs root.
+# Tests the runners against a real adbd, a real sshd and a real benchmark_model, all from Debian. Needs root.
 # Arguments go to pytest.
 set -euo pipefail
 # shellcheck source=.ci/rigs/debian_root.sh
@@ -13,7 +13,7 @@ debian_root "$root" forky adb adbd openssh-server mksh g++ make patch pkgconf xz
 
 mkdir -p "$root/build"
 for file in .ci/rigs/devices/{Makefile,*.c,*.cc} tests/rigs/devices/phone/*.c; do
-    # Only what changed, so that make keeps the rest.
+    # Only changed files are copied, so that make does not rebuild the others.
     cmp -s "$file" "$root/build/${file##*/}" || cp "$file" "$root/build/"
 done
 LC_ALL=C TMPDIR=/tmp nice chroot "$root" make -C /build -j"${RIG_JOBS:-$(nproc)}" >>"$root.log" 2>&1 ||

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The generated workflow's own steps, in separate clones, with a real S3 server and a real MLflow server.
+# Runs the steps of the generated CI workflow in separate clones, with a real S3 server and a real MLflow server.
 set -euo pipefail
 # shellcheck source=.ci/rigs/debian_root.sh
 source "$(dirname "$0")/debian_root.sh"
@@ -11,5 +11,5 @@ if [ ! -x "$RIGS/fleet/bin/weed" ]; then
 fi
 python -m uv pip install --quiet --python "$(command -v python)" --constraint constraints.txt 'dvc[s3]' boto3
 
-# A network of its own, which has loopback and nothing else.
+# The tests get a network namespace of their own, which has only loopback.
 PATH="$PATH:$RIGS/fleet/bin" unshare --net sh -c 'ip link set lo up && exec python -m pytest -m rig tests/rigs/fleet "$@"' rig "$@"

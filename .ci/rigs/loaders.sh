@@ -4,10 +4,11 @@ set -euo pipefail
 source .ci/rigs/debian_root.sh
 
 apt_install libandroid-json-java util-linux junit4 zip
-# Swift 6.2, the first that can put a whole app on the main actor, is in sid alone.
+# Only Debian sid has Swift 6.2, which is the first release that can put a whole app on the main actor.
 debian_root "$RIGS/swift-sid" sid swiftlang swiftlang-dev libc6-dev g++
 
-# Android's own classes, to compile the sample app against. Unpacked, since nothing else of that SDK is needed.
+# The sample app is compiled against Android's own classes. Their package is only unpacked, because installing it
+# would bring in the rest of the SDK.
 if [[ ! -e $RIGS/android-23/.installed ]]; then
     chroot "$RIGS/swift-sid" sh -ec 'cd /tmp; apt-get update -qq; apt-get download -qq libandroid-23-java'
     dpkg -x "$RIGS"/swift-sid/tmp/libandroid-23-java_*.deb "$RIGS/android-23"
@@ -21,11 +22,11 @@ if [[ ! -e $RIGS/kotlin/.installed ]]; then
     touch "$RIGS/kotlin/.installed"
 fi
 
-# All that a user of the Python loader installs.
+# This environment has only what a user of the Python loader installs.
 python -m venv --clear --without-pip "$RIGS/bare"
 uv pip install --quiet --python "$RIGS/bare/bin/python" --constraint constraints.txt ai-edge-litert numpy
 
-# MediaPipe's own reader of the files' metadata. Its library links to GL even on the CPU.
+# MediaPipe checks that the shipped files' metadata can be read. It links to OpenGL even when it runs on the CPU.
 if [[ ! -e $RIGS/mediapipe/.installed ]]; then
     python -m venv --clear --without-pip "$RIGS/mediapipe"
     uv pip install --quiet --python "$RIGS/mediapipe/bin/python" 'mediapipe==1.5.*'
@@ -33,11 +34,12 @@ if [[ ! -e $RIGS/mediapipe/.installed ]]; then
 fi
 apt_install libegl1 libgles2 libgl1 libglib2.0-0
 
-# Its CPU device stands in for an NPU. LiteRT's plugin links to this very release; --no-deps leaves out its telemetry.
+# OpenVINO's CPU device stands in for an NPU. LiteRT's plugin links to exactly this release.
+# --no-deps leaves out OpenVINO's telemetry.
 if [[ ! -e $RIGS/openvino/.installed ]]; then
     uv pip install --quiet --no-deps --target "$RIGS/openvino" openvino==2026.3.1
     touch "$RIGS/openvino/.installed"
 fi
 
-# No JVM here lives long enough to repay its optimizing compiler.
+# The JVM's optimizing compiler is turned off, because no JVM here runs long enough to gain from it.
 JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 python -m pytest -m rig tests/rigs/loaders "$@"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The quick tests, with each dependency at the lowest version that pyproject.toml allows. Arguments go to pytest.
+# Runs the quick tests with each dependency at the lowest version that pyproject.toml allows. Arguments go to pytest.
 set -euo pipefail
 
 environment="${LITEPICK_RIGS:-$HOME/.cache/litepick-rigs}/lowest"
