@@ -70,9 +70,9 @@ private fun Shipped.openGpu(step: LitepickModel.Step, artifact: JSONObject, cach
 }
 
 /**
- * Opens a step on the NPU. If LiteRT is allowed the CPU, it silently runs a file that was not compiled for the NPU
- * there, and Kotlin cannot ask which one it used. So the CPU is allowed only for a compiled file with the manifest's
- * hash, because nothing but the NPU can run that file's NPU partitions.
+ * Opens a step on the NPU. If LiteRT may use the CPU, it silently runs an uncompiled file on the CPU, and the Kotlin
+ * API cannot tell which processor was used. So the CPU is allowed only for a compiled file with the manifest's hash,
+ * because nothing but the NPU can run that file's NPU partitions.
  */
 private fun Shipped.openNpu(step: LitepickModel.Step, artifact: JSONObject): Runner {
     // The hash is checked because Play gives phones with other chips the uncompiled file under the same name.

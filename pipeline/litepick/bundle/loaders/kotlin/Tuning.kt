@@ -23,7 +23,7 @@ private val TUNING = AtomicBoolean()
 /**
  * Each step of the chain and each trial is a contender. The leader is the contender that a load would use without
  * tuning, and the others are its rivals. In each round, every open contender takes one short turn of running the model.
- * `rounds` has the median time of each of its turns, in milliseconds.
+ * A contender's `rounds` has the median time of each of its turns, in milliseconds.
  */
 private class Contender(val number: Int, val step: LitepickModel.Step) {
     var outcome = "not_tried"

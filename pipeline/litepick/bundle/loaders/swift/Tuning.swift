@@ -24,7 +24,7 @@ private enum LitepickRace: AnyThread {
 
 /// Each step of the chain and each trial is a contender. The leader is the contender that a load would use without
 /// tuning, and the others are its rivals. In each round, every open contender takes one short turn of running the
-/// model. `rounds` has the median time of each of its turns, in milliseconds.
+/// model. A contender's `rounds` has the median time of each of its turns, in milliseconds.
 private final class LitepickContender: AnyThread, @unchecked Sendable {
     let number: Int, step: LitepickModel.Step
     var outcome = "not_tried"
