@@ -1,2 +1,2 @@
-# Every combination is a candidate. The first value of each list serves where nothing is measured.
-compute_units: [all, cpu_and_ne, cpu_and_gpu, cpu_only] # all but cpu_only may compute in fp16
+# Every combination is a candidate. The first value of each list is used where nothing is measured.
+compute_units: [all, cpu_and_ne, cpu_and_gpu, cpu_only] # every choice except cpu_only may compute in fp16

@@ -1,4 +1,4 @@
-# Every combination is a candidate. The first value of each list serves where nothing is measured.
+# Every combination is a candidate. The first value of each list is used where nothing is measured.
 allow_fp16: [true, false]
 sustained_speed: [false, true]
 threads: [2] # for the nodes left on the CPU

@@ -1,4 +1,4 @@
-# For pull requests. full.yaml describes the keys.
+# A shorter measurement, for pull requests. full.yaml describes the keys.
 samples: 2
 max_rounds: 12
 max_cool_s: 30

@@ -1,25 +1,25 @@
-# The lowest latency. Where nothing was measured, a cautious chain. See docs/policies.md.
+# Chooses the lowest latency, or a cautious chain where nothing was measured. See docs/policies.md.
 name: fastest
-lead_coverage: 0.9 # an accelerator that takes a smaller share of the nodes may follow, but not lead
+lead_coverage: 0.9 # an accelerator that takes a smaller share of the nodes may be a fallback, but not the first step
 budget_ms: null # fail unless the first step is this fast
-budget_load_ms: null # like budget_ms, these bind the first step of a chain
+budget_load_ms: null # like budget_ms, these three limits apply to the first step of a chain
 budget_memory_mb: null
 budget_size_mb: null
-precision: any # fp32: no half-precision arithmetic, no quantized or fp16 weights
-min_coverage: 0.8 # an accelerator that takes a smaller share of the nodes is out
-tie_share: 0.05 # a smaller gap in latency is a tie, as is one inside the noise
-tie_ms: 0.001 # and so is one shorter than this
-variant: null # ship this one, such as int8; the run fails if it did not pass
-max_files: 1 # .tflite files per platform
+precision: any # fp32 rules out half-precision arithmetic, and quantized or fp16 weights
+min_coverage: 0.8 # an accelerator that takes a smaller share of the nodes is not used
+tie_share: 0.05 # a gap in latency below this share is a tie, and so is a gap within the noise
+tie_ms: 0.001 # a gap of fewer milliseconds than this is also a tie
+variant: null # ship this variant, such as int8; the run fails if it did not pass
+max_files: 1 # the most .tflite files to ship for each platform
 trials: true # list the steps that a loader's `tune` may time
-coreml_native_first: false # lead with the converted Core ML model, measured or not
-native_api: false # the app uses the C or C++ API, the only one that can set XNNPACK to fp16
+coreml_native_first: false # true makes the converted Core ML model the first step, whether or not it was measured
+native_api: false # true if the app uses the C or C++ API, since only those can set XNNPACK to fp16
 allow_unchecked: false # consider files whose accuracy could not be checked
-class_by: [soc_model] # what makes a kind of phone: soc_model, manufacturer, model, api_level
-deny: [] # such as {delegate: nnapi, manufacturer: Huawei}
-require_targets: [] # fail unless these were measured
+class_by: [soc_model] # how phones are grouped into classes: any of soc_model, manufacturer, model, api_level
+deny: [] # keep a delegate off some devices, such as {delegate: nnapi, manufacturer: Huawei}
+require_targets: [] # fail unless these targets were measured
 
-# Any setting above but require_targets, for one platform, such as {name: priority}
+# Settings for one platform alone, such as {name: priority}. Any setting above except require_targets can go here.
 android: {}
 ios: {}
 linux: {}

@@ -1,4 +1,4 @@
 # This machine, through the LiteRT that is installed with litepick.
 runner: local
-gpu: auto  # auto: a real GPU if there is one; software: a software one too, for accuracy only; off
-benchmark_model: null  # a path: measure through that program instead, as on a Mac for Core ML and Metal
+gpu: auto  # auto uses a real GPU if there is one; software also accepts a software GPU, for accuracy only; off uses none
+benchmark_model: null  # the path of a benchmark_model build to measure with instead, such as on a Mac for Core ML and Metal

@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs, so that `--help` and `inspect` start at once."""
+"""The command line. Each command does its own imports, so that `--help` and `inspect` start quickly."""
 
 import errno
 import json
@@ -39,11 +39,13 @@ class _Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         *_, given = self.make_parser(ctx).parse_args(list(args))
-        options = [one for one in given if isinstance(one, click.Option) and not (one.multiple or one.is_bool_flag)]
+        options = [option for option in given if isinstance(option, click.Option)]
+        options = [option for option in options if not (option.multiple or option.is_bool_flag)]
         for option in options:
-            if len(same := [one.opts[-1] for one in options if one.name == option.name]) > 1:
-                advice = " Each model needs a project of its own." if same[0] == "--model" else ""
-                raise click.UsageError(f"Give {' or '.join(dict.fromkeys(same))} only once.{advice}", ctx)
+            spellings = [other.opts[-1] for other in options if other.name == option.name]
+            if len(spellings) > 1:
+                advice = " Each model needs a project of its own." if spellings[0] == "--model" else ""
+                raise click.UsageError(f"Give {' or '.join(dict.fromkeys(spellings))} only once.{advice}", ctx)
         return super().parse_args(ctx, args)
 
 
@@ -63,9 +65,9 @@ def commands() -> None:
 @click.option("--samples", metavar="FILE", help=".npz, .npy, CSV, a folder of images, or file.py:function.")
 @click.option("--ci", type=click.Choice(["github"], case_sensitive=False), help="Also write a CI workflow.")
 def init(folder: Path, model: str | None, samples: str | None, ci: str | None) -> None:
-    """Make DIR a working project. Overwrites nothing.
+    """Make DIR a working project. No existing file is overwritten.
 
-    A new project needs --model. To an existing one, only --ci adds anything.
+    A new project needs --model. In an existing project, use --ci to add a CI workflow.
     """
     from litepick.project.init import init_project
 
@@ -74,9 +76,9 @@ def init(folder: Path, model: str | None, samples: str | None, ci: str | None) -
 
 @commands.command()
 @click.argument("overrides", metavar="[OVERRIDE]...", nargs=-1)
-@click.option("-v", "--verbose", is_flag=True, help="Show all of DVC's lines.")
+@click.option("-v", "--verbose", is_flag=True, help="Show all of DVC's output.")
 def run(overrides: tuple[str, ...], verbose: bool) -> None:
-    """Run the pipeline, with devices side by side.
+    """Run the pipeline, measuring on several devices at once.
 
     Overrides, such as policy=sufficient or policy.budget_ms=16, are recorded in params.yaml.
     """
@@ -89,30 +91,34 @@ def run(overrides: tuple[str, ...], verbose: bool) -> None:
 @click.argument("model", metavar="FILE.tflite", type=_PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--api-level", type=click.IntRange(min=1), help="The Android API level to predict for.")
-@click.option("--signature", metavar="KEY", help="By default, the first subgraph.")
-@click.option("--runtime", metavar="NAME", help="The Android app's, such as 'LiteRT 2.3'. Default: LiteRT 1.4.")
+@click.option("--signature", metavar="KEY", help="The signature to inspect. Default: the first subgraph.")
+@click.option("--runtime", metavar="NAME", help="The Android app's runtime, such as 'LiteRT 2.3'. Default: LiteRT 1.4.")
 def inspect(model: Path, as_json: bool, api_level: int | None, signature: str | None, runtime: str | None) -> None:
-    """Predict what each delegate takes of a model."""
+    """Predict how much of a model each delegate will run."""
     from litepick.backends import inspection
     from litepick.variants.rewrite.preview import preview
 
-    found = inspection.inspect(model, api_level=api_level, signature=signature, runtime=runtime, mend=preview)
-    click.echo(json.dumps(found.as_json(), indent=2) if as_json else found.as_text())
+    result = inspection.inspect(model, api_level=api_level, signature=signature, runtime=runtime, mend=preview)
+    click.echo(json.dumps(result.as_json(), indent=2) if as_json else result.as_text())
 
 
 @commands.command()
 @click.argument("model", metavar="IN.tflite", type=_PATH)
 @click.option("-o", "--output", required=True, metavar="OUT.tflite", type=_PATH, help="The file to write.")
 @click.option(
-    "--for", "delegates", metavar="DELEGATE", multiple=True, help="Repeat it, in order of priority. Default: all."
+    "--for",
+    "delegates",
+    metavar="DELEGATE",
+    multiple=True,
+    help="A delegate to rewrite for. Give several in order of priority. Default: all.",
 )
 @click.option("--runtime", metavar="NAME", help="The app's oldest runtime, such as 'LiteRT 1.4' or 'LiteRT 2.3'.")
-@click.option("--allow-slower-cpu", is_flag=True, help="Also make rewrites that cost XNNPACK more than 10%.")
+@click.option("--allow-slower-cpu", is_flag=True, help="Also make rewrites that slow XNNPACK by more than 10%.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def rewrite(
     model: Path, output: Path, delegates: tuple[str, ...], runtime: str | None, allow_slower_cpu: bool, as_json: bool
 ) -> None:
-    """Rewrite a model so that a delegate takes more of it, with the same answers."""
+    """Rewrite a model so that a delegate runs more of it, with the same answers."""
     from litepick.variants.rewrite.command import rewrite_file
 
     outcome = rewrite_file(model, output, delegates, runtime, spare_cpu=not allow_slower_cpu)
@@ -123,13 +129,13 @@ def rewrite(
 @click.argument("platform", type=click.Choice(["android", "ios"], case_sensitive=False))
 @click.argument("folder", metavar="DIR", type=_PATH)
 @click.option("--test-only", is_flag=True, help="Add just the test to DIR, the folder of your own app's tests.")
-@click.option("--module", metavar="NAME", help="Your iOS app's Swift module. Default: DIR's name, less 'Tests'.")
+@click.option("--module", metavar="NAME", help="Your iOS app's Swift module. Default: DIR's name without 'Tests'.")
 @click.option("--device", metavar="ID", help="The iPhone's UDID, or the Android phone's serial.")
 @click.option("--team", metavar="ID", help="The Apple team that signs the app.")
 def app(
     platform: Platform, folder: Path, test_only: bool, module: str | None, device: str | None, team: str | None
 ) -> None:
-    """Write a sample app to DIR, and a target that measures in it."""
+    """Write a sample app to DIR, and add a target that measures in that app."""
     from litepick.project.app import write_app
 
     click.echo("\n".join(write_app(platform, folder, test_only=test_only, module=module, device=device, team=team)))
@@ -168,7 +174,7 @@ def verify(manifest: Path) -> None:
 def diff(manifests: tuple[Path, ...], form: str | None, **thresholds: float | None) -> None:
     """Compare two manifests; exit 1 on a regression.
 
-    By default they are baseline.json and dist/manifest.json.
+    By default it compares baseline.json with dist/manifest.json.
     """
     from litepick.bundle.verify import read_manifest
     from litepick.diff import compare
@@ -178,12 +184,12 @@ def diff(manifests: tuple[Path, ...], form: str | None, **thresholds: float | No
         raise click.UsageError("Give two manifests, or none.")
     old, new = manifests or default_pair()
     given = {name: value for name, value in thresholds.items() if value is not None}
-    found = compare(read_manifest(old), read_manifest(new), **given)
+    comparison = compare(read_manifest(old), read_manifest(new), **given)
     if form == "json":
-        click.echo(json.dumps(found.as_json(), indent=2))
+        click.echo(json.dumps(comparison.as_json(), indent=2))
     else:
-        click.echo(found.as_markdown() if form == "markdown" else found.as_text())
-    sys.exit(1 if found.regressed else 0)
+        click.echo(comparison.as_markdown() if form == "markdown" else comparison.as_text())
+    sys.exit(1 if comparison.regressed else 0)
 
 
 @commands.command()
@@ -197,7 +203,7 @@ def accept() -> None:
 
 @commands.group(name="ci")
 def fleet() -> None:
-    """The jobs of a CI fleet, which share a DVC remote."""
+    """Run one of the CI jobs, which share results through a DVC remote."""
 
 
 @fleet.command(name="targets")

@@ -1,1 +1,1 @@
-"""Hydra composition into typed, validated settings."""
+"""Composes params.yaml and conf/ with Hydra, and validates the result into typed settings."""

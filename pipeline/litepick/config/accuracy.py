@@ -1,14 +1,11 @@
-"""conf/accuracy.yaml: how far a variant may stray from the source model, and a delegate from the CPU."""
+"""conf/accuracy.yaml: how far a variant's outputs may differ from the source's, and a delegate's from the CPU's."""
 
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import Field, PositiveFloat
+from pydantic import PositiveFloat
 
-from litepick.config.base import Settings
+from litepick.config.base import Settings, Share
 from litepick.core.usercode import locate
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class AccuracySettings(Settings):

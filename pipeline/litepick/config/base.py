@@ -1,21 +1,22 @@
-"""What all settings share."""
+"""The base class of all settings, and the field types that several of them use."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from litepick.core.deferred import DeferredModel
 from litepick.core.errors import suggest
 
-# For `Annotated[Literal[...], Caseless]`: people type `NNAPI` and `INT8`.
+Share = Annotated[float, Field(ge=0, le=1)]
+# Use it as `Annotated[Literal[...], Caseless]` to accept any letter case, since people type `NNAPI` and `INT8`.
 Caseless = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class Settings(DeferredModel):
     """Every field needs a default, so that a conf/ folder from an older release keeps working.
 
-    A validator raises `ValueError`; the key's full name is put in front of its message.
+    A validator should raise `ValueError`. The user sees its message after the full name of the setting.
     """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, protected_namespaces=())
@@ -29,5 +30,5 @@ class Settings(DeferredModel):
         return values
 
     def watched_files(self) -> list[Path]:
-        """Files and folders named here whose contents change a result. DVC cannot see them by itself."""
+        """Returns the files and folders named in these settings that can change a result. DVC does not track them."""
         return []

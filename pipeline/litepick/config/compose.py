@@ -45,7 +45,7 @@ class Params(Settings):
 @dataclass(frozen=True)
 class Composed:
     settings: ProjectSettings
-    # Each name as params.yaml spells it, which is how DVC names its stage and its files.
+    # These map each name in conf/ to its spelling in params.yaml, which DVC uses to name the stage and its files.
     variant_keys: dict[str, str]
     target_keys: dict[str, str]
 
@@ -60,6 +60,7 @@ def read_params() -> DictConfig:
 
 
 def defined_names(group: str) -> list[str]:
+    """Returns the names of the files in a folder of conf/, such as `variant`, without their suffixes."""
     return [file.stem for file in _conf_files() if file.parent == layout.CONF / group]
 
 
@@ -68,18 +69,18 @@ def compose(values: DictConfig) -> Composed:
     if not params.variants:
         raise ConfigError("params.yaml lists no variants. Start with `variants: [fp32]`.")
     typed = (params.variants, params.coreml, params.targets)
-    keys = {group: _resolve_all(group, names) for group, names in zip(_LISTED_GROUPS, typed, strict=True)}
+    keys = {group: _defined_names_for(group, names) for group, names in zip(_LISTED_GROUPS, typed, strict=True)}
     if shared := keys["variant"].keys() & keys["coreml"].keys():
         raise ConfigError(f"{min(shared)!r} names both a variant and a Core ML variant. Rename one of the files.")
     defaults = [
         "config",
         *(f"{group}/{name}@{group}.{name}" for group, names in keys.items() for name in names),
-        {"policy": _resolve("policy", params.policy)},
-        {"measure": _resolve("measure", params.measure)},
+        {"policy": _defined_name_for("policy", params.policy)},
+        {"measure": _defined_name_for("measure", params.measure)},
         "_self_",
     ]
     primary = {"defaults": defaults, "model": params.model, "platforms": params.platforms}
-    overrides = [override for text in params.overrides if (override := _for_hydra(text, keys))]
+    overrides = [override for text in params.overrides if (override := _override_for_hydra(text, keys))]
     settings = validate(ProjectSettings, _run_hydra(primary, overrides))
     if not settings.platforms and not settings.target:
         raise ConfigError("params.yaml lists no platforms and no targets. Start with `platforms: [android, ios]`.")
@@ -88,7 +89,8 @@ def compose(values: DictConfig) -> Composed:
 
 def parse_override(text: str) -> Override:
     key, equals, value = (part.strip() for part in text.partition("="))
-    # Hydra's grammar wants quotes around accents, `?`, `=` and brackets, which paths and URIs often have.
+    # Hydra needs quotes around a value with accents, `?`, `=` or brackets, which paths and URIs often have. So the
+    # value is tried as it was typed, and then in quotes.
     quoted = QuotedString(value, Quote.single).with_quotes()
     for attempt in (f"{key}={value}", f"{key}={quoted}") if equals else (key,):
         try:
@@ -106,7 +108,8 @@ def _conf_files() -> list[Path]:
     return [file for file in files if not file.name.startswith(".")]
 
 
-def _resolve(group: str, typed: str) -> str:
+def _defined_name_for(group: str, typed: str) -> str:
+    """Returns the name of the file in conf/ that the user means by `typed`, whatever its letter case."""
     names = defined_names(group)
     matches = [typed] if typed in names else [name for name in names if name.lower() == typed.lower()]
     if not matches:
@@ -116,36 +119,38 @@ def _resolve(group: str, typed: str) -> str:
     return matches[0]
 
 
-def _resolve_all(group: str, typed: list[str]) -> dict[str, str]:
+def _defined_names_for(group: str, typed: list[str]) -> dict[str, str]:
+    """Returns the name of each file in conf/ that `typed` lists, mapped to the way that it was typed."""
     keys: dict[str, str] = {}
     for key in typed:
-        name = _resolve(group, key)
+        name = _defined_name_for(group, key)
         if name in keys:
             raise ConfigError(f"params.yaml lists the {group} {name!r} twice. Remove one.")
         keys[name] = key
     return keys
 
 
-def _for_hydra(text: str, chosen: dict[str, dict[str, str]]) -> str | None:
+def _override_for_hydra(text: str, chosen: dict[str, dict[str, str]]) -> str | None:
+    """Returns the override as Hydra needs it, or None if it is for a variant or a target that this run leaves out."""
     override = parse_override(text)
     group, *rest = override.key_or_group.split(".")
     if group in ("policy", "measure") and not rest and isinstance(override.value(), str):
-        return f"{group}={_resolve(group, str(override.value()))}"
+        return f"{group}={_defined_name_for(group, str(override.value()))}"
     if group in CHOICES and group != "platforms" and not rest:
-        raise ConfigError(f"{text!r} cannot stand under `overrides`. Set `{group}:` in params.yaml itself.")
+        raise ConfigError(f"{text!r} is not allowed under `overrides`. Set `{group}:` in params.yaml itself.")
     if group in chosen and rest:
-        rest[0] = _resolve(group, rest[0])
+        rest[0] = _defined_name_for(group, rest[0])
         if rest[0] not in chosen[group]:
-            return None  # it waits for a run that lists this variant or target
+            return None
     if group == "delegate" and rest:
         rest[0] = rest[0].lower()
     key = ".".join([group, *rest])
-    # `++` sets a key that its file leaves at the default; validation still refuses one that does not exist.
+    # `++` lets Hydra set a key that the file does not mention. Validation still refuses a key that does not exist.
     return f"~{key}" if override.is_delete() else f"++{key}={override.get_value_element_as_str()}"
 
 
 def _run_hydra(primary: dict[str, Any], overrides: list[str]) -> Any:
-    # Hydra gets the files through its store, as it would refuse some encodings and set no limits.
+    # The files are read here and handed to Hydra, whose own reader refuses some encodings and has no limit on size.
     store = ConfigStore.instance()
     for file in _conf_files():
         group = file.parent.relative_to(layout.CONF).as_posix()
@@ -156,4 +161,4 @@ def _run_hydra(primary: dict[str, Any], overrides: list[str]) -> Any:
             return OmegaConf.to_container(hydra.compose("litepick_params", overrides), resolve=True)
     except (HydraException, OmegaConfBaseException) as error:
         cause = " ".join(str(error).partition("Config search path")[0].split())
-        raise ConfigError(f"conf/ and params.yaml do not compose: {cause}") from error
+        raise ConfigError(f"conf/ and params.yaml cannot be combined: {cause}") from error

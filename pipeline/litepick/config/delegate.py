@@ -1,4 +1,4 @@
-"""conf/delegate/: the options to try. Each is a list, and its first value serves where nothing is measured."""
+"""conf/delegate/: the options to try. Each is a list, whose first value is used where nothing is measured."""
 
 import itertools
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args
@@ -23,7 +23,7 @@ class Xnnpack(Cpu):
 
 
 class Accelerator(Settings):
-    """`threads` is for the nodes that the delegate leaves, which go to XNNPACK as they do in an app."""
+    """`threads` is for the nodes that the delegate does not take. XNNPACK runs those, as it does in an app."""
 
     threads: Choices[PositiveInt] = [2]
 
@@ -44,7 +44,7 @@ class Nnapi(Accelerator):
 
 
 class CoreMl(Accelerator):
-    allow_fp16: Choices[Literal[True]] = [True]  # the delegate has no switch for it
+    allow_fp16: Choices[Literal[True]] = [True]  # the delegate cannot turn half precision off
     coreml_version: Choices[Literal[2, 3]] = [3]
     max_partitions: Choices[NonNegativeInt] = [0]
     min_nodes_per_partition: Choices[PositiveInt] = [2]
@@ -70,16 +70,17 @@ class DelegateSettings(Settings):
     coreml_native: CoreMlNative = Field(default_factory=CoreMlNative)
 
     def combinations(self, delegate: Delegate) -> list[Options]:
-        """Every set of options to try, the default first."""
+        """Returns every combination of the delegate's options. The first one is the default."""
         choices: dict[str, list[Any]] = getattr(self, delegate).model_dump()
         distinct = (dict.fromkeys(values) for values in choices.values())
-        found: list[Options] = [dict(zip(choices, row, strict=True)) for row in itertools.product(*distinct)]
+        combinations: list[Options] = [dict(zip(choices, row, strict=True)) for row in itertools.product(*distinct)]
         if "compute_units" in choices:
-            # Spelled out for the loader: Core ML computes in half precision wherever it may leave the CPU.
-            return [{**options, "allow_fp16": options["compute_units"] != "cpu_only"} for options in found]
-        return found
+            # Core ML computes in half precision on anything but the CPU. The loaders need to be told so explicitly.
+            return [{**options, "allow_fp16": options["compute_units"] != "cpu_only"} for options in combinations]
+        return combinations
 
 
+# At run time these types allow only the names of the fields above. A type checker cannot evaluate that.
 if TYPE_CHECKING:
     DelegateName = Delegate
     AcceleratorName = Delegate

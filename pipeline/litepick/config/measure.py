@@ -14,12 +14,12 @@ class MeasureSettings(Settings):
 
     min_rounds: Annotated[int, Field(ge=2)] = 3
     max_rounds: Annotated[int, Field(le=200)] = 20
-    round_s: Annotated[float, Field(gt=0, le=60)] | None = None  # None: by kind of device
+    round_s: Annotated[float, Field(gt=0, le=60)] | None = None  # with None, the kind of device decides
     min_runs: PositiveInt = 3
 
     cool_within_c: NonNegativeFloat = 2
     max_cool_s: NonNegativeFloat = 180
-    sustained_s: Annotated[float, Field(ge=0, le=7200)] | None = None  # None: by kind of device
+    sustained_s: Annotated[float, Field(ge=0, le=7200)] | None = None  # with None, the kind of device decides
     challengers: NonNegativeInt = 3
 
     @model_validator(mode="after")

@@ -13,7 +13,7 @@ MLFLOW_SCHEMES = ("models:/", "runs:/")
 
 
 def _role_name(given: object) -> object:
-    """People type `Embeddings` and `class`."""
+    """Accepts a role in any letter case, and in the singular or the plural: people type `Embeddings` and `class`."""
     typed = str(given).strip().lower()
     forms = (typed, typed.removesuffix("s"), f"{typed}s", f"{typed}es")
     return next((form for form in forms if form in get_args(RoleName)), given)
@@ -37,7 +37,7 @@ class ModelSettings(Settings):
     timeout_s: PositiveFloat = 1800
 
     def watched_files(self) -> list[Path]:
-        """Without the samples, which `litepick.samples.reading.watched_path` finds."""
+        """The samples are not included. `litepick.samples.reading.watched_path` finds their path."""
         files = [] if self.path.startswith(MLFLOW_SCHEMES) else [Path(self.path)]
         if self.labels:
             files.append(Path(self.labels))

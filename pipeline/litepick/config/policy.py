@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BeforeValidator,
-    Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
@@ -13,19 +12,18 @@ from pydantic import (
     model_validator,
 )
 
-from litepick.config.base import Caseless, Settings
+from litepick.config.base import Caseless, Settings, Share
 from litepick.config.delegate import AcceleratorName, DelegateName, OneOrMore
 from litepick.records.names import Delegate, Platform
 
 FRAME_AT_30_FPS_MS = 33.0
 
-Share = Annotated[float, Field(ge=0, le=1)]
 # YAML reads a model called 2201 as a number.
 Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
 
 class Denial(Settings):
-    """Keeps an accelerator off the devices of which every condition holds; with none, off all devices."""
+    """Keeps an accelerator off the devices that meet all the conditions. With no conditions, it covers every device."""
 
     delegate: Annotated[AcceleratorName, Caseless]
     soc_model: OneOrMore[Name] = []
@@ -82,7 +80,7 @@ class PlatformPolicy(Settings):
 
     @property
     def full_order(self) -> list[Delegate]:
-        """The NPU replaces NNAPI, so an order that names NNAPI alone gives it that place."""
+        """Returns `order`, with the NPU put just before NNAPI if only NNAPI is named. The NPU replaces NNAPI."""
         if "npu" in self.order or "nnapi" not in self.order:
             return self.order
         at = self.order.index("nnapi")
@@ -92,7 +90,7 @@ class PlatformPolicy(Settings):
 class PolicySettings(PlatformPolicy):
     require_targets: OneOrMore[Name] = []
 
-    # Settings for that platform alone. Kept as given, so that an explicit null can lift a budget.
+    # The settings for one platform alone. They stay plain mappings, so that an explicit null can remove a budget.
     android: dict[str, Any] = {}
     ios: dict[str, Any] = {}
     linux: dict[str, Any] = {}
@@ -110,7 +108,7 @@ class PolicySettings(PlatformPolicy):
         return self
 
     def on(self, platform: Platform) -> PlatformPolicy:
-        """A platform's own settings replace the common ones, except that denials add up."""
+        """Returns the policy on one platform. Its own settings replace the common ones, but both `deny` lists apply."""
         common = {key: getattr(self, key) for key in PlatformPolicy.model_fields}
         policy = PlatformPolicy.model_validate({**common, "deny": [], **getattr(self, platform)})
         default_budget = FRAME_AT_30_FPS_MS if policy.name == "sufficient" else None

@@ -12,10 +12,10 @@ from litepick.records.names import Platform
 
 _SOC = re.compile(r"[A-Za-z][A-Za-z0-9 _-]{1,39}")
 _MAX_SOCS = 32
-_FIRST_WITH_NPU = (2, 3)  # of LiteRT: the release whose compiler makes the files
+_MIN_LITERT_FOR_NPU = (2, 3)  # this release's compiler makes the NPU files
 
 
-def _checked(runtime: Any) -> str:
+def _checked_runtime(runtime: Any) -> str:
     if not isinstance(runtime, str):
         # YAML reads a bare 2.10 as the number 2.1.
         raise ValueError(f"{runtime!r} needs its library's name, like 'LiteRT 1.4' or 'TensorFlowLite 2.17'.")
@@ -23,8 +23,11 @@ def _checked(runtime: Any) -> str:
     return runtime.strip()
 
 
-def _socs(given: Any) -> list[str]:
-    names = given.split(",") if isinstance(given, str) else [] if given is None else given
+def _checked_socs(given: Any) -> list[str]:
+    """Accepts a list of chips or a text with commas, and returns each chip once."""
+    if given is None:
+        return []
+    names = given.split(",") if isinstance(given, str) else given
     for name in names if isinstance(names, list) else [names]:
         if not (isinstance(name, str) and _SOC.fullmatch(name.strip())):
             raise ValueError(
@@ -35,18 +38,18 @@ def _socs(given: Any) -> list[str]:
     return list({soc.casefold(): soc for soc in map(soc_model, names)}.values())
 
 
-Runtime = Annotated[str, BeforeValidator(_checked)]
+Runtime = Annotated[str, BeforeValidator(_checked_runtime)]
 
 
 class RuntimeSettings(Settings):
     android: Runtime = "LiteRT 1.4"
     ios: Runtime = "TensorFlowLiteSwift 2.17"
-    socs: Annotated[list[str], BeforeValidator(_socs)] = []
+    socs: Annotated[list[str], BeforeValidator(_checked_socs)] = []
     simulate_s: Annotated[float, Field(gt=0, le=86400)] = 30
 
     @model_validator(mode="after")
     def _check_npu_runtime(self) -> Self:
-        if self.socs and not (self.compiled_model and full_version(self.android) >= _FIRST_WITH_NPU):
+        if self.socs and not (self.compiled_model and full_version(self.android) >= _MIN_LITERT_FOR_NPU):
             raise ValueError(
                 f"socs needs LiteRT 2.3 or later, and android is {self.android!r}. Set runtime.android to LiteRT 2.3."
             )
@@ -58,10 +61,10 @@ class RuntimeSettings(Settings):
 
     @property
     def compiled_model(self) -> bool:
-        """Whether the Android app uses CompiledModel."""
+        """This is true if the Android app uses LiteRT 2's CompiledModel."""
         return uses_compiled_model(self.android)
 
     @property
     def oldest(self) -> Version:
-        """As a TensorFlow Lite version. One file serves both apps, so it is built for the older runtime."""
+        """Returns the older of the two runtimes, as a TensorFlow Lite version. One file must run in both apps."""
         return min(tflite_version(self.android), tflite_version(self.ios))

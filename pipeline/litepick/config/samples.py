@@ -31,7 +31,7 @@ class SampleSettings(Settings):
     image: ImageSettings = Field(default_factory=ImageSettings)
     label: str | NonNegativeInt | None = None
     header: bool | None = None
-    state: dict[str, str] | None = None  # for each input that holds state, the output that feeds it
+    state: dict[str, str] | None = None  # maps each input that holds state to the output that feeds it
     evaluation_rows: PositiveInt = 2000
     calibration_rows: NonNegativeInt = 200
     max_megabytes: PositiveFloat = 256

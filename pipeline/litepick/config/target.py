@@ -15,19 +15,19 @@ OFFICIAL_DOWNLOADS = (
 
 RunnerName = Literal["local", "adb", "ssh", "command", "app", "field"]
 
-_BENCHMARK_MODEL = ("benchmark_model", "installed_benchmark_model", "folder")
+_BENCHMARK_MODEL_SETTINGS = ("benchmark_model", "installed_benchmark_model", "folder")
 _SETTINGS_OF: dict[RunnerName, tuple[str, ...]] = {
-    "local": ("gpu", "python", *_BENCHMARK_MODEL),
-    "adb": ("serial", "runtime", "libraries", "download_from", *_BENCHMARK_MODEL),
-    "ssh": ("host", "ssh_config", "python", "download_from", *_BENCHMARK_MODEL),
+    "local": ("gpu", "python", *_BENCHMARK_MODEL_SETTINGS),
+    "adb": ("serial", "runtime", "libraries", "download_from", *_BENCHMARK_MODEL_SETTINGS),
+    "ssh": ("host", "ssh_config", "python", "download_from", *_BENCHMARK_MODEL_SETTINGS),
     "command": ("command", "watch", "wait_s"),
     "app": ("command", "watch", "wait_s", "folder", "results", "launch_s", "serial"),
     "field": ("records",),
 }
 
 # YAML reads a bare `off` as false, and a bare `on` as true.
-_Switch = BeforeValidator(lambda value: ("auto" if value else "off") if isinstance(value, bool) else value)
-_Words = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
+_OnOrOff = BeforeValidator(lambda value: ("auto" if value else "off") if isinstance(value, bool) else value)
+_ShellWords = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
 _OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
@@ -37,26 +37,26 @@ class TargetSettings(Settings):
     runner: Annotated[RunnerName, Caseless] = "local"
     optional: bool = False
 
-    benchmark_model: str | None = None  # on this machine; it is copied to the target
-    installed_benchmark_model: str | None = None  # on the target already
-    download_from: str = OFFICIAL_DOWNLOADS  # where neither of those is given
-    runtime: Runtime | None = None  # the release that it was built from
-    libraries: Annotated[list[str], _OneOrMore] = []  # folders here, of what LiteRT 2's tool needs beside it
-    folder: str | None = None  # on the target, for litepick's files; for `app`, that of the app's tests
-    python: str | None = None  # on a Mac, one that has coremltools
+    benchmark_model: str | None = None  # the tool's path on this machine, from which it is copied to the target
+    installed_benchmark_model: str | None = None  # the tool's path on the target, if it is already there
+    download_from: str = OFFICIAL_DOWNLOADS  # used if neither of the two paths above is given
+    runtime: Runtime | None = None  # the release that the tool was built from
+    libraries: Annotated[list[str], _OneOrMore] = []  # local folders with the libraries that LiteRT 2's tool needs
+    folder: str | None = None  # where litepick's files go on the target; for `app`, the folder of the app's tests
+    python: str | None = None  # on a Mac, a Python that has coremltools
 
-    gpu: Annotated[Literal["auto", "software", "off"], Caseless, _Switch] = "auto"
+    gpu: Annotated[Literal["auto", "software", "off"], Caseless, _OnOrOff] = "auto"
     serial: str | None = None
     host: str | None = None
     ssh_config: str | None = None
 
-    command: Annotated[list[str], _Words] = []
-    watch: Annotated[list[str], _OneOrMore] = []  # files whose edits call for new measurements
-    wait_s: NonNegativeFloat = 600  # what a call may take beyond its job's own limits, as in a farm's queue
+    command: Annotated[list[str], _ShellWords] = []
+    watch: Annotated[list[str], _OneOrMore] = []  # the target is measured again when one of these files changes
+    wait_s: NonNegativeFloat = 600  # time allowed beyond a job's own limits, such as for a device farm's queue
     results: str | None = None  # a folder in which the app's test command leaves the result
-    launch_s: PositiveFloat = 1800  # the test begins no task that could run past this
+    launch_s: PositiveFloat = 1800  # the app's test starts no task that could end later than this
 
-    records: str | None = None  # a folder of what `tune` returned on users' devices
+    records: str | None = None  # a folder of the records that `tune` returned on users' devices
 
     @field_validator("host")
     @classmethod
@@ -75,7 +75,7 @@ class TargetSettings(Settings):
         return address
 
     @model_validator(mode="after")
-    def _fit_the_runner(self) -> Self:
+    def _check_settings_of_runner(self) -> Self:
         changed: dict[str, Any] = self.model_dump(exclude_defaults=True, exclude={"runner", "optional"})
         for key in changed:
             if key not in _SETTINGS_OF[self.runner]:

@@ -14,5 +14,5 @@ class TrackingSettings(Settings):
 
     @property
     def chosen_uri(self) -> str | None:
-        """None where the user chose nothing, and `LOCAL_STORE` serves."""
+        """Returns None if the user has set no URI. Callers then use `LOCAL_STORE`."""
         return self.uri or os.environ.get("MLFLOW_TRACKING_URI") or None

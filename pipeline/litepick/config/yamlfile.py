@@ -22,7 +22,8 @@ def read_yaml(path: Path) -> DictConfig:
 
 def parse_yaml(text: str, path: Path) -> DictConfig:
     try:
-        if not isinstance(_top_value(text, path), yaml.MappingStartEvent | None):
+        top_node = _check_limits(text, path)
+        if not isinstance(top_node, yaml.MappingStartEvent | None):
             raise ConfigError(f"{path} must hold `key: value` lines, with a space after each colon.")
         values = OmegaConf.create(text)
     except yaml.MarkedYAMLError as error:
@@ -35,8 +36,11 @@ def parse_yaml(text: str, path: Path) -> DictConfig:
     return values
 
 
-def _top_value(text: str, path: Path) -> yaml.NodeEvent | None:
-    """Walks the text without building it, since a few nested aliases can stand for billions of values."""
+def _check_limits(text: str, path: Path) -> yaml.NodeEvent | None:
+    """Raises if the text is nested too deeply or holds too many values, and otherwise returns its top node.
+
+    It counts the values without building them, since a few nested aliases can stand for billions of values.
+    """
     top, count = None, 0
     open_collections: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
@@ -50,5 +54,5 @@ def _top_value(text: str, path: Path) -> yaml.NodeEvent | None:
             anchor, start = open_collections.pop()
             sizes[anchor] = count - start + 1
         if len(open_collections) > MAX_NESTING_DEPTH or count > MAX_VALUES:
-            raise ConfigError(f"{path} is past the limit of {MAX_NESTING_DEPTH} levels or {MAX_VALUES:,} values.")
+            raise ConfigError(f"{path} is over the limit of {MAX_NESTING_DEPTH} levels or {MAX_VALUES:,} values.")
     return top

@@ -1,6 +1,7 @@
-"""An accident, such as an outage or a process killed for memory, says nothing about the model.
+"""Collects accidents: failures that say nothing about the model, such as an outage or a process killed for memory.
 
-The stage that meets one goes on. It is then warned about, and run again next time, though its outputs were stored.
+A stage continues after an accident, and its outputs are stored. The user gets a warning, and the next run repeats the
+stage.
 """
 
 _noted: list[str] = []
@@ -11,7 +12,7 @@ def note_accident(what_happened: str) -> None:
 
 
 def take_accidents() -> list[str]:
-    """Those that this process has noted since the last call."""
-    taken = list(dict.fromkeys(_noted))
+    """Returns the accidents that this process has noted since the last call, without repeats, and forgets them."""
+    accidents = list(dict.fromkeys(_noted))
     _noted.clear()
-    return taken
+    return accidents

@@ -10,6 +10,7 @@ class DeferredModel(BaseModel):
 
     @classmethod
     def model_rebuild(cls, **options: Any) -> bool | None:
-        # pydantic would read the first user's local variables, which crashes Python 3.13.0 in some comprehensions.
+        # By default pydantic reads the local variables of the code that first uses the model. Inside some
+        # comprehensions, that crashes Python 3.13.0.
         options["_parent_namespace_depth"] = 0
         return super().model_rebuild(**options)

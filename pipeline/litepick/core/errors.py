@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class LitepickError(Exception):
-    """Its message gives the subject, the value and the next step."""
+    """The base of litepick's errors. The message says what is wrong, with which value, and what to do next."""
 
 
 class ConfigError(LitepickError):
@@ -29,7 +29,7 @@ class ManifestError(LitepickError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The sentences that follow "unknown X": the nearest valid choice, then all of them."""
+    """Returns the end of a message about an unknown `word`: the closest valid choice, and then all the choices."""
     valid = sorted(choices)
     nearest = difflib.get_close_matches(word.lower(), valid, n=1, cutoff=0.5)
     hint = f"Did you mean {nearest[0]!r}? " if nearest else ""

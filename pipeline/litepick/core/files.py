@@ -1,4 +1,4 @@
-"""Hashing, reading text as editors save it, and writing without leaving half a file."""
+"""Hashes and lists files, reads text as users' editors save it, and writes files atomically."""
 
 import hashlib
 import io
@@ -18,7 +18,11 @@ _LITTER = re.compile(r"(?:^|/)(?:\.DS_Store$|Thumbs\.db$|__pycache__/)")
 
 
 def sha256(path: Path, names: list[str] | None = None) -> str:
-    """The hash of a file, or for a folder that of its `sha256sum` listing: of `names`, or of all, sorted."""
+    """Returns the hash of a file or a folder.
+
+    A folder's hash is that of the listing that `sha256sum` would print for the files in `names`, or by default for all
+    of its files in sorted order.
+    """
     if not path.is_dir():
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -33,22 +37,22 @@ def size_in_bytes(path: Path) -> int:
 
 
 def files_under(folder: Path) -> list[str]:
-    # Data sets are often assembled from links to other folders.
-    found = (Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names)
-    return sorted(file.relative_to(folder).as_posix() for file in found if file.is_file())
+    """Returns the sorted paths of all files, relative to `folder`. It follows links, which data sets often use."""
+    files = (Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names)
+    return sorted(file.relative_to(folder).as_posix() for file in files if file.is_file())
 
 
 def entries_under(folder: Path) -> list[str]:
-    """Everything but the folders, as paths from `folder`. A link is listed, and is not followed."""
-    found: list[Path] = []
+    """Returns the sorted paths of all files and links, relative to `folder`. It does not follow links."""
+    entries: list[Path] = []
     for parent, folders, names in os.walk(folder):
-        found += (Path(parent, name) for name in names)
-        found += (link for name in folders if (link := Path(parent, name)).is_symlink())
-    return sorted(entry.relative_to(folder).as_posix() for entry in found)
+        entries += (Path(parent, name) for name in names)
+        entries += (link for name in folders if (link := Path(parent, name)).is_symlink())
+    return sorted(entry.relative_to(folder).as_posix() for entry in entries)
 
 
 def is_litter(name: str) -> bool:
-    """Whether the path is that of a cache which a file manager or Python writes by itself."""
+    """Returns whether the path is a cache file that a file manager or Python writes on its own."""
     return bool(_LITTER.search(name))
 
 
@@ -108,21 +112,23 @@ def _decode(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(path)
+        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def new_folder_in(parent: Path, prefix: str) -> Path:
+    """Creates `prefix-1`, or `prefix-2` if that exists, and so on."""
     parent.mkdir(parents=True, exist_ok=True)
-    folder = next(one for number in itertools.count(1) if not (one := parent / f"{prefix}-{number}").exists())
+    candidates = (parent / f"{prefix}-{number}" for number in itertools.count(1))
+    folder = next(candidate for candidate in candidates if not candidate.exists())
     folder.mkdir()
     return folder
 
 
 def cache_folder() -> Path:
-    """Shared by all of this user's projects, for downloaded tools."""
+    """Returns the folder for downloaded tools, which all of this user's projects share."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "litepick"

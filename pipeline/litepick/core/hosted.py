@@ -7,7 +7,7 @@ from litepick.core.worker import P, R, Worker
 
 T = TypeVar("T")
 
-_hosted: Any = None  # in the child, which keeps one object at a time
+_hosted: Any = None  # set in the worker's process, which keeps one object at a time
 
 
 class Hosted(Generic[T]):
@@ -16,7 +16,7 @@ class Hosted(Generic[T]):
         worker.call(_make, make, args, kwargs)
 
     def call(self, function: Callable[Concatenate[T, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
-        """`function(object, ...)`, in the worker."""
+        """Calls `function` in the worker, with the hosted object as its first argument."""
         result: R = self._worker.call(_call, function, args, kwargs)
         return result
 

@@ -8,20 +8,22 @@ import threading
 import time
 
 _PR_SET_PDEATHSIG = 1
+_POLL_INTERVAL_S = 0.5
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def signal_when_parent_dies(number: int = signal.SIGKILL) -> None:
-    """Linux only. It lasts through exec, so it suits `preexec_fn` for programs that are not ours.
+    """Asks Linux to send this process a signal when its parent dies. On other systems it does nothing.
 
-    The "parent" is the thread that started this process.
+    The request survives exec, so this can be the `preexec_fn` of another program. To Linux, the parent is the thread
+    that started this process.
     """
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_PDEATHSIG, number)
 
 
 def die_with_parent(parent: int) -> None:
-    """Also works on macOS, and when `parent` died before this call."""
+    """Kills this process when the process `parent` dies. It also works on macOS, and if the parent is already dead."""
     signal_when_parent_dies()
 
     def check() -> None:
@@ -30,7 +32,7 @@ def die_with_parent(parent: int) -> None:
 
     def watch() -> None:
         while True:
-            time.sleep(0.5)
+            time.sleep(_POLL_INTERVAL_S)
             check()
 
     check()

@@ -1,16 +1,16 @@
-"""Names that must differ from each other."""
+"""Makes names unique."""
 
 from collections.abc import Iterable
 
 
 def distinct(names: Iterable[str]) -> list[str]:
-    """A repeated name gets `_1`, `_2` and so on, as in Keras."""
+    """Returns the names with `_1`, `_2` and so on added to the repeats, as Keras does."""
     given = list(names)
-    found: list[str] = []
+    unique: list[str] = []
     for name in given:
         candidate, number = name, 0
-        while candidate in found or (number and candidate in given):
+        while candidate in unique or (number and candidate in given):
             number += 1
             candidate = f"{name}_{number}"
-        found.append(candidate)
-    return found
+        unique.append(candidate)
+    return unique

@@ -1,4 +1,8 @@
-"""What the user sees. Libraries write to descriptors 1 and 2, which a stage points at its log file."""
+"""Shows messages and progress to the user.
+
+Libraries print to file descriptors 1 and 2, so a stage redirects both to its log file. This module writes to a copy of
+the original descriptor.
+"""
 
 import json
 import os
@@ -20,7 +24,7 @@ EVENTS_VARIABLE = "LITEPICK_EVENTS"
 SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_EVENTS = 0.25
 _EVENT_MARK = "\x1e"
-_WIDEST = 120
+_MAX_COLUMNS = 120
 
 
 class Event(NamedTuple):
@@ -32,7 +36,7 @@ class Event(NamedTuple):
 
     @classmethod
     def parse(cls, line: str) -> "Event | None":
-        """None for a line that another program printed."""
+        """Returns None for a line that is not an event, such as one that another program printed."""
         _, _, encoded = line.partition(_EVENT_MARK)
         try:
             return cls(*json.loads(encoded))
@@ -46,17 +50,17 @@ class Event(NamedTuple):
 
 
 def say(text: str) -> None:
-    """What a stage is doing. On a terminal, `litepick run` shows it only while it holds."""
+    """Shows what a stage is doing. On a terminal, `litepick run` replaces the text when the stage moves on."""
     _show(Event("status", text))
 
 
 def tell(text: str) -> None:
-    """What the user must still see when the run is over."""
+    """Shows a message that stays on the screen after the run."""
     _show(Event("message", text))
 
 
 def tell_and_log(text: str) -> None:
-    """Also keeps the text in the stage's log, since no record may hold it."""
+    """Shows a message and also writes it to the stage's log. Use it for text that must not be stored in a record."""
     tell(text)
     if terminal_descriptor() is not None:
         print(redact(text), file=sys.stderr)
@@ -72,7 +76,7 @@ def mark_stage(kind: Literal["started", "passed", "failed"], stage: str) -> None
 
 
 def progress(items: Iterable[T], total: int, doing: str) -> Iterator[T]:
-    """Yields the items, and says how far it is once the work has taken a while."""
+    """Yields the items, and reports progress at intervals. Work that ends within the first interval shows nothing."""
     start = last_update = time.monotonic()
     interval = _SECONDS_BETWEEN_EVENTS if _sends_events() else SECONDS_BETWEEN_LINES
     for done, item in enumerate(items):
@@ -87,7 +91,7 @@ def _sends_events() -> bool:
 
 
 def _show(event: Event) -> None:
-    """Whole lines only, so that stages that run side by side, and CI logs, stay readable."""
+    """Writes a whole line at once, so that the output of parallel stages and of CI jobs stays readable."""
     event = event._replace(text=redact(event.text))
     line = (_EVENT_MARK + json.dumps(event) if _sends_events() else str(event)) + "\n"
     descriptor = terminal_descriptor()
@@ -98,6 +102,7 @@ def _show(event: Event) -> None:
 
 
 def terminal_descriptor() -> int | None:
+    """Returns the descriptor that still reaches the user after `send_noise_to`, or None before that call."""
     value = os.environ.get(TERMINAL_VARIABLE)
     return int(value) if value else None
 
@@ -106,12 +111,12 @@ def terminal_width() -> int:
     try:
         columns = os.get_terminal_size(terminal_descriptor() or 2).columns
     except OSError:
-        columns = shutil.get_terminal_size((_WIDEST, 0)).columns
-    return min(columns or _WIDEST, _WIDEST)
+        columns = shutil.get_terminal_size((_MAX_COLUMNS, 0)).columns
+    return min(columns or _MAX_COLUMNS, _MAX_COLUMNS)
 
 
 def send_noise_to(log: Path) -> None:
-    """From here on only this module reaches the terminal, in this process and in its workers."""
+    """Redirects stdout and stderr to `log`, here and in workers. After that, only this module reaches the terminal."""
     log.parent.mkdir(parents=True, exist_ok=True)
     os.environ[TERMINAL_VARIABLE] = str(os.dup(2))
     descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o644)

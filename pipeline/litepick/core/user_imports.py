@@ -1,4 +1,4 @@
-"""The user's own Python files that a file imports, directly or through others. They are parsed, and never run."""
+"""Finds the user's own Python files that a file imports, directly or indirectly, without running them."""
 
 import ast
 import functools
@@ -16,26 +16,29 @@ from litepick.core.git import repository_around, unignored_files
 
 _IMPORTING_CALLS = {"import_module", "__import__", "run_module"}
 _FILE_LOADING_CALLS = {"spec_from_file_location", "SourceFileLoader", "run_path", "exec"}
-_LEVELS_ABOVE = 3
+_PARENT_FOLDERS_SEARCHED = 3
 
 
 def code_needed_by(file: Path) -> list[Path]:
-    """With `file` itself, and without libraries. Where an import could mean several files, all of them count."""
+    """Returns `file` and the files that it imports, except those of libraries.
+
+    Where an import could mean several files, all of them are returned.
+    """
     file = file.resolve()
     if _is_library(file):
         return _installed_package_of(file)
     search = _Search(file)
     while True:
         folders = set(search.folders)
-        found: set[Path] = set()
+        visited: set[Path] = set()
         waiting = {file, *_enclosing_packages(file)}
         while waiting:
-            found |= waiting
+            visited |= waiting
             needed = {other.resolve() for known in waiting for other in search.imported_by(known)}
-            waiting = {other for other in needed - found if not _is_library(other)}
-        # A file that was found late may have added a folder to `sys.path`, which bears on the earlier ones too.
+            waiting = {other for other in needed - visited if not _is_library(other)}
+        # If a file has added a folder to `sys.path`, search again: that can change what the earlier files import.
         if search.folders == folders:
-            return sorted(found)
+            return sorted(visited)
 
 
 class _Search:
@@ -56,7 +59,7 @@ class _Search:
             elif isinstance(node, ast.Call):
                 yield from self._loaded_by(node, file)
             elif isinstance(node, ast.Attribute) and _changes_the_path(node):
-                self._widen(file)
+                self._add_likely_folders(file)
 
     def _absolute(self, name: str) -> Iterator[Path]:
         for folder in self.folders | self._installed_in(name.partition(".")[0]):
@@ -69,17 +72,20 @@ class _Search:
         if action in _IMPORTING_CALLS and name and not name.startswith("."):
             yield from self._absolute(name)
         elif action in _IMPORTING_CALLS | _FILE_LOADING_CALLS:
-            # The name is computed, so it may be that of any file of the project or beside this one.
-            yield from (one for one in self._sources if file.parent in one.parents or Path.cwd() in one.parents)
+            # The name is computed at run time, so it could be any file in the project or in this file's folder.
+            for source in self._sources:
+                if file.parent in source.parents or Path.cwd() in source.parents:
+                    yield source
 
-    def _widen(self, file: Path) -> None:
-        """What `file` adds to `sys.path` is usually computed, so every folder that it could mean counts.
+    def _add_likely_folders(self, file: Path) -> None:
+        """Adds to the search every folder that `file` may put on `sys.path`, since that path is usually computed.
 
-        Those are the repository's, the ones just above the file, and any that one of its strings names from there.
+        These are the repository's folders that hold Python, the working folder, the folders just above the file, and
+        any folder that a string in the file names relative to those.
         """
         top = repository_around(Path.cwd()) or Path.cwd()
         self.folders |= {folder for source in self._sources for folder in source.parents if folder.is_relative_to(top)}
-        starts = [Path.cwd(), *file.parents[:_LEVELS_ABOVE]]
+        starts = [Path.cwd(), *file.parents[:_PARENT_FOLDERS_SEARCHED]]
         texts = {
             node.value for node in _nodes_of(file) if isinstance(node, ast.Constant) and isinstance(node.value, str)
         }
@@ -92,7 +98,7 @@ class _Search:
 
 
 def _nodes_of(file: Path) -> Iterator[ast.AST]:
-    """A file that does not parse has none. Loading it will say what is wrong."""
+    """Returns no nodes for a file that does not parse. The user will see the error when the file is loaded."""
     with suppress(OSError, SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
         return ast.walk(ast.parse(file.read_bytes()))
     return iter(())
@@ -109,7 +115,10 @@ def _relative(file: Path, level: int, name: str) -> Iterator[Path]:
 
 
 def _files_of(name: str, folder: Path) -> Iterator[Path]:
-    """The module and each package above it. The last part of `name` may be no module, or `*` for all of them."""
+    """Yields the files of the module `name` in `folder`, and of each package above that module.
+
+    The last part of `name` may be something other than a module, or `*`, which stands for every module in the package.
+    """
     for part in filter(None, name.split(".")):
         if part == "*":
             yield from folder.glob("*.py")
@@ -125,7 +134,7 @@ def _enclosing_packages(file: Path) -> Iterator[Path]:
 
 
 def _installed_in(top_name: str) -> set[Path]:
-    """The folder that holds an installed package. For an editable install it need not be on `sys.path`."""
+    """Returns the folder of the user's own installed package. An editable install need not put it on `sys.path`."""
     with suppress(ImportError, ValueError):
         if (spec := importlib.util.find_spec(top_name)) and spec.has_location and spec.origin:
             folder = Path(spec.origin).resolve().parents[1 if spec.submodule_search_locations else 0]
@@ -134,7 +143,7 @@ def _installed_in(top_name: str) -> set[Path]:
 
 
 def _installed_package_of(file: Path) -> list[Path]:
-    """All its files, since parsing a large library would slow every run."""
+    """Returns all Python files of the library that holds `file`. Following its imports would slow every run."""
     packages = list(_enclosing_packages(file))
     return sorted(packages[-1].parent.rglob("*.py")) if packages else [file]
 
@@ -145,7 +154,7 @@ def _is_library(path: Path) -> bool:
 
 @functools.cache
 def _library_folders() -> list[Path]:
-    """With litepick's own, whose code each stage's fingerprint has already."""
+    """Returns the folders of libraries. litepick counts as one, since the stages' fingerprints cover its code."""
     folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     folders += [entry for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")]
     return [Path(__file__).resolve().parents[1], *(Path(folder).resolve() for folder in folders)]

@@ -1,4 +1,4 @@
-"""Python that the user names in the config: `path/to/file.py` or `package.module`, then `:name`."""
+"""Loads Python that the user names in the settings, as `path/to/file.py:name` or `package.module:name`."""
 
 import importlib
 import importlib.machinery
@@ -13,7 +13,7 @@ from litepick.core.errors import ConfigError, suggest
 
 
 def locate(reference: str) -> Path:
-    """The module's file, found without running any of it."""
+    """Returns the module's file, without importing the module or its packages."""
     module = reference.partition(":")[0]
     if module.endswith(".py"):
         if not Path(module).is_file():
@@ -35,7 +35,7 @@ def load_module(reference: str) -> ModuleType:
     folder = str(file.resolve().parent if by_path else Path.cwd())
     if folder not in sys.path:
         sys.path.append(folder)
-    # Python trusts cached bytecode while the source keeps its size and its second, which a quick edit can do.
+    # Write no bytecode. Python would reuse it after an edit that keeps the file's size and falls in the same second.
     wrote_no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         return _run_file(file) if by_path else importlib.import_module(name)

@@ -1,4 +1,4 @@
-"""Figures and lists as they appear in sentences and tables."""
+"""Formats numbers and lists for sentences and tables."""
 
 import math
 import re
@@ -7,13 +7,13 @@ from collections.abc import Iterable
 BYTES_PER_MB = 1_000_000
 
 _COLOR = re.compile(r"\x1b\[[\d;]*m")
-# Controls, and the marks that reverse the direction of the text after them.
+# Control characters, and the marks that reverse the direction of the text after them.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WHITESPACE = re.compile(r"[\t-\r]")
 
 
 def percent(share: float, decimals: int = 1) -> str:
-    """A share of 1. Only the whole reads 100%, and only nothing reads 0%."""
+    """Formats 0.25 as `25%`. It never rounds a share below 1 up to 100%, or a share above 0 down to 0%."""
     if share >= 100:
         return "over 10,000%"
     rounded = round(share * 100, decimals)
@@ -25,13 +25,16 @@ def percent(share: float, decimals: int = 1) -> str:
 
 
 def percent_change(change: float) -> str:
-    """`+30%` for 0.3."""
+    """Formats 0.3 as `+30%`."""
     return f"{change:+z,.0%}"
 
 
 def number(value: float) -> str:
-    """Three significant digits, never with an exponent."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{float(f'{value:.3g}'):z.9f}".rstrip("0").rstrip(".")
+    """Formats a value with three significant digits, or as a whole number from 100 up. It never uses an exponent."""
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:z.9f}".rstrip("0").rstrip(".")
 
 
 def ms(milliseconds: float) -> str:
@@ -39,6 +42,7 @@ def ms(milliseconds: float) -> str:
 
 
 def in_words(seconds: float) -> str:
+    """Formats a duration roughly, such as `40 s`, `12 min` or `3.5 h`."""
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
     return f"{seconds / 60:.0f} min" if seconds < 3 * 3600 else f"{seconds / 3600:.1f} h"
@@ -49,7 +53,7 @@ def file_size(size: int) -> str:
 
 
 def listed(names: Iterable[str], most: int = 4) -> str:
-    """`a, b and c`, or `a, b, c and 2 more`. Requires at least one name."""
+    """Returns `a, b and c`, or `a, b, c and 2 more` for more than `most` names. There must be at least one name."""
     *first, last = names
     if len(first) >= most:
         first, last = first[: most - 1], f"{len(first) - most + 2} more"
@@ -57,10 +61,10 @@ def listed(names: Iterable[str], most: int = 4) -> str:
 
 
 def printable(text: str) -> str:
-    """One line that cannot drive a terminal."""
+    """Replaces control characters with `?`, so that the text is one line and holds no terminal commands."""
     return _CONTROL.sub("?", text)
 
 
 def plain_line(printed: str) -> str:
-    """What a program or a device printed, on one line and without its colors."""
+    """Returns what a program or a device printed as one line, without color codes."""
     return printable(_WHITESPACE.sub(" ", _COLOR.sub("", printed)))

@@ -1,4 +1,4 @@
-"""Runs native code in a child process with a time limit: converters and drivers abort and hang."""
+"""Runs native code in a child process with a time limit, because converters and drivers can abort or hang."""
 
 import contextlib
 import errno
@@ -22,17 +22,19 @@ from litepick.core.terminal import terminal_descriptor
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_MAX_DETAIL = 600
-# As C++, the C library, TensorFlow and PyTorch report it.
+_MAX_DETAIL_LENGTH = 600
+# These are the words in which C++, the C library, TensorFlow and PyTorch report that memory ran out.
 _OUT_OF_MEMORY = re.compile(r"std::bad_alloc|[Cc]an(?:not|'t) allocate memory|MemoryError|OOM when allocating")
-_KILLED = 128  # a shell adds this to the number of the signal
-_ANSWERED = 99  # a fork's exit code; with 0, a library's own `exit` would pass for an answer
+_SIGNAL_EXIT_OFFSET = 128  # a shell reports a killed process as this plus the number of the signal
+# A fork exits with this after it has sent its answer. It is not 0, because a library may call `exit(0)` on its own.
+_ANSWERED_EXIT_CODE = 99
+_CRASH_OUTPUT_TAIL = 2000  # how many characters at the end of a crashed process's output are searched for the cause
 
 
 class WorkerFailed(LitepickError):
-    """The call raised something unforeseen, killed its process, or ran out of time.
+    """The call raised an unexpected exception, crashed its process, or ran out of time.
 
-    An `accident` depends on the machine's memory or load, or on someone's signal, and not on what was asked.
+    `accident` is true if the cause was the machine's memory or load, or a signal from outside, and not the call itself.
     """
 
     def __init__(self, outcome: Literal["failed", "crashed", "timed_out"], detail: str, accident: bool = False) -> None:
@@ -46,11 +48,11 @@ class WorkerFailed(LitepickError):
 
 
 class Worker:
-    """A child process that serves calls until it is closed, and starts afresh after a crash or a hang.
+    """A child process that runs function calls until it is closed. After a crash or a hang, a new one is started.
 
-    Functions must be importable by name, and arguments and results picklable. A `LitepickError` or a full
-    disk is raised here as it was there. `output` holds all that the last call printed. With `fork`, each call
-    runs in a fresh fork of the child, which holds only the imports.
+    Functions must be importable by name, and arguments and results must be picklable. If the call raises a
+    `LitepickError` or finds the disk full, the same exception is raised in the parent. `output` holds everything that
+    the last call printed. With `fork`, each call runs in a new fork of the child, so calls share only their imports.
     """
 
     def __init__(self, timeout_s: float, env: Mapping[str, str] | None = None, *, fork: bool = False) -> None:
@@ -83,17 +85,18 @@ class Worker:
             process.wait()
             self._collect(printed)
             self.close()
-            last_words = self.output.strip().rpartition("\n")[2][:_MAX_DETAIL]
-            detail = describe_exit(process.returncode) + (last_words and f": {last_words}")
-            accident = is_accident(process.returncode) or bool(_OUT_OF_MEMORY.search(self.output[-2000:]))
+            last_line = self.output.strip().rpartition("\n")[2][:_MAX_DETAIL_LENGTH]
+            detail = describe_exit(process.returncode) + (last_line and f": {last_line}")
+            out_of_memory = bool(_OUT_OF_MEMORY.search(self.output[-_CRASH_OUTPUT_TAIL:]))
+            accident = is_accident(process.returncode) or out_of_memory
             raise WorkerFailed("crashed", detail, accident) from None
         self._collect(printed)
         if answer is None:
             self.close()
             raise WorkerFailed("timed_out", f"no answer within {self.timeout_s:g} s", accident=True)
         result, error, accidents = answer
-        for accident_there in accidents:
-            note_accident(accident_there)
+        for noted_in_child in accidents:
+            note_accident(noted_in_child)
         if error is not None:
             raise error
         return result
@@ -110,28 +113,28 @@ class Worker:
         printed.close()
 
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection, IO[bytes]]:
-        ours, theirs = Pipe()
+        parent_end, child_end = Pipe()
         printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - `close` closes it
         terminal = terminal_descriptor()
         process = subprocess.Popen(
-            # -P: a user's numpy.py or select.py in the project folder must not shadow a library.
+            # With -P, a user's numpy.py or select.py in the project folder cannot shadow a library.
             [
                 sys.executable,
                 "-P",
                 "-u",
                 "-c",
-                f"import {__name__} as w; w.serve({theirs.fileno()}, {os.getpid()}, {self._fork})",
+                f"import {__name__} as w; w.serve({child_end.fileno()}, {os.getpid()}, {self._fork})",
             ],
             env={**os.environ, **self._env},
             stdin=subprocess.DEVNULL,
             stdout=printed,
             stderr=printed,
-            pass_fds=[theirs.fileno(), *([] if terminal is None else [terminal])],
+            pass_fds=[child_end.fileno(), *([] if terminal is None else [terminal])],
             process_group=0,
         )
-        theirs.close()
-        ours.send(sys.path)
-        self._child = (process, ours, printed)
+        child_end.close()
+        parent_end.send(sys.path)
+        self._child = (process, parent_end, printed)
         return self._child
 
     def _collect(self, printed: IO[bytes]) -> None:
@@ -149,17 +152,17 @@ def describe_exit(code: int) -> str:
 
 
 def is_accident(code: int) -> bool:
-    """Whether the process was ended from outside."""
+    """Returns whether this exit code means that the process was ended from outside."""
     return _signal_of(code) in (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGXCPU)
 
 
 def _signal_of(code: int) -> int:
-    """From an exit code as `subprocess` reports it, or as a shell does."""
-    return -code if code < 0 else code - _KILLED
+    """Returns the signal's number, from an exit code as `subprocess` or a shell reports it."""
+    return -code if code < 0 else code - _SIGNAL_EXIT_OFFSET
 
 
 def serve(descriptor: int, parent: int, fork: bool = False) -> None:
-    """The child's side."""
+    """Runs in the child process: receives calls through the pipe, runs them, and sends back the answers."""
     die_with_parent(parent)
     pipe, server = Connection(descriptor), os.getpid()
     sys.path[:] = pipe.recv()
@@ -171,14 +174,15 @@ def serve(descriptor: int, parent: int, fork: bool = False) -> None:
             try:
                 die_with_parent(server)
                 pipe.send((*_attempt(*call), take_accidents()))
-                os._exit(_ANSWERED)
+                os._exit(_ANSWERED_EXIT_CODE)
             finally:
                 os._exit(1)
-        elif (code := os.waitstatus_to_exitcode(os.wait()[1])) != _ANSWERED:
-            os._exit(code if code >= 0 else _KILLED - code)
+        elif (code := os.waitstatus_to_exitcode(os.wait()[1])) != _ANSWERED_EXIT_CODE:
+            os._exit(code if code >= 0 else _SIGNAL_EXIT_OFFSET - code)
 
 
 def _attempt(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, Exception | None]:
+    """Returns the function's result and None, or else None and the exception that the parent should raise."""
     try:
         return function(*args, **kwargs), None
     except LitepickError as error:
@@ -186,13 +190,13 @@ def _attempt(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any,
         if _ran_out_of_memory(error):
             note_accident("memory ran out")
         return None, error
-    except Exception as error:  # noqa: BLE001 - whatever a library raises becomes a finding
-        # A full disk says nothing about the model, so it must never be stored as a finding.
+    except Exception as error:  # noqa: BLE001 - any error of a library is reported as a `WorkerFailed`
+        # A full disk says nothing about the model, so it must stop the stage and not be stored as a result.
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             return None, error
         traceback.print_exc()
         detail = " ".join(f"{type(error).__name__}: {error}".split())
-        return None, WorkerFailed("failed", detail[:_MAX_DETAIL], _ran_out_of_memory(error))
+        return None, WorkerFailed("failed", detail[:_MAX_DETAIL_LENGTH], _ran_out_of_memory(error))
 
 
 def _ran_out_of_memory(error: BaseException | None) -> bool:

@@ -1,1 +1,1 @@
-"""Stage entry, fingerprints, and all that touches DVC's own files."""
+"""Starts the stages, computes the fingerprints that decide when they rerun, and handles DVC's own files."""

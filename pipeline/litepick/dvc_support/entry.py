@@ -1,4 +1,4 @@
-"""What every stage's process does first."""
+"""The entry point of every stage's process. It sets up logging, runs the stage and reports how it ended."""
 
 import importlib
 import os
@@ -19,6 +19,7 @@ from litepick.dvc_support.retry import mark_for_retry, run_cache_has_accident
 
 
 def run_stage(name: str, *item: str) -> None:
+    """`item` is the variant or the target, for a stage that runs once for each of them."""
     die_with_parent(os.getppid())
     if _dvc_died_already():
         sys.exit(1)
@@ -35,7 +36,7 @@ def run_stage(name: str, *item: str) -> None:
     except BaseException:
         mark_stage("failed", address)
         raise
-    if (accidents := take_accidents()) and name != "configure":  # which always runs
+    if (accidents := take_accidents()) and name != "configure":  # configure runs every time anyway
         mark_for_retry(config)
         for accident in accidents:
             warn(f"{address}: {accident.rstrip('.')}. That says nothing about the model, so the next run tries again.")
@@ -55,12 +56,13 @@ def _run(name: str, item: tuple[str, ...], log: Path) -> None:
 
 
 def _refuse_another_jobs_work(address: str, config: str) -> None:
+    """In a CI fleet, a job takes the results of other jobs' stages from the DVC remote, and must not run them."""
     job = FleetJob.current()
     if job is None or address in job.own_stages:
         return
     if config not in job.accidents and run_cache_has_accident(config):
         mark_for_retry(config)
-        raise LitepickError(f"{address} met an accident in its own job. This job starts over, to take that result.")
+        raise LitepickError(f"{address} had an accident in the job that ran it. This job restarts to use that result.")
     if address not in job.optional_stages:
         raise LitepickError(
             f"{address} is another job's work, and the DVC remote has no result of it for this model, these settings "
@@ -69,8 +71,11 @@ def _refuse_another_jobs_work(address: str, config: str) -> None:
 
 
 def _dvc_died_already() -> bool:
-    """An orphan's parent is process 1. In a container, though, DVC itself can be process 1."""
+    """Returns whether DVC died before this stage started.
+
+    Process 1 adopts a process whose parent has died. In a container, however, DVC itself can be process 1.
+    """
     if os.getppid() != 1 or "DVC_STAGE" not in os.environ:
         return False
-    first_command = Path("/proc/1/cmdline")
-    return not first_command.exists() or b"dvc" not in first_command.read_bytes()
+    command_of_process_1 = Path("/proc/1/cmdline")
+    return not command_of_process_1.exists() or b"dvc" not in command_of_process_1.read_bytes()

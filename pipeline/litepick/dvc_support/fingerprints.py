@@ -1,4 +1,4 @@
-"""Fingerprints of what DVC cannot see: the user's files, and the code that a stage runs."""
+"""Computes fingerprints of what DVC does not track: the user's files, and the code that a stage runs."""
 
 import functools
 import hashlib
@@ -14,9 +14,10 @@ from litepick.dvc_support import imports
 from litepick.dvc_support.handover import STAGE_OF_FOLDER
 from litepick.dvc_support.pointers import pointer_of, pull_missing, require_as_added
 
-_MEMO = layout.STATE / "hashes.json"
+_CACHE_FILE = layout.STATE / "hashes.json"
 
-# Not coremltools: some machines of a fleet have none, and litepick allows just one release of it.
+# The libraries whose versions can change each stage's result. coremltools is left out, because some machines of a
+# fleet do not have it, and litepick allows only one release of it.
 LIBRARIES_OF = {
     "convert": ("tensorflow", "keras", "tf-keras", "ai-edge-litert"),
     "variant": ("ai-edge-quantizer", "ai-edge-litert"),
@@ -27,8 +28,12 @@ LIBRARIES_OF = {
 
 @functools.cache
 def software(stage: str) -> dict[str, str | None]:
-    """The code is hashed too, because two installs from git can share a version number."""
-    # `track` has all that it logs in its dependencies. Settings reach a stage as values, whatever composed them.
+    """Returns the versions of litepick and of the stage's libraries, and a hash of the stage's code.
+
+    The version alone is not enough, because two installs from git can have the same version number.
+    """
+    # `track` needs no hash, since everything that it logs is among its DVC dependencies. The code that composes the
+    # settings is left out, since a stage's config holds the resulting values.
     code = None if stage == "track" else code_hash(f"stages.{STAGE_OF_FOLDER.get(stage, stage)}", "config.compose")
     return {
         "litepick": litepick.__version__,
@@ -58,38 +63,49 @@ def _version(library: str) -> str | None:
         return None
 
 
+def _stamp(file: Path) -> tuple[str, int, int, int, int]:
+    """Returns values that change whenever the file does, and that can be had without reading it."""
+    status = file.stat()
+    return str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
 class FileHashes:
     """Remembers hashes between runs, so that an unchanged model or data set is not read again."""
 
     def __init__(self) -> None:
         try:
-            self._known: dict[str, str] = json.loads(_MEMO.read_text(encoding="utf-8"))
+            self._from_last_run: dict[str, str] = json.loads(_CACHE_FILE.read_text(encoding="utf-8"))
         except (OSError, ValueError):
-            self._known = {}
-        self._seen: dict[str, str] = {}
+            self._from_last_run = {}
+        self._from_this_run: dict[str, str] = {}
 
     def of(self, path: Path) -> str:
-        """Fetches a file that is under `dvc add`, and refuses one that has changed since."""
+        """Returns the hash of a file or a folder.
+
+        A path under `dvc add` is fetched when it is missing, and refused when it differs from its .dvc file.
+        """
         pull_missing([path])
         if not path.exists():
             raise ConfigError(f"{path} does not exist. Give its path from the project folder.")
         names = [name for name in files_under(path) if not is_litter(name)] if path.is_dir() else None
         files = [path] if names is None else [path / name for name in names]
-        stamps = [(str(file), (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for file in files]
         pointer = pointer_of(path)
-        stamp = text_hash(ascii([stamps, pointer and pointer.read_bytes()]))
-        if pointer and stamp not in self._seen and stamp not in self._known:
-            require_as_added(path, pointer)
-        self._seen[stamp] = self._seen.get(stamp) or self._known.get(stamp) or sha256(path, names)
-        return self._seen[stamp]
+        stamp = text_hash(ascii([[_stamp(file) for file in files], pointer and pointer.read_bytes()]))
+        digest = self._from_this_run.get(stamp) or self._from_last_run.get(stamp)
+        if digest is None:
+            if pointer:
+                require_as_added(path, pointer)
+            digest = sha256(path, names)
+        self._from_this_run[stamp] = digest
+        return digest
 
     def of_code(self, scripts: list[Path]) -> str:
-        """One hash for the scripts and all of the user's own Python that they import. It is the same in any clone."""
+        """Returns one hash of the scripts and of all the user's Python that they import. Every clone gets the same."""
         from litepick.core.user_imports import code_needed_by
 
         files = {file for script in scripts for file in code_needed_by(script)}
         return text_hash(ascii(sorted((file.name, self.of(file)) for file in files)))
 
     def save(self) -> None:
-        if self._seen != self._known:
-            write_atomically(_MEMO, json.dumps(self._seen))
+        if self._from_this_run != self._from_last_run:
+            write_atomically(_CACHE_FILE, json.dumps(self._from_this_run))

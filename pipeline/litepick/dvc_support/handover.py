@@ -1,4 +1,4 @@
-"""The small files through which `configure` speaks to the other stages."""
+"""Reads and writes the files in build/config, in which `configure` gives each other stage its settings."""
 
 import json
 from pathlib import Path
@@ -8,14 +8,16 @@ from litepick.core import layout
 from litepick.core.errors import ConfigError
 from litepick.core.files import write_atomically
 
-# The folders in build/config of the stages that run once for each item.
+# A stage that runs once for each variant or target has a folder in build/config, with a file for each.
 STAGE_OF_FOLDER = {"variant": "quantize", "target": "measure"}
-# Its key under `code` in the settings of `convert`.
+_FOLDER_OF_STAGE = {stage: folder for folder, stage in STAGE_OF_FOLDER.items()}
+# The key under which the `code` entry of convert's config lists a function that yields the samples.
 SAMPLES_FUNCTION = "the samples function"
 
 
 def config_name(stage: str, *item: str) -> str:
-    return "/".join([next((key for key, value in STAGE_OF_FOLDER.items() if value == stage), stage), *item])
+    """Returns the path of the stage's file within build/config, without its suffix, such as `variant/int8`."""
+    return "/".join([_FOLDER_OF_STAGE.get(stage, stage), *item])
 
 
 def config_file(name: str) -> Path:
@@ -27,7 +29,7 @@ def read_config(name: str) -> dict[str, Any]:
         config: dict[str, Any] = json.loads(config_file(name).read_text(encoding="utf-8"))
     except FileNotFoundError:
         raise ConfigError(f"{config_file(name)} is missing. Run `dvc repro`, which writes it first.") from None
-    config.pop("retry", None)  # it is meant for DVC alone
+    config.pop("retry", None)  # this mark only makes DVC run the stage again: see retry.py
     return config
 
 

@@ -1,6 +1,7 @@
-"""Keeps the user's files out of harm's way in build/. DVC deletes a stage's outputs, whole, before it runs the stage.
+"""Protects files that the user has put in build/, since DVC deletes all of a stage's outputs before it runs the stage.
 
-Each stage notes the files that it leaves. `configure`, which runs first, stops at any other file in those outputs.
+Each stage writes a list of the files that it leaves. `configure` runs first, and stops with an error if those outputs
+hold any other file.
 """
 
 import json
@@ -15,9 +16,10 @@ from litepick.core.files import entries_under, is_litter, new_folder_in, write_a
 from litepick.core.terminal import warn
 from litepick.core.wording import listed
 
-# For each stage, the list of its files, or null while it runs. `configure` gathers them all into its own.
-_NOTES = layout.STATE / "written"
-_GATHERED = _NOTES / "configure.json"
+# Each stage has a JSON file here, which lists the files that it wrote, or holds null while the stage runs.
+# `configure` merges all of these lists into one.
+_LISTS_FOLDER = layout.STATE / "written"
+_MERGED_LIST = _LISTS_FOLDER / "configure.json"
 _OUTPUTS = {
     "convert": [layout.SOURCE],
     "coreml": [layout.COREML],
@@ -25,27 +27,27 @@ _OUTPUTS = {
     "bundle": [layout.BUNDLE, layout.REVIEW],
 }
 # The temporary files of `write_atomically` and of DVC, which a kill leaves behind.
-_DRAFT = re.compile(r"\..+\.\d+\.draft|\.[\w-]{22}\.tmp")
+_TEMPORARY_NAME = re.compile(r"\..+\.\d+\.draft|\.[\w-]{22}\.tmp")
 _CONFIG_NAME = re.compile(r"(?:convert|coreml|check|select|bundle|track|(?:variant|target)/[^/]+)\.json")
 
 
 @contextmanager
 def noting_outputs(stage: str, *item: str) -> Iterator[None]:
-    """Notes what the stage wrote, whether it succeeds or fails."""
+    """Lists the files that the stage wrote, whether it succeeds or fails."""
     address = "@".join([stage, *item])
     if not _outputs_of(address):
         yield
         return
-    note = _NOTES / f"{address}.json"
-    write_atomically(note, "null")
+    list_file = _LISTS_FOLDER / f"{address}.json"
+    write_atomically(list_file, "null")
     try:
         yield
     finally:
-        _write_note(note, _files_in(_outputs_of(address)))
+        _write_list(list_file, _files_in(_outputs_of(address)))
 
 
 def tidy_outputs(variants: Collection[str], targets: Collection[str]) -> None:
-    """Deletes what dropped variants and targets left, and raises if DVC could delete a file of the user's.
+    """Deletes the files of variants and targets that are not listed, and raises if DVC could delete a user's file.
 
     DVC hashes the whole of build/variants and build/results, so leftovers there would make clones disagree.
     """
@@ -54,7 +56,7 @@ def tidy_outputs(variants: Collection[str], targets: Collection[str]) -> None:
     in_outputs = _files_in(output for address in addresses for output in _outputs_of(address))
     if leftovers := own - in_outputs:
         _delete(leftovers, layout.VARIANTS, layout.RESULTS)
-        _write_note(_GATHERED, own - leftovers)
+        _write_list(_MERGED_LIST, own - leftovers)
     _refuse(in_outputs - own)
     for folder in (layout.VARIANTS, layout.RESULTS):
         folder.mkdir(parents=True, exist_ok=True)
@@ -70,13 +72,17 @@ def clear_configs() -> None:
 
 
 def require_only_configs() -> None:
-    """With the dvc.yaml of an earlier release, DVC deletes build/config before `configure` can look at it."""
+    """Raises if build/config holds a file of the user's.
+
+    `litepick run` calls this before it starts DVC. With the dvc.yaml of an earlier release, DVC deletes build/config
+    before `configure` can look at it.
+    """
     _refuse({name for name in _files_in([layout.CONFIG]) if not _is_disposable(name) and not _is_config(Path(name))})
 
 
 def _is_config(file: Path) -> bool:
-    is_named_so = _CONFIG_NAME.fullmatch(file.relative_to(layout.CONFIG).as_posix())
-    return bool(is_named_so) and file.is_file() and b'"software"' in file.read_bytes()
+    has_config_name = _CONFIG_NAME.fullmatch(file.relative_to(layout.CONFIG).as_posix())
+    return bool(has_config_name) and file.is_file() and b'"software"' in file.read_bytes()
 
 
 def _outputs_of(address: str) -> list[Path]:
@@ -86,45 +92,50 @@ def _outputs_of(address: str) -> list[Path]:
 
 
 def _files_in(outputs: Iterable[Path]) -> set[str]:
-    """A link counts as a file, and is not followed."""
-    found = set()
+    """Returns the paths of all files in these outputs. A symbolic link counts as a file, and is not followed."""
+    files = set()
     for output in outputs:
         if output.is_symlink() or output.is_file():
-            found.add(str(output))
+            files.add(str(output))
         else:
-            found.update(f"{output}/{name}" for name in entries_under(output))
-    return found
+            files.update(f"{output}/{name}" for name in entries_under(output))
+    return files
 
 
 def _is_disposable(name: str) -> bool:
-    return is_litter(name) or bool(_DRAFT.fullmatch(Path(name).name))
+    return is_litter(name) or bool(_TEMPORARY_NAME.fullmatch(Path(name).name))
 
 
 def _own_files() -> set[str]:
-    """Those that litepick wrote, of all the files that are now in a stage's outputs or were left by one."""
+    """Returns the paths of the existing files in the stages' outputs that litepick wrote.
+
+    It also merges the stages' lists, and sets aside the files of any stage that was killed.
+    """
     present = _files_in(output for outputs in _OUTPUTS.values() for output in outputs)
     present |= {f"{folder}/{name}" for folder in (layout.VARIANTS, layout.RESULTS) for name in entries_under(folder)}
-    notes = {file: _read_note(file) for file in _NOTES.glob("*.json")}
-    own = {name for names in notes.values() for name in names or ()} | set(filter(_is_disposable, present))
+    lists = {file: _read_list(file) for file in _LISTS_FOLDER.glob("*.json")}
+    own = {name for names in lists.values() for name in names or ()} | set(filter(_is_disposable, present))
     if present - own:
-        from litepick.dvc_support.records import recorded_outputs  # which an unchanged run has no need to import
+        # This is imported late, because an unchanged run does not get here.
+        from litepick.dvc_support.records import recorded_outputs
 
         own |= recorded_outputs()
-    for file in (file for file, names in notes.items() if names is None):
-        _set_aside(file.stem, _files_in(_outputs_of(file.stem)) - own)
+    killed_stages = [file.stem for file, names in lists.items() if names is None]
+    for address in killed_stages:
+        _set_aside(address, _files_in(_outputs_of(address)) - own)
     own &= present
-    if notes.pop(_GATHERED, None) != sorted(own):
-        _write_note(_GATHERED, own)
-    for file in notes:
+    if lists.pop(_MERGED_LIST, None) != sorted(own):
+        _write_list(_MERGED_LIST, own)
+    for file in lists:
         file.unlink(missing_ok=True)
     return own
 
 
-def _write_note(file: Path, names: set[str]) -> None:
+def _write_list(file: Path, names: set[str]) -> None:
     write_atomically(file, json.dumps(sorted(names)))
 
 
-def _read_note(file: Path) -> list[str] | None:
+def _read_list(file: Path) -> list[str] | None:
     try:
         names: list[str] | None = json.loads(file.read_bytes())
     except ValueError:
@@ -133,7 +144,10 @@ def _read_note(file: Path) -> list[str] | None:
 
 
 def _set_aside(address: str, names: set[str]) -> None:
-    """A stage that was killed noted nothing, so its files cannot be told from any that the user has added since."""
+    """Moves the files of a killed stage to a folder of their own.
+
+    Such a stage wrote no list, so its files cannot be told apart from any that the user has added since.
+    """
     if not names:
         return
     folder = new_folder_in(layout.SET_ASIDE, address)
@@ -145,12 +159,12 @@ def _set_aside(address: str, names: set[str]) -> None:
 
 
 def _delete(names: set[str], *folders: Path) -> None:
-    """Also removes the folders inside `folders` that this leaves empty."""
+    """Deletes the files, and then any folder inside `folders` that has become empty."""
     for name in names:
         Path(name).unlink()
     for parent in sorted({parent for name in names for parent in Path(name).parents}, reverse=True):
         if any(folder in parent.parents for folder in folders):
-            with suppress(OSError):  # it still holds something
+            with suppress(OSError):  # the folder is not empty
                 parent.rmdir()
 
 

@@ -1,4 +1,7 @@
-"""The user's files that are under `dvc add`. Git has only their .dvc files, so other clones get what those name."""
+"""Handles the user's files that are under `dvc add`.
+
+Git has only the .dvc file (the pointer) of such a file, so other clones get the version that the pointer names.
+"""
 
 import os
 import shlex
@@ -11,7 +14,7 @@ from litepick.dvc_support.command import dvc
 
 
 def pointer_of(path: Path) -> Path | None:
-    """The .dvc file of `path`, or of a folder that holds it."""
+    """Returns the .dvc file of `path` or of a folder that holds it, or None if there is none."""
     pointers = (Path(f"{place}.dvc") for place in (path, *path.parents) if place.name not in ("", ".."))
     return next(filter(Path.is_file, pointers), None)
 
@@ -27,7 +30,10 @@ def pull_missing(paths: Iterable[Path]) -> None:
 
 
 def require_as_added(path: Path, pointer: Path) -> None:
-    """Only the user knows which is the newer: a checkout changes the .dvc file, and training changes the file."""
+    """Raises if `path` differs from the version that its .dvc file names.
+
+    Only the user knows which of the two is newer: a checkout changes the .dvc file, and training changes the file.
+    """
     if changed := _changed_part(path, pointer):
         target = shlex.quote(changed)
         raise ConfigError(
@@ -38,7 +44,9 @@ def require_as_added(path: Path, pointer: Path) -> None:
 
 
 def _changed_part(path: Path, pointer: Path) -> str | None:
-    # `dvc status` has no answer for a version that is not in the cache, or for a part of a folder.
+    """Returns the path to give to `dvc add` or `dvc pull` if `path` has changed, and otherwise None."""
+    # This uses DVC's Python API, since `dvc status` cannot answer for a version that is not in the cache, or for a part
+    # of a folder.
     from dvc.exceptions import DvcException
     from dvc.output import Output
     from dvc.repo import Repo
@@ -49,8 +57,8 @@ def _changed_part(path: Path, pointer: Path) -> str | None:
             stage = repo.stage.load_one(str(pointer))
             for out in (out for out in stage.outs if Path(place).is_relative_to(out.fs_path)):
                 if out.fs_path != place and (part := out.get_obj(filter_info=place)):
-                    found = Output(stage, place, hash_name=out.hash_name).get_hash()
-                    return None if found == part.hash_info else str(path)
+                    actual_hash = Output(stage, place, hash_name=out.hash_name).get_hash()
+                    return None if actual_hash == part.hash_info else str(path)
                 return str(pointer.parent / out.def_path) if out.changed_checksum() else None
     except DvcException as error:
         raise ConfigError(f"DVC cannot read {pointer}: {error}") from error

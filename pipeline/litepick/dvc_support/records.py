@@ -1,4 +1,7 @@
-"""What DVC's own records say that litepick's stages wrote. They also cover earlier releases and restored results."""
+"""Reads which files litepick's stages wrote from dvc.lock and from DVC's run cache.
+
+Unlike the lists that the stages keep, these also cover results that DVC restored, and those of earlier releases.
+"""
 
 import json
 from collections.abc import Iterator
@@ -14,14 +17,14 @@ STAGE_COMMAND = "litepick stage"
 
 
 def recorded_outputs() -> set[str]:
-    """The path of each file that dvc.lock or the run cache lists among the outputs of a stage of litepick's."""
+    """Returns the path of each file that dvc.lock or the run cache lists as an output of a litepick stage."""
     cache = _cache_folder()
     stages = [*read_yaml(layout.DVC_LOCK).get("stages", {}).values(), *map(read_yaml, cache.glob("runs/*/*/*"))]
-    outputs = (out for stage in stages if is_litepicks(stage) for out in stage.get("outs", ()))
+    outputs = (out for stage in stages if is_litepick_stage(stage) for out in stage.get("outs", ()))
     return {name for out in outputs for name in _files_of(out, cache)}
 
 
-def is_litepicks(stage: Any) -> bool:
+def is_litepick_stage(stage: Any) -> bool:
     return isinstance(stage, dict) and STAGE_COMMAND in str(stage.get("cmd"))
 
 
@@ -53,7 +56,7 @@ def _files_of(out: dict[str, Any], cache: Path) -> Iterator[str]:
     try:
         names = [entry["relpath"] for entry in json.loads((cache / "files/md5" / digest[:2] / digest[2:]).read_bytes())]
     except (OSError, ValueError):
-        # The cache no longer lists the folder's files. Their number and size still show that none was added.
+        # The folder's listing is not in the cache. If the number and the size of its files match, none was added.
         names = [name for name in entries_under(path) if not is_litter(name)]
         if (len(names), sum((path / name).lstat().st_size for name in names)) != (out.get("nfiles"), out.get("size")):
             return

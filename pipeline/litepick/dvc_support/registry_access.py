@@ -1,4 +1,8 @@
-"""Reaching MLflow. The address may hold a password that changes, so no stage's config has it whole."""
+"""Gives a stage the address of MLflow.
+
+The address may hold a password. That must not be stored, and a new one must not rerun a stage, so the stages' configs
+have it hidden, and the settings are then composed again.
+"""
 
 import os
 
@@ -20,5 +24,6 @@ def tracking_settings() -> TrackingSettings:
 
 
 def reach_registry_of(model: ModelSettings, tracking: TrackingSettings | None = None) -> None:
+    """If the model is given as an MLflow URI, points MLflow's client at the project's tracking store."""
     if is_model_uri(model.path):
         os.environ["MLFLOW_TRACKING_URI"] = (tracking or tracking_settings()).chosen_uri or LOCAL_STORE

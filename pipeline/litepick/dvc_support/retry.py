@@ -1,7 +1,8 @@
-"""Makes DVC run a stage again whose result is not a fact about the model.
+"""Makes DVC run a stage again if its result came from an accident or an absent device, and not from the model.
 
-DVC hashes a stage's dependencies after the stage has run. So the stage marks its own file in build/config, and
-dvc.lock and the run cache keep its result under a key that the next `configure`, in any clone, does not produce.
+The stage adds a mark to its own file in build/config. DVC hashes a stage's dependencies after the stage has run, so
+dvc.lock and the run cache store the result under the hash of the marked file. The next `configure`, in any clone,
+writes the file without the mark, and so DVC finds no result for it.
 """
 
 import hashlib
@@ -19,8 +20,8 @@ Cause = Literal["accident", "absent"]
 
 
 def mark_for_retry(name: str, cause: Cause = "accident") -> None:
-    """`name` is that of the stage's file in build/config."""
-    write_config(name, _marked(name, cause))
+    """`name` is the name of the stage's file in build/config, as `config_name` gives it."""
+    write_config(name, _config_with_mark(name, cause))
 
 
 def configs_with_accidents() -> list[str]:
@@ -29,13 +30,14 @@ def configs_with_accidents() -> list[str]:
 
 
 def run_cache_has_accident(name: str) -> bool:
-    """Whether another job of this commit stored a result of the stage that met an accident."""
-    digest = hashlib.md5(config_text(_marked(name, "accident")).encode(), usedforsecurity=False).hexdigest()
+    """Returns whether another job of this commit ran the stage, had an accident, and stored the result."""
+    marked = config_text(_config_with_mark(name, "accident"))
+    digest = hashlib.md5(marked.encode(), usedforsecurity=False).hexdigest()
     cache = ask_dvc("cache", "dir")
     return bool(cache) and any(digest.encode() in entry.read_bytes() for entry in Path(cache).glob("runs/*/*/*"))
 
 
-def _marked(name: str, cause: Cause) -> dict[str, object]:
-    # With the commit, so that a fleet's jobs hand over this run's accident and not an earlier one.
+def _config_with_mark(name: str, cause: Cause) -> dict[str, object]:
+    # The mark includes the commit, so that a fleet's jobs never take an accident from the run of another commit.
     job = FleetJob.current()
     return {**read_config(name), "retry": [cause, job and job.commit]}

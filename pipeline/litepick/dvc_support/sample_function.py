@@ -1,4 +1,4 @@
-"""The fingerprint of what a samples function yields. The data behind it can be anywhere, so the function is called."""
+"""Computes the fingerprint of what a samples function yields. Its data can be anywhere, so the function is called."""
 
 import json
 from contextlib import suppress
@@ -10,28 +10,29 @@ from litepick.core.files import write_atomically
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.samples.yields import hash_of_yields
 
-_MEMO = layout.STATE / "yields.json"
+_CACHE_FILE = layout.STATE / "yields.json"
 
 
 def fingerprint_of_yields(convert: dict[str, Any], code_hash: str) -> str | None:
-    """`convert` is that stage's config. Returns None for a function that yields other samples at each call.
+    """Returns a hash of the samples, or None if the function yields different samples at each call.
 
-    A hash counts once two calls agree on it. The last one is remembered, so that unchanged data takes one call.
+    `convert` is the config of the convert stage. A hash is accepted once two calls agree on it, first with the order of
+    the samples and then without. The last accepted hash is stored, so unchanged data needs only one call.
     """
     key = [convert["model"]["samples"], convert["samples"], code_hash]
     with suppress(OSError, ValueError, KeyError):
-        last = json.loads(_MEMO.read_bytes())
+        last = json.loads(_CACHE_FILE.read_bytes())
         if last["key"] == key and last["hash"] == _hash(convert, in_order=last["in_order"]):
             return str(last["hash"])
     for in_order in (True, False):
-        if (found := _hash(convert, in_order=in_order)) == _hash(convert, in_order=in_order):
-            write_atomically(_MEMO, json.dumps({"key": key, "in_order": in_order, "hash": found}))
-            return found
+        if (digest := _hash(convert, in_order=in_order)) == _hash(convert, in_order=in_order):
+            write_atomically(_CACHE_FILE, json.dumps({"key": key, "in_order": in_order, "hash": digest}))
+            return digest
     return None
 
 
 def _hash(convert: dict[str, Any], *, in_order: bool) -> str:
-    """In a fresh process each time, since a module may draw its samples while it is imported."""
+    """Calls the function in a new process each time, since a module may draw its samples while it is imported."""
     model = convert["model"]
     try:
         with Worker(model["timeout_s"], {"PYTHONHASHSEED": "0"}) as worker:

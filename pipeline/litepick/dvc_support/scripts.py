@@ -1,4 +1,4 @@
-"""The project's own scripts that a target's command runs."""
+"""Finds the project's own scripts that a target's command runs."""
 
 import itertools
 from contextlib import suppress
@@ -10,10 +10,12 @@ from litepick.core.usercode import locate
 
 
 def scripts_in(command: list[str]) -> list[Path]:
-    """Only files that git does not ignore count, so that all the clones of a fleet agree."""
+    """Returns the scripts that the command names. Files that git ignores are left out, so that all clones agree."""
     named = [Path(word) for word in command]
     for flag, module in itertools.pairwise(command):
-        for name in (module, f"{module}.__main__") if flag == "-m" else ():
+        if flag != "-m":
+            continue
+        for name in (module, f"{module}.__main__"):
             with suppress(ConfigError):
                 named.append(locate(name))
     scripts = {file.resolve() for file in named if _is_script(file)}
@@ -21,7 +23,7 @@ def scripts_in(command: list[str]) -> list[Path]:
 
 
 def _is_script(file: Path) -> bool:
-    """Other files on a command line may be what the command writes."""
+    """Only scripts count as code, because any other file on a command line may be one that the command writes."""
     try:
         if not file.is_file():
             return False

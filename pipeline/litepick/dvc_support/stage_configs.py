@@ -1,4 +1,7 @@
-"""Writes build/config: each stage's settings, with fingerprints of what DVC cannot see. It runs every time."""
+"""Writes each stage's settings to build/config, with fingerprints of the files and the code that DVC does not track.
+
+This runs in every `dvc repro`, so it must be fast when nothing has changed.
+"""
 
 import contextlib
 import json
@@ -27,10 +30,10 @@ Configs = dict[str, dict[str, Any]]
 # What a bundle's fingerprint calls the samples, since the name of their file must not ship.
 SAMPLES_ENTRY = "the samples"
 
-_RANDOM = "random"
-_LAST_SETTINGS = layout.STATE / "settings.json"
-# Interpolations, model URIs and home folders can mean something else tomorrow.
-_CHANGEABLE = re.compile(r"\$\{|(?:models|runs):/|~/")
+_RANDOM_SAMPLES = "random"
+_CACHE_FILE = layout.STATE / "settings.json"
+# An interpolation, a model URI or a path in the home folder can change its meaning while the file stays the same.
+_OUTSIDE_REFERENCE = re.compile(r"\$\{|(?:models|runs):/|~/")
 
 
 def write_stage_configs() -> None:
@@ -38,8 +41,8 @@ def write_stage_configs() -> None:
     hashes = FileHashes()
     configs = _with_user_code(_settings(), hashes)
     configs["bundle"]["fingerprint"] = _fingerprint(configs, hashes)
-    del configs["convert"]["samples_path"]  # that of a module differs between clones
-    if configs["convert"].get("yields") == _RANDOM:
+    del configs["convert"]["samples_path"]  # a module's path is absolute, so it differs between clones
+    if configs["convert"].get("yields") == _RANDOM_SAMPLES:
         # The jobs of a fleet must agree on the fingerprint, so there the samples are drawn once for each commit.
         configs["convert"]["yields"] = job.commit if (job := FleetJob.current()) else uuid.uuid4().hex
     if layout.BASELINE.exists():
@@ -63,13 +66,13 @@ def write_stage_configs() -> None:
 
 
 def project_fingerprint() -> dict[str, str]:
-    """What a bundle made now would record."""
+    """Returns the fingerprint that a bundle would record if it were made from the project as it is."""
     hashes = FileHashes()
     return _fingerprint(_with_user_code(_settings(), hashes), hashes)
 
 
 def _with_user_code(configs: Configs, hashes: FileHashes) -> Configs:
-    """Replaces each file under `code` with a hash of all that it imports, and adds what a samples function yields."""
+    """Replaces each path under `code` with a hash of that file and its imports, and hashes a function's samples."""
     for config in configs.values():
         files = {purpose: [Path(file)] for purpose, file in config.get("code", {}).items()}
         if command := config.pop("command", None):
@@ -77,13 +80,13 @@ def _with_user_code(configs: Configs, hashes: FileHashes) -> Configs:
 
             if scripts := scripts_in(command):
                 files[f"the command of {config['name']}"] = scripts
-        config["code"] = {purpose: hashes.of_code(starts) for purpose, starts in files.items()}
+        config["code"] = {purpose: hashes.of_code(paths) for purpose, paths in files.items()}
     convert = configs["convert"]
     if code := convert["code"].get(SAMPLES_FUNCTION):
         from litepick.dvc_support.sample_function import fingerprint_of_yields
 
-        convert["yields"] = fingerprint_of_yields(convert, code) or _RANDOM
-        if convert["yields"] == _RANDOM:
+        convert["yields"] = fingerprint_of_yields(convert, code) or _RANDOM_SAMPLES
+        if convert["yields"] == _RANDOM_SAMPLES:
             warn(
                 f"{convert['model']['samples']} yields other samples at each call, so every run converts again, and "
                 "`accept` and `diff` cannot see new data behind it. Seed its random numbers."
@@ -92,9 +95,9 @@ def _with_user_code(configs: Configs, hashes: FileHashes) -> Configs:
 
 
 def _fingerprint(configs: Configs, hashes: FileHashes) -> dict[str, str]:
-    """A hash of each group of settings, and of each file that they name.
+    """Returns a hash of each group of settings, and of each file that the settings name.
 
-    It ships in dist/, so it holds no path, no credential and no name of the samples.
+    The result ships in dist/, so it must not hold a path, a credential or the name of the samples.
     """
     groups = {name: values for name, values in configs["track"]["settings"].items() if name != "tracking"}
     fingerprint = {f"the {name} settings": text_hash(json.dumps(values)) for name, values in groups.items()}
@@ -111,22 +114,26 @@ def _fingerprint(configs: Configs, hashes: FileHashes) -> dict[str, str]:
 
 
 def _settings() -> Configs:
-    """Hydra and pydantic would take most of an unchanged run's time, so they start only after an edit."""
+    """Returns each stage's settings, from a cache if no settings file has changed.
+
+    Hydra and pydantic would otherwise take most of the time of an unchanged run.
+    """
     files = [layout.PARAMS, *(layout.CONF / name for name in files_under(layout.CONF))]
     texts = {str(file): file.read_bytes() for file in files if file.is_file() and file.suffix in (".yaml", ".yml")}
     key = text_hash(ascii([texts, Path.cwd(), litepick.__version__, code_hash("dvc_support.stage_settings")]))
     with contextlib.suppress(OSError, ValueError, KeyError):
-        last: Configs = json.loads(_LAST_SETTINGS.read_bytes())[key]
+        last: Configs = json.loads(_CACHE_FILE.read_bytes())[key]
         if all(Path(file).exists() for config in last.values() for file in config.get("files", [])):
             return last
 
     from litepick.dvc_support.stage_settings import settings_by_stage
 
     configs = settings_by_stage()
-    changeable = any(_CHANGEABLE.search(decode_text(text)) for text in texts.values())
-    # An optional folder of records is among a target's files only once it exists.
-    if not changeable and not any(target["records"] for target in configs["track"]["settings"]["target"].values()):
-        write_atomically(_LAST_SETTINGS, json.dumps({key: configs}))
+    refers_outside = any(_OUTSIDE_REFERENCE.search(decode_text(text)) for text in texts.values())
+    # An optional folder of records is among a target's files only once it exists, so that cannot be cached either.
+    reads_records = any(target["records"] for target in configs["track"]["settings"]["target"].values())
+    if not refers_outside and not reads_records:
+        write_atomically(_CACHE_FILE, json.dumps({key: configs}))
     return configs
 
 

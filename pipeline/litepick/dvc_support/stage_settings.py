@@ -24,14 +24,14 @@ from litepick.targets.runners import RUNNERS
 
 
 def settings_by_stage() -> dict[str, dict[str, Any]]:
-    """JSON data by the name of each file in build/config.
+    """Returns the content of each file in build/config, by the file's name.
 
-    Under `files` stand the user's files that a stage reads. Under `code` stand those that it runs, each by what it is
-    for, and under `command` a command whose scripts it runs.
+    In each config, `files` lists the user's files that the stage reads. `code` maps a purpose to the user's Python
+    file that the stage runs for it. `command` is a command line, whose scripts also count as the user's code.
     """
     composed = compose(read_params())
     settings, variants, targets = composed.settings, composed.variant_keys, composed.target_keys
-    # Now, because the model's kind and the samples' are checked below. Samples may be `file.py:function`.
+    # Fetch these first, because the code below looks at their contents. The samples may be `file.py:function`.
     given = (settings.model.path, settings.model.samples, settings.model.custom_layers)
     pull_missing(Path(re.sub(r"(?<=\.py):\w+$", "", name)) for name in given if name)
     model, accuracy, runtime = _pinned_model(settings), settings.accuracy, settings.runtime
@@ -74,7 +74,7 @@ def settings_by_stage() -> dict[str, dict[str, Any]]:
 
 
 def _as_json(value: Any) -> Any:
-    # Before 2.14, pydantic cannot serialize a model that was only ever built as a part of another, but by this route.
+    # Before pydantic 2.14, only `model_dump` can serialize a model that has only been built as a part of another.
     if isinstance(value, Settings):
         return value.model_dump(mode="json")
     if isinstance(value, dict):
@@ -83,6 +83,7 @@ def _as_json(value: Any) -> Any:
 
 
 def _pinned_model(settings: ProjectSettings) -> ModelSettings:
+    """Returns the model's settings, with an MLflow URI resolved to the exact version that it names today."""
     model = settings.model
     if not is_model_uri(model.path):
         reject_non_model(Path(model.path))
@@ -113,11 +114,11 @@ def _target_settings(settings: ProjectSettings, name: str) -> dict[str, Any]:
         "name": name,
         "target": target,
         "delegate": settings.delegate.model_dump(include=possible),
-        # Only LiteRT 2 is measured another way, so a move among the earlier runtimes measures nothing again.
+        # Only LiteRT 2 is measured differently, so a change from one earlier runtime to another reruns nothing.
         "compiled_model_runtime": runtime.android if runtime.compiled_model and "android" in platforms else None,
         "measure": settings.measure,
         "accuracy": settings.accuracy.model_dump(include={"max_delegate_error"}),
         "files": target.watched_files(),
-        # An app's command is its build tool, which does no measuring itself.
+        # The `app` runner's command is a build tool, which does no measuring itself, so its scripts do not count.
         "command": target.command if target.runner == "command" else [],
     }

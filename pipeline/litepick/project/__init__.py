@@ -1,1 +1,1 @@
-"""Setting up a project folder and running DVC in it."""
+"""Sets up a project folder, and runs DVC in it."""

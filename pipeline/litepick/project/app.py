@@ -1,4 +1,4 @@
-"""`litepick app`: the sample app or its test alone, and a target that measures with it."""
+"""`litepick app` writes the sample app, or only its test, and a target that measures with it."""
 
 import os
 import re
@@ -18,8 +18,8 @@ from litepick.targets.app.place import KEEPER, KEEPER_TEXT, PLACES
 _SAMPLE_TESTS = {"android": "src/androidTest", "ios": "SampleTests"}
 _SAMPLE_MODULE = "Sample"
 _TEST_CLASS = "LitepickMeasureTest"
-# What a build leaves in a checkout's examples.
-_BUILT = re.compile(r"(?:model|build|Pods|\.gradle|\.kotlin)/|local\.properties|.*xcuserdata/")
+# Building the examples in a checkout leaves these files, which must not be copied.
+_BUILD_OUTPUT = re.compile(r"(?:model|build|Pods|\.gradle|\.kotlin)/|local\.properties|.*xcuserdata/")
 
 
 def write_app(
@@ -43,13 +43,13 @@ def write_app(
     if file.exists():
         steps.append(f"Check {file}, which was kept as it is.")
     else:
-        settings = _on_android(tests, device) if platform == "android" else _on_ios(tests, module, device, team)
+        settings = _android_target(tests, device) if platform == "android" else _ios_target(tests, module, device, team)
         text = yaml.safe_dump({"runner": "app", "folder": str(tests), **settings}, sort_keys=False, allow_unicode=True)
-        write_atomically(file, text.replace("${", "\\${"))  # or Hydra would take it for a reference
+        write_atomically(file, text.replace("${", "\\${"))  # Hydra would read `${` as an interpolation
         if platform == "ios" and not device:
             steps.append(f"In {file}, replace UDID with your iPhone's, from `xcrun xctrace list devices`.")
     steps.append(f"litepick run 'targets=[host,{name}]'")
-    return [f"Wrote the {'test' if test_only else 'sample app'} to {folder}. Next:", *(f"  {one}" for one in steps)]
+    return [f"Wrote the {'test' if test_only else 'sample app'} to {folder}. Next:", *(f"  {step}" for step in steps)]
 
 
 def _copy_sample(platform: Platform, folder: Path) -> list[str]:
@@ -60,7 +60,7 @@ def _copy_sample(platform: Platform, folder: Path) -> list[str]:
         raise ConfigError(
             f"{folder} is not an empty folder. Name a new one, or give your app's tests with --test-only."
         )
-    copies = {folder / name: sample / name for name in files_under(sample) if not _BUILT.match(name)}
+    copies = {folder / name: sample / name for name in files_under(sample) if not _BUILD_OUTPUT.match(name)}
     copies |= {folder / "model" / name: bundle / name for name in files_under(bundle)}
     for destination, origin in copies.items():
         destination.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ def _copy_sample(platform: Platform, folder: Path) -> list[str]:
 
 
 def _add_test(platform: Platform, tests: Path, module: str) -> list[str]:
-    """It replaces an earlier release's test, wherever in the folder that was moved."""
+    """Writes the test into `tests`. If that folder already has the test, at any depth, it is replaced there."""
     place = PLACES[platform]
     if platform == "android" and not tests.resolve().match("src/androidTest*"):
         raise ConfigError(f"{tests} is not a folder of instrumented tests. Give one such as app/src/androidTest.")
@@ -84,26 +84,27 @@ def _add_test(platform: Platform, tests: Path, module: str) -> list[str]:
     return ["Check that the module has androidx.test:runner, and AndroidJUnitRunner as its testInstrumentationRunner."]
 
 
-def _on_android(tests: Path, serial: str | None) -> dict[str, str]:
+def _android_target(tests: Path, serial: str | None) -> dict[str, str]:
     module = tests.resolve().parents[1]
-    wrappers = (one / "gradlew" for one in (module, *module.parents))
-    gradle = next((os.path.join(".", os.path.relpath(one)) for one in wrappers if one.is_file()), "gradle")  # noqa: PTH118
-    only = f"-Pandroid.testInstrumentationRunnerArguments.class=litepick.{_TEST_CLASS}"
+    wrappers = (folder / "gradlew" for folder in (module, *module.parents))
+    wrapper = next(filter(Path.is_file, wrappers), None)
+    gradle = f"./{os.path.relpath(wrapper)}" if wrapper else "gradle"
+    only_our_test = f"-Pandroid.testInstrumentationRunnerArguments.class=litepick.{_TEST_CLASS}"
     return {
-        "command": shlex.join([gradle, "-p", os.path.relpath(module), "connectedAndroidTest", only]),
+        "command": shlex.join([gradle, "-p", os.path.relpath(module), "connectedAndroidTest", only_our_test]),
         "results": os.path.relpath(module / "build/outputs/connected_android_test_additional_output"),
         **({"serial": serial} if serial else {}),
     }
 
 
-def _on_ios(tests: Path, module: str, udid: str | None, team: str | None) -> dict[str, str]:
+def _ios_target(tests: Path, module: str, udid: str | None, team: str | None) -> dict[str, str]:
     project = tests.resolve().parent
     workspace = min(project.glob("*.xcworkspace"), default=project / f"{module}.xcworkspace")
     words = ["xcodebuild", "test", "-workspace", os.path.relpath(workspace), "-scheme", workspace.stem]
     words += ["-configuration", "Release", "-destination", f"platform=iOS,id={udid or 'UDID'}"]
     words += [f"-only-testing:{tests.resolve().name}/{_TEST_CLASS}"]
-    # In parallel, a test's output does not reach the console. After a crash, diagnostics take minutes.
+    # The output of a parallel test does not reach the console, and collecting diagnostics after a crash takes minutes.
     words += ["-parallel-testing-enabled", "NO", "-test-timeouts-enabled", "NO", "-collect-test-diagnostics", "never"]
-    # A release build hides the app's symbols from its tests.
+    # Without ENABLE_TESTABILITY, a release build hides the app's symbols from its tests.
     words += ["-allowProvisioningUpdates", "ENABLE_TESTABILITY=YES", *([f"DEVELOPMENT_TEAM={team}"] if team else [])]
     return {"command": shlex.join(words)}

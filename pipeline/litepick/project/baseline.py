@@ -1,4 +1,4 @@
-"""baseline.json: the last manifest that someone approved."""
+"""Keeps baseline.json, which is the last manifest that someone approved."""
 
 import json
 from pathlib import Path
@@ -10,28 +10,30 @@ from litepick.core.files import write_atomically
 from litepick.core.terminal import warn
 from litepick.dvc_support.stage_configs import SAMPLES_ENTRY, project_fingerprint
 
-_NEWEST = layout.DIST / layout.MANIFEST_NAME
+_PUBLISHED = layout.DIST / layout.MANIFEST_NAME
 
 
 def default_pair() -> tuple[Path, Path]:
-    newest = _newest()
+    """Returns the two manifests that `litepick diff` compares by default."""
+    manifest = _current_manifest()
     if not layout.BASELINE.exists():
         raise ManifestError(f"There is no {layout.BASELINE} to compare with. `litepick accept` makes the first one.")
-    return layout.BASELINE, newest
+    return layout.BASELINE, manifest
 
 
 def accept_manifest() -> None:
-    newest = _newest()
-    verify(newest)
-    write_atomically(layout.BASELINE.resolve(), newest.read_bytes())
+    manifest = _current_manifest()
+    verify(manifest)
+    write_atomically(layout.BASELINE.resolve(), manifest.read_bytes())
 
 
-def _newest() -> Path:
-    if not _NEWEST.exists():
-        raise ManifestError(f"There is no {_NEWEST} yet. Run `dvc repro` in the project's folder first.")
+def _current_manifest() -> Path:
+    """Returns the manifest in dist/, and raises unless it was made from the project as it is."""
+    if not _PUBLISHED.exists():
+        raise ManifestError(f"There is no {_PUBLISHED} yet. Run `dvc repro` in the project's folder first.")
     if (layout.BUNDLE / layout.REPORT_NAME).exists() and not (layout.BUNDLE / layout.MANIFEST_NAME).exists():
         raise ManifestError(
-            f"The last run published nothing, so {_NEWEST} is an earlier run's. "
+            f"The last run published nothing, so {_PUBLISHED} is from an earlier run. "
             f"See {layout.BUNDLE / layout.REPORT_NAME} for the cause, then run `dvc repro` again."
         )
     if changed := _changed_since_publishing():
@@ -39,7 +41,7 @@ def _newest() -> Path:
             f"{layout.DIST}/ is outdated: it was not made from the present version of {', '.join(changed)}. "
             "Run `litepick run` until it succeeds, or download this commit's bundle from CI."
         )
-    return _NEWEST
+    return _PUBLISHED
 
 
 def _changed_since_publishing() -> list[str]:
@@ -49,7 +51,7 @@ def _changed_since_publishing() -> list[str]:
     """
     current, file = project_fingerprint(), layout.DIST / layout.FINGERPRINT_NAME
     if not file.exists():  # release 0.1.0 wrote none, so only the model can be compared
-        if (model := read_manifest(_NEWEST).model).source_sha256 not in current.values():
+        if (model := read_manifest(_PUBLISHED).model).source_sha256 not in current.values():
             return [f"the model {model.name}"]
         warn(f"{layout.DIST}/ was made by an earlier release, which did not record its samples and settings.")
         return []

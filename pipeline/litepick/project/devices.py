@@ -9,7 +9,7 @@ from litepick.project.template import TEMPLATE
 
 
 def with_every_target() -> ProjectSettings:
-    """With all of conf/target/, listed in params.yaml or not. Outside a project, what a new one would have."""
+    """Returns the settings with every target in conf/target/. Outside a project, they are those of a new project."""
     in_project = layout.PARAMS.is_file() and (layout.CONF / "target").is_dir()
     with contextlib.chdir("." if in_project else TEMPLATE):
         params = read_params()

@@ -1,4 +1,4 @@
-"""What `litepick run` shows: a line per stage, and on a terminal a bar for the work in hand."""
+"""Draws the output of `litepick run`: a line for each stage and, on a terminal, a bar for each running stage."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -14,14 +14,14 @@ _CLOSING_STAGES = ("track", "publish")
 
 
 class Display:
-    """Stages may run side by side, each under a DVC process with a `listener` of its own."""
+    """Several DVC processes may run stages at the same time. Each process needs its own `listener`."""
 
     def __init__(self, stages: Sequence[str], console: Console | None = None) -> None:
         self._console = console or Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
         self._width = max(map(len, stages))
         self._not_run = list(stages)
-        self._shown: set[str] = set()
-        self._closing: list[str] = []
+        self._shown_warnings: set[str] = set()
+        self._closing_messages: list[str] = []
         self.bars = Progress(
             SpinnerColumn(),
             TextColumn("{task.description}", markup=False),
@@ -45,11 +45,11 @@ class Display:
         return _StageView(self).take
 
     def finish(self, succeeded: bool) -> None:
-        """The decision comes last, under the stages' lines."""
+        """Removes the bars, and prints the messages of the closing stages, so that the decision comes last."""
         self.__exit__()
         if succeeded and self._not_run:
             self.print(f"Unchanged: {listed(dict.fromkeys(name.partition('@')[0] for name in self._not_run), 10)}")
-        for text in self._closing:
+        for text in self._closing_messages:
             self.print(text)
 
     def stage_line(self, stage: str, outcome: str) -> None:
@@ -57,13 +57,13 @@ class Display:
         self.print(f"{stage:<{self._width}}  {outcome}")
 
     def message(self, stage: str, text: str) -> None:
-        # The decision repeats the warnings of the stages.
-        fresh = "\n".join(line for line in text.split("\n") if line not in self._shown)
-        self._shown.update(line for line in text.split("\n") if line.startswith("Warning: "))
+        # The decision repeats the warnings of the stages, so a warning that was already shown is left out.
+        new_text = "\n".join(line for line in text.split("\n") if line not in self._shown_warnings)
+        self._shown_warnings.update(line for line in text.split("\n") if line.startswith("Warning: "))
         if stage in _CLOSING_STAGES:
-            self._closing.append(fresh)
-        elif fresh:
-            self.print(fresh)
+            self._closing_messages.append(new_text)
+        elif new_text:
+            self.print(new_text)
 
     def print(self, text: str) -> None:
         self._console.print("\n".join(map(printable, text.split("\n"))))
@@ -96,7 +96,7 @@ class _StageView:
         if self._task is not None and event.total:
             bars.update(self._task, total=event.total, completed=event.done, doing=doing)
             return
-        # Only a new task can go back to having no total.
+        # rich cannot remove a task's total, so a new task takes its place.
         if self._task is not None:
             bars.remove_task(self._task)
         self._task = bars.add_task(printable(self._stage), total=None, doing=doing)

@@ -1,6 +1,6 @@
-"""`litepick ci`: the pipeline cut into jobs, which hand their results over through DVC's run cache.
+"""`litepick ci` splits the pipeline into jobs, which pass their results to each other through DVC's run cache.
 
-The run cache is keyed by each stage's inputs, so a result for another model or other settings is never found.
+The run cache is keyed by each stage's inputs, so a job never finds a result for another model or for other settings.
 """
 
 from collections.abc import Iterable
@@ -31,16 +31,16 @@ def measure_job(key: str) -> bool:
     if key not in composed.target_keys.values():
         raise ConfigError(f"params.yaml lists no target {key!r}. {suggest(key, composed.target_keys.values())}")
     stage = f"measure@{key}"
-    return _prepare(composed) and _gather(_job([stage]), stage) and _push()
+    return _prepare(composed) and _reproduce_with_accidents(_job([stage]), stage) and _push()
 
 
 def decide_job() -> bool:
     composed = compose(read_params())
     keys = composed.target_keys
-    # An optional target that left no result is looked for here, which records its skip.
+    # If an optional target left no result, this job looks for the device itself, and so records that it was skipped.
     optional = [f"measure@{key}" for name, key in keys.items() if composed.settings.target[name].optional]
     job = _job(AFTER_MEASURING, optional)
-    gathered = _prepare(composed) and _gather(job, "measure" if keys else "check")
+    gathered = _prepare(composed) and _reproduce_with_accidents(job, "measure" if keys else "check")
     return gathered and _reproduce(job, "--single-item", *AFTER_MEASURING) and _push()
 
 
@@ -52,17 +52,21 @@ def _prepare(composed: Composed) -> bool:
     if not ask_dvc("config", "core.remote"):
         raise ConfigError("The jobs need a DVC remote. Run `dvc remote add -d storage URL`, and commit .dvc/config.")
     clear_torn_files()
-    # A committed lock would make DVC look for its author's results in place of the other jobs'.
-    # So would what an earlier run left on a runner that keeps its folder.
+    # A committed dvc.lock would make DVC look for its author's results instead of the other jobs'. The files that an
+    # earlier run left on a CI runner would do the same.
     forget_earlier_runs()
-    # Such a runner may also hold an earlier model, which `configure` would not replace.
+    # A runner that keeps its folder may also hold an earlier model, which `configure` would not replace.
     model = composed.settings.model
     pointers = {pointer_of(Path(name)) for name in (model.path, model.samples) if name} - {None}
     return not pointers or dvc("pull", *sorted(map(str, pointers)))
 
 
-def _gather(job: FleetJob, target: str) -> bool:
-    """DVC stops at a stage that met an accident in another job, and finds that result once it is asked for."""
+def _reproduce_with_accidents(job: FleetJob, target: str) -> bool:
+    """Runs DVC up to `target`, and also accepts those results of other jobs that had an accident.
+
+    Such a result is stored under a marked config (see `dvc_support/retry.py`), so DVC does not find it at first, and
+    stops. The job then runs DVC again with that stage's config marked, until no further such stage turns up.
+    """
     while not _reproduce(job, target):
         if (accidents := configs_with_accidents()) == job.accidents or not accidents:
             return False

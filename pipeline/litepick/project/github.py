@@ -16,36 +16,29 @@ _BOTO3 = "boto3  # for an MLflow server whose artifact root is s3://"
 
 
 def github_files(folder: Path, repository: Path, *, needs_torch: bool = False) -> dict[str, str]:
-    """Each file's text, by its path from the project folder."""
+    """Returns the text of each file to write, by its path relative to the project folder."""
     inside = folder.relative_to(repository).as_posix()
     if "${{" in inside:
         raise ConfigError(f"GitHub would read the folder name {inside!r} as an expression. Choose another.")
     name = "-".join(["litepick", *re.findall(r"\w+", inside)])
     values = {"NAME": name, "FOLDER": inside, "DIST": f"{inside}/dist", "REPORT": f"{inside}/build/bundle/report.html"}
     template = (Path(__file__).parent / "github_workflow.yml").read_text(encoding="utf-8")
-    workflow = re.sub(r"__([A-Z]+)__", lambda found: json.dumps(values[found[1]], ensure_ascii=False), template)
+    workflow = re.sub(r"__([A-Z]+)__", lambda match: json.dumps(values[match[1]], ensure_ascii=False), template)
     pins = [f"{library}=={importlib.metadata.version(library)}" for library in _PINNED]
     if needs_torch:
-        found = torch_versions(None)
-        pins += [f"{library}=={version}" if version else library for library, version in found.items()]
+        versions = torch_versions(None)
+        pins += [f"{library}=={version}" if version else library for library, version in versions.items()]
     dvc = f"dvc[s3]=={importlib.metadata.version('dvc')}  # or the extra for your remote: gs, azure, ssh"
+    litepick = f"litepick{'[torch]' if needs_torch else ''} @ {_installed_from()}"
     return {
         os.path.relpath(repository / ".github" / "workflows" / f"{name}.yml", folder): workflow,
-        REQUIREMENTS: "\n".join(
-            [
-                f"litepick{'[torch]' if needs_torch else ''} @ {_installed_from()}",
-                dvc,
-                _BOTO3,
-                *pins,
-                "",
-            ]
-        ),
+        REQUIREMENTS: "\n".join([litepick, dvc, _BOTO3, *pins, ""]),
     }
 
 
 def next_steps() -> str:
     steps = "For CI, add a remote with `dvc remote add -d storage URL`, and the secrets that the workflow names."
-    steps += " Give self-hosted runners only to a private repository: a fork can edit the workflow."
+    steps += " Use self-hosted runners only in a private repository, because a fork can edit the workflow."
     if "file:" in _installed_from():
         steps += (
             f" The first line of {REQUIREMENTS} is a local path: change it to a git URL that the runners can reach."

@@ -1,5 +1,5 @@
-# Convert once, measure on each target's own runner, then choose. The DVC remote carries the files between jobs,
-# so work whose inputs have not changed is never done again: a release gets the bundle that was reviewed.
+# The jobs convert the model once, measure on each target's own runner, and then choose. The DVC remote carries the
+# files between jobs. Work whose inputs have not changed is not repeated, so a release gets the bundle that was reviewed.
 name: __NAME__
 
 on:
@@ -49,7 +49,7 @@ jobs:
       fail-fast: false
       matrix:
         target: ${{ fromJSON(needs.convert.outputs.targets) }}
-    # Give the self-hosted runner that has a device its target's name as a label.
+    # Label each self-hosted runner with the name of the target whose device is attached to it.
     runs-on: ${{ matrix.target == 'host' && 'ubuntu-latest' || matrix.target }}
     steps:
       - uses: actions/checkout@v4

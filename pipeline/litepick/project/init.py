@@ -1,4 +1,4 @@
-"""`litepick init`."""
+"""`litepick init` sets up a project folder."""
 
 import contextlib
 import shlex
@@ -11,6 +11,7 @@ from litepick.core import git, layout
 from litepick.core.errors import ConfigError
 from litepick.core.files import files_under, read_text
 from litepick.dvc_support.command import dvc
+from litepick.dvc_support.records import STAGE_COMMAND
 from litepick.project.first_look import what_is_missing
 from litepick.project.github import github_files, next_steps
 from litepick.project.inputs import Inputs, is_same_input
@@ -29,7 +30,7 @@ def init_project(given: Path, model: str | None, samples: str | None, ci: str | 
 
     notes, missing, inputs = [], [], Inputs(folder, repository)
     if (folder / layout.PARAMS).exists():
-        model = _require_the_projects_own(given, model, samples)
+        model = _require_same_inputs(given, model, samples)
         notes.append(f"Kept {given / layout.PARAMS} as it is.")
     elif model is None:
         raise ConfigError(f"{given} is not a project yet, and a new one needs a model. Give --model FILE.")
@@ -54,16 +55,16 @@ def init_project(given: Path, model: str | None, samples: str | None, ci: str | 
     if not_ignored := [line for line in IGNORED if line not in read_text(folder / ".gitignore").split()]:
         notes.append(f"Add these lines to {given / '.gitignore'}: {' '.join(not_ignored)}")
     if inputs.private:
-        notes.append(_how_to_share(folder, inputs.private, for_ci=bool(ci)))
-    run = shlex.join(["litepick", "run", *(one.override for one in missing if one.override)])
+        notes.append(_share_samples(folder, inputs.private, for_ci=bool(ci)))
+    run = shlex.join(["litepick", "run", *(need.override for need in missing if need.override)])
     state = "is ready. Next:"
-    if any(one.stops_the_run for one in missing):
-        state = "is set up, but cannot run until you have seen to that. Then:"
-    return [*notes, *(one.note for one in missing), f"{given} {state} cd {shlex.quote(str(given))} && {run}"]
+    if any(need.stops_the_run for need in missing):
+        state = "is set up, but cannot run until you have supplied what is missing. Then:"
+    return [*notes, *(need.note for need in missing), f"{given} {state} cd {shlex.quote(str(given))} && {run}"]
 
 
-def _how_to_share(folder: Path, samples: Path, *, for_ci: bool) -> str:
-    """CI has no other way to get the samples, so for it they go under DVC at once."""
+def _share_samples(folder: Path, samples: Path, *, for_ci: bool) -> str:
+    """Returns a note on how to share the samples. With `for_ci` it also runs `dvc add`, since CI gets them from DVC."""
     name = str(samples.relative_to(folder))
     copied = f"The samples were copied to {name}, which git ignores."
     if for_ci:
@@ -76,18 +77,18 @@ def _how_to_share(folder: Path, samples: Path, *, for_ci: bool) -> str:
     )
 
 
-def _require_the_projects_own(project: Path, model: str | None, samples: str | None) -> str:
-    """Returns the project's model. Raises if the model or the samples that were given are not those that it has."""
+def _require_same_inputs(project: Path, model: str | None, samples: str | None) -> str:
+    """Returns the project's model. Raises if the given model or samples differ from the project's."""
     chosen = OmegaConf.to_container(read_yaml(project / layout.PARAMS))
-    own = (chosen.get("model") if isinstance(chosen, dict) else None) or {}
+    configured = (chosen.get("model") if isinstance(chosen, dict) else None) or {}
     for option, key, value in (("--model", "path", model), ("--samples", "samples", samples)):
-        if value is not None and not is_same_input(value, own.get(key), project):
+        if value is not None and not is_same_input(value, configured.get(key), project):
             raise ConfigError(
-                f"{project} is a project with model.{key}: {own.get(key) or 'null'}, and `init` changes no project. "
-                f"Leave out {option} {value}, or name a new folder. To use it in this project, run "
+                f"{project} is a project with model.{key}: {configured.get(key) or 'null'}, which `init` does not "
+                f"change. Leave out {option} {value}, or name a new folder. To use it in this project, run "
                 f"`litepick run model.{key}=FILE` there."
             )
-    return str(project / own.get("path", ""))
+    return str(project / configured.get("path", ""))
 
 
 def _template_names() -> list[str]:
@@ -99,7 +100,7 @@ def _refuse_clashes(folder: Path, names: list[str]) -> None:
     if folder.is_file():
         raise ConfigError(f"{folder} is a file. Name a folder for the project.")
     pipeline = folder / "dvc.yaml"
-    if pipeline.is_file() and "litepick stage" in read_text(pipeline):
+    if pipeline.is_file() and STAGE_COMMAND in read_text(pipeline):
         return
     if taken := [name for name in names if (folder / name).exists()]:
         raise ConfigError(

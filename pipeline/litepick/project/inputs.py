@@ -1,4 +1,4 @@
-"""The model and the samples that `litepick init` is given. Those from outside the repository are copied into it."""
+"""Handles the model and the samples given to `litepick init`. Any from outside the repository are copied into it."""
 
 import os
 import re
@@ -18,11 +18,11 @@ class Inputs:
 
     def __init__(self, project: Path, repository: Path | None) -> None:
         self._project, self._top = project, repository or project
-        self._copies: dict[Path, Path] = {}  # the origin of each destination
+        self._copies: dict[Path, Path] = {}  # maps each destination to its origin
         self.private: Path | None = None  # the copy of the samples, which git must ignore
 
     def place(self, given: str) -> str:
-        """Returns the path for params.yaml."""
+        """Returns the path to write in params.yaml, and plans a copy if `given` is outside the repository."""
         origin = _located(given)
         if origin.is_relative_to(self._top):
             return os.path.relpath(origin, self._project)
@@ -48,12 +48,12 @@ class Inputs:
         return placed + function
 
     def copy(self) -> None:
-        # First, so that even an interrupted copy is ignored.
+        # This comes first, so that git also ignores a copy that was interrupted.
         if self.private:
             _ignore(self.private, self._project / _FOLDER)
         for destination, origin in self._copies.items():
             if not destination.exists():
-                # Contents only: a copy of a read-only original should not be read-only.
+                # Only the contents are copied, so that the copy of a read-only file is writable.
                 for name in files_under(origin) if origin.is_dir() else [""]:
                     (destination / name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(origin / name, destination / name)
@@ -67,7 +67,10 @@ class Inputs:
 
 
 def is_same_input(given: str, own: str | None, project: Path) -> bool:
-    """Whether a path from the working folder names what a path in the project's params.yaml names, or a copy of it."""
+    """Returns whether `given` and `own` name the same input, or one names a copy of the other.
+
+    `given` is relative to the working folder. `own` comes from params.yaml, and is relative to `project`.
+    """
     if not own:
         return False
     (path, function), (own_path, own_function) = _split_function(given), _split_function(own)
@@ -77,15 +80,15 @@ def is_same_input(given: str, own: str | None, project: Path) -> bool:
 
 
 def _split_function(given: str) -> tuple[str, str]:
-    """Gives `file.py` and `:name`. The second is empty where `given` names no function."""
+    """Splits `file.py:name` into `file.py` and `:name`. The second part is empty if `given` names no function."""
     module, colon, function = given.rpartition(":")
-    return (
-        (given, "") if Path(given).exists() or not function.isidentifier() or not module else (module, colon + function)
-    )
+    if Path(given).exists() or not function.isidentifier() or not module:
+        return given, ""
+    return module, colon + function
 
 
 def _located(given: str) -> Path:
-    """The full path. If its last part is a link, that stays, since git commits only the link."""
+    """Returns the absolute path. If its last part is a link, that is not resolved, since git commits only the link."""
     origin = Path(given).absolute()
     origin = origin.resolve() if origin.name in ("", "..") else origin.parent.resolve() / origin.name
     if not origin.exists():
@@ -94,10 +97,12 @@ def _located(given: str) -> Path:
 
 
 def _ignore(path: Path, folder: Path) -> None:
-    """Adds the line that `dvc add` would add."""
+    """Adds `path` to the folder's .gitignore, with the same line that `dvc add` would write."""
     pattern = _SPECIAL_IN_GITIGNORE.sub(r"\\\g<0>", path.relative_to(folder).as_posix()).replace("\n", "?")
     folder.mkdir(parents=True, exist_ok=True)
     file = folder / ".gitignore"
-    earlier = file.read_bytes() if file.exists() else b""
+    content = file.read_bytes() if file.exists() else b""
     with file.open("ab") as lines:
-        lines.write(b"\n" * (earlier[-1:] not in b"\n") + os.fsencode(f"/{pattern}\n"))
+        if content and not content.endswith(b"\n"):
+            lines.write(b"\n")
+        lines.write(os.fsencode(f"/{pattern}\n"))

@@ -18,7 +18,7 @@ _LISTS = ("variants", "coreml", "targets", "platforms")
 
 
 def record(overrides: Sequence[str]) -> Composed:
-    """Writes nothing unless the result is valid. `~key` takes a recorded override back."""
+    """Returns the new settings, and writes params.yaml only if they are valid. `~key` removes a recorded override."""
     params = read_params()
     if not overrides:
         return compose(params)
@@ -35,7 +35,7 @@ def record(overrides: Sequence[str]) -> Composed:
         was_recorded = recorded.pop(key, None)
         if override.is_delete():
             if was_recorded is None:
-                raise ConfigError(f"params.yaml has no override of {key} to take back.")
+                raise ConfigError(f"params.yaml has no override of {key} to remove.")
         elif key in _LISTS and not isinstance(value, list):
             values[key] = [] if value is None else [value]
         elif key in CHOICES or key.startswith("model."):

@@ -1,4 +1,4 @@
-"""`litepick run`: `dvc repro`, with the devices side by side."""
+"""`litepick run` runs `dvc repro`, and measures on several devices at the same time."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,28 +15,28 @@ from litepick.dvc_support.repair import clear_torn_files
 from litepick.project.display import Display
 from litepick.project.recording import record
 
-# Each is a DVC process and a stage, of some 200 MB together.
-_MAX_AT_ONCE = 16
+# Each target needs a DVC process and a stage's process, which together take about 200 MB.
+_MAX_PARALLEL_TARGETS = 16
 
 
 def run_pipeline(overrides: Sequence[str], *, verbose: bool = False) -> bool:
-    read_params()  # refuses a folder that is no project, before anything is written to it
+    read_params()  # this raises outside a project, before anything is written to the folder
     try:
         lock = FileLock(layout.STATE / "run.lock").acquire(blocking=False)
     except Timeout:
-        raise LitepickError("Another `litepick run` is at work in this project. Wait for it to end.") from None
+        raise LitepickError("Another `litepick run` is running in this project. Wait for it to end.") from None
     with lock:
         composed = record(overrides)
         clear_torn_files()
         require_only_configs()
-        published_before = _last_publish()
+        published_before = _time_of_last_publish()
         if verbose:
             succeeded = _reproduce(composed, dvc)
         else:
             with Display(_stages(composed)) as display:
                 succeeded = _reproduce(composed, lambda *arguments: dvc_with_events(display.listener(), *arguments))
                 display.finish(succeeded)
-        if succeeded and _last_publish() == published_before:
+        if succeeded and _time_of_last_publish() == published_before:
             _show_last_decision()
         return succeeded
 
@@ -48,19 +48,19 @@ def _stages(composed: Composed) -> list[str]:
 
 
 def _reproduce(composed: Composed, run_dvc: Callable[..., bool]) -> bool:
-    # Local targets wait for the last `dvc repro`: driving other devices would disturb their timings.
+    # Local targets are measured in the last `dvc repro`, because driving other devices would disturb their timings.
     remote = [key for name, key in composed.target_keys.items() if composed.settings.target[name].runner != "local"]
     if len(remote) < 2:
         return run_dvc("repro")
     if not run_dvc("repro", "check"):
         return False
-    with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_MAX_PARALLEL_TARGETS) as pool:
         measured = list(pool.map(lambda key: run_dvc("--wait-for-lock", "repro", "-s", f"measure@{key}"), remote))
-    # `configure` must not run again, or it would send an optional target that was just skipped on a second try.
+    # `configure` must not run again, or an optional target that was just skipped would be tried a second time.
     return all(measured) and run_dvc("repro", "-s", "measure", *AFTER_MEASURING)
 
 
-def _last_publish() -> int | None:
+def _time_of_last_publish() -> int | None:
     log = layout.LOGS / "publish.log"
     return log.stat().st_mtime_ns if log.exists() else None
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 _PACKAGED = Path(__file__).parent / "starter"
-# A wheel carries a copy; a checkout has only its own, at the top.
+# A wheel has a copy of these files inside the package. In a checkout they are at the root of the repository.
 TEMPLATE = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3]
 
 IGNORED = ("/build/", "/dist/", "/.litepick/", "/mlflow.db", "/mlruns/", "/mlartifacts/")

@@ -1,1 +1,1 @@
-"""Logging a run to MLflow."""
+"""Logs each run to MLflow."""

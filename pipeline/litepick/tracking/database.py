@@ -1,4 +1,4 @@
-"""An MLflow store in a SQLite file, with its artifacts in mlruns/."""
+"""Creates and maintains a local MLflow store: a SQLite file, with its artifacts in mlruns/."""
 
 import contextlib
 import sqlite3
@@ -19,17 +19,18 @@ _ARTIFACT_COLUMNS = (
 
 
 def database_file(uri: str) -> Path | None:
+    """Returns the SQLite file that `uri` names, or None for another kind of store or a URI with options."""
     return Path(uri.removeprefix(_SQLITE)) if uri.startswith(_SQLITE) and "?" not in uri else None
 
 
 def create_database(file: Path) -> None:
-    """Under another name first, because MLflow cannot open a database whose creation was cut short."""
+    """Builds the database under another name first, because MLflow cannot open one whose creation was interrupted."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     draft = layout.STATE / "new_mlflow.db"
     for leftover in draft.parent.glob(f"{draft.name}*"):
         leftover.unlink()
-    # MLflow pastes this folder into SQL for its "Default" experiment, which fails on an apostrophe in the path.
+    # MLflow puts this path into SQL without escaping it, so an apostrophe in it has to be percent-encoded.
     artifacts = "file://" + quote(str(Path(_ARTIFACTS).resolve()))
     SqlAlchemyStore(f"{_SQLITE}{draft}", artifacts).engine.dispose()
     write_atomically(file, draft.read_bytes())

@@ -1,4 +1,4 @@
-"""A run as it waits to be logged."""
+"""The record and the files of a run that is waiting to be logged."""
 
 from pathlib import Path
 from typing import Any
@@ -7,8 +7,8 @@ from litepick.records.base import Record
 
 
 class Entry(Record):
-    key: str  # the same for the same results at the same commit, in any clone
-    content: str  # the same whatever the commit
+    key: str  # a hash of the results and the commit, which is the same in every clone
+    content: str  # a hash of the results alone
     created_ms: int
     git: dict[str, str]
     settings: dict[str, Any]

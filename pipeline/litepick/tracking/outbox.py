@@ -1,4 +1,4 @@
-"""Runs are stored on disk first and logged from there, so a server that is down loses nothing."""
+"""Runs are stored on disk first and logged from there, so nothing is lost while a server is down."""
 
 import hashlib
 import json
@@ -15,9 +15,9 @@ from litepick.core.worker import Worker
 from litepick.tracking import store
 from litepick.tracking.entry import Entry, EntryFolder
 
-# MLflow itself would retry for minutes. This allows for importing it, and for a new database's tables.
-_SECONDS_TO_CONNECT = 60
-_SECONDS_TO_LOG = 600
+# MLflow by itself would retry for minutes. This limit leaves time to import it and to create a new database's tables.
+_CONNECT_TIMEOUT_S = 60
+_LOG_TIMEOUT_S = 600
 
 
 class Outbox:
@@ -25,7 +25,7 @@ class Outbox:
         self._folder = folder
 
     def add(self, bundle: Path, review: Path, settings: dict[str, Any]) -> str:
-        """Returns the run's key. Results that are waiting already keep the commit that made them."""
+        """Stores a run and returns its key. If the same results are already waiting, they keep their first commit."""
         content = _digest(sha256(bundle), sha256(review), json.dumps(settings))
         for entry, _ in self._waiting():
             if entry.content == content:
@@ -40,18 +40,17 @@ class Outbox:
                 shutil.copyfile(file, files.artifacts / file.name)
         shutil.copyfile(bundle / layout.REPORT_NAME, files.artifacts / layout.REPORT_NAME)
         write_atomically(files.artifacts / "config.json", json.dumps(settings, indent=2))
-        # Written last: a folder without it was cut short, and does not count.
-        Entry(key=key, content=content, created_ms=time.time_ns() // 10**6, git=git, settings=settings).write(
-            files.record
-        )
+        # The record is written last. A folder without one was interrupted, and is ignored.
+        entry = Entry(key=key, content=content, created_ms=time.time_ns() // 10**6, git=git, settings=settings)
+        entry.write(files.record)
         return key
 
     def send(self, uri: str, settings: TrackingSettings) -> dict[str, store.Logged]:
-        """Logs all that waits, oldest first, and says by key where each went. Raises `LitepickError`."""
+        """Logs every waiting run, oldest first, and returns where each one went, by key. Raises `LitepickError`."""
         logged = {}
-        with Worker(_SECONDS_TO_CONNECT) as worker:
+        with Worker(_CONNECT_TIMEOUT_S) as worker:
             worker.call(store.connect, uri)
-            worker.timeout_s = _SECONDS_TO_LOG
+            worker.timeout_s = _LOG_TIMEOUT_S
             for entry, files in self._waiting():
                 logged[entry.key] = worker.call(store.log_entry, uri, files, settings)
                 files.record.unlink()

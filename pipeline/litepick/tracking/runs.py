@@ -1,4 +1,4 @@
-"""What goes into the parent run and into each candidate's run."""
+"""Builds the tags, params and metrics of the parent run, and of each candidate's child run."""
 
 import json
 import re
@@ -24,7 +24,8 @@ class RunContent:
     tags: dict[str, str]
     params: dict[str, str]
     metrics: dict[str, float]
-    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # the step is the second of the run
+    # These metrics have many points. MLflow's step is the number of seconds into the sustained run.
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
 
 
 def parent_run(entry: Entry, summary: Summary) -> RunContent:
@@ -111,7 +112,7 @@ def _shared_tags(entry: Entry, summary: Summary) -> dict[str, str]:
 
 def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in values.items():
-        # Keys can be users' names, such as an input's, and MLflow takes few characters in one.
+        # A key can be a name from the user's model, such as an input's, and MLflow allows few characters in a key.
         name = prefix + re.sub(r"[^\w -]", "_", key)
         if isinstance(value, dict):
             yield from _flattened(value, f"{name}.")

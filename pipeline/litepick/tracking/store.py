@@ -1,7 +1,7 @@
-"""Talking to MLflow. Call it in a `Worker`.
+"""Logs runs to an MLflow store. Call these functions in a `Worker`.
 
-Every run carries its key as a tag, and a parent is finished last. So logging the same entry again, after a lost
-connection or a kill, adds only what is missing.
+Every run has its key as a tag, and the parent run is finished last. So if the same entry is logged again, after a lost
+connection or a kill, only what is missing is added.
 """
 
 import os
@@ -24,49 +24,55 @@ from litepick.tracking.views import candidates_page, saved_views
 _KEY_TAG = "litepick_key"
 _PARENT_TAG = "mlflow.parentRunId"
 _DEFAULT_PORTS = {"http": 80, "https": 443, "postgresql": 5432, "mysql": 3306, "mssql": 1433}
-_SECONDS_TO_ANSWER = 5
-_SECONDS_TO_START_OVER = 30
+_ANSWER_TIMEOUT_S = 5
+_RETRY_PERIOD_S = 30
 # MLflow retries a request that gets 429, a 5xx or no answer. Its own limits would wait for a quarter of an hour.
-_PATIENCE_TO_CONNECT = {"TIMEOUT": _SECONDS_TO_ANSWER, "MAX_RETRIES": 3, "BACKOFF_FACTOR": 1}
-_PATIENCE_TO_LOG = {"TIMEOUT": 20, "MAX_RETRIES": 4, "BACKOFF_FACTOR": 1}
-_MAX_KEY, _MAX_VALUE = 250, 5000
+_HTTP_LIMITS_TO_CONNECT = {"TIMEOUT": _ANSWER_TIMEOUT_S, "MAX_RETRIES": 3, "BACKOFF_FACTOR": 1}
+_HTTP_LIMITS_TO_LOG = {"TIMEOUT": 20, "MAX_RETRIES": 4, "BACKOFF_FACTOR": 1}
+_MAX_KEY_LENGTH, _MAX_VALUE_LENGTH = 250, 5000
 
 
 class Logged(NamedTuple):
     run_id: str
-    page: str  # from the UI's address; on Databricks, the experiment's path
+    page: str  # the path to append to the UI's address; on Databricks, the experiment's path in the workspace
 
 
 def connect(uri: str) -> None:
-    _knock(uri)
-    users_own = dict(os.environ)
+    _require_reachable(uri)
+    users_environment = dict(os.environ)
 
-    def allow(patience: dict[str, int]) -> None:
-        os.environ.update({f"MLFLOW_HTTP_REQUEST_{key}": str(value) for key, value in patience.items()} | users_own)
+    def set_http_limits(limits: dict[str, int]) -> None:
+        """Any limit that the user has set in the environment takes precedence."""
+        variables = {f"MLFLOW_HTTP_REQUEST_{key}": str(value) for key, value in limits.items()}
+        os.environ.update(variables | users_environment)
 
-    allow(_PATIENCE_TO_CONNECT)
+    set_http_limits(_HTTP_LIMITS_TO_CONNECT)
     import_without_gc("mlflow", *(["mlflow.store.tracking.sqlalchemy_store"] if database_file(uri) else []))
     if (file := database_file(uri)) and not file.exists():
         create_database(file)
     _client(uri).search_experiments(max_results=1)
-    allow(_PATIENCE_TO_LOG)
+    set_http_limits(_HTTP_LIMITS_TO_LOG)
 
 
-def _knock(uri: str) -> None:
-    """Finds a dead server at once. MLflow would take seconds to import, and retry a database for minutes."""
+def _require_reachable(uri: str) -> None:
+    """Fails quickly if the server is down. MLflow would take seconds to import, and retry a database for minutes."""
     address = urlsplit(uri)
     scheme = address.scheme.partition("+")[0]
     if address.hostname and scheme in _DEFAULT_PORTS and scheme not in getproxies():
         try:
             socket.create_connection(
-                (address.hostname, address.port or _DEFAULT_PORTS[scheme]), _SECONDS_TO_ANSWER
+                (address.hostname, address.port or _DEFAULT_PORTS[scheme]), _ANSWER_TIMEOUT_S
             ).close()
         except OSError as error:
             raise LitepickError(f"the server does not answer ({error.strerror or error}).") from error
 
 
 def log_entry(uri: str, files: EntryFolder, settings: TrackingSettings) -> Logged:
-    """MLflow never resends a request that creates a run, as it may have taken effect. Starting over finds that out."""
+    """Logs one entry, and starts again after a server error.
+
+    MLflow never resends a request that creates a run, because the first may have taken effect. Starting again looks
+    the run up by its key, and so finds out whether it did.
+    """
     from mlflow.exceptions import MlflowException
 
     first_failure = None
@@ -75,29 +81,31 @@ def log_entry(uri: str, files: EntryFolder, settings: TrackingSettings) -> Logge
             return _log_what_is_missing(uri, files, settings)
         except MlflowException as error:
             first_failure = first_failure or time.monotonic()
-            may_pass = error.get_http_status_code() >= 500 and not database_file(uri)
-            if not may_pass or time.monotonic() - first_failure > _SECONDS_TO_START_OVER:
+            is_temporary = error.get_http_status_code() >= 500 and not database_file(uri)
+            if not is_temporary or time.monotonic() - first_failure > _RETRY_PERIOD_S:
                 raise
         time.sleep(1)
-        _knock(uri)
+        _require_reachable(uri)
 
 
 def _log_what_is_missing(uri: str, files: EntryFolder, settings: TrackingSettings) -> Logged:
     client = _client(uri)
     entry, summary = Entry.read(files.record), Summary.read(files.summary)
     name = _experiment_name(uri, settings.experiment, summary.source.name)
-    experiment = _experiment(client, uri, name)
+    experiment = _find_or_create_experiment(client, uri, name)
     page = name if is_databricks(uri) else candidates_page(experiment)
     parent = next(iter(_runs_tagged(client, experiment, _KEY_TAG, entry.key)), None)
     if parent and parent.info.status == "FINISHED":
         return Logged(parent.info.run_id, page)
-    parent = _fill(client, experiment, parent, parent_run(entry, summary), entry.created_ms)
+    parent = _log_run(client, experiment, parent, parent_run(entry, summary), entry.created_ms)
     parent_id: str = parent.info.run_id
-    begun = {run.data.tags.get(_KEY_TAG): run for run in _runs_tagged(client, experiment, _PARENT_TAG, parent_id)}
+    existing_children = {
+        run.data.tags.get(_KEY_TAG): run for run in _runs_tagged(client, experiment, _PARENT_TAG, parent_id)
+    }
     for content in child_runs(entry, summary):
-        child = begun.get(content.key)
+        child = existing_children.get(content.key)
         if child is None or child.info.status != "FINISHED":
-            child = _fill(client, experiment, child, content, entry.created_ms, {_PARENT_TAG: parent_id})
+            child = _log_run(client, experiment, child, content, entry.created_ms, {_PARENT_TAG: parent_id})
             client.set_terminated(child.info.run_id, end_time=entry.created_ms)
     registered_name = None if summary.problems else settings.register_as
     if registered_name:
@@ -120,7 +128,7 @@ def _log_what_is_missing(uri: str, files: EntryFolder, settings: TrackingSetting
 def _client(uri: str) -> Any:
     import mlflow
 
-    # Artifacts that a server proxies are addressed through the global URI, not the client's.
+    # When a server proxies the artifacts, MLflow reaches them through the global URI and not through the client's.
     mlflow.set_tracking_uri(uri)
     return mlflow.MlflowClient(uri)
 
@@ -131,20 +139,20 @@ def is_databricks(uri: str) -> bool:
 
 def _experiment_name(uri: str, chosen: str | None, model: str) -> str:
     name = chosen or f"litepick/{model}"
-    # There a name is a path in the workspace, and its folder must exist.
+    # On Databricks, an experiment's name is a path in the workspace, and its folder must exist.
     return f"/Shared/{name.replace('/', '-')}" if is_databricks(uri) and not name.startswith("/") else name
 
 
-def _experiment(client: Any, uri: str, name: str) -> str:
-    found = client.get_experiment_by_name(name)
-    if found is None:
-        # Older releases of the UI would otherwise ask what kind of experiment this is.
+def _find_or_create_experiment(client: Any, uri: str, name: str) -> str:
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        # Without this tag, older releases of the UI ask what kind of experiment this is.
         return str(client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"}))
-    if found.lifecycle_stage == "deleted":
+    if experiment.lifecycle_stage == "deleted":
         raise LitepickError(f"the experiment {name!r} was deleted. Restore it, or set tracking.experiment.")
     if file := database_file(uri):
-        follow_project(file, found.experiment_id, found.artifact_location)
-    return str(found.experiment_id)
+        follow_project(file, experiment.experiment_id, experiment.artifact_location)
+    return str(experiment.experiment_id)
 
 
 def _runs_tagged(client: Any, experiment: str, tag: str, value: str) -> list[Any]:
@@ -156,18 +164,19 @@ def _runs_tagged(client: Any, experiment: str, tag: str, value: str) -> list[Any
     return runs
 
 
-def _fill(
+def _log_run(
     client: Any, experiment: str, run: Any, content: RunContent, time_ms: int, links: dict[str, str] | None = None
 ) -> Any:
+    """Logs the content to `run`, or to a new run if that is None, and returns the run."""
     from mlflow.entities import Metric, Param
 
     if run is None:
         tags = {**content.tags, **(links or {}), _KEY_TAG: content.key}
-        tags = {key: value[:_MAX_VALUE] for key, value in tags.items()}
-        run = client.create_run(experiment, time_ms, tags, content.name[:_MAX_KEY])
-    # With a fixed time, MLflow drops a metric that it has already.
+        tags = {key: value[:_MAX_VALUE_LENGTH] for key, value in tags.items()}
+        run = client.create_run(experiment, time_ms, tags, content.name[:_MAX_KEY_LENGTH])
+    # The timestamp is fixed, so that MLflow ignores a metric that it already has.
     metrics = [Metric(name, value, time_ms, 0) for name, value in content.metrics.items()]
     metrics += [Metric(name, value, time_ms, step) for name, curve in content.curves.items() for step, value in curve]
-    params = {key[:_MAX_KEY]: value[:_MAX_VALUE] for key, value in content.params.items()}
+    params = {key[:_MAX_KEY_LENGTH]: value[:_MAX_VALUE_LENGTH] for key, value in content.params.items()}
     client.log_batch(run.info.run_id, metrics, [Param(key, value) for key, value in params.items()])
     return run

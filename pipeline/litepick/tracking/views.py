@@ -1,4 +1,4 @@
-"""Saved views for the stock MLflow UI, which by itself shows no metric columns and folds the candidates away."""
+"""Builds saved views for MLflow's UI, which by default shows no metric columns and collapses the child runs."""
 
 import json
 
@@ -8,7 +8,7 @@ _VIEW_TAG = "mlflow.sharedViewState."
 
 
 def saved_views(summary: Summary, parent_id: str, time_ms: int) -> dict[str, str]:
-    """Experiment tags."""
+    """Returns the views as tags to set on the experiment."""
     accuracy = "accuracy_top1" if summary.source.main_entry_point.samples.labelled else "accuracy_error"
     candidates = {
         "searchFilter": f"tags.`mlflow.parentRunId` = '{parent_id}'",
@@ -36,5 +36,5 @@ def saved_views(summary: Summary, parent_id: str, time_ms: int) -> dict[str, str
 
 
 def candidates_page(experiment_id: str) -> str:
-    """From the UI's address."""
+    """Returns the path of the view of the candidates, to append to the UI's address."""
     return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey=candidates"
