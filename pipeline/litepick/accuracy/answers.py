@@ -11,6 +11,8 @@ from litepick.records.rows import Array
 WRONG, RIGHT, UNLABELLED = range(3)
 # A changed answer is a near-tie if the reference finds its own at most this many times as likely.
 NEAR_TIE_ODDS = 1.5
+# A probability is confident if it is above this, or as near to 0 as this is to 1.
+CONFIDENT = 0.9
 MAX_CLASSES = 4096
 
 
@@ -29,6 +31,11 @@ def class_count(role: Classes) -> int:
     if role.scores == "indices":
         return MAX_CLASSES
     return max(role.width, 2) if role.exclusive else role.width
+
+
+def has_countable_classes(role: Classes, examples: list[Array]) -> bool:
+    """Returns False for large indices, such as token ids, which are too many to judge one by one."""
+    return role.scores != "indices" or all(values.min() >= -1 and values.max() < MAX_CLASSES for values in examples)
 
 
 def top_classes(role: Classes, output: Array) -> Array:

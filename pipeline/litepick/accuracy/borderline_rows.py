@@ -9,10 +9,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from litepick.accuracy.answers import probabilities
-from litepick.accuracy.comparison import finite_row
+from litepick.accuracy.answers import CONFIDENT, probabilities
+from litepick.accuracy.outputs import finite_row
 from litepick.accuracy.pushed_rows import Run
-from litepick.accuracy.roles.classes import CONFIDENT
 from litepick.records.roles import Classes, Roles
 from litepick.records.rows import Array, Row
 

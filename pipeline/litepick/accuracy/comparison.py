@@ -6,21 +6,19 @@ import numpy as np
 
 from litepick.accuracy.answers import class_count
 from litepick.accuracy.differences import Differences
+from litepick.accuracy.measures.classes import AnswersMeasure, ScoresMeasure
+from litepick.accuracy.measures.detections import DetectionsMeasure
+from litepick.accuracy.measures.embedding import EmbeddingMeasure
+from litepick.accuracy.measures.features import FeaturesMeasure
+from litepick.accuracy.measures.measure import Agreement, Measure, Pair
+from litepick.accuracy.measures.numbers import NumbersMeasure
+from litepick.accuracy.measures.regression import RegressionMeasure
+from litepick.accuracy.measures.residual import ResidualMeasure
+from litepick.accuracy.outputs import example_rows, finite_row
 from litepick.accuracy.per_class import ClassCounts
-from litepick.accuracy.roles.classes import AnswersMeasure, ScoresMeasure
-from litepick.accuracy.roles.detections import DetectionsMeasure
-from litepick.accuracy.roles.embedding import EmbeddingMeasure
-from litepick.accuracy.roles.features import FeaturesMeasure
-from litepick.accuracy.roles.measure import Agreement, Measure, Pair
-from litepick.accuracy.roles.numbers import NumbersMeasure
-from litepick.accuracy.roles.regression import RegressionMeasure
-from litepick.accuracy.roles.residual import ResidualMeasure
 from litepick.accuracy.scores import score_for
 from litepick.records.roles import Classes, Detections, Embedding, Features, Regression, Residual, Role, Roles
-from litepick.records.rows import Array, Row, spread_over
-
-_EXAMPLES = 16
-_EXAMPLE_BYTES = 32 * 2**20
+from litepick.records.rows import Array, Row
 
 
 class Mismatch(Exception):
@@ -32,8 +30,7 @@ class Comparison:
         self, roles: Roles, reference: Sequence[Row], labels: Array | None = None, inputs: Sequence[Row] = ()
     ) -> None:
         """`labels` and `inputs` belong to the reference's rows. Residuals and masked embeddings need the inputs."""
-        affordable = _EXAMPLE_BYTES // max(sum(values.nbytes for values in reference[0].values()), 1)
-        examples = [finite_row(reference[at]) for at in spread_over(len(reference), min(max(affordable, 4), _EXAMPLES))]
+        examples = example_rows(reference)
         self.roles = roles
         self.measures: list[Measure] = []
         # Of the outputs whose values can be compared one by one. Indices and the boxes of a list cannot.
@@ -143,13 +140,3 @@ def _has_quantities(name: str, role: Role) -> bool:
     if isinstance(role, Detections) and role.listed:
         return name not in (role.listed.boxes, role.listed.classes)
     return not (isinstance(role, Classes) and role.scores == "indices")
-
-
-def finite_row(row: Row) -> Row:
-    """Finite, with at least one axis, and without empty outputs."""
-    return {name: _finite(np.atleast_1d(values)) for name, values in row.items() if values.size}
-
-
-def _finite(values: Array) -> Array:
-    finite = np.isfinite(values)
-    return values if finite.all() else np.where(finite, values, values[finite].min(initial=0))

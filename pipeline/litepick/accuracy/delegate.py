@@ -7,7 +7,7 @@ import numpy as np
 
 from litepick.accuracy.comparison import Comparison, Mismatch
 from litepick.accuracy.differences import RowErrors
-from litepick.accuracy.roles.residual import ResidualMeasure
+from litepick.accuracy.measures.residual import ResidualMeasure
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.wording import percent
 from litepick.records.accuracy import Accuracy

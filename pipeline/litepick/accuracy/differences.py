@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litepick.accuracy.arithmetic import MIN_SPREAD, channel_axes, rms
 from litepick.records.rows import Array
 
-# A spread counts as at least this share of the values' size, or rounding alone would fail a near-constant output.
-MIN_SPREAD = 0.03
 # A channel that stays within 0 to 1 may be the score of a class that no sample shows. Its spread counts as at least
 # this share of the highest such score.
 _FAINT_SCORE = 0.05
@@ -106,13 +105,6 @@ class Differences:
         return max(min(rms(view.spread) for view in self._views), min_spread * self._size, _TINY)
 
 
-def channel_axes(shape: tuple[int, ...]) -> list[int]:
-    """The last axis; and the first after the batch if it is shorter, as in [1, 84, 8400] or [1, 21, 256, 256]."""
-    last = len(shape) - 1
-    first = next((axis for axis in range(1, last) if shape[axis] > 1), last)
-    return [last, first] if shape[first] < shape[last] else [last]
-
-
 class _Channels:
     def __init__(self, shape: tuple[int, ...], axis: int) -> None:
         self._axis = axis
@@ -173,7 +165,3 @@ class _Channels:
             floor = np.maximum(floor, np.median(self.spread))
         # A channel that is always 0 has nothing of its own to be measured by.
         return np.where(self.size == 0, np.maximum(floor, rms(self.spread)), floor)
-
-
-def rms(values: Array) -> float:
-    return float(np.sqrt(np.mean(np.square(values, dtype=np.float64))))

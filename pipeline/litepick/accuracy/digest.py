@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from litepick.accuracy.answers import top_classes
-from litepick.accuracy.comparison import finite_row
+from litepick.accuracy.outputs import finite_row
 from litepick.accuracy.scores import read_labels
 from litepick.core.layout import EntryPointFolder
 from litepick.records.roles import Classes, Detections, Role, Roles

@@ -11,9 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from litepick.accuracy.answers import class_count, probabilities
-from litepick.accuracy.comparison import finite_row
-from litepick.accuracy.roles.classes import CONFIDENT
+from litepick.accuracy.answers import CONFIDENT, class_count, probabilities
+from litepick.accuracy.outputs import finite_row
 from litepick.records.roles import Classes, Roles
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
@@ -56,8 +55,7 @@ class _Input:
         floor = np.where((lows == low).sum(axis=0) >= enough, low, np.where(low >= 0, 0, -np.inf))
         ceiling = np.where((highs == high).sum(axis=0) >= enough, high, np.inf)
         if spec.image:
-            gains, offsets = np.array(spec.image.scaling())
-            stated = offsets.min(), (offsets + 255 * gains).max()
+            stated = spec.image.value_range()
         if stated and (spec.image or len(spec.shape) == _PICTURE_RANK):
             floor, ceiling = np.full(channels, stated[0]), np.full(channels, stated[1])
         return cls(

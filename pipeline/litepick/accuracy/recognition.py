@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from litepick.accuracy.answers import class_count, top_classes
-from litepick.accuracy.comparison import finite_row
+from litepick.accuracy.outputs import finite_row, row_bytes
 from litepick.accuracy.roles import classifiers, detections, embedding, residual
 from litepick.accuracy.roles.classifiers import as_classes
 from litepick.accuracy.roles.evidence import Evidence
@@ -49,7 +49,7 @@ def find_roles(
         return Roles()
     clues, numbers = clues or Clues(), _rows_to_read(reference)
     rows = [finite_row(reference[number]) for number in numbers]
-    are_small = bool(inputs) and _size_of(inputs[0]) * len(numbers) <= _MAX_BYTES
+    are_small = bool(inputs) and row_bytes(inputs[0]) * len(numbers) <= _MAX_BYTES
     given = [inputs[number] for number in numbers[: None if are_small else _ROWS_OF_LARGE_INPUTS]] if inputs else []
     outputs = {
         name: Evidence(name, np.stack([row[name] for row in rows]), given, clues.heads.get(name, "unknown"))
@@ -72,13 +72,9 @@ def find_roles(
 
 
 def _rows_to_read(reference: Sequence[Row]) -> list[int]:
-    count = min(max(_MAX_BYTES // max(_size_of(reference[0]), 1), _MIN_ROWS), _MAX_ROWS)
+    count = min(max(_MAX_BYTES // max(row_bytes(reference[0]), 1), _MIN_ROWS), _MAX_ROWS)
     # The first rows of a draw hold the rarest classes.
     return sorted({*range(min(count // 4, len(reference))), *spread_over(len(reference), count)})
-
-
-def _size_of(row: Row) -> int:
-    return sum(values.nbytes for values in row.values())
 
 
 def _recognised(evidence: Evidence, outputs: Mapping[str, Evidence], class_names: int) -> list[Role]:

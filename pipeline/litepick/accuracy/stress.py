@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from litepick.accuracy.arithmetic import rms
 from litepick.accuracy.comparison import Comparison
-from litepick.accuracy.differences import rms
-from litepick.accuracy.roles.classes import AnswersMeasure
-from litepick.accuracy.roles.measure import Measure
+from litepick.accuracy.measures.classes import AnswersMeasure
+from litepick.accuracy.measures.measure import Measure
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.wording import percent
 from litepick.records.rows import Row

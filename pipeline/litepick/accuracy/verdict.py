@@ -6,10 +6,10 @@ from itertools import chain, islice
 import numpy as np
 
 from litepick.accuracy.comparison import Comparison, Mismatch
+from litepick.accuracy.measures.classes import AnswersMeasure
+from litepick.accuracy.measures.embedding import NEIGHBOURS
+from litepick.accuracy.measures.measure import Measure, over_limit
 from litepick.accuracy.per_class import class_findings
-from litepick.accuracy.roles.classes import AnswersMeasure
-from litepick.accuracy.roles.embedding import NEIGHBOURS
-from litepick.accuracy.roles.measure import Measure, over_limit
 from litepick.accuracy.scores import Top1
 from litepick.accuracy.stress import Stress, add_stress, clipping
 from litepick.config.accuracy import AccuracySettings

@@ -6,8 +6,8 @@ import numpy as np
 
 from litepick.accuracy.answers import class_count
 from litepick.accuracy.comparison import Comparison
+from litepick.accuracy.measures.classes import AnswersMeasure
 from litepick.accuracy.per_class import ClassCounts
-from litepick.accuracy.roles.classes import AnswersMeasure
 from litepick.accuracy.scores import Score, Top1, read_labels
 from litepick.core.layout import EntryPointFolder
 from litepick.core.wording import listed, percent

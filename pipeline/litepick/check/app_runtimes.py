@@ -42,7 +42,7 @@ def runtime_findings(
 
 
 def _cannot_load(artifact: Artifact, graph: Graph, platform: Platform, release: str) -> str | None:
-    for node in (node for subgraph in graph.subgraphs for node in subgraph.nodes):
+    for node in graph.all_nodes():
         needed = first_release(node.op, true_version(node))[:2]
         if needed > tflite_version(release):
             return f"{_named(node)} needs TensorFlow Lite {needed[0]}.{needed[1]}, and runtime.{platform} is {release}"

@@ -34,9 +34,14 @@ class Image(Record):
         count = {"grey": 1, "rgba": 4}.get(self.channels, 3)
         means, stds = ((self.mean or [0.0]) * count)[:count], ((self.std or [1.0]) * count)[:count]
         black, white = self.range
-        return [(white - black) / 255 / std for std in stds], [
-            (black - m) / s for m, s in zip(means, stds, strict=True)
-        ]
+        gains = [(white - black) / 255 / std for std in stds]
+        offsets = [(black - mean) / std for mean, std in zip(means, stds, strict=True)]
+        return gains, offsets
+
+    def value_range(self) -> tuple[float, float]:
+        """Returns the lowest and the highest real value that a picture can give the input, over all channels."""
+        ends = [offset + pixel * gain for gain, offset in zip(*self.scaling(), strict=True) for pixel in (0, 255)]
+        return min(ends), max(ends)
 
 
 class Classifier(Record):

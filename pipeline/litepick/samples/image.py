@@ -75,9 +75,7 @@ def range_warnings(
     spec: TensorSpec, image: Image, settings: SampleSettings, hints: ModelHints, arrays: values.Bounds | None
 ) -> Iterator[str]:
     """The app follows `image`, and no accuracy check can see that the model or the `arrays` expect another range."""
-    gain, offset = map(np.array, image.scaling())
-    ends = np.concatenate([offset, offset + _WHITE * gain])
-    ours = float(ends.min()), float(ends.max())
+    ours = image.value_range()
     slack, fed = _SLACK * (ours[1] - ours[0]), f"Pictures reach {spec.name!r} as {ours[0]:.3g} to {ours[1]:.3g}"
     if settings.range_of(spec.name) and (own := hints.value_range(spec.name)) and _takes_real_values(spec):
         low, high = values.real_bounds(spec, own)

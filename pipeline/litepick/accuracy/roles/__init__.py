@@ -1,1 +1,1 @@
-"""One module for each role that an output can have: how to recognise it, and what is measured of it."""
+"""The signs by which each role of an output is recognised. Nothing here imports the gate or its measures."""

@@ -1,25 +1,17 @@
 """Detections. A finished list is compared as a set, since two scores that swap places reorder every output."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
-from litepick.accuracy.answers import MAX_CLASSES, UNLABELLED, Answers
-from litepick.accuracy.differences import Differences
-from litepick.accuracy.per_class import ClassCounts
+from litepick.accuracy.answers import MAX_CLASSES
 from litepick.accuracy.roles.evidence import Evidence
-from litepick.accuracy.roles.measure import Agreement, Measure, Pair, disagreement
-from litepick.config.accuracy import AccuracySettings
-from litepick.records.roles import DetectionList, Detections
+from litepick.records.roles import DetectionList
 from litepick.records.rows import Array, Row
 
-# An object that one side scores confidently must be on the other side, where a lower score will do.
-_CONFIDENT_SCORE = 0.5
-_MATCH_SCORE = 0.3
-_MIN_IOU = 0.5
+CONFIDENT_SCORE = 0.5  # an object counts as detected from this score on
 _MIN_CANDIDATES = 64
 _BOX_AND_SCORE = 5  # numbers
-_TOLERATED_CHANGE = 0.5  # of one picture's objects
 
 
 def recognise_list(outputs: Mapping[str, Evidence]) -> DetectionList | None:
@@ -54,69 +46,11 @@ def _takes_picture(evidence: Evidence) -> bool:
     return any(values.ndim == 4 for row in evidence.inputs[:1] for values in row.values())
 
 
-class DetectionsMeasure(Measure):
-    """It stands for the boxes and the classes of a list together. The scores and the count are plain numbers."""
-
-    row_error_is = "of its objects"
-    agreement: Agreement
-    counts: ClassCounts
-
-    def __init__(self, name: str, role: Detections, differences: Differences) -> None:
-        super().__init__(name, role, differences)
-        assert role.listed
-        self._listed = role.listed
-        self.agreement, self.counts = Agreement("detected objects"), ClassCounts(name)
-
-    def add(self, pair: Pair) -> None:
-        super().add(pair)
-        self.agreement.add(self._matches(pair))
-        self.counts.add(self.detected(pair.output, pair.reference))
-
-    def detected(self, output: Row, reference: Row) -> Answers:
-        """The objects that the source is confident of, and then those that only the candidate has."""
-        wanted, kept = _found(self._listed, reference, output)
-        given, known = _found(self._listed, output, reference)
-        classes = np.clip(np.concatenate([wanted, given[~known]]), -1, MAX_CLASSES).astype(np.int64)
-        by_source = np.arange(len(classes)) < len(wanted)
-        by_candidate = np.concatenate([kept, ~known[~known]])
-        return Answers(classes, by_source, by_candidate, np.zeros_like(by_source), np.full(len(classes), UNLABELLED))
-
-    def row_error(self, pair: Pair) -> float:
-        matches = self._matches(pair)
-        return 1 - float(matches.mean()) if matches.size else 0
-
-    @property
-    def row_scale(self) -> float:
-        return 1
-
-    def tolerance(self, limits: AccuracySettings) -> float | None:
-        return None if limits.min_agreement is None else _TOLERATED_CHANGE
-
-    def figures(self) -> dict[str, float]:
-        return {"agreement": self.agreement.rate} if self.agreement.total else {}
-
-    def problems(self, limits: AccuracySettings) -> Iterator[str]:
-        return disagreement(self.agreement, limits)
-
-    def _matches(self, pair: Pair) -> Array:
-        """For each object that either side is confident of, whether the other has it too."""
-        sides = (pair.reference, pair.output), (pair.output, pair.reference)
-        return np.concatenate([_found(self._listed, wanted, among)[1] for wanted, among in sides])
+def confident_classes(names: DetectionList, outputs: Row) -> Array:
+    """Returns the class of each object that the list scores confidently."""
+    return class_indices(outputs[names.classes][0][outputs[names.scores][0] >= CONFIDENT_SCORE])
 
 
-def _found(names: DetectionList, wanted: Row, among: Row) -> tuple[Array, Array]:
-    """The class of each confident object in `wanted`, and whether `among` has it."""
-    sure, seen = wanted[names.scores][0] >= _CONFIDENT_SCORE, among[names.scores][0] >= _MATCH_SCORE
-    same_class = wanted[names.classes][0][sure, np.newaxis] == among[names.classes][0][seen]
-    overlap = _iou(wanted[names.boxes][0][sure], among[names.boxes][0][seen])
-    return wanted[names.classes][0][sure], np.asarray((same_class & (overlap >= _MIN_IOU)).any(axis=1))
-
-
-def _iou(these: Array, those: Array) -> Array:
-    """Intersection over union of each pair of boxes, given as two corners."""
-    these, those = these[:, np.newaxis].astype(np.float64), those[np.newaxis].astype(np.float64)
-    sides = np.minimum(these[..., 2:], those[..., 2:]) - np.maximum(these[..., :2], those[..., :2])
-    shared = np.maximum(sides, 0).prod(axis=-1)
-    areas = (these[..., 2:] - these[..., :2]).prod(axis=-1) + (those[..., 2:] - those[..., :2]).prod(axis=-1)
-    overlap = shared / np.maximum(areas - shared, 1e-12)
-    return np.where((these == those).all(axis=-1), 1.0, overlap)  # a box of no area still matches itself
+def class_indices(classes: Array) -> Array:
+    """Returns a detector's classes as integers, clipped so that a broken output cannot overflow the counts."""
+    return np.asarray(np.clip(classes, -1, MAX_CLASSES), np.int64)

@@ -8,6 +8,10 @@ import numpy as np
 from litepick.records.rows import Array, Row
 from litepick.tflite.heads import Head
 
+_MAX_INPUT_VALUES = 4096  # with more, correlating each one with each output value takes too long
+# An output value is a copy of an input value if that input leaves less than this share of its variance unexplained.
+_COPY_VARIANCE_SHARE = 1e-9
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -52,6 +56,25 @@ class Evidence:
         others = [size for axis, size in enumerate(self.shape) if axis not in (0, self.channel_axes[0])]
         return sum(size > 1 for size in others) >= 2
 
+    @cached_property
+    def unpredicted_spread(self) -> Array:
+        """Each value's deviation from the best linear fit to any single input value, such as the last of a series.
+
+        It is the plain standard deviation if the inputs are too large, or are not known for every row.
+        """
+        values = self.values.astype(np.float64)
+        inputs, spread = self.inputs, values.std(axis=0)
+        if len(inputs) < len(values) or not 0 < sum(array.size for array in inputs[0].values()) <= _MAX_INPUT_VALUES:
+            return np.asarray(spread)
+        flat_inputs = np.array(
+            [np.concatenate([array.ravel() for array in row.values()]) for row in inputs], np.float64
+        )
+        correlations = _standardised(flat_inputs).T @ _standardised(values.reshape(len(values), -1)) / len(values)
+        unexplained = 1 - np.minimum(np.square(correlations).max(axis=0), 1)
+        # A value that only repeats an input has no unpredicted part, so it keeps its whole spread.
+        unexplained[unexplained < _COPY_VARIANCE_SHARE] = 1
+        return np.asarray(spread * np.sqrt(unexplained).reshape(spread.shape))
+
     def vectors(self, axis: int | None = None, limit: int = 4096) -> Array:
         """The channels at up to `limit` samples, pixels or time steps, one to a row."""
         axis = self.channel_axes[0] if axis is None else axis
@@ -63,3 +86,7 @@ class Evidence:
 def holds_indices(values: Array) -> bool:
     """8- and 16-bit integers are usually pixels or sound, which need only be close."""
     return values.dtype.kind == "b" or (values.dtype.kind in "iu" and values.itemsize > 2)
+
+
+def _standardised(table: Array) -> Array:
+    return np.asarray((table - table.mean(axis=0)) / np.maximum(table.std(axis=0), 1e-30))

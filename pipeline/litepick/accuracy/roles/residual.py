@@ -5,11 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from litepick.accuracy.differences import Differences, rms
+from litepick.accuracy.arithmetic import rms
 from litepick.accuracy.roles.evidence import Evidence
-from litepick.accuracy.roles.measure import Pair, over_limit
-from litepick.accuracy.roles.numbers import NumbersMeasure
-from litepick.config.accuracy import AccuracySettings
 from litepick.records.roles import Residual
 from litepick.records.rows import Array, Row
 
@@ -37,35 +34,11 @@ def _candidates(evidence: Evidence) -> Iterator[tuple[Residual, float]]:
         spread = rms(given - given.mean(axis=0))
         for gain, offset in _RESCALINGS if spread else ():
             role = Residual(input=name, gain=gain, offset=offset)
-            distance = statistics.median(_size(role, *pair) for pair in zip(evidence.values, inputs, strict=False))
+            distance = statistics.median(
+                residual_size(role, *pair) for pair in zip(evidence.values, inputs, strict=False)
+            )
             yield role, distance / (gain * spread)
 
 
-def _size(role: Residual, output: Array, inputs: Row) -> float:
+def residual_size(role: Residual, output: Array, inputs: Row) -> float:
     return rms(output.ravel() - (inputs[role.input].ravel().astype(np.float64) * role.gain + role.offset))
-
-
-class ResidualMeasure(NumbersMeasure):
-    role: Residual
-
-    def __init__(self, name: str, role: Residual, differences: Differences, examples: list[Array]) -> None:
-        super().__init__(name, role, differences, examples)
-        self._sizes: list[float] = []
-
-    def add(self, pair: Pair) -> None:
-        super().add(pair)
-        self._sizes.append(_size(self.role, pair.reference[self.name], pair.inputs))
-
-    @property
-    def error(self) -> float:
-        """On the typical row: a threshold is set by the normal rows, and anomalies would dominate a mean."""
-        size = statistics.median(self._sizes)
-        return statistics.median(self.row_errors) / size if size else 0
-
-    def figures(self) -> dict[str, float]:
-        return super().figures() | {"error": max(self.differences.error, self.error)}
-
-    def problems(self, limits: AccuracySettings) -> Iterator[str]:
-        yield from super().problems(limits)
-        before = f"the difference of {self.name!r} from the input {self.role.input!r} is off by"
-        yield from over_limit(self.error, limits, "max_error", before)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from litepick.accuracy.differences import Differences, rms
+from litepick.accuracy.arithmetic import rms
+from litepick.accuracy.differences import Differences
 from litepick.accuracy.per_class import ClassCounts
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.wording import percent

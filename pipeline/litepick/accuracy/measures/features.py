@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from litepick.accuracy.roles.measure import Measure, over_limit
+from litepick.accuracy.measures.measure import Measure, over_limit
 from litepick.config.accuracy import AccuracySettings
 
 

@@ -4,16 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from litepick.accuracy.answers import MAX_CLASSES, class_count, compare_answers, near_ties, probabilities, top_classes
+from litepick.accuracy.answers import (
+    CONFIDENT,
+    class_count,
+    compare_answers,
+    has_countable_classes,
+    near_ties,
+    probabilities,
+    top_classes,
+)
 from litepick.accuracy.differences import Differences
+from litepick.accuracy.measures.measure import Agreement, Measure, Pair, disagreement, over_limit
 from litepick.accuracy.per_class import ClassCounts
-from litepick.accuracy.roles.measure import Agreement, Measure, Pair, disagreement, over_limit
 from litepick.config.accuracy import AccuracySettings
 from litepick.records.roles import Classes
 from litepick.records.rows import Array
 
-# A score above this, or as near to 0, is a confident one.
-CONFIDENT = 0.9
 # Scores are judged in bands, each with this multiple of the limit. The same error in the logits moves a confident score
 # far less than an unsure one, and a made-up row is picked where the model is at its most sensitive.
 _BANDS = (
@@ -35,8 +41,7 @@ class AnswersMeasure(Measure):
     def __init__(self, name: str, role: Classes, differences: Differences, examples: list[Array]) -> None:
         super().__init__(name, role, differences)
         self.agreement = Agreement(f"answers of {name!r}") if role.exclusive else None
-        # Larger whole numbers, such as token ids, are too many to judge one by one.
-        if role.scores != "indices" or all(each.min() >= -1 and each.max() < MAX_CLASSES for each in examples):
+        if has_countable_classes(role, examples):
             self.counts = ClassCounts(name)
         self._as_probabilities = Differences((1, class_count(role) if role.scores == "logits" else 1))
         self._given: set[int] = set()

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from litepick.accuracy.differences import MIN_SPREAD, Differences, rms
-from litepick.accuracy.roles.measure import Measure, Pair, over_limit
+from litepick.accuracy.arithmetic import rms
+from litepick.accuracy.differences import Differences
+from litepick.accuracy.measures.measure import Measure, Pair, over_limit
+from litepick.accuracy.unusual_rows import UnusualRows
 from litepick.config.accuracy import AccuracySettings
 from litepick.records.roles import Role
 from litepick.records.rows import Array
 
-_UNUSUAL_FACTOR = 4
 _MIN_UNUSUAL_ROWS = 3
 
 
@@ -19,21 +20,11 @@ class NumbersMeasure(Measure):
 
     def __init__(self, name: str, role: Role, differences: Differences, examples: list[Array]) -> None:
         super().__init__(name, role, differences)
-        self._usual = np.median(examples, axis=0).astype(np.float64)
-        self._distances: list[float] = []
+        self._unusual = UnusualRows(examples)
 
     def add(self, pair: Pair) -> None:
         super().add(pair)
-        self.add_distance(pair.reference[self.name])
-
-    def add_distance(self, reference: Array) -> None:
-        self._distances.append(rms(reference - self._usual))
-
-    @property
-    def unusual_rows(self) -> Array:
-        """Those on which the values lie far from their usual ones, as an anomaly score does on an anomaly."""
-        typical = max(float(np.median(self._distances)), MIN_SPREAD * rms(np.asarray(self._usual)))
-        return np.flatnonzero(np.array(self._distances) > _UNUSUAL_FACTOR * typical)
+        self._unusual.add(pair.reference[self.name])
 
     def figures(self) -> dict[str, float]:
         worst = self.differences.worst_channel
@@ -45,7 +36,7 @@ class NumbersMeasure(Measure):
         if worst := self.differences.worst_channel:
             before = f"{worst.place} of {name} is off by"
             yield from over_limit(worst.error, limits, "max_channel_error", before, "of its own spread")
-        if len(rows := self.unusual_rows) >= _MIN_UNUSUAL_ROWS:
-            error = rms(np.take(self.differences.by_row, rows)) / rms(np.take(self._distances, rows))
+        if len(rows := self._unusual.numbers) >= _MIN_UNUSUAL_ROWS:
+            error = rms(np.take(self.differences.by_row, rows)) / rms(np.take(self._unusual.distances, rows))
             after = f"on its {len(rows)} most unusual rows"
             yield from over_limit(error, limits, "max_error", f"{name} is off by", after)

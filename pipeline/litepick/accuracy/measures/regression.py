@@ -1,0 +1,142 @@
+"""Numbers that the app uses as they are, such as a forecast, a price or a position.
+
+An error that is small against an output's spread can still be most of what the model knows: a forecast varies with
+the level of its series, which its input gives away. So a file is held to the source's own error on the labels. With
+no labels, it is held to a small share of what no single input value predicts.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from litepick.accuracy.arithmetic import rms
+from litepick.accuracy.differences import Differences
+from litepick.accuracy.measures.measure import Pair, over_limit
+from litepick.accuracy.measures.numbers import NumbersMeasure
+from litepick.config.accuracy import AccuracySettings
+from litepick.core.wording import number, percent
+from litepick.records.roles import Regression
+from litepick.records.rows import Array
+
+# The source's error on one value counts as at least this share of its mean error on all values.
+_MIN_ERROR_SHARE = 1e-3
+_CHANNEL_FACTOR = 10  # one value among many may lose this many times what all may lose together
+
+
+class RegressionMeasure(NumbersMeasure):
+    role: Regression
+
+    def __init__(self, name: str, role: Regression, differences: Differences, examples: list[Array]) -> None:
+        super().__init__(name, role, differences, examples)
+        self._spread = np.reshape(role.spread, role.spread_shape)
+        self._pooled = tuple(axis for axis, size in enumerate(role.spread_shape) if size == 1)
+        self._squares = np.zeros(self._spread.shape)
+        self._relative_squares = 0.0
+        # Summed over the labelled rows, for each value: the candidate's errors, then the source's.
+        self._label_errors: dict[str, Array] = {}
+        self._labelled_rows = 0
+        self._largest = 0.0
+
+    def add(self, pair: Pair) -> None:
+        super().add(pair)
+        self._squares += self._by_channel(np.square(self._difference(pair) / self._spread))
+        self._largest = max(self._largest, self._size(pair))
+        self._relative_squares += self._relative_error(pair) ** 2
+        if pair.labels is not None and self.role.label_error:
+            self._add_labelled(pair, pair.labels.reshape(pair.reference[self.name].shape).astype(np.float64))
+
+    def _add_labelled(self, pair: Pair, targets: Array) -> None:
+        errors = [np.abs(row[self.name] - targets) for row in (pair.output, pair.reference)]
+        kinds = {"mean": errors, "squared": [np.square(each) for each in errors]}
+        if small := self.role.small_value:
+            kinds["relative"] = [each / np.maximum(np.abs(targets), small) for each in errors]
+        for kind, sides in kinds.items():
+            self._label_errors[kind] = self._label_errors.get(kind, 0) + np.array(list(map(self._by_channel, sides)))
+        self._labelled_rows += 1
+
+    def row_error(self, pair: Pair) -> float:
+        return max(rms(self._difference(pair) / self._spread), self._relative_error(pair))
+
+    def pushed_error(self, pair: Pair) -> float:
+        """Rounding grows with an output that is larger than on any sample, as an exponential soon is."""
+        return self.row_error(pair) / (max(self._size(pair) / self._largest, 1) if self._largest else 1)
+
+    @property
+    def row_scale(self) -> float:
+        return 1
+
+    def tolerance(self, limits: AccuracySettings) -> float | None:
+        if not self.role.label_error:
+            return limits.max_regression_error
+        if not limits.min_relative_score:
+            return None
+        # Noise of this size, added to the source's own error, raises it by as much as the limit allows.
+        return self.role.label_error * math.sqrt(limits.min_relative_score**-2 - 1)
+
+    def figures(self) -> dict[str, float]:
+        found = super().figures() | {"regression_error": max(self._error, self._relative)}
+        if self._labelled_rows:
+            found["label_error"], found["source_label_error"] = self._on_labels("mean").reshape(2, -1).mean(axis=1)
+        return found
+
+    def problems(self, limits: AccuracySettings) -> Iterator[str]:
+        name = repr(self.name)
+        yield from super().problems(limits)
+        if self._labelled_rows:
+            yield from self._problems_on_labels(limits)
+        elif not self.role.label_error:
+            setting, unlabelled = "max_regression_error", "and there are no labels to show that this does no harm"
+            after = f"of the spread that no single input value predicts, {unlabelled}"
+            yield from over_limit(self._error, limits, setting, f"{name} is off by", after)
+            after = f"of its own values, which span orders of magnitude, {unlabelled}"
+            yield from over_limit(self._relative, limits, setting, f"{name} is off by", after)
+        elif (limit := self.tolerance(limits)) and rms(np.array(self.row_errors)) > limit:
+            setting = f"accuracy.min_relative_score is {limits.min_relative_score}"
+            yield f"{name} is too far off to keep the source's error on the labels ({setting})"
+
+    def _problems_on_labels(self, limits: AccuracySettings) -> Iterator[str]:
+        if not limits.min_relative_score:
+            return
+        allowed = 1 / limits.min_relative_score - 1
+        titles = {"mean": "mean", "squared": "root mean square", "relative": "mean relative"}
+        for kind in self._label_errors:
+            ours, theirs = self._on_labels(kind).reshape(2, -1)
+            # Each value counts alike, whatever its unit.
+            growth = (ours - theirs) / np.maximum(theirs, _MIN_ERROR_SHARE * theirs.mean() + 1e-30)
+            place = ""
+            if growth.mean() <= allowed:
+                if growth.max() <= _CHANNEL_FACTOR * allowed:
+                    continue
+                ours, theirs, place = ours[growth.argmax()], theirs[growth.argmax()], f"value {growth.argmax()} of "
+            shown = percent if kind == "relative" else number
+            yield (
+                f"the {titles[kind]} error of {place}{self.name!r} on the labels is {shown(ours.mean())}, and the "
+                f"source's is {shown(theirs.mean())} (accuracy.min_relative_score is {limits.min_relative_score})"
+            )
+
+    def _on_labels(self, kind: str) -> Array:
+        means = self._label_errors[kind] / self._labelled_rows
+        return np.sqrt(means) if kind == "squared" else means
+
+    @property
+    def _error(self) -> float:
+        """That of the worst value or channel."""
+        return math.sqrt(self._squares.max() / len(self.row_errors))
+
+    @property
+    def _relative(self) -> float:
+        return math.sqrt(self._relative_squares / len(self.row_errors))
+
+    def _relative_error(self, pair: Pair) -> float:
+        small = self.role.small_value
+        return rms(self._difference(pair) / np.maximum(np.abs(pair.reference[self.name]), small)) if small else 0
+
+    def _size(self, pair: Pair) -> float:
+        return rms(pair.reference[self.name] / self._spread)
+
+    def _difference(self, pair: Pair) -> Array:
+        return np.asarray(pair.output[self.name].astype(np.float64) - pair.reference[self.name])
+
+    def _by_channel(self, values: Array) -> Array:
+        return np.asarray(values.mean(self._pooled, keepdims=True))
