@@ -22,6 +22,7 @@ from litepick.core.wording import percent
 from litepick.core.worker import Worker
 from litepick.records.coverage import Coverage
 from litepick.tflite.reader import read_graph
+from litepick.tflite.writer import graph_bytes, save_graph
 from litepick.variants.rewrite.model import rewrite_model
 from tests.support.nets import Layers
 from tests.support.networks import NETWORKS, shuffled
@@ -81,7 +82,7 @@ def _models(work: Path) -> list[Path]:
 def _rewrite(model: Path, delegate: str, work: Path) -> _Result:
     output = None
     if result := rewrite_model(model, {delegate: {}}, RuntimeSettings().oldest):
-        result.file.write(output := work / f"{model.stem} for {delegate}.tflite")
+        save_graph(result.graph, output := work / f"{model.stem} for {delegate}.tflite")
     return _Result(model, output, predict(read_graph(model), delegate), predict(read_graph(output or model), delegate))
 
 
@@ -123,7 +124,7 @@ def _growth(work: Path, rounds: int) -> Line:
     def rewrite(model: Path) -> None:
         result = rewrite_model(model, {"gpu": {}}, RuntimeSettings().oldest)
         assert result is not None
-        result.file.to_bytes()
+        graph_bytes(result.graph)
 
     small, large = side_by_side(rounds, *(partial(rewrite, _write_blocks(work, nodes)) for nodes in (_SMALL, _LARGE)))
     return Line(

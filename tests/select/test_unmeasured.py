@@ -57,7 +57,7 @@ def test_the_cautious_chains_have_no_latency_and_list_the_rest_as_worth_measurin
         a_variant("int8", accuracy=an_accuracy(samples="generated")),
         a_variant("int8", accuracy=an_accuracy("failed")),
         a_variant("int8", accuracy=an_accuracy("not_checked")),
-        a_variant("int8", artifact={"integer_compute_share": 0.1}),
+        a_variant("int8", artifact={"integer_compute_share": 0.1, "relative_cost": 1.5}),
         a_variant("int8", unfit_for={"android": "it needs runtime 2.17"}),
         a_variant("dynamic"),
         a_variant("int16"),

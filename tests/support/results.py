@@ -60,6 +60,7 @@ def a_variant(name, precision=None, *, format="tflite", accuracy=None, artifact=
         "sha256": a_hash(name),
         "bytes": _BYTES[precision],
         "precision": precision,
+        "relative_cost": {"fp32": 1, "fp16": 1, "int8": 0.5}.get(precision, 1.5),
         "inputs": INPUTS,
         "outputs": OUTPUTS,
         "min_runtime": "2.3.0" if format == "tflite" else "13.0",

@@ -1,6 +1,5 @@
-"""The order of the files where no device of the platform was timed: by a computer's timings, then by the graph."""
+"""Orders a platform's files when none of its devices was timed: by a computer's timings, then by estimated cost."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from litepick.backends import DEFAULT_CPU
@@ -11,111 +10,129 @@ from litepick.select.filters import is_proven
 from litepick.select.groups import DeviceGroup
 from litepick.select.inputs import MeasuredTarget, is_plain
 from litepick.select.preference import can_clip, more_accurate_at_no_cost_in_size, preferred
+from litepick.tflite.cost import slowdown_from_plain_kernels
 
-# An x86 processor can flatter int8: published phones gain 1.15 to 2.8 times by it. So only a large gap carries over.
+# Published phones run int8 1.15 to 2.8 times as fast as float, and an x86 processor can overstate that gain. So a
+# computer's timings count only if one file is at least this many times as fast as the other.
 LARGE_GAP = 1.5
 # The baseline's file stays if either of these would choose it, so that a gap near the limit cannot flip the choice.
-_OTHER_GAPS = (LARGE_GAP / 1.2, LARGE_GAP * 1.2)
-_OVERHEAD_MS = 0.02  # a smaller gap is the cost of a call, which differs from one machine to the next
-_SAME_COST = 1.25  # of two estimates from the graph
-_SAME_COMPUTE_SHARE = 0.1
-_MOSTLY_INTEGER = 0.5
+_NEARBY_GAPS = (LARGE_GAP / 1.2, LARGE_GAP * 1.2)
+_CALL_OVERHEAD_MS = 0.02  # a smaller difference is the cost of a call, which varies between machines
+_MAX_TIED_COST_RATIO = 1.25  # estimates that are closer than this count as equal
+_MAX_COMPUTE_SHARE_LOST = 0.1  # on the app's runtime, for a computer's timing to count
+# An accelerator that may come first without being timed computes in float, so it gets a float file if there is one.
+_QUANTIZED_FILE_PENALTY = 2
 
 
 class FileOrder(NamedTuple):
-    names: list[str]  # of the files that may lead, best first
-    by_proxy: bool = False  # a computer's timings ruled out a rival of the first
+    names: list[str]  # of the files that may come first in a chain, with the best first
+    by_proxy: bool = False  # whether a computer's timings ruled out a rival of the best file
 
 
 def untimed_order(group: DeviceGroup) -> FileOrder:
-    leads: dict[str, Contender] = {}
-    for one in sorted(group.admitted, key=group.policy.tier):
-        if one.can_lead and is_plain(one.artifact):
-            leads.setdefault(one.artifact.name, one)
+    best_by_file: dict[str, Contender] = {}
+    for contender in sorted(group.admitted, key=group.policy.tier):
+        if contender.can_lead and is_plain(contender.artifact):
+            best_by_file.setdefault(contender.artifact.name, contender)
     baseline = group.policy.inputs.baseline
-    accepted = [step.artifact for step in baseline.chain[-1:]] if baseline else []
-    orders = [_order(group, list(leads.values()), gap) for gap in (LARGE_GAP, *_OTHER_GAPS)]
-    return next((order for order in orders if order.names[:1] == accepted), orders[0])
+    baseline_file = [step.artifact for step in baseline.chain[-1:]] if baseline else []
+    orders = [_order(group, list(best_by_file.values()), gap) for gap in (LARGE_GAP, *_NEARBY_GAPS)]
+    return next((order for order in orders if order.names[:1] == baseline_file), orders[0])
 
 
-def proxy_ratio(one: Contender, other: Contender, gap: float = LARGE_GAP) -> float | None:
-    """The latency of one file over the other's, if every computer that timed both finds a large gap the same way."""
-    if not one.backend.name == other.backend.name == DEFAULT_CPU:
+def proxy_ratio(first: Contender, second: Contender, gap: float = LARGE_GAP) -> float | None:
+    """Returns the first file's latency over the second's, as the computer that found the smallest gap measured it.
+
+    Returns None unless every computer that timed both files found a large gap in the same direction.
+    """
+    if not first.backend.name == second.backend.name == DEFAULT_CPU:
         return None  # only that delegate is the same library on a computer and on a phone
-    ratios = [ratio for proxy in one.inputs.proxies for ratio in _ratio_on(proxy, one, other, gap)]
-    if ratios and (max(ratios) < 1 or min(ratios) > 1):
-        return max(ratios) if ratios[0] < 1 else min(ratios)
+    ratios = [ratio for proxy in first.inputs.proxies if (ratio := _ratio_on(proxy, first, second, gap)) is not None]
+    if ratios and max(ratios) < 1:
+        return max(ratios)
+    if ratios and min(ratios) > 1:
+        return min(ratios)
     return None
 
 
-def _order(group: DeviceGroup, leads: list[Contender], gap: float) -> FileOrder:
-    def standing(one: Contender) -> tuple[object, ...]:
-        return group.policy.tier(one), not is_proven(one)
+def _order(group: DeviceGroup, remaining: list[Contender], gap: float) -> FileOrder:
+    def rank(contender: Contender) -> tuple[object, ...]:
+        return group.policy.tier(contender), not is_proven(contender)
 
-    names, by_proxy = [], []
-    while leads:
-        best = min(map(standing, leads))
-        equals = [one for one in leads if standing(one) == best]
-        fast = [one for one in equals if all((proxy_ratio(one, other, gap) or 1) <= 1 for other in equals)] or equals
-        # Ties are not transitive: a file can tie both with the fastest and with a better one that the fastest beats.
-        left = [one for one in fast if not any(_dominates(other, one, gap) for other in equals)] or fast
-        least = min(map(_estimated_cost, left))
-        chosen = preferred(one.variant for one in left if _estimated_cost(one) <= least * _SAME_COST).artifact.name
+    names: list[str] = []
+    by_proxy = False
+    while remaining:
+        best_rank = min(map(rank, remaining))
+        rivals = [file for file in remaining if rank(file) == best_rank]
+        fast = [file for file in rivals if not any(_is_slower(file, rival, gap) for rival in rivals)] or rivals
+        # Ties are not transitive: a file can tie with the fastest file and with a better one that the fastest beats.
+        undominated = [file for file in fast if not any(_dominates(rival, file, gap) for rival in rivals)] or fast
+        cost_limit = min(map(_ranking_cost, undominated)) * _MAX_TIED_COST_RATIO
+        chosen = preferred(file.variant for file in undominated if _ranking_cost(file) <= cost_limit).artifact.name
+        if not names:
+            by_proxy = len(fast) < len(rivals)
         names.append(chosen)
-        by_proxy.append(len(fast) < len(equals))
-        leads = [one for one in leads if one.artifact.name != chosen]
-    return FileOrder(names, any(by_proxy[:1]))
+        remaining = [file for file in remaining if file.artifact.name != chosen]
+    return FileOrder(names, by_proxy)
 
 
-def _dominates(one: Contender, other: Contender, gap: float) -> bool:
-    as_fast = (proxy_ratio(one, other, gap) or 1) <= 1 and _estimated_cost(one) <= _estimated_cost(other) * _SAME_COST
-    return as_fast and more_accurate_at_no_cost_in_size(one.variant, other.variant)
+def _is_slower(first: Contender, second: Contender, gap: float) -> bool:
+    ratio = proxy_ratio(first, second, gap)
+    return ratio is not None and ratio > 1
 
 
-def _ratio_on(proxy: MeasuredTarget, one: Contender, other: Contender, gap: float) -> Iterator[float]:
-    """Nothing if the two were not timed there, and 1 for a small gap."""
-    ours, theirs = _timed_on(proxy, one), _timed_on(proxy, other)
-    if not (shared := ours.keys() & theirs.keys()):
-        return
-    # The fewest threads and the fastest runs are what other work on the machine disturbs least.
-    sides = ours[min(shared)], theirs[min(shared)]
-    first, second = (proxy.timings[side.candidate.label].measured for side in sides)
-    if first.best and second.best:
-        ratio, difference = first.best / second.best, first.best - second.best
-        large = max(ratio, 1 / ratio) > gap
+def _dominates(first: Contender, second: Contender, gap: float) -> bool:
+    """Whether the first file is as fast and as small as the second, and more accurate."""
+    if _is_slower(first, second, gap) or _ranking_cost(first) > _ranking_cost(second) * _MAX_TIED_COST_RATIO:
+        return False
+    return more_accurate_at_no_cost_in_size(first.variant, second.variant)
+
+
+def _ratio_on(proxy: MeasuredTarget, first: Contender, second: Contender, gap: float) -> float | None:
+    """Returns None if this computer did not time both files, and 1 if the gap that it found does not count."""
+    first_runs, second_runs = _timed_on(proxy, first), _timed_on(proxy, second)
+    if not (thread_counts := first_runs.keys() & second_runs.keys()):
+        return None
+    # Other work on the machine has the least effect on the fewest threads and on the fastest inferences.
+    first_run, second_run = first_runs[min(thread_counts)], second_runs[min(thread_counts)]
+    first_ms, second_ms = (proxy.timings[run.candidate.label].measured for run in (first_run, second_run))
+    if first_ms.best and second_ms.best:
+        ratio, difference = first_ms.best / second_ms.best, first_ms.best - second_ms.best
+        is_large = max(ratio, 1 / ratio) > gap
     else:
-        found = compare(sides[0].rounds, sides[1].rounds, gap - 1)
-        ratio, difference, large = found.ratio, first.typical - second.typical, found.verdict != "tie"
-    winner = (one, sides[0]) if ratio < 1 else (other, sides[1])
-    yield ratio if large and abs(difference) > _OVERHEAD_MS and _holds_in_the_app(*winner) else 1
+        comparison = compare(first_run.rounds, second_run.rounds, gap - 1)
+        ratio, difference = comparison.ratio, first_ms.typical - second_ms.typical
+        is_large = comparison.verdict != "tie"
+    faster, faster_run = (first, first_run) if ratio < 1 else (second, second_run)
+    counts = is_large and abs(difference) > _CALL_OVERHEAD_MS and _is_as_delegated_in_the_app(faster, faster_run)
+    return ratio if counts else 1
 
 
-def _timed_on(proxy: MeasuredTarget, one: Contender) -> dict[int, Measurement]:
-    """The same file and arithmetic, by the number of threads."""
+def _timed_on(proxy: MeasuredTarget, contender: Contender) -> dict[int, Measurement]:
+    """Returns this computer's timings of the same file with the same arithmetic, by the number of threads."""
     return {
-        int(found.candidate.options.get("threads") or 0): found
-        for target, found in one.proxy_checks
-        if target is proxy and found.candidate.label in proxy.timings
+        int(measurement.candidate.options.get("threads") or 0): measurement
+        for target, measurement in contender.proxy_checks
+        if target is proxy and measurement.candidate.label in proxy.timings
     }
 
 
-def _holds_in_the_app(one: Contender, on_proxy: Measurement) -> bool:
-    """A computer's runtime may be newer than the app's, and owe its speed to nodes that the app's leaves out."""
-    there, in_app = (coverage.compute_share if coverage else None for coverage in (on_proxy.coverage, one.coverage))
-    return there is None or in_app is None or in_app >= there - _SAME_COMPUTE_SHARE
+def _is_as_delegated_in_the_app(contender: Contender, run: Measurement) -> bool:
+    """A computer's runtime may be newer than the app's, and be fast only because it delegates more nodes."""
+    on_computer = run.coverage.compute_share if run.coverage else None
+    in_app = contender.coverage.compute_share if contender.coverage else None
+    return on_computer is None or in_app is None or in_app >= on_computer - _MAX_COMPUTE_SHARE_LOST
 
 
-def _estimated_cost(one: Contender) -> float:
-    """Its time, where the float graph takes 1."""
-    artifact = one.artifact
-    is_float = artifact.precision in ("fp32", "fp16")
-    if one.inputs.trusted_backend and not one.on_cpu:
-        return 1 if is_float else 2  # such a platform's accelerators compute in float whatever the file holds
-    cost = artifact.relative_cost
-    if cost is None:
-        integer_share = 1.0 if artifact.integer_compute_share is None else artifact.integer_compute_share
-        cost = 1 if is_float else 0.5 if artifact.precision == "int8" and integer_share >= _MOSTLY_INTEGER else 1.5
-    taken = one.coverage.compute_share if one.coverage and one.coverage.compute_share is not None else 1
-    if can_clip(one.variant):
-        cost *= LARGE_GAP / _SAME_COST  # so that only a large gain is worth a limited range
-    return cost * (2 - taken)  # what the delegate leaves takes about twice as long
+def _ranking_cost(contender: Contender) -> float:
+    """Returns the file's estimated time, where the converted graph takes 1, with the penalties that policy adds."""
+    artifact, coverage = contender.artifact, contender.coverage
+    if contender.inputs.trusted_backend and not contender.on_cpu:
+        return 1 if artifact.precision in ("fp32", "fp16") else _QUANTIZED_FILE_PENALTY
+    cost = 1 if artifact.relative_cost is None else artifact.relative_cost
+    if can_clip(contender.variant):
+        # With this penalty, a file whose range is limited must win by `LARGE_GAP` to rule out one whose range is not.
+        cost *= LARGE_GAP / _MAX_TIED_COST_RATIO
+    if coverage and coverage.compute_share is not None:
+        cost *= slowdown_from_plain_kernels(coverage.compute_share)
+    return cost

@@ -34,9 +34,16 @@ class Session:
         self._signature = signature
         self._new_interpreter = partial(_interpreter, self._file, xnnpack, threads, keep_tensors)
         self._load()
+        self._used = False
+
+    def switch_to(self, signature: str) -> None:
+        """Makes later runs use this signature. The model stays loaded, so the state that its signatures share stays."""
+        if signature != self._signature:
+            self.__dict__.pop("_resets_by_loading", None)
+        self._signature = signature
+        self._runner = self.interpreter.get_signature_runner(signature)
         self._inputs = self._runner.get_input_details()
         self._outputs = self._runner.get_output_details()
-        self._used = False
 
     def run(self, inputs: Mapping[str, Array], *, keep_state: bool = False) -> Row:
         """Runs one inference, from a fresh state unless `keep_state`. Quantized outputs come back dequantized."""
@@ -61,7 +68,7 @@ class Session:
     def _load(self) -> None:
         self.interpreter = self._new_interpreter()
         self.interpreter.allocate_tensors()
-        self._runner = self.interpreter.get_signature_runner(self._signature)
+        self.switch_to(self._signature)
 
     @cached_property
     def _resets_by_loading(self) -> bool:

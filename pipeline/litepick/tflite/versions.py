@@ -63,7 +63,24 @@ def hybrid_version(op: str, per_channel: bool) -> int:
 
 def true_version(node: Node) -> int:
     """Returns the version that the node states, or the one that it needs if that is higher."""
-    return node.version if node.is_custom else max(node.version, _version_for_types(node), _version_for_features(node))
+    return node.version if node.is_custom else max(node.version, needed_version(node))
+
+
+def needed_version(node: Node) -> int:
+    """Returns the lowest version that a builtin node's types and options allow, as far as the tables here know."""
+    return max(_version_for_types(node), _version_for_features(node))
+
+
+def max_rank(op: str) -> int | None:
+    """Returns the most dimensions that any version of the op takes, or None if its version does not depend on them."""
+    if op not in _HIGH_RANK_VERSIONS:
+        return None
+    return 6 if op == "TRANSPOSE" else 5
+
+
+def data_input(node: Node) -> Tensor:
+    """Returns the input that holds the node's data, which for most ops is the first."""
+    return node.input(_DATA_INPUT.get(node.op, 0))
 
 
 def runtime_needed(nodes: Collection[Node]) -> str:
@@ -80,7 +97,7 @@ def runtime_needed(nodes: Collection[Node]) -> str:
 
 def _version_for_types(node: Node) -> int:
     op, output = node.op, node.output
-    data, weights = node.input(_DATA_INPUT.get(op, 0)), node.input(1)
+    data, weights = data_input(node), node.input(1)
     if op == "QUANTIZE":
         return 2 if output.dtype == "int16" else 1
     if op == "DEQUANTIZE":

@@ -21,6 +21,7 @@ from litepick.records.rows import Rows, spread_over
 from litepick.records.source import Source
 from litepick.tflite.compute import affordable_runs
 from litepick.tflite.reader import read_graph
+from litepick.tflite.writer import save_graph
 from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent, Skipped, record
 from litepick.variants.profile import profile
 from litepick.variants.rewrite.equivalence import CannotRun, find_difference
@@ -141,7 +142,7 @@ def _rewrite(model: Path, signature: str, how: Rewrite, folder: Path) -> dict[st
             if found is None:
                 break
             file.parent.mkdir(parents=True, exist_ok=True)
-            found.file.write(file)
+            save_graph(found.graph, file)
             graph = read_graph(file)
             after = coverages(graph, signature, compiled_model)
             if is_acceptable(before, after) or crashing_nodes(graph) < crashing_nodes(original):

@@ -13,6 +13,7 @@ from litepick.targets.bench import CandidateFailed
 from litepick.targets.litert.bench import LiteRtBench
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
+from litepick.tflite.writer import save_graph
 from litepick.variants.rewrite.model import rewrite_model
 from tests.support import gpu_selection
 from tests.support.gpu_faults import FAULTY, faulty_net, projection_shortcut
@@ -101,7 +102,7 @@ def test_a_graph_with_no_warning_is_counted_and_computed_rightly_before_and_afte
         paths = [random.net.write(tmp_path / f"{seed}.tflite")]
         if found := rewrite_model(paths[0], {"gpu": {}}, (2, 17), spare_cpu=False, compiled_model=True):
             paths.append(tmp_path / f"{seed}-rewritten.tflite")
-            found.file.write(paths[1])
+            save_graph(found.graph, paths[1])
         for path in paths:
             if (predicted := on_the_gpu(path)).warnings:
                 continue

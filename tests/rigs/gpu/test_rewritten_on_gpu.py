@@ -15,6 +15,7 @@ from litepick.targets.litert.bench import LiteRtBench
 from litepick.targets.lock import FOLDER_VARIABLE
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
+from litepick.tflite.writer import save_graph
 from litepick.variants.rewrite.model import rewrite_model
 from tests.support.graphs import SIGNATURE
 from tests.support.measuring import hand_over
@@ -53,7 +54,7 @@ def check_on_gpu(bench, original, folder, *, scale=1, allow_fp16=False, compiled
     rewritten = folder / "rewritten.tflite"
     found = rewrite_model(original, {"gpu": {}, "coreml": {}}, (2, 17), compiled_model=compiled_model)
     if found:
-        found.file.write(rewritten)
+        save_graph(found.graph, rewritten)
     else:
         shutil.copy(original, rewritten)
     graph, random = read_graph(rewritten), np.random.default_rng(0)

@@ -8,7 +8,7 @@ import pytest
 
 from litepick.core.errors import LitepickError, ModelError
 from litepick.records.rewrite import AppliedRule
-from litepick.tflite.model_file import ModelFile
+from litepick.tflite.reader import read_graph
 from litepick.variants.rewrite import command
 from litepick.variants.rewrite.command import rewrite_file
 from litepick.variants.rewrite.model import Rewritten
@@ -37,6 +37,7 @@ def test_it_says_when_sparing_the_cpu_holds_a_delegate_back(tmp_path):
     net.output("y", net.op("TANH", [net.op("LEAKY_RELU", [net.input("x", [1, 64, 64, 16])], alpha=0.2)]))
     arguments = net.write(tmp_path / "in.tflite"), tmp_path / "out.tflite", ["coreml"]
     assert "With --allow-slower-cpu, Core ML would take 5 of 5 nodes" in rewrite_file(*arguments).as_text()
+    assert "slope_with_rectifiers: it matches, but" in rewrite_file(*arguments).as_text()
     allowed = rewrite_file(*arguments, spare_cpu=False)
     assert (allowed.coverage["coreml"][1].share, allowed.warnings) == (1, [])
 
@@ -58,7 +59,7 @@ def test_a_model_that_cannot_run_here_is_not_rewritten_unchecked(tmp_path):
 
 def test_a_result_with_other_answers_is_not_written(tmp_path, monkeypatch):
     source, output = classifier().write(tmp_path / "in.tflite"), tmp_path / "out.tflite"
-    wrong = Rewritten(ModelFile.read(classifier(seed=1).build()), (AppliedRule("faulty", 1),))
+    wrong = Rewritten(read_graph(classifier(seed=1).build()), (AppliedRule("faulty", 1),))
     monkeypatch.setattr(command, "rewrite_model", lambda *_, **__: wrong)
     output.write_bytes(b"earlier")
     with pytest.raises(ModelError, match="changed its answers"):
@@ -85,3 +86,15 @@ def test_bad_input_gets_a_clear_error_and_no_output(tmp_path, content, settings,
     with pytest.raises(LitepickError, match=message):
         rewrite_file(source, **{**settings, "output": tmp_path / settings.get("output", "out.tflite")})
     assert list(tmp_path.iterdir()) == [source] and source.read_bytes() == content
+
+
+def test_it_says_why_no_rule_cured_a_refused_node(tmp_path):
+    net = Layers()
+    x = net.op("CEIL", [net.input("x", [1, 4, 4, 4])], name="round")
+    source = net.output("y", net.binary("POW", net.op("EXP", [x]), 1.5, name="power")).write(tmp_path / "in.tflite")
+    outcome = rewrite_file(source, tmp_path / "out.tflite", ["coreml"])
+    uncured = {node["op"]: node for node in outcome.as_json()["delegates"]["coreml"]["uncured"]}
+    assert (uncured["POW"]["node"], uncured["POW"]["refusal"]) == (2, "unsupported op")
+    assert uncured["POW"]["rules"]["power_by_multiplying"] == "the exponent is not -0.5, 0.5, 2, 3 or 4"
+    assert "Core ML still refuses:\n  CEIL at round: unsupported op\n    to_rank_4: it has four" in outcome.as_text()
+    assert "still refuses" not in rewrite_file(source, tmp_path / "out.tflite").as_text()

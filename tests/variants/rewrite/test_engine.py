@@ -8,12 +8,13 @@ from ai_edge_litert.interpreter import Interpreter
 
 from litepick.backends.predict import predict, registry
 from litepick.core.errors import ModelError
-from litepick.tflite.model_file import ModelFile
 from litepick.tflite.placement import xnnpack_coverage
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
+from litepick.tflite.writer import as_tree, graph_bytes, save_graph
 from litepick.variants.rewrite.equivalence import CannotRun, find_difference
 from litepick.variants.rewrite.model import rewrite_model
+from litepick.variants.rewrite.rules import registry as rule_registry
 from tests.support.graphs import SIGNATURE, build_model, classifier, loop
 from tests.support.nets import Layers
 from tests.support.networks import NETWORKS, shuffle_net, shuffled
@@ -31,7 +32,7 @@ def rewritten(tmp_path):
         source, output = tmp_path / "in.tflite", tmp_path / "out.tflite"
         source.write_bytes(model if isinstance(model, bytes) else model.build())
         result = rewrite_model(source, {name: {} for name in delegates}, runtime, **settings)
-        output.write_bytes(result.file.to_bytes() if result else source.read_bytes())
+        output.write_bytes(graph_bytes(result.graph) if result else source.read_bytes())
         assert not result or find_difference(source, output) is None
         graphs = read_graph(source.read_bytes()), read_graph(output.read_bytes())
         for name in (*delegates[:1], "xnnpack"):
@@ -144,12 +145,13 @@ def test_names_order_signatures_metadata_and_labels_stay(tmp_path):
     first.output("also", shuffled(first, first.input("more", [1, 2, 2, 4]), name="shuffle/out"))
     first.outputs = dict(reversed(first.outputs.items()))
     source = tmp_path / "in.tflite"
-    file = ModelFile.read(build_model([first, second], {"TFLITE_METADATA": b"about", "min_runtime_version": b"2.3.0"}))
-    ModelFile(file.tree, {"labels.txt": b"cat\n"}).write(source)
+    graph = read_graph(build_model([first, second], {"TFLITE_METADATA": b"about", "min_runtime_version": b"2.3.0"}))
+    graph.attachments["labels.txt"] = b"cat\n"
+    save_graph(graph, source)
 
-    result, again = (rewrite_model(source, {"gpu": {}}, RUNTIME).file for _ in range(2))
-    assert result.to_bytes() == again.to_bytes()
-    before, after = read_graph(source), read_graph(result.to_bytes())
+    result, again = (graph_bytes(rewrite_model(source, {"gpu": {}}, RUNTIME).graph) for _ in range(2))
+    assert result == again
+    before, after = read_graph(source), read_graph(result)
 
     def interface(graph):
         sides = [side for one in graph.subgraphs for side in (one.inputs, one.outputs)]
@@ -160,7 +162,7 @@ def test_names_order_signatures_metadata_and_labels_stay(tmp_path):
 
     assert interface(after) == interface(before)
     assert bytes(after.metadata["TFLITE_METADATA"]) == b"about"
-    assert ModelFile.read(result.to_bytes()).attachments == {"labels.txt": b"cat\n"}
+    assert after.attachments == {"labels.txt": b"cat\n"}
     assert all(x.rank <= 4 for one in after.subgraphs for x in one.tensors)
     assert after.min_runtime == "1.14.0"
 
@@ -183,9 +185,9 @@ def test_weights_are_shared_with_the_source_and_not_copied(tmp_path):
     net = Layers()
     x = net.reshape(net.op("RELU", [net.input("x", [1, 8, 8, 8])]), [1, 512])
     source = net.output("y", net.dense(net.dense(x, 64), 2)).write(tmp_path / "in.tflite")
-    buffers = rewrite_model(source, {"coreml": {}}, RUNTIME).file.tree.buffers
-    largest = max((buffer.data for buffer in buffers if buffer.data is not None), key=len)
-    assert len(largest) == 512 * 64 * 4 and not largest.flags.writeable
+    graph = rewrite_model(source, {"coreml": {}}, RUNTIME).graph
+    kernel = next(node for node in graph.all_nodes() if node.op == "CONV_2D").input(1)
+    assert kernel.shape == (64, 8, 8, 8) and kernel.data.obj is graph.data.obj
 
 
 @pytest.mark.parametrize("trials", [60, pytest.param(1200, marks=pytest.mark.slow)])
@@ -196,7 +198,7 @@ def test_a_mutated_file_is_rewritten_or_refused(tmp_path, trials):
         (path := tmp_path / f"{trial}.tflite").write_bytes(mutated(chance.choice(originals), chance))
         try:
             if result := rewrite_model(path, {name: {} for name in registry()}, RUNTIME):
-                read_graph(result.file.to_bytes())
+                read_graph(graph_bytes(result.graph))
         except ModelError:
             refused += 1
     assert 0.1 < refused / trials < 0.9
@@ -303,3 +305,43 @@ def test_no_real_model_loses_coverage_or_changes_its_answers(rewritten, test_dat
         if "custom_ops" not in path.name:
             before, after = (predict(graph, delegate) for graph in rewritten(path.read_bytes(), delegate))
             assert after.share >= before.share and after.compute_share >= before.compute_share - 1e-9, path.name
+
+
+def test_a_bug_in_a_rule_is_not_taken_for_a_mismatch(tmp_path, monkeypatch):
+    monkeypatch.setitem(rule_registry.cures, "TRANSPOSE", [lambda builder, node: node.inputs[5]])
+    with pytest.raises(IndexError):
+        rewrite_model(shuffle_net().write(tmp_path / "in.tflite"), {"gpu": {}}, RUNTIME)
+
+
+@pytest.mark.parametrize(("version", "is_rewritten"), [(1, False), (2, True)])
+def test_a_file_stays_as_it_is_if_saving_would_raise_a_version_past_a_delegates_limit(tmp_path, version, is_rewritten):
+    """An int8 GATHER needs version 2, and the GPU takes only version 1."""
+    net = Layers()
+    x = net.input("x", [1, 1, 1, 40], "int8", (0.1, 0))
+    # No rule cures a gather of so many separate values.
+    x = net.op("GATHER", [x, net.ints([*range(39, -1, -1)])], axis=3, version=version)
+    net.output("y", net.reshape(net.reshape(net.op("RELU", [x], version=2), [1, 1, 2, 20]), [1, 1, 1, 40]))
+    source = net.write(tmp_path / "in.tflite")
+    assert predict(read_graph(source), "gpu").delegated == (4 if version == 1 else 3)
+    assert bool(rewrite_model(source, {"gpu": {}}, RUNTIME)) == is_rewritten
+
+
+def test_a_rewritten_node_keeps_the_options_that_litepick_does_not_read(rewritten):
+    net = Layers()
+    x = net.input("x", [1, 2, 2, 3, 4])
+    product = net.op("BATCH_MATMUL", [x, x], [1, 2, 2, 3, 3], adj_y=True, asymmetric_quantize_inputs=True)
+    after = rewritten(net.output("y", net.op("TANH", [product])), "gpu", spare_cpu=False)[1]
+    (node,) = (node for node in after.all_nodes() if node.op == "BATCH_MATMUL")
+    assert node.output.rank < 5
+    assert as_tree(after).subgraphs[0].operators[node.index].builtinOptions.asymmetricQuantizeInputs
+
+
+def test_files_with_no_signature_are_compared_too(tmp_path):
+    def unsigned(name, seed):
+        graph = read_graph(classifier(seed=seed).build())
+        graph.signatures.clear()
+        save_graph(graph, tmp_path / name)
+        return tmp_path / name
+
+    assert find_difference(unsigned("first", 0), unsigned("same", 0)) is None
+    assert "differs by" in find_difference(tmp_path / "first", unsigned("other", 1))

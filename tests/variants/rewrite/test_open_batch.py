@@ -5,6 +5,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from litepick.backends.predict import registry
+from litepick.tflite.writer import graph_bytes
 from litepick.variants.rewrite.model import rewrite_model
 from tests.support.random_nets import FLOAT_STEPS, RandomNet
 
@@ -48,6 +49,6 @@ def test_a_rewritten_graph_is_right_for_any_batch(tmp_path, seeds):
         delegate = delegates[seed % len(delegates)]
         if result := rewrite_model(net.write(tmp_path / "in.tflite"), {delegate: {}}, (2, 17)):
             checked += 1
-            for got, wanted in zip(run(result.file.to_bytes(), x)[1], expected, strict=True):
+            for got, wanted in zip(run(graph_bytes(result.graph), x)[1], expected, strict=True):
                 np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-4, strict=True, err_msg=f"seed {seed}")
     assert checked > len(seeds) / 10

@@ -70,8 +70,8 @@ def test_keep_float_may_name_a_layer_that_was_rewritten_away(tmp_path):
 def test_a_rewrite_that_changes_the_answers_is_dropped_with_a_warning(tmp_path, monkeypatch):
     def faulty(*args, real=rewriting.rewrite_model, **options):
         found = real(*args, **options)
-        weights = max((b for b in found.file.tree.buffers if b.data is not None), key=lambda b: len(b.data))
-        weights.data = bytes(len(weights.data))
+        weights = max((x for x in found.graph.all_tensors() if x.is_constant), key=lambda x: x.size)
+        weights.set_values(0 * weights.values())
         return found
 
     monkeypatch.setattr(rewriting, "rewrite_model", faulty)

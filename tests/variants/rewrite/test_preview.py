@@ -9,6 +9,7 @@ import pytest
 import litepick
 from litepick.backends.inspection import inspect
 from litepick.tflite.reader import read_graph
+from litepick.tflite.writer import graph_bytes
 from litepick.variants.rewrite.command import rewrite_file
 from litepick.variants.rewrite.model import rewrite_model
 from litepick.variants.rewrite.preview import preview
@@ -50,7 +51,7 @@ def test_a_graph_whose_nodes_make_no_sense_raises_nothing(tmp_path, seeds):
                     tensor.type = rng.choice([0, 2, 6, 9])
         assert litepick.inspect(net.write(tmp_path / "model.tflite"))["delegates"]["gpu"]["total"], f"seed {seed}"
         if result := rewrite_model(tmp_path / "model.tflite", {"gpu": {}}, (2, 17)):
-            assert read_graph(result.file.to_bytes()).subgraph().nodes
+            assert read_graph(graph_bytes(result.graph)).subgraph().nodes
 
 
 def test_the_preview_loads_no_heavy_library(tmp_path):

@@ -1,17 +1,25 @@
 """Each rule by itself, on seeded shapes and options, against LiteRT's built-in kernels."""
 
+import random
+from contextlib import suppress
+
+import numpy as np
 import pytest
 
+from litepick.core.errors import ModelError
 from litepick.tflite.reader import read_graph
-from litepick.variants.rewrite.editing import attempt
+from litepick.tflite.writer import graph_bytes, save_graph
+from litepick.variants.rewrite.editing import apply_rule
 from litepick.variants.rewrite.equivalence import find_difference
 from litepick.variants.rewrite.loading import load
-from litepick.variants.rewrite.rules import CURES, RESHAPE_READERS, SIDESTEPS, SIMPLIFICATIONS
-from litepick.variants.rewrite.writing import write
+from litepick.variants.rewrite.matching import NoMatch
+from litepick.variants.rewrite.merging import graph_for_saving
+from litepick.variants.rewrite.operands import OPERANDS
+from litepick.variants.rewrite.rules import registry
 from tests.support.nets import Layers
 from tests.support.random_nets import FLOAT_STEPS, QUANTIZED_STEPS, RandomNet
 
-TABLES = (SIMPLIFICATIONS, CURES, RESHAPE_READERS, SIDESTEPS)
+TABLES = (registry.simplifies, registry.cures, registry.absorbs_reshape, registry.moves_to_cpu)
 RULES = {rule.__name__: rule for table in TABLES for rules in table.values() for rule in rules}
 # The steps of a `RandomNet` that make each rule's pattern.
 PATTERNS = {
@@ -75,18 +83,18 @@ def apply_everywhere(name, net, folder):
     """The rewritten file, or None if the rule holds nowhere."""
     source, rewritten = net.write(folder / "in.tflite"), folder / "out.tflite"
     graph, rule = read_graph(source), RULES[name]
-    draft = load(graph.subgraph())
+    working = load(graph.subgraph())
     matched = False
-    for step in draft.steps if name == "drop_own_flatten" else ():
-        step.is_original = False
-    for step in list(draft.steps):
-        is_listed = step in draft.steps and not step.frozen and any(rule in table[step.op] for table in TABLES)
-        if is_listed and (by := attempt(draft, step, rule)):
-            draft.replace(step, by)
-            matched = True
+    for node in working.nodes if name == "drop_own_flatten" else ():
+        node.is_original = False
+    for node in working.nodes:
+        if node in working and any(rule in table[node.op] for table in TABLES):
+            with suppress(NoMatch):
+                working.replace(node, apply_rule(working, node, rule))
+                matched = True
     if not matched:
         return None
-    write(source, graph, {0: draft}).write(rewritten)
+    save_graph(graph_for_saving(graph, {0: working}), rewritten)
     return rewritten
 
 
@@ -125,3 +133,57 @@ def test_a_reciprocal_must_fit_fp16(tmp_path, divisor, holds):
     net = Layers()
     net.output("y", net.binary("DIV", net.input("x", [1, 4]), divisor))
     assert bool(apply_everywhere("divide_by_multiplying", net, tmp_path)) == holds
+
+
+def test_every_op_that_has_a_rule_has_its_operands_checked():
+    assert {op for table in TABLES for op, rules in table.items() if rules} <= OPERANDS.keys()
+
+
+@pytest.mark.parametrize("seeds", [range(150), pytest.param(range(150, 5000), marks=pytest.mark.slow)])
+def test_on_a_senseless_node_a_rule_gives_a_graph_that_can_be_saved_or_a_reason(seeds):
+    steps = [steps.split() for steps in sorted({" ".join(steps) for steps in PATTERNS.values()})]
+    matches, reasons = 0, set()
+    for seed in seeds:
+        model = garbled(RandomNet(seed, steps[seed % len(steps)], 2).net, random.Random(seed)).build()
+        try:
+            graph = read_graph(model)
+        except ModelError:
+            continue
+        working = load(graph.subgraph())
+        for node in working.nodes:
+            replacements = []
+            for rule in (rule for table in TABLES for rule in table[node.op] if node in working):
+                try:
+                    replacements.append(apply_rule(working, node, rule))
+                except NoMatch as reason:
+                    reasons.add(str(reason))
+            if replacements:
+                matches += 1
+                working.replace(node, replacements[seed % len(replacements)])
+        read_graph(graph_bytes(graph_for_saving(graph, {0: working})))
+    assert matches > len(seeds) / 2 and len(reasons) > 30 and all(reasons)
+
+
+def garbled(net, chance):
+    """Changes an operand, a shape, a type or a small integer constant, so that a node no longer fits its op."""
+    node, place = chance.choice(net.nodes)[0], chance.randrange(len(net.tensors))
+    tensor = net.tensors[place][0]
+    match chance.randrange(7):
+        case 0:
+            node.inputs = chance.choice([node.inputs[:-1], node.inputs[::-1], [*node.inputs, 0]])
+        case 1:
+            node.inputs[chance.randrange(len(node.inputs))] = chance.choice([-1, 0, place])
+        case 2:
+            tensor.shape = [chance.choice([1, 2, 3, 4, 2**15]) for _ in range(chance.randrange(6))]
+        case 3:
+            tensor.shape = chance.choice([tensor.shape[::-1], [1, *tensor.shape], tensor.shape[1:]])
+        case 4:
+            tensor.type = chance.choice([0, 1, 2, 3, 4, 6, 9, 17])
+        case _:
+            integers = [at for at, (tensor, data) in enumerate(net.tensors) if data and tensor.type == 2]
+            for place in chance.sample(integers, min(len(integers), 1)):
+                tensor, data = net.tensors[place]
+                values = np.frombuffer(data, np.int32).copy()
+                values[chance.randrange(len(values))] = chance.choice([0, 1, 2, 5, -1, -7, 2**31 - 1])
+                net.tensors[place] = (tensor, values.tobytes())
+    return net

@@ -1,33 +1,36 @@
-"""The two ways to give an op other axes: regroup them, which moves no data, or put them in another order."""
+"""The two ways to give a node other axes: regroup them, which moves no data, or put them in another order."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from litepick.tflite.tensor import Tensor
-from litepick.variants.rewrite.axes import Action, Form, Role
+from litepick.tflite.tensor import Shape, Tensor
+from litepick.variants.rewrite.axes import WRONG_SHAPES, Action, AxisRole, AxisView
 from litepick.variants.rewrite.builder import Builder
-from litepick.variants.rewrite.draft import Shape, require
+from litepick.variants.rewrite.matching import require
 from litepick.variants.rewrite.permutations import Permutation, inverse, permuted
 
 
 class Regrouping(NamedTuple):
-    groups: tuple[tuple[Shape, Shape], ...]  # runs of axes, each before and after
+    """Merges or splits runs of neighbouring axes, as a reshape does."""
+
+    groups: tuple[tuple[Shape, Shape], ...]  # the sizes in each run, before and after
 
     @classmethod
     def between(cls, old: Shape, new: Shape) -> "Regrouping":
-        """Matched from the last axis on, as broadcasting does."""
-        require(math.prod(old) == math.prod(new))
-        left, right, groups = list(old), list(new), []
-        while left or right:
-            is_one = (left[-1:] == [1], right[-1:] == [1])
-            before: Shape = (left.pop(),) if is_one[0] or not is_one[1] else ()
-            after: Shape = (right.pop(),) if is_one[1] or not is_one[0] else ()
+        """Pairs the axes of the two shapes, starting from the last one as broadcasting does."""
+        require(math.prod(old) == math.prod(new), WRONG_SHAPES)
+        old_left, new_left, groups = list(old), list(new), []
+        while old_left or new_left:
+            # An axis of size 1 that only one shape has is a group by itself.
+            old_is_1, new_is_1 = old_left[-1:] == [1], new_left[-1:] == [1]
+            before: Shape = () if new_is_1 and not old_is_1 else (old_left.pop(),)
+            after: Shape = () if old_is_1 and not new_is_1 else (new_left.pop(),)
             while math.prod(before) != math.prod(after):
                 if math.prod(before) < math.prod(after):
-                    before = (left.pop(), *before)
+                    before = (old_left.pop(), *before)
                 else:
-                    after = (right.pop(), *after)
+                    after = (new_left.pop(), *after)
             groups.append((before, after))
         return cls(tuple(reversed(groups)))
 
@@ -38,7 +41,7 @@ class Regrouping(NamedTuple):
             if len(old) == len(new) == 1:
                 result += run
             else:
-                require(run == old or math.prod(run) == 1)
+                require(run == old or math.prod(run) == 1, "an operand is broadcast along only some of the merged axes")
                 result += new if run == old else (1,) * len(new)
         return result
 
@@ -49,54 +52,58 @@ class Regrouping(NamedTuple):
             if len(old) == len(new) == 1:
                 result += run
             else:
-                is_reduced = Role.REDUCED in run
-                alike = {Role.REDUCED} if is_reduced else {None}
-                require({action for action, size in zip(run, old, strict=True) if action or size > 1} <= alike)
-                result += [Role.REDUCED if is_reduced and size > 1 else None for size in new]
-        return _in_place(result)
+                shared = AxisRole.REDUCED if AxisRole.REDUCED in run else None
+                distinct = {action for action, size in zip(run, old, strict=True) if action or size > 1}
+                require(distinct <= {shared}, "the op does not treat the axes that would be merged alike")
+                result += [shared if size > 1 else None for size in new]
+        return _with_last_axes_checked(result)
 
-    def enter(self, b: Builder, x: Tensor, shape: Shape) -> Tensor:
-        return b.reshape(x, self.shape(shape))
+    def apply(self, builder: Builder, x: Tensor, shape: Shape) -> Tensor:
+        return builder.reshape(x, self.shape(shape))
 
-    def leave(self, b: Builder, y: Tensor) -> Tensor:
-        return y
+    def undo(self, builder: Builder, y: Tensor) -> Tensor:
+        return y  # `Builder.finish` restores the shape
 
 
 class Reordering(NamedTuple):
+    """Puts the axes in another order, as a transpose does."""
+
     order: Permutation
 
     def shape(self, shape: Shape) -> Shape:
         return permuted(shape, self.order)
 
     def actions(self, actions: Sequence[Action]) -> tuple[Action, ...]:
-        require(len(actions) == len(self.order))
-        return _in_place(permuted(actions, self.order))
+        require(len(actions) == len(self.order), "the op has another rank than the transpose")
+        return _with_last_axes_checked(permuted(actions, self.order))
 
-    def enter(self, b: Builder, x: Tensor, shape: Shape) -> Tensor:
-        return b.transpose(b.reshape(x, shape), self.order)
+    def apply(self, builder: Builder, x: Tensor, shape: Shape) -> Tensor:
+        return builder.transpose(builder.reshape(x, shape), self.order)
 
-    def leave(self, b: Builder, y: Tensor) -> Tensor:
-        return b.transpose(y, inverse(self.order))
-
-
-Change = Regrouping | Reordering
+    def undo(self, builder: Builder, y: Tensor) -> Tensor:
+        return builder.transpose(y, inverse(self.order))
 
 
-def with_other_axes(b: Builder, form: Form, change: Change) -> list[Tensor]:
-    """The op on changed axes, between the reshapes or transposes that keep its meaning."""
-    actions = change.actions(form.actions)
-    count = len(form.operands)
-
-    def operand(x: Tensor, shape: Shape) -> Tensor:
-        is_scalar = x.size == 1 and x.rank <= len(actions) and not any(actions) and count > 1 and b.stored(x)
-        return x if is_scalar else change.enter(b, x, shape)
-
-    operands = list(map(operand, form.operands, form.shapes))
-    results = form.emit(b, operands, actions, [change.shape(shape) for shape in form.shapes[count:]])
-    return [change.leave(b, y) for y in (results if isinstance(results, list) else [results])]
+AxisChange = Regrouping | Reordering
 
 
-def _in_place(actions: Sequence[Action]) -> tuple[Action, ...]:
-    for role, place in ((Role.LAST, 1), (Role.BEFORE_LAST, 2)):
-        require(role not in actions or actions.index(role) == len(actions) - place)
+def with_other_axes(builder: Builder, view: AxisView, change: AxisChange) -> list[Tensor]:
+    """op(x) -> undo(op(change(x))), where the new node works along the changed axes."""
+    actions = change.actions(view.actions)
+    count = len(view.operands)
+
+    def changed(x: Tensor, shape: Shape) -> Tensor:
+        # A single constant number broadcasts to any shape, so an element-wise op can read it as it is.
+        is_scalar = x.size == 1 and x.rank <= len(actions) and not any(actions) and count > 1 and builder.stored(x)
+        return x if is_scalar else change.apply(builder, x, shape)
+
+    operands = list(map(changed, view.operands, view.shapes))
+    results = view.rebuild(builder, operands, actions, [change.shape(shape) for shape in view.shapes[count:]])
+    return [change.undo(builder, y) for y in results]
+
+
+def _with_last_axes_checked(actions: Sequence[Action]) -> tuple[Action, ...]:
+    for role, from_end in ((AxisRole.LAST, 1), (AxisRole.BEFORE_LAST, 2)):
+        is_in_place = role not in actions or actions.index(role) == len(actions) - from_end
+        require(is_in_place, "the op works on its last axes, which would move")
     return tuple(actions)

@@ -1,92 +1,76 @@
-"""Constants. Weights are worked out only when the file is written, so a trial copies none and needs no numpy."""
+"""Makes and reads the constants that rules work with."""
 
 import math
-import struct
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from litepick.tflite.tensor import Quantization, Tensor
-from litepick.variants.rewrite.draft import Shape, require
+from litepick.tflite.tensor import NEW, Quantization, Shape, Tensor, constant_of_numbers
+from litepick.variants.rewrite.matching import require
 
-NEW = 2**31  # the index of a tensor that is not in the file yet
+if TYPE_CHECKING:
+    from litepick.records.rows import Array
 
-_CODES = {
-    **{"float32": "f", "float16": "e", "bool": "?"},
-    **{"int8": "b", "uint8": "B", "int16": "h", "int32": "i", "int64": "q"},
-}
+ArrayFunction = Callable[["Array"], "Array"]
 
 
 @dataclass(slots=True, eq=False)
-class Deferred(Tensor):
-    """Its values are `change` of those of `source`."""
+class DeferredConstant(Tensor):
+    """A constant that is computed from another one only when its values are asked for. Its `data` is empty.
 
-    source: Tensor | None = None
-    change: Callable[[Any], Any] | None = None
+    Most trials are thrown away, and this way they copy no weights and need no NumPy.
+    """
 
+    source: Tensor = field(kw_only=True)
+    change: ArrayFunction | None = field(kw_only=True)
 
-def constant(numbers: Iterable[float], shape: Shape | None = None, dtype: str = "int32") -> Tensor:
-    listed = list(numbers)
-    data = memoryview(struct.pack(f"<{len(listed)}{_CODES[dtype]}", *listed))
-    return Tensor(NEW, "", dtype, (len(listed),) if shape is None else shape, data=data)
+    @property
+    def is_dense_constant(self) -> bool:
+        return True
+
+    def values(self) -> "Array":
+        values = self.source.values()
+        changed = self.change(values) if self.change else values
+        return changed.reshape(self.shape).astype(self.dtype, copy=False)
+
+    def numbers(self) -> tuple[Any, ...]:
+        return tuple(self.values().ravel().tolist())
 
 
 def scalar(number: float) -> Tensor:
-    return constant([number], (), "float32")
+    return constant_of_numbers([number], (), "float32")
 
 
 def filled(number: float, shape: Shape, like: Tensor) -> Tensor:
-    data = bytes(constant([number], dtype=like.dtype).data or b"") * math.prod(shape)
+    """Returns a constant with this number everywhere, in the type of the float tensor `like`."""
+    require(like.dtype.startswith("float") and like.item_size, "the values are not floats")
+    data = bytes(constant_of_numbers([number], dtype=like.dtype).data or b"") * math.prod(shape)
     return Tensor(NEW, "", like.dtype, shape, quantization=like.quantization, data=memoryview(data))
-
-
-def from_array(array: Any, quantization: Quantization | None = None) -> Tensor:
-    return Tensor(NEW, "", array.dtype.name, array.shape, quantization=quantization, data=memoryview(array.tobytes()))
 
 
 def derived(
     source: Tensor,
     shape: Shape,
-    change: Callable[[Any], Any] | None = None,
+    change: ArrayFunction | None = None,
     quantization: Quantization | None = None,
     dtype: str | None = None,
 ) -> Tensor:
-    """Without a `change`, the same bytes in another shape."""
-    require(is_readable(source))
-    if change is None and not isinstance(source, Deferred):
+    """Returns a constant that holds `change` of the source's values. Without `change` it shares the source's bytes."""
+    require_dense_constant(source)
+    require(change or math.prod(shape) == source.size, "a constant's size does not fit the node")
+    if change is None and not isinstance(source, DeferredConstant):
         return Tensor(NEW, source.name, source.dtype, shape, quantization=quantization, data=source.data)
-    kind = dtype or source.dtype
-    return Deferred(NEW, source.name, kind, shape, (), quantization, memoryview(b""), source=source, change=change)
+    return DeferredConstant(
+        NEW, source.name, dtype or source.dtype, shape, (), quantization, memoryview(b""), source=source, change=change
+    )
 
 
-def is_readable(tensor: Tensor) -> bool:
-    """A constant of whole bytes, kept densely in this file."""
-    if isinstance(tensor, Deferred):
-        return True
-    if tensor.data is None or tensor.is_sparse or tensor.dtype not in _CODES:
-        return False
-    return len(tensor.data) == size_in_bytes(tensor)
+def require_dense_constant(tensor: Tensor) -> None:
+    require(tensor.is_constant, "an operand that would have to be a constant is computed during inference")
+    require(tensor.is_dense_constant, "a constant is sparse, has less than a byte for each value, or is incomplete")
 
 
-def size_in_bytes(tensor: Tensor) -> int:
-    require(tensor.dtype in _CODES)
-    return tensor.size * struct.calcsize(_CODES[tensor.dtype])
-
-
-def numbers(tensor: Tensor) -> tuple[Any, ...]:
-    """A constant's values, as they are stored."""
-    require(is_readable(tensor))
-    if isinstance(tensor, Deferred):
-        return tuple(values(tensor).ravel().tolist())
-    return struct.unpack(f"<{tensor.size}{_CODES[tensor.dtype]}", tensor.data or b"")
-
-
-def values(tensor: Tensor) -> Any:
-    """A constant's array, as it is stored."""
-    import numpy as np
-
-    require(is_readable(tensor))
-    if not isinstance(tensor, Deferred) or tensor.source is None:
-        return np.frombuffer(tensor.data or b"", tensor.dtype).reshape(tensor.shape)
-    stored = values(tensor.source)
-    return np.asarray(tensor.change(stored) if tensor.change else stored, tensor.dtype).reshape(tensor.shape)
+def constant_numbers(tensor: Tensor) -> tuple[Any, ...]:
+    """Returns `tensor.numbers()`, or raises `NoMatch` if the tensor is not a dense constant."""
+    require_dense_constant(tensor)
+    return tensor.numbers()

@@ -1,7 +1,7 @@
-"""Decides which rewrites to keep: those that raise a delegate's coverage, or remove work.
+"""Decides which rewrites to keep: those that raise a delegate's coverage, and those that remove work.
 
-Several cuts may all have to go before a partition grows. So every refused node is cured at once, and then the cures
-whose nodes still run on the CPU are taken back. That needs a fixed number of passes over the graph.
+A partition may grow only once several refused nodes are all gone. So a trial cures every refused node at once, and then
+takes back the cures whose nodes would still run on the CPU. This takes a fixed number of passes over the graph.
 """
 
 import math
@@ -10,182 +10,221 @@ from functools import cached_property
 from typing import NamedTuple
 
 from litepick.backends.rules import Rules
-from litepick.tflite.graph import Subgraph
+from litepick.tflite.cost import own_cost
+from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.releases import Release
-from litepick.variants.rewrite.draft import Draft, as_subgraph
 from litepick.variants.rewrite.editing import Editor
-from litepick.variants.rewrite.judge import Judge, Standing, cpu_time
-from litepick.variants.rewrite.loading import is_dynamic
-from litepick.variants.rewrite.rules import CURES, RESHAPE_READERS
+from litepick.variants.rewrite.estimates import CoverageEstimate, CoverageEstimator
+from litepick.variants.rewrite.loading import has_dynamic_tensors
+from litepick.variants.rewrite.rules import registry
+from litepick.variants.rewrite.working_graph import Application, WorkingGraph
 
-# Below the promised 10%, as the time is an estimate. A clear gain may also cost as much as a call from the app.
+# Users are promised 10%. The limit is lower because the cost is only an estimate.
 _MAX_CPU_SLOWDOWN = 1.08
-_SLACK_NS = 2000
-_WORTHWHILE_SAVING = 0.95
-_MAX_ROUNDS = 4
+# A clear gain in coverage may also cost the CPU about as much as one call from the app does, which is 2 microseconds.
+_EXTRA_COST_FOR_CLEAR_GAIN = 80_000
+_CLEAR_GAIN_IN_WORK = 10  # the work that is left on the CPU falls by this factor
+# Rewrites that lower a delegate's share, by removing nodes that it takes, must bring the cost down to this fraction.
+_MAX_COST_WITH_LOWER_SHARE = 0.95
+_MAX_ROUNDS = 4  # of trials for each delegate
+_NEARLY_FREE_OPS = ("RESHAPE", "DEQUANTIZE")
 
 
-class _Version:
-    """A draft that is no longer edited, and what is known of it."""
+class _Estimates:
+    """The coverage and the CPU cost of a list of nodes, each worked out once."""
 
-    def __init__(self, draft: Draft, fallback: Judge) -> None:
-        self.draft = draft
-        self.steps = draft.order()
-        self._fallback = fallback
-        self._standings: dict[Judge, Standing] = {}
+    def __init__(self, nodes: Sequence[Node], cpu: CoverageEstimator) -> None:
+        self._subgraph = Subgraph(0, "", (), nodes, (), ())
+        self._cpu = cpu
+        self._coverage: dict[CoverageEstimator, CoverageEstimate] = {}
 
     @cached_property
-    def _subgraph(self) -> Subgraph:
-        return as_subgraph(self.steps)
+    def cpu_cost(self) -> float:
+        return own_cost(self._subgraph, on_xnnpack=self.coverage(self._cpu).taken)
+
+    def coverage(self, delegate: CoverageEstimator) -> CoverageEstimate:
+        if delegate not in self._coverage:
+            self._coverage[delegate] = delegate.estimate(self._subgraph, has_dynamic_tensors=self._has_dynamic_tensors)
+        return self._coverage[delegate]
+
+    def is_worse(self, other: "_Estimates", delegates: Sequence[CoverageEstimator]) -> bool:
+        return any(self.coverage(delegate).is_worse(other.coverage(delegate)) for delegate in delegates)
 
     @cached_property
-    def cpu_time(self) -> float:
-        return cpu_time(self._subgraph, self.standing(self._fallback).taken)
+    def _has_dynamic_tensors(self) -> bool:
+        return has_dynamic_tensors(self._subgraph)
 
-    def standing(self, judge: Judge) -> Standing:
-        if judge not in self._standings:
-            self._standings[judge] = judge.standing(self._subgraph, is_dynamic=is_dynamic(self._subgraph))
-        return self._standings[judge]
+
+class _Candidate(_Estimates):
+    """One form of the graph. It is never edited again: a trial edits a copy."""
+
+    def __init__(self, graph: WorkingGraph, cpu: CoverageEstimator) -> None:
+        super().__init__(graph.nodes, cpu)
+        self.graph = graph
 
 
 class _Trial(NamedTuple):
-    version: _Version
-    cures: dict[int, str]  # each rule, by the index of the node that it replaced
+    candidate: _Candidate
+    cures: dict[int, str]  # each rule's name, by the index of the node that it replaced
 
 
 class Engine:
-    """`targets` are served in turn, none at the cost of an earlier one, of a `protected` one, or of `fallback`.
+    """Raises the coverage of each of `targets` in turn, and then that of `cpu`, which is the CPU's delegate.
 
-    `fallback` is the CPU's delegate. A protected delegate need not be a target.
+    No target gains at the cost of an earlier one, of a `protected` delegate or of `cpu`. A protected delegate need not
+    be a target. With `spare_cpu`, rewrites that would make the graph notably slower on the CPU are left out.
     """
 
     def __init__(
-        self,
-        targets: Sequence[Rules],
-        protected: Sequence[Rules],
-        fallback: Rules,
-        runtime: Release,
-        *,
-        spare_cpu: bool,
+        self, targets: Sequence[Rules], protected: Sequence[Rules], cpu: Rules, runtime: Release, *, spare_cpu: bool
     ) -> None:
-        self._most_cpu_slowdown = _MAX_CPU_SLOWDOWN if spare_cpu else math.inf
-        judges = {rules: Judge(rules) for rules in (*targets, *protected)}
-        self._fallback = Judge(fallback)
-        self._targets = [*(judges[rules] for rules in targets), self._fallback]
-        self._protected = [judges[rules] for rules in protected]
+        self._max_cpu_slowdown = _MAX_CPU_SLOWDOWN if spare_cpu else math.inf
+        estimators = {rules: CoverageEstimator(rules) for rules in (*targets, *protected)}
+        self._cpu = CoverageEstimator(cpu)
+        self._targets = [*(estimators[rules] for rules in targets), self._cpu]
+        self._protected = [estimators[rules] for rules in protected]
+        self._never_worse = list(dict.fromkeys([self._targets[0], self._cpu, *self._protected]))
         self._runtime = runtime
 
-    def improve(self, draft: Draft) -> Draft | None:
-        """None if no change is worth making. `draft` stays as it is."""
-        runnable = draft.copy()
-        Editor(runnable, [], self._runtime).avoid_kernel_faults()
-        return self._improve(runnable) or (runnable if runnable.applied else None)
-
-    def _improve(self, draft: Draft) -> Draft | None:
-        original = _Version(draft, self._fallback)
-        self._cpu_budget = max(original.cpu_time, 1) * self._most_cpu_slowdown
-        first = list(dict.fromkeys([self._targets[0], self._fallback]))
-        tidied, guards = draft.copy(), list(dict.fromkeys([*first, *self._protected]))
-        tidied.applied += [("drop_unused", step.origin) for step in tidied.drop_unused(tidied.order())]
-        Editor(tidied, guards, self._runtime).tidy(tidied.order())
-        best = _Version(tidied, self._fallback) if tidied.applied else original
-        if any(best.standing(judge).is_worse(original.standing(judge)) for judge in guards):
-            best = original
-
-        served = [self._fallback, *self._protected]
+    def improve(self, graph: WorkingGraph) -> WorkingGraph:
+        """Returns a better copy of the graph, or the graph itself if no change is worth making."""
+        original = _Candidate(graph, self._cpu)
+        cpu_budget = max(original.cpu_cost, 1) * self._max_cpu_slowdown
+        best = self._simplified(original)
+        must_keep = [self._cpu, *self._protected]
         for target in self._targets:
-            guards = [judge for judge in dict.fromkeys(served) if judge is not target]
-            best = self._serve(best, target, guards)
-            if best.standing(target).cautions:
-                cautious = Judge(target.rules, cautious=True)
-                if (safer := self._serve(best, cautious, guards)) is not best:
+            others = [delegate for delegate in dict.fromkeys(must_keep) if delegate is not target]
+            best = self._raise_coverage(best, target, others, cpu_budget)
+            if best.coverage(target).hazards:
+                cautious = CoverageEstimator(target.rules, cautious=True)
+                if (safer := self._raise_coverage(best, cautious, others, cpu_budget)) is not best:
                     best, target = safer, cautious
-            served.append(target)
-        return best.draft if best is not original and self._is_worth_it(best, original, first) else None
+            must_keep.append(target)
+        return best.graph if best is not original and self._is_worth_keeping(best, original) else graph
 
-    def _is_worth_it(self, new: _Version, old: _Version, judges: Sequence[Judge]) -> bool:
-        """Fewer nodes can mean a lower share, and then they must save real time."""
-        if any(new.standing(judge).merit > old.standing(judge).merit for judge in self._targets):
+    def loses_coverage(self, before: Subgraph, after: Subgraph) -> bool:
+        """Whether the first target, a protected delegate or the CPU's delegate takes less of `after`."""
+        return _Estimates(after.nodes, self._cpu).is_worse(_Estimates(before.nodes, self._cpu), self._never_worse)
+
+    def _simplified(self, original: _Candidate) -> _Candidate:
+        graph = original.graph.copy()
+        graph.applied += [Application("drop_unused", node.origin) for node in graph.drop_unused(graph.nodes)]
+        Editor(graph, self._never_worse, self._runtime).simplify(graph.nodes)
+        if not graph.applied:
+            return original
+        simplified = _Candidate(graph, self._cpu)
+        return original if simplified.is_worse(original, self._never_worse) else simplified
+
+    def _is_worth_keeping(self, new: _Candidate, old: _Candidate) -> bool:
+        """Removing nodes that a delegate takes lowers its share, which is accepted only if it saves real time."""
+        if any(new.coverage(target).score > old.coverage(target).score for target in self._targets):
             return True
-        is_lower = any(new.standing(judge).has_lower_shares(old.standing(judge)) for judge in judges)
-        return not is_lower or new.cpu_time < old.cpu_time * _WORTHWHILE_SAVING
+        watched = (self._targets[0], self._cpu)
+        has_lower_shares = any(new.coverage(delegate).has_lower_shares(old.coverage(delegate)) for delegate in watched)
+        return not has_lower_shares or new.cpu_cost < old.cpu_cost * _MAX_COST_WITH_LOWER_SHARE
 
-    def _serve(self, best: _Version, target: Judge, guards: Sequence[Judge]) -> _Version:
+    def _raise_coverage(
+        self, best: _Candidate, target: CoverageEstimator, others: Sequence[CoverageEstimator], cpu_budget: float
+    ) -> _Candidate:
+        """Returns a candidate that is better for `target` and no worse for `others`, or else `best` itself."""
         for _ in range(_MAX_ROUNDS):
-            better = next(
-                (one for one in self._options(best, target, guards) if self._pays(one, best, target, guards)), None
-            )
+            candidates = self._candidates(best, target, others)
+            better = next((new for new in candidates if _is_better(new, best, target, others, cpu_budget)), None)
             if better is None:
                 break
             best = better
         return best
 
-    def _pays(self, new: _Version, old: _Version, target: Judge, guards: Sequence[Judge]) -> bool:
-        after, before = new.standing(target), old.standing(target)
-        is_better = after.cautions < before.cautions if target.cautious else after.merit > before.merit
-        budget = self._cpu_budget + _SLACK_NS * (after.left < before.left or after.left_work * 10 < before.left_work)
-        if not is_better or after.is_worse(before) or new.cpu_time > max(budget, old.cpu_time):
-            return False
-        standings = ((new.standing(judge), old.standing(judge)) for judge in guards)
-        return not any(now.is_worse(was) or now.cautions > was.cautions for now, was in standings)
+    def _candidates(
+        self, base: _Candidate, target: CoverageEstimator, others: Sequence[CoverageEstimator]
+    ) -> Iterator[_Candidate]:
+        """Yields the graph with all the useful cures, then without each rule's cures, then with each rule's alone.
 
-    def _options(self, base: _Version, target: Judge, guards: Sequence[Judge]) -> Iterator[_Version]:
-        """All the cures that pay; failing that, all but one rule's, and then each rule's alone."""
-        refused = base.standing(target).refused
-        suspects = refused | {
-            reader.index
-            for index in refused
-            if base.steps[index].op == "RESHAPE"
-            for reader in base.draft.readers(base.steps[index].output)
-            if RESHAPE_READERS[reader.op]
-        }
-        if trial := self._try(base, suspects, target, guards):
-            taken = trial.version.standing(target).taken
-            stranded = (one for one in trial.version.steps if one.index not in taken and not _is_free(one.op))
-            # A delegate that fails outright takes nothing, which says nothing about any one cure.
-            paying = trial.cures.keys() - {cure for step in stranded if taken for cure in step.cures}
-            rules = sorted({trial.cures[index] for index in paying})
+        The last candidate has no cure, and only another order of nodes.
+        """
+        if trial := self._try_cures(base, _nodes_to_cure(base, target), target, others):
+            useful = _useful_cures(trial, target)
+            rules = sorted({trial.cures[index] for index in useful})
             choices = [set(rules)]
-            if not target.cautious:  # a caution goes only with its last cause
+            # A hazard goes away only when every node that causes it is cured, so fewer rules cannot help with one.
+            if not target.cautious:
                 choices += [*(set(rules) - {rule} for rule in rules), *({rule} for rule in rules)]
-            for choice in dict.fromkeys(frozenset(one) for one in choices if one):
-                chosen = {index for index in paying if trial.cures[index] in choice}
-                if narrower := trial if chosen == trial.cures.keys() else self._try(base, chosen, target, guards):
-                    yield from self._orders(narrower.version, target)
-        yield from (one for one in self._orders(base, target) if one is not base)
+            for choice in dict.fromkeys(frozenset(choice) for choice in choices if choice):
+                chosen = {index for index in useful if trial.cures[index] in choice}
+                narrower = trial if chosen == trial.cures.keys() else self._try_cures(base, chosen, target, others)
+                if narrower:
+                    yield narrower.candidate
+                    yield from self._with_refused_node_first(narrower.candidate, target)
+        yield from self._with_refused_node_first(base, target)
 
-    def _try(self, base: _Version, chosen: Set[int], target: Judge, guards: Sequence[Judge]) -> _Trial | None:
-        if not any(CURES[base.steps[index].op] and not base.steps[index].frozen for index in chosen):
+    def _try_cures(
+        self, base: _Candidate, indices: Set[int], target: CoverageEstimator, others: Sequence[CoverageEstimator]
+    ) -> _Trial | None:
+        """Cures these nodes in a copy of the graph. Returns None if none of them can be cured."""
+        chosen = [base.graph.nodes[index] for index in indices]
+        if not any(registry.cures[node.op] and not node.is_frozen for node in chosen):
             return None
-        draft = base.draft.copy()
-        editor = Editor(draft, [target, *guards], self._runtime)
-        refused = base.standing(target).refused
+        graph = base.graph.copy()
+        editor = Editor(graph, [target, *others], self._runtime)
+        refused = base.coverage(target).refused
         cures, affected = {}, []
-        for step in list(draft.steps):
-            rules = CURES if step.index in refused else RESHAPE_READERS
-            if step.index in chosen and step in draft.steps and (cured := editor.cure(step, target, rules[step.op])):
-                cures[step.index] = cured[0]
-                affected += cured[1]
+        # The nodes keep the indices that they have in `base` until `graph.nodes` is next read.
+        for node in graph.nodes:
+            if node.index in indices and node in graph:
+                rules = registry.cures if node.index in refused else registry.absorbs_reshape
+                if cure := editor.cure(node, target, rules[node.op]):
+                    cures[node.index] = cure.rule
+                    affected += cure.affected
         if not cures:
             return None
-        editor.tidy(affected)
-        return _Trial(_Version(draft, self._fallback), cures)
+        editor.simplify(affected)
+        return _Trial(_Candidate(graph, self._cpu), cures)
 
-    def _orders(self, version: _Version, target: Judge) -> Iterator[_Version]:
-        """The runtime starts with nodes of the first one's kind. After a refused one, the rest can be one partition."""
-        yield version
-        standing = version.standing(target)
-        if 0 in standing.refused or (
-            len(standing.taken) + len(standing.refused) == len(version.steps) and standing.partitions < 2
-        ):
+    def _with_refused_node_first(self, candidate: _Candidate, target: CoverageEstimator) -> Iterator[_Candidate]:
+        """Yields the graph with a refused node moved to the front, if there is such a node and moving it may help.
+
+        The runtime forms its first partition from nodes that are of the same kind as node 0, either delegated or not.
+        If it starts on the CPU, all the delegate's nodes may fit into one partition afterwards.
+        """
+        coverage, nodes = candidate.coverage(target), candidate.graph.nodes
+        takes_all_it_can = len(coverage.taken) + len(coverage.refused) == len(nodes) and coverage.partitions < 2
+        if 0 in coverage.refused or takes_all_it_can:
             return
-        refused = (version.steps[index] for index in sorted(standing.refused))
-        if edge := next((step for step in refused if not step.frozen and version.draft.is_source(step)), None):
-            draft = version.draft.copy()
-            draft.put_first(list(draft.steps)[edge.index])
-            draft.applied.append(("move_to_the_edge", edge.origin))
-            yield _Version(draft, self._fallback)
+        for node in (nodes[index] for index in sorted(coverage.refused)):
+            if not node.is_frozen and candidate.graph.reads_no_other_node(node):
+                graph = candidate.graph.copy()
+                graph.put_first(graph.nodes[node.index])
+                graph.applied.append(Application("move_to_the_edge", node.origin))
+                yield _Candidate(graph, self._cpu)
+                return
 
 
-def _is_free(op: str) -> bool:
-    return op in ("RESHAPE", "DEQUANTIZE")
+def _nodes_to_cure(candidate: _Candidate, target: CoverageEstimator) -> set[int]:
+    """Returns the indices of the refused nodes, and of the nodes that could do without a refused reshape."""
+    graph, refused = candidate.graph, candidate.coverage(target).refused
+    reshapes = (graph.nodes[index] for index in refused if graph.nodes[index].op == "RESHAPE")
+    readers = (reader for reshape in reshapes for reader in graph.readers(reshape.output))
+    return refused | {reader.index for reader in readers if registry.absorbs_reshape[reader.op]}
+
+
+def _useful_cures(trial: _Trial, target: CoverageEstimator) -> set[int]:
+    """Returns the indices of the cured nodes whose replacements the delegate takes."""
+    taken = trial.candidate.coverage(target).taken
+    if not taken:
+        return set(trial.cures)  # the delegate fails as a whole, which says nothing about any one cure
+    left = (node for node in trial.candidate.graph.nodes if node.index not in taken and node.op not in _NEARLY_FREE_OPS)
+    return trial.cures.keys() - {index for node in left for index in node.cured_nodes}
+
+
+def _is_better(
+    new: _Candidate, old: _Candidate, target: CoverageEstimator, others: Sequence[CoverageEstimator], cpu_budget: float
+) -> bool:
+    after, before = new.coverage(target), old.coverage(target)
+    has_gain = after.hazards < before.hazards if target.cautious else after.score > before.score
+    if not has_gain or after.is_worse(before):
+        return False
+    if after.nodes_left < before.nodes_left or after.work_left * _CLEAR_GAIN_IN_WORK < before.work_left:
+        cpu_budget += _EXTRA_COST_FOR_CLEAR_GAIN
+    if new.cpu_cost > max(cpu_budget, old.cpu_cost) or new.is_worse(old, others):
+        return False
+    return all(new.coverage(other).hazards <= old.coverage(other).hazards for other in others)

@@ -1,4 +1,4 @@
-"""Whether a rewritten graph, or a file made from it, serves the delegates as well as the original does."""
+"""Decides whether the delegates take as much of a rewritten graph, or of a file made from it, as of the original."""
 
 from collections.abc import Mapping
 
@@ -15,13 +15,13 @@ Coverages = Mapping[Delegate, Coverage]
 
 LIMITS = PlatformPolicy()
 # Adding or removing a few reshapes moves a share of the compute by less than this.
-_NOTABLE_COMPUTE = 0.01
-# Quantizing adds conversions, which can join partitions. This many more nodes are assumed to be within reach.
+_NOTABLE_COMPUTE_SHARE = 0.01
+# Quantizing adds conversions, which can join partitions. That is assumed to give a delegate up to this many nodes.
 _MAX_NODES_GAINED = 8
 
 
 def default_options(delegate: Delegate) -> Options:
-    """The defaults, so that editing conf/delegate/ converts nothing."""
+    """Rewriting ignores the user's options, so that an edit in conf/delegate/ does not convert the model again."""
     return DelegateSettings().combinations(delegate)[0]
 
 
@@ -32,82 +32,88 @@ def coverages(graph: Graph, signature: str, compiled_model: bool) -> Coverages:
     }
 
 
-def usable(found: Coverages) -> list[Delegate]:
-    """XNNPACK, and the accelerators that the default policy would let into a chain."""
-    return [name for name, coverage in found.items() if name == DEFAULT_CPU or _level(coverage)]
+def usable(by_delegate: Coverages) -> list[Delegate]:
+    """Returns XNNPACK, and the accelerators that the default policy would let into a chain."""
+    return [name for name, coverage in by_delegate.items() if name == DEFAULT_CPU or _chain_level(coverage)]
 
 
-def losers(before: Coverages, after: Coverages) -> list[Delegate]:
-    """The delegates that leave more to the CPU than they did, fall under a limit of the policy, or now fail."""
+def _losing_delegates(before: Coverages, after: Coverages) -> list[Delegate]:
+    """Returns the delegates that leave more to the CPU than before, fall under a limit of the policy, or fail."""
     return [
         name
         for name, old in before.items()
-        if _takes_less(old, after[name]) or (name != DEFAULT_CPU and _level(after[name]) < _level(old))
+        if _takes_less(old, after[name]) or (name != DEFAULT_CPU and _chain_level(after[name]) < _chain_level(old))
     ]
 
 
 def is_acceptable(before: Coverages, after: Coverages) -> bool:
-    """A usable delegate may lose nothing. One that no chain could hold anyway may, but only for a real gain."""
-    lost = losers(before, after)
+    """A usable delegate must lose nothing. Another may, but only if an accelerator or XNNPACK clearly gains."""
+    lost = _losing_delegates(before, after)
     if not set(lost).isdisjoint(usable(before)):
         return False
-    gains_accelerator = any(_level(after[name]) > _level(before[name]) for name in before if name != DEFAULT_CPU)
-    gains_on_cpu = _compute(after[DEFAULT_CPU]) > _compute(before[DEFAULT_CPU]) + _NOTABLE_COMPUTE
-    return not lost or gains_accelerator or gains_on_cpu
+    gains_accelerator = any(
+        _chain_level(after[name]) > _chain_level(before[name]) for name in before if name != DEFAULT_CPU
+    )
+    gain_on_cpu = _compute_share(after[DEFAULT_CPU]) - _compute_share(before[DEFAULT_CPU])
+    return not lost or gains_accelerator or gain_on_cpu > _NOTABLE_COMPUTE_SHARE
 
 
 def costs_an_accelerator(original: Graph, rewritten: Graph, signature: str, compiled_model: bool) -> bool:
-    """For two files of one variant: whether an accelerator falls under a limit of the policy, or now fails."""
+    """Whether an accelerator falls under a limit of the policy, or fails, on the rewritten file of a variant."""
     if crashing_nodes(rewritten) < crashing_nodes(original):
         return False
     before, after = (coverages(graph, signature, compiled_model) for graph in (original, rewritten))
-    return any(_level(after[name]) < _level(before[name]) for name in before if name != DEFAULT_CPU)
+    return any(_chain_level(after[name]) < _chain_level(before[name]) for name in before if name != DEFAULT_CPU)
 
 
 def may_cost_an_accelerator(converted: Graph, file: Graph, signature: str, compiled_model: bool) -> bool:
-    """Whether the same variant of the float graph `converted` could serve an accelerator better than `file` does.
+    """Whether the same variant of the float graph `converted` might suit an accelerator better than `file`.
 
-    That variant is not built yet. A delegate is assumed to refuse the same layers in it as in `file`.
+    That variant has not been built, so a delegate is assumed to refuse the same layers in it as in `file`.
     """
     main = converted.subgraph(signature)
     for name in registry(compiled_model).keys() - {DEFAULT_CPU}:
         rules = rules_for(name, default_options(name), compiled_model=compiled_model)
-        found = Prediction(file, rules, signature)
-        layers = {_origin(found.subgraph.nodes[index]) for index in found.refusals[found.subgraph.index]}
-        refused = rules.refusals(main).keys() | {node.index for node in main.nodes if _origin(node) in layers}
+        prediction = Prediction(file, rules, signature)
+        layers = {
+            _op_and_layer(prediction.subgraph.nodes[index]) for index in prediction.refusals[prediction.subgraph.index]
+        }
+        refused = rules.refusals(main).keys() | {node.index for node in main.nodes if _op_and_layer(node) in layers}
         share = (len(rules.select(main, refused)) + _MAX_NODES_GAINED) / max(len(main.nodes), 1)
-        if _level(found.coverage) < _level_of_share(share):
+        if _chain_level(prediction.coverage) < _chain_level_of_share(share):
             return True
     return False
 
 
 def crashing_nodes(graph: Graph) -> int:
-    """How many nodes an older runtime can run on neither CPU path. A graph with any has no accelerator to lose."""
-    nodes = (node for subgraph in graph.subgraphs for node in subgraph.nodes)
-    return sum(any(fault.builtin and fault.xnnpack for fault in faults_of(node)) for node in nodes)
+    """Counts the nodes that an older runtime can run neither with XNNPACK nor without.
+
+    A graph with such a node does not run there at all, so it has no accelerator to lose.
+    """
+    return sum(any(fault.builtin and fault.xnnpack for fault in faults_of(node)) for node in graph.all_nodes())
 
 
-def _origin(node: Node) -> tuple[str, str]:
-    """A rewritten node's tensor has the name of the node that it replaced, then a semicolon."""
+def _op_and_layer(node: Node) -> tuple[str, str]:
+    """The name of a new node's output starts with that of the replaced node's output, up to the first semicolon."""
     return node.op, node.output.name.partition(";")[0]
 
 
-def _level(coverage: Coverage) -> int:
-    """0 for an accelerator that cannot be used, 1 for one that may be in a chain, and 2 for one that may lead it."""
-    return 0 if coverage.expected_to_fail else _level_of_share(coverage.share)
+def _chain_level(coverage: Coverage) -> int:
+    """Returns 0 if the accelerator cannot be used, 1 if it may be in a chain, and 2 if it may come first in one."""
+    return 0 if coverage.expected_to_fail else _chain_level_of_share(coverage.share)
 
 
-def _level_of_share(share: float) -> int:
+def _chain_level_of_share(share: float) -> int:
     return (share >= LIMITS.min_coverage) + (share >= LIMITS.lead_coverage)
 
 
 def _takes_less(old: Coverage, new: Coverage) -> bool:
-    """A share of the nodes that falls only because there are fewer nodes is no loss."""
+    """A share of the nodes that falls only because the graph got smaller does not count as a loss."""
     if old.expected_to_fail or not old.delegated:
         return False
     leaves_more = new.share < old.share and new.total - new.delegated > old.total - old.delegated
-    return new.expected_to_fail or leaves_more or _compute(new) < _compute(old) - _NOTABLE_COMPUTE
+    return new.expected_to_fail or leaves_more or _compute_share(new) < _compute_share(old) - _NOTABLE_COMPUTE_SHARE
 
 
-def _compute(coverage: Coverage) -> float:
+def _compute_share(coverage: Coverage) -> float:
     return coverage.compute_share or 0

@@ -1,11 +1,8 @@
-"""Rewrites a whole .tflite."""
-
-from __future__ import annotations
+"""Rewrites a whole model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from litepick.backends import DEFAULT_CPU
 from litepick.backends.predict import registry, rules_for
@@ -15,19 +12,18 @@ from litepick.records.rewrite import AppliedRule
 from litepick.tflite.graph import Graph, Subgraph
 from litepick.tflite.reader import read_graph
 from litepick.tflite.releases import Release
-from litepick.variants.rewrite.draft import Draft, as_subgraph
+from litepick.tflite.versions import true_version
+from litepick.variants.rewrite.editing import Editor
 from litepick.variants.rewrite.engine import Engine
 from litepick.variants.rewrite.loading import load
+from litepick.variants.rewrite.merging import Rewrites, graph_for_prediction, graph_for_saving
 
-if TYPE_CHECKING:
-    from litepick.tflite.model_file import ModelFile
-
-# These list nodes or tensors by their place in the file.
+# These entries list nodes or tensors by their position in the file, so any rewrite would make them wrong.
 _POSITIONAL_METADATA = frozenset({"model_control_dependencies", "OfflineMemoryAllocation"})
 
 
 class Rewritten(NamedTuple):
-    file: ModelFile
+    graph: Graph
     applied: tuple[AppliedRule, ...]
 
 
@@ -41,14 +37,13 @@ def rewrite_model(
     spare_cpu: bool = True,
     compiled_model: bool = False,
 ) -> Rewritten | None:
-    """None if there is nothing to do. The same arguments give the same bytes.
+    """Returns None if no rewrite is worth making. The same arguments always give the same graph.
 
-    `delegates` are served in their order, none at the cost of an earlier one, of a `protected` one or of the CPU's.
-    Those without coverage rules are passed over. `runtime` is a TensorFlow Lite version. With no `signature`, every
-    subgraph is rewritten. With `spare_cpu`, rewrites that would slow the CPU by more than 10% are left out.
+    The model is rewritten for each of `delegates` in turn, and none gains at the cost of an earlier one, of a
+    `protected` one or of XNNPACK. Delegates that have no coverage rules are skipped. `runtime` is a TensorFlow Lite
+    version. Without a `signature`, every subgraph is rewritten. With `spare_cpu`, rewrites that would slow the CPU by
+    more than 10% are left out.
     """
-    from litepick.variants.rewrite.writing import write
-
     graph = read_graph(path)
     subgraphs = graph.subgraphs if signature is None else _used_only_by(graph, signature)
     rules = {
@@ -56,20 +51,16 @@ def rewrite_model(
         for name, options in {**(protected or {}), **delegates}.items()
         if name in registry(compiled_model)
     }
-    targets, guards = ([rules[name] for name in names if name in rules] for names in (delegates, protected or {}))
-    drafts = rewrite_graph(graph, subgraphs, targets, runtime, protected=guards, spare_cpu=spare_cpu)
-    return Rewritten(write(path, graph, drafts), applied_rules(graph, drafts)) if drafts else None
+    targets = [rules[name] for name in delegates if name in rules]
+    protected_rules = [rules[name] for name in protected or {} if name in rules]
+    rewrites = rewrite_subgraphs(graph, subgraphs, targets, runtime, protected=protected_rules, spare_cpu=spare_cpu)
+    if not rewrites:
+        return None
+    applied = applied_rules(graph, rewrites)
+    return Rewritten(graph_for_saving(graph, rewrites), applied)
 
 
-def _used_only_by(graph: Graph, signature: str) -> list[Subgraph]:
-    """The signature's subgraphs, without those that another signature also runs: nothing would check that one."""
-    main = graph.subgraph(signature)
-    others = (graph.subgraph(key) for key in graph.signatures if graph.subgraph(key) is not main)
-    shared = {subgraph for other in others for subgraph in graph.reachable(other)}
-    return [subgraph for subgraph in graph.reachable(main) if subgraph not in shared]
-
-
-def rewrite_graph(
+def rewrite_subgraphs(
     graph: Graph,
     subgraphs: Sequence[Subgraph],
     targets: Sequence[Rules],
@@ -77,34 +68,63 @@ def rewrite_graph(
     *,
     protected: Sequence[Rules] = (),
     spare_cpu: bool = True,
-) -> dict[int, Draft]:
-    """Those of `subgraphs` that gain, by index."""
-    if not _POSITIONAL_METADATA.isdisjoint(graph.metadata):
+) -> Rewrites:
+    """Returns a rewritten copy of each of `subgraphs` that gains by it. `graph` does not change."""
+    if not can_be_rewritten(graph):
         return {}
-    # The earlier XNNPACK judges the CPU's side under either runtime: iOS has it, and the later one takes no less.
-    fallback = rules_for(DEFAULT_CPU)
-    targets, protected = ([one for one in side if not isinstance(one, type(fallback))] for side in (targets, protected))
-    engine = Engine(targets, protected, fallback, runtime, spare_cpu=spare_cpu)
-    drafts = {one.index: engine.improve(load(one)) for one in subgraphs}
-    return {index: draft for index, draft in drafts.items() if draft}
+    # The CPU is always judged by the older XNNPACK's rules, since iOS has that one and the newer one takes no less.
+    cpu = rules_for(DEFAULT_CPU)
+    targets = [rules for rules in targets if not isinstance(rules, type(cpu))]
+    protected = [rules for rules in protected if not isinstance(rules, type(cpu))]
+    engine = Engine(targets, protected, cpu, runtime, spare_cpu=spare_cpu)
+    rewrites, avoids_a_fault = {}, False
+    for subgraph in subgraphs:
+        working = load(subgraph)
+        Editor(working, [], runtime).avoid_kernel_faults()
+        avoids_a_fault |= bool(working.applied)
+        if (improved := engine.improve(working)).applied:
+            rewrites[subgraph.index] = improved
+    # A file that some runtimes fail on is worth replacing even if a delegate then takes less of it.
+    if rewrites and not avoids_a_fault and _loses_by_raised_versions(graph, rewrites, engine):
+        return {}
+    return rewrites
 
 
-def graph_with(graph: Graph, drafts: Mapping[int, Draft]) -> Graph:
-    """As it would be read back, as far as a delegate's rules look, with no file written."""
-    subgraphs = list(graph.subgraphs)
-    for index, draft in drafts.items():
-        made = as_subgraph(draft.order())
-        subgraphs[index] = Subgraph(
-            index, "", made.tensors, made.nodes, subgraphs[index].inputs, subgraphs[index].outputs
-        )
-    return replace(graph, subgraphs=tuple(subgraphs))
+def can_be_rewritten(graph: Graph) -> bool:
+    """False if the file's metadata or signatures refer to inner nodes or tensors, which a rewrite might remove."""
+    for signature in graph.signatures.values():
+        subgraph = graph.subgraphs[signature.subgraph]
+        if not {*signature.inputs.values(), *signature.outputs.values()} <= {*subgraph.inputs, *subgraph.outputs}:
+            return False
+    return _POSITIONAL_METADATA.isdisjoint(graph.metadata)
 
 
-def applied_rules(graph: Graph, drafts: Mapping[int, Draft]) -> tuple[AppliedRule, ...]:
+def applied_rules(graph: Graph, rewrites: Rewrites) -> tuple[AppliedRule, ...]:
     layers: dict[str, list[str]] = {}
-    for index, draft in drafts.items():
-        for rule, origin in dict.fromkeys(draft.applied):
+    for index, rewritten in rewrites.items():
+        for rule, origin in dict.fromkeys(rewritten.applied):
             layers.setdefault(rule, []).append(graph.subgraphs[index].nodes[origin].layer)
     return tuple(
         AppliedRule(rule, len(names), tuple(dict.fromkeys(filter(None, names)))) for rule, names in layers.items()
     )
+
+
+def _used_only_by(graph: Graph, signature: str) -> list[Subgraph]:
+    """Returns the signature's subgraphs, except those that another signature also runs, since that is not checked."""
+    main = graph.subgraph(signature)
+    others = (graph.subgraph(key) for key in graph.signatures if graph.subgraph(key) is not main)
+    shared = {subgraph for other in others for subgraph in graph.reachable(other)}
+    return [subgraph for subgraph in graph.reachable(main) if subgraph not in shared]
+
+
+def _loses_by_raised_versions(graph: Graph, rewrites: Rewrites, engine: Engine) -> bool:
+    """Whether a delegate would take less of the saved file than of the original.
+
+    Saving raises every op version that is too low, in every subgraph, and a delegate may refuse the raised version.
+    The engine works with the raised versions from the start, so it cannot see that loss by itself.
+    """
+    raised = [old for old in graph.subgraphs if any(true_version(node) > node.version for node in old.nodes)]
+    if not raised:
+        return False
+    saved = graph_for_prediction(graph, rewrites)
+    return any(engine.loses_coverage(old, saved.subgraphs[old.index]) for old in raised)

@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from litepick.variants.rewrite.draft import Shape
+from litepick.tflite.tensor import Shape
 
 T = TypeVar("T")
 Permutation = tuple[int, ...]
 
-RANK = 4  # what delegates work in: batch, height, width and channels
+DELEGATE_RANK = 4  # delegates work on batch, height, width and channels
 
 
 def permuted(items: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:
@@ -21,7 +21,8 @@ def inverse(order: Sequence[int]) -> Permutation:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
-def with_rank(shape: Shape, rank: int = RANK) -> Shape:
+def with_rank(shape: Shape, rank: int = DELEGATE_RANK) -> Shape:
+    """Adds axes of size 1 in front, as broadcasting does."""
     return (1,) * (rank - len(shape)) + shape
 
 
@@ -30,7 +31,10 @@ def with_size(shape: Shape, axis: int, size: int) -> Shape:
 
 
 def collapse(shape: Shape, order: Sequence[int]) -> tuple[Shape, Permutation]:
-    """The same transposition with the fewest axes: none of size 1, and none that stay next to each other."""
+    """Returns the same transposition with the fewest axes.
+
+    Axes of size 1 are dropped, and neighbouring axes that stay next to each other are merged.
+    """
     kept = [axis for axis in range(len(shape)) if shape[axis] != 1]
     runs: list[list[int]] = []
     for place in (kept.index(axis) for axis in order if axis in kept):
@@ -38,18 +42,31 @@ def collapse(shape: Shape, order: Sequence[int]) -> tuple[Shape, Permutation]:
             runs[-1].append(place)
         else:
             runs.append([place])
-    stored = sorted(runs)
-    return tuple(math.prod(shape[kept[place]] for place in run) for run in stored), tuple(map(stored.index, runs))
+    input_runs = sorted(runs)
+    merged_shape = tuple(math.prod(shape[kept[place]] for place in run) for run in input_runs)
+    return merged_shape, tuple(map(input_runs.index, runs))
+
+
+def collapsed_rank(shape: Shape, order: Sequence[int]) -> int:
+    return len(collapse(shape, order)[0])
 
 
 def passes(shape: Shape, order: Sequence[int]) -> int:
-    """About how often a delegate must go over the data to transpose it. 0 if nothing moves."""
-    axes = len(collapse(shape, order)[0])
-    return 0 if axes <= 1 else 1 if axes <= RANK else 2
+    """Estimates how often a delegate must go over the data to transpose it. Returns 0 if no value moves."""
+    rank = collapsed_rank(shape, order)
+    return 0 if rank <= 1 else 1 if rank <= DELEGATE_RANK else 2
 
 
-def refine(first: Shape, second: Shape) -> tuple[Shape, list[list[int]], list[list[int]]] | None:
-    """A shape of which both are mergers, and for each of their axes the axes that it merges."""
+class Refinement(NamedTuple):
+    """A shape from which two others can be made by merging axes. For (2, 12) and (6, 4) it is (2, 3, 4)."""
+
+    shape: Shape
+    first_parts: list[list[int]]  # for each axis of the first shape, the axes of `shape` that it merges
+    second_parts: list[list[int]]
+
+
+def common_refinement(first: Shape, second: Shape) -> Refinement | None:
+    """Returns None if there is none, as for (2, 3) and (3, 2)."""
     cuts = sorted({math.prod(shape[:end]) for shape in (first, second) for end in range(len(shape) + 1)})
     if any(later % earlier for earlier, later in itertools.pairwise(cuts)):
         return None
@@ -58,5 +75,5 @@ def refine(first: Shape, second: Shape) -> tuple[Shape, list[list[int]], list[li
         ends = [cuts.index(math.prod(shape[:end])) for end in range(len(shape) + 1)]
         return [list(range(start, end)) for start, end in itertools.pairwise(ends)]
 
-    fine = tuple(later // earlier for earlier, later in itertools.pairwise(cuts))
-    return fine, parts(first), parts(second)
+    refined = tuple(later // earlier for earlier, later in itertools.pairwise(cuts))
+    return Refinement(refined, parts(first), parts(second))

@@ -1,76 +1,131 @@
-"""Works out the nodes that read only constants."""
+"""Replaces a node that reads only constants with its result.
 
-from collections.abc import Callable
+NumPy is imported only once there is such a node, since `inspect` should start quickly.
+"""
+
+import math
 from typing import Any
 
-from litepick.tflite.tensor import Tensor
-from litepick.variants.rewrite.axes import axis_of, form_of, pairs
-from litepick.variants.rewrite.builder import RESHAPES, Builder
-from litepick.variants.rewrite.constants import constant, from_array, size_in_bytes, values
-from litepick.variants.rewrite.draft import NoMatch, Step, require
-from litepick.variants.rewrite.regions import order_of
+from litepick.tflite.tensor import Shape, Tensor, constant, constant_of_numbers
+from litepick.variants.rewrite.axes import WRONG_SHAPES, axis_view, paddings, positive_axis, starts_and_strides
+from litepick.variants.rewrite.builder import Builder, broadcast
+from litepick.variants.rewrite.constants import require_dense_constant
+from litepick.variants.rewrite.matching import require
+from litepick.variants.rewrite.operands import RESHAPES
+from litepick.variants.rewrite.permutations import with_size
+from litepick.variants.rewrite.regions import transpose_order
 from litepick.variants.rewrite.rules.registry import simplifies
+from litepick.variants.rewrite.working_graph import WorkingNode
 
 _MAX_GROWTH_BYTES = 2**20
-# By the name of the numpy function that does the same.
-_FUNCTIONS = {
-    **{"ADD": "add", "SUB": "subtract", "MUL": "multiply", "POW": "power", "MAXIMUM": "maximum", "MINIMUM": "minimum"},
-    **{"FLOOR_DIV": "floor_divide", "FLOOR_MOD": "mod", "NEG": "negative", "ABS": "abs", "SQUARE": "square"},
-    **{"SQRT": "sqrt", "EXP": "exp", "LOG": "log", "SIN": "sin", "COS": "cos", "TANH": "tanh", "SIGN": "sign"},
-    **{"FLOOR": "floor", "CEIL": "ceil", "ROUND": "rint", "ZEROS_LIKE": "zeros_like", "TILE": "tile"},
+_ACTIVATION_BOUNDS = {"RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+# These three tables name the NumPy function that does the same as each op.
+_ARITHMETIC = {
+    **{"ADD": "add", "SUB": "subtract", "MUL": "multiply", "DIV": "divide", "POW": "power"},
+    **{"MAXIMUM": "maximum", "MINIMUM": "minimum", "FLOOR_DIV": "floor_divide", "FLOOR_MOD": "mod"},
+    **{"NEG": "negative", "ABS": "abs", "SQUARE": "square", "SQRT": "sqrt", "EXP": "exp", "LOG": "log"},
+    **{"SIN": "sin", "COS": "cos", "TANH": "tanh", "SIGN": "sign", "FLOOR": "floor", "CEIL": "ceil", "ROUND": "rint"},
+}
+_ELEMENTWISE = {
+    **_ARITHMETIC,
     **{"EQUAL": "equal", "NOT_EQUAL": "not_equal", "LESS": "less", "LESS_EQUAL": "less_equal", "GREATER": "greater"},
     **{"GREATER_EQUAL": "greater_equal", "LOGICAL_AND": "logical_and", "LOGICAL_OR": "logical_or"},
-    **{"LOGICAL_NOT": "logical_not", "SELECT_V2": "where", "BROADCAST_TO": "broadcast_to", "RANGE": "arange"},
+    **{"LOGICAL_NOT": "logical_not", "SELECT_V2": "where", "ZEROS_LIKE": "zeros_like", "CAST": "asarray"},
 }
 _REDUCTIONS = {"MEAN": "mean", "SUM": "sum", "REDUCE_MAX": "max", "REDUCE_MIN": "min", "REDUCE_PROD": "prod"}
-_OTHERS = "DIV RSQRT RELU CAST FILL CONCATENATION PACK GATHER EMBEDDING_LOOKUP SLICE STRIDED_SLICE PAD BROADCAST_ARGS"
+_OTHER_OPS = """RSQRT RELU TILE BROADCAST_TO FILL RANGE BROADCAST_ARGS CONCATENATION PACK GATHER EMBEDDING_LOOKUP PAD
+    SLICE STRIDED_SLICE"""
 
 
-@simplifies(" ".join([*RESHAPES, "TRANSPOSE", "SHAPE", "RANK", *_FUNCTIONS, *_REDUCTIONS, _OTHERS]))
-def fold_constants(b: Builder, node: Step) -> Tensor | None:
+@simplifies(" ".join([*RESHAPES, "TRANSPOSE", "SHAPE", "RANK", *_ELEMENTWISE, *_REDUCTIONS, _OTHER_OPS]))
+def fold_constants(builder: Builder, node: WorkingNode) -> Tensor:
+    """op(constants) -> constant, and shape(x) -> constant"""
     x, y = node.input(), node.output
     if node.op in ("SHAPE", "RANK"):
-        return constant(x.shape if node.op == "SHAPE" else [x.rank], dtype=y.dtype)
-    if node.op in (*RESHAPES, "TRANSPOSE") and b.stored(x):
-        return b.transpose(x, order_of(node)) if node.op == "TRANSPOSE" else b.rearranged(x, y.shape)
-    if not all(one.is_constant and not one.quantization for one in node.inputs):
-        return None
-    require(size_in_bytes(y) <= sum(map(size_in_bytes, node.inputs)) + _MAX_GROWTH_BYTES)
+        require(y.dtype in ("int32", "int64"), "its result is not an integer")
+        return constant_of_numbers(x.shape if node.op == "SHAPE" else [x.rank], dtype=y.dtype)
+    if node.op in (*RESHAPES, "TRANSPOSE"):
+        require(builder.stored(x), "the input is not a constant")
+        if node.op == "TRANSPOSE":
+            return builder.transpose(x, transpose_order(node))
+        return builder.rearranged(x, y.shape)
+    require(all(operand.is_constant for operand in node.inputs), "not every input is a constant")
+    require(not any(operand.quantization for operand in node.inputs), "a constant is quantized")
+    for operand in node.inputs:
+        require_dense_constant(operand)
+    require(y.item_size, "its result is not made of plain numbers")
+    growth = y.size * y.item_size - sum(operand.size * operand.item_size for operand in node.inputs)
+    require(growth <= _MAX_GROWTH_BYTES, "the result would make the file much larger")
     import numpy as np
 
-    try:
-        with np.errstate(all="ignore"):
-            result = _evaluate(np, node, [values(one) for one in node.inputs])
-            low, high = {"NONE": (None, None), "RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}[
-                node.activation
-            ]
-            return from_array(np.asarray(result if low is None else np.clip(result, low, high)).astype(y.dtype))
-    except (ArithmeticError, LookupError, TypeError, ValueError):
-        raise NoMatch from None  # the runtime will report what is wrong with the node
+    with np.errstate(all="ignore"):
+        result = np.asarray(_evaluate(node))
+        if node.activation != "NONE":
+            is_known = node.activation in _ACTIVATION_BOUNDS and result.dtype.kind in "fi"
+            require(is_known, "litepick cannot compute its fused activation")
+            result = np.asarray(np.clip(result, *_ACTIVATION_BOUNDS[node.activation]))
+        return constant(result.astype(y.dtype))
 
 
-def _evaluate(np: Any, node: Step, xs: list[Any]) -> Any:
-    if node.op in _FUNCTIONS:
-        return getattr(np, _FUNCTIONS[node.op])(*xs)
+def _evaluate(node: WorkingNode) -> Any:
+    """Computes the node with NumPy. Constants that the runtime would reject raise `NoMatch`, so the node stays."""
+    import numpy as np
+
+    def require_result(shape: Shape) -> None:
+        require(min(shape, default=1) >= 1 and math.prod(shape) == node.output.size, WRONG_SHAPES)
+
+    arrays = [operand.values() for operand in node.inputs]
+    x = arrays[0]
+    if node.op in _ELEMENTWISE:
+        require_result(broadcast(*(array.shape for array in arrays)))
+        require(node.op not in _ARITHMETIC or all(array.dtype != bool for array in arrays), "it computes with booleans")
+        if node.op == "POW" and arrays[1].dtype.kind != "f":
+            require(arrays[1].min() >= 0, "it has a negative integer exponent")
+        return getattr(np, _ELEMENTWISE[node.op])(*arrays)
     if node.op in _REDUCTIONS:
-        axes = {axis_of(int(axis), xs[0].ndim) for axis in xs[1].flat}
-        return getattr(np, _REDUCTIONS[node.op])(xs[0], axis=tuple(axes))
-    require(not node.options.get("batch_dims"))
-    others: dict[str, Callable[[], Any]] = {
-        "DIV": lambda: xs[0] / xs[1],
-        "RSQRT": lambda: 1 / np.sqrt(xs[0]),
-        "RELU": lambda: np.maximum(xs[0], 0),
-        "CAST": lambda: xs[0],
-        "FILL": lambda: np.full(xs[0], xs[1]),
-        "CONCATENATION": lambda: np.concatenate(xs, node.options["axis"]),
-        "PACK": lambda: np.stack(xs, node.options["axis"]),
-        "GATHER": lambda: np.take(xs[0], xs[1], node.options["axis"]),
-        "EMBEDDING_LOOKUP": lambda: xs[1][xs[0]],
-        "PAD": lambda: np.pad(xs[0], xs[1]),
-        "BROADCAST_ARGS": lambda: np.broadcast_shapes(*map(tuple, xs)),
-    }
-    if node.op in others:
-        return others[node.op]()
-    form = form_of(node)
-    taken = zip(pairs(form.actions, (0, 1)), form.shapes[1], strict=True)
-    return xs[0][np.ix_(*(start + stride * np.arange(count) for (start, stride), count in taken))]
+        axes = {positive_axis(axis, x.ndim) for axis in node.input(1).numbers()}
+        return getattr(np, _REDUCTIONS[node.op])(x, axis=tuple(axes))
+    match node.op:
+        case "RSQRT":
+            return 1 / np.sqrt(x)
+        case "RELU":
+            return np.maximum(x, 0)
+        case "TILE":
+            axis_view(node)  # checks the shapes
+            return np.tile(x, node.input(1).numbers())
+        case "BROADCAST_TO":
+            shape = node.input(1).numbers()
+            require_result(shape)
+            require(broadcast(x.shape, shape) == shape, WRONG_SHAPES)
+            return np.broadcast_to(x, shape)
+        case "FILL":
+            require_result(node.input().numbers())
+            require(arrays[1].size == 1, WRONG_SHAPES)
+            return np.full(node.output.shape, arrays[1].reshape(()))
+        case "RANGE":
+            require(all(array.size == 1 and array.dtype.kind in "fi" for array in arrays), WRONG_SHAPES)
+            start, stop, step = (array.item() for array in arrays)
+            require(step and abs((stop - start) / step - node.output.size) <= 1, WRONG_SHAPES)
+            return np.arange(arrays[0].flat[0], arrays[1].flat[0], arrays[2].flat[0])
+        case "BROADCAST_ARGS":
+            return broadcast(*(operand.numbers() for operand in node.inputs))
+        case "CONCATENATION":
+            axis_view(node)  # checks the shapes
+            return np.concatenate(arrays, node.options["axis"])
+        case "PACK":
+            require(all(array.shape == x.shape for array in arrays), WRONG_SHAPES)
+            return np.stack(arrays, positive_axis(node.options["axis"], x.ndim + 1))
+        case "GATHER" | "EMBEDDING_LOOKUP":
+            require(not node.options.get("batch_dims"), "it has batch dimensions")
+            table, indices = arrays if node.op == "GATHER" else arrays[::-1]
+            axis = positive_axis(node.options.get("axis", 0), table.ndim)
+            require_result(with_size(table.shape, axis, indices.size))
+            rows = table.shape[axis]
+            require(-rows <= int(indices.min()) and int(indices.max()) < rows, "an index is out of range")
+            return np.take(table, indices, axis)
+        case "PAD":
+            return np.pad(x, paddings(axis_view(node).actions))
+        case _:  # SLICE and STRIDED_SLICE
+            view = axis_view(node)
+            ranges = zip(starts_and_strides(view.actions), view.shapes[1], strict=True)
+            return x[np.ix_(*(start + stride * np.arange(count) for (start, stride), count in ranges))]

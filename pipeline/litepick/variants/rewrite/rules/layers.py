@@ -1,183 +1,231 @@
-"""Dense layers, matrix products, convolutions and pools, in the forms that delegates take."""
+"""Gives dense layers, matrix products, convolutions and pools the forms that delegates take."""
 
 import math
 
-from litepick.tflite.tensor import ABSENT, Tensor
-from litepick.variants.rewrite.axes import form_of
+from litepick.tflite.tensor import ABSENT, Shape, Tensor, constant_of_numbers
+from litepick.variants.rewrite.axes import WRONG_SHAPES, axis_view
 from litepick.variants.rewrite.builder import Builder, same_type
-from litepick.variants.rewrite.constants import constant, numbers
-from litepick.variants.rewrite.draft import Shape, Step, require
+from litepick.variants.rewrite.constants import constant_numbers
+from litepick.variants.rewrite.matching import require
 from litepick.variants.rewrite.permutations import with_rank, with_size
 from litepick.variants.rewrite.rules.registry import absorbs_reshape, cures, simplifies
+from litepick.variants.rewrite.working_graph import WorkingNode
 
-_ONE_STEP = {"stride_w": 1, "stride_h": 1}
-_MAX_GROUPS = 32
+_UNIT_STRIDES = {"stride_w": 1, "stride_h": 1}
+_MAX_GROUPS = 32  # each one becomes a node, or a copy of the input
 
 
 @absorbs_reshape("FULLY_CONNECTED")
-def flatten_as_convolution(b: Builder, node: Step) -> Tensor:
-    """A dense layer on a flattened image is a convolution whose kernel covers the image."""
-    x, weights = b.source(node.input()), node.input(1)
-    require(x.rank == 4 and x is not node.input() and math.prod(x.shape[1:]) == weights.shape[-1])
-    return _convolution(b, node, x, x.shape[1:3])
+def flatten_as_convolution(builder: Builder, node: WorkingNode) -> Tensor:
+    """dense(flatten(image)) -> conv(image), with a kernel that covers the whole image"""
+    image, weights = builder.before_reshapes(node.input()), node.input(1)
+    require(image.rank == 4 and image is not node.input(), "the input is not a flattened image")
+    require(weights.shape[-1:] == (math.prod(image.shape[1:]),), "a row of the input is not a whole image")
+    return _as_convolution(builder, node, image, image.shape[1:3])
 
 
 @cures("FULLY_CONNECTED")
-def dense_as_convolution(b: Builder, node: Step) -> Tensor:
-    """A dense layer over positions is a 1x1 convolution."""
-    x, width = b.source(node.input()), form_of(node).shapes[0][-1]
-    is_image = x.rank == 4 and x.shape[-1] == width
-    return _convolution(b, node, x if is_image else b.reshape(x, (1, 1, x.size // width, width)), (1, 1))
+def dense_as_convolution(builder: Builder, node: WorkingNode) -> Tensor:
+    """dense(x) -> conv(x), with a 1x1 kernel and a position for each row of x"""
+    x, width = builder.before_reshapes(node.input()), axis_view(node).shapes[0][-1]
+    if x.rank != 4 or x.shape[-1] != width:
+        x = builder.reshape(x, (1, 1, x.size // width, width))
+    return _as_convolution(builder, node, x, (1, 1))
 
 
 @cures("RESHAPE SQUEEZE")
-def convolution_as_dense(b: Builder, node: Step) -> Tensor | None:
-    """A classifier's last 1x1 convolution, on one position, can give its two axes by itself."""
-    conv = b.graph.producer(node.input(), "CONV_2D")
-    if conv is None or not b.graph.has_one_use(conv.output) or node.output.shape != (1, node.output.size):
-        return None
+def convolution_as_dense(builder: Builder, node: WorkingNode) -> Tensor:
+    """flatten(conv(x)) -> dense(x), for a 1x1 convolution on a single position, as at the end of a classifier"""
+    conv = builder.producer(node.input(), "CONV_2D")
+    builder.require_one_use(conv.output)
+    require(node.output.shape == (1, node.output.size), "the result is not a single row")
     x, weights = conv.inputs[:2]
-    require(x.dtype == weights.dtype == "float32" and weights.shape[1:] == x.shape[1:] == (1, 1, x.size))
-    inputs = [x, b.reshape(weights, (weights.shape[0], x.size)), conv.input(2)]
-    return b.like(conv, inputs, node.output.shape, "FULLY_CONNECTED", fused_activation_function=conv.activation)
+    require(x.dtype == weights.dtype == "float32", "the convolution is not in float32")
+    require(weights.shape[1:] == x.shape[1:] == (1, 1, x.size), "the convolution is not 1x1 on a single position")
+    inputs = [x, builder.reshape(weights, (weights.shape[0], x.size)), conv.input(2)]
+    return builder.like(conv, inputs, node.output.shape, "FULLY_CONNECTED", fused_activation_function=conv.activation)
 
 
 @cures("BATCH_MATMUL")
-def product_as_dense(b: Builder, node: Step) -> Tensor:
-    """With one constant matrix, on either side."""
-    form_of(node)
-    (left, right), turn_left, turn_right = node.inputs, node.options["adj_x"], node.options["adj_y"]
-    require(left.dtype == right.dtype == "float32")
-    is_mirrored = b.stored(left) is not None
-    if is_mirrored:
-        left, right, turn_left, turn_right = right, left, not turn_right, not turn_left
-    require(b.stored(right) and not b.stored(left))
-    weights = _turned(b, b.reshape(right, right.shape[-2:]), not turn_right)
-    x = _turned(b, left, turn_left)
-    y = b.op("FULLY_CONNECTED", [x, weights, ABSENT], (*x.shape[:-1], weights.shape[0]), keep_num_dims=x.rank > 2)
-    return _turned(b, y, is_mirrored)
+def product_as_dense(builder: Builder, node: WorkingNode) -> Tensor:
+    """x @ c -> dense(x, c.T), and c @ x -> dense(x.T, c).T, for a constant matrix c"""
+    axis_view(node)  # checks the shapes
+    (x, matrix), transpose_x, transpose_matrix = node.inputs, node.options["adj_x"], node.options["adj_y"]
+    require(x.dtype == matrix.dtype == "float32", "it is not a float32 node")
+    is_constant_first = builder.stored(x) is not None
+    if is_constant_first:
+        x, matrix, transpose_x, transpose_matrix = matrix, x, not transpose_matrix, not transpose_x
+    require(builder.stored(matrix) and not builder.stored(x), "it does not have exactly one constant operand")
+    require(matrix.size == math.prod(matrix.shape[-2:]), "the constant holds more than one matrix")
+    weights = _transposed_if(not transpose_matrix, builder, builder.reshape(matrix, matrix.shape[-2:]))
+    x = _transposed_if(transpose_x, builder, x)
+    shape = (*x.shape[:-1], weights.shape[0])
+    product = builder.op("FULLY_CONNECTED", [x, weights, ABSENT], shape, keep_num_dims=x.rank > 2)
+    return _transposed_if(is_constant_first, builder, product)
 
 
 @cures("BATCH_MATMUL")
-def transpose_operands(b: Builder, node: Step) -> Tensor:
-    form_of(node)
-    require(node.options["adj_x"] or node.options["adj_y"])
-    inputs = [_turned(b, x, node.options[flag]) for x, flag in zip(node.inputs, ("adj_x", "adj_y"), strict=True)]
-    return b.like(node, inputs, node.output.shape, adj_x=False, adj_y=False)
+def transpose_operands(builder: Builder, node: WorkingNode) -> Tensor:
+    """matmul(x, y, adj_x) -> matmul(x.T, y), and likewise for adj_y"""
+    axis_view(node)  # checks the shapes
+    flags = node.options["adj_x"], node.options["adj_y"]
+    require(any(flags), "it transposes neither operand")
+    inputs = [_transposed_if(flag, builder, x) for x, flag in zip(node.inputs, flags, strict=True)]
+    return builder.like(node, inputs, node.output.shape, adj_x=False, adj_y=False)
 
 
 @cures("CONV_2D")
-def groups_as_depthwise(b: Builder, node: Step) -> Tensor:
+def groups_as_depthwise(builder: Builder, node: WorkingNode) -> Tensor:
+    """conv(x, one group for each channel) -> depthwise_conv(x)"""
     x, weights = node.inputs[:2]
-    require(x.rank == weights.rank == 4 and weights.shape[3] == 1 < x.shape[3] and weights.dtype == "float32")
-    inputs = [x, b.transpose(weights, (3, 1, 2, 0)), *node.inputs[2:]]
-    multiplier = weights.shape[0] // x.shape[3]
-    return b.like(node, inputs, node.output.shape, "DEPTHWISE_CONV_2D", **node.options, depth_multiplier=multiplier)
+    require(x.rank == weights.rank == 4, WRONG_SHAPES)
+    require(weights.shape[3] == 1 < x.shape[3], "it does not have one group for each input channel")
+    require(weights.dtype == "float32", "the weights are not float32")
+    inputs = [x, builder.transpose(weights, (3, 1, 2, 0)), *node.inputs[2:]]
+    options = {**node.options, "depth_multiplier": weights.shape[0] // x.shape[3]}
+    return builder.like(node, inputs, node.output.shape, "DEPTHWISE_CONV_2D", **options)
 
 
 @cures("CONV_2D")
-def split_groups(b: Builder, node: Step) -> Tensor:
+def split_groups(builder: Builder, node: WorkingNode) -> Tensor:
+    """conv(x, groups) -> concatenate(conv(the group's channels of x) for each group)"""
     x, weights, bias = node.input(), node.input(1), node.input(2)
-    require(x.rank == weights.rank == 4 and bias and 1 < (groups := x.shape[3] // weights.shape[3]) <= _MAX_GROUPS)
-    width, units = weights.shape[3], weights.shape[0] // groups
+    require(x.rank == weights.rank == node.output.rank == 4, WRONG_SHAPES)
+    filters, channels = weights.shape[0], weights.shape[3]
+    groups = x.shape[3] // channels
+    require(groups > 1, "it is not a grouped convolution")
+    require(groups <= _MAX_GROUPS, "it has too many groups")
+    require(bias, "it has no bias")
+    require(filters % groups == 0 and bias.shape == (filters,), WRONG_SHAPES)
+    count = filters // groups
     parts = []
     for group in range(groups):
-        own = [
-            b.slice_axis(x, 3, group * width, width),
-            *(_rows(b, one, group * units, units) for one in (weights, bias)),
-        ]
-        parts.append(b.like(node, own, with_size(node.output.shape, 3, units)))
-    return b.concatenate(parts, 3)
+        own_input = builder.slice_axis(x, 3, group * channels, channels)
+        own_filters = [_some_filters(builder, parameter, group * count, count) for parameter in (weights, bias)]
+        parts.append(builder.like(node, [own_input, *own_filters], with_size(node.output.shape, 3, count)))
+    return builder.concatenate(parts, 3)
 
 
 @cures("DEPTHWISE_CONV_2D")
-def drop_depth_multiplier(b: Builder, node: Step) -> Tensor:
-    """Filters copies of the input, and then puts each channel's results next to each other."""
+def drop_depth_multiplier(builder: Builder, node: WorkingNode) -> Tensor:
+    """depthwise_conv(x, multiplier n) -> shuffle_channels(depthwise_conv(concatenate(n copies of x), multiplier 1))"""
     x, y = node.input(), node.output
-    require(x.rank == y.rank == 4 and node.input(2))
+    require(x.rank == y.rank == 4 and y.shape[3] % x.shape[3] == 0, WRONG_SHAPES)
+    require(node.input(2), "it has no bias")
     channels, copies = x.shape[3], y.shape[3] // x.shape[3]
     if copies == 1:
-        require(node.options["depth_multiplier"] != 1)
-        return b.like(node, node.inputs, y.shape, depth_multiplier=1)
-    require(copies <= _MAX_GROUPS)
-    by_copy = [
-        b.rearranged(one, one.shape, lambda stored: stored.reshape(-1, channels, copies).swapaxes(1, 2))
-        for one in node.inputs[1:]
+        # The shapes decide, whatever the option says. Some files have the wrong number there.
+        require(node.options["depth_multiplier"] != 1, "its depth multiplier is 1 already")
+        return builder.like(node, node.inputs, y.shape, depth_multiplier=1)
+    require(copies <= _MAX_GROUPS, "its depth multiplier is too large")
+    require(all(parameter.shape[-1:] == y.shape[3:] for parameter in node.inputs[1:]), WRONG_SHAPES)
+    ordered_by_copy = [
+        builder.rearranged(
+            parameter, parameter.shape, lambda values: values.reshape(-1, channels, copies).swapaxes(1, 2)
+        )
+        for parameter in node.inputs[1:]
     ]
-    filtered = b.like(node, [b.concatenate([x] * copies, 3), *by_copy], y.shape, depth_multiplier=1)
-    return b.transpose_as(filtered, (y.size // y.shape[3], copies, channels), (0, 2, 1))
+    filtered = builder.like(node, [builder.concatenate([x] * copies, 3), *ordered_by_copy], y.shape, depth_multiplier=1)
+    return builder.transpose_as(filtered, (y.size // y.shape[3], copies, channels), (0, 2, 1))
 
 
 @simplifies("BATCH_TO_SPACE_ND")
-def restore_dilation(b: Builder, node: Step) -> Tensor | None:
-    """TensorFlow writes a dilated convolution, of one or two dimensions, as a plain one over interleaved batches."""
-    conv = b.sole_producer(node.input(), "CONV_2D", "DEPTHWISE_CONV_2D")
-    spread = b.sole_producer(conv.input(), "SPACE_TO_BATCH_ND")
-    x, block, options = spread.input(), numbers(spread.input(1)), conv.options
-    require(block == numbers(node.input(1)) and x.rank == len(block) + 2 <= 4 and options["padding"] == "VALID")
-    require({value for name, value in options.items() if name.startswith(("stride", "dilation"))} == {1})
-    require(_as_image(spread.output.shape) == conv.input().shape and _as_image(node.input().shape) == conv.output.shape)
-    require(same_type(x, spread.output))
-    down, across = with_rank(block, 2)
+def restore_dilation(builder: Builder, node: WorkingNode) -> Tensor:
+    """batch_to_space(conv(space_to_batch(x))) -> conv(pad(x), dilation)
+
+    The first form is how TensorFlow writes a dilated convolution of one or two dimensions.
+    """
+    conv = builder.sole_producer(node.input(), "CONV_2D", "DEPTHWISE_CONV_2D")
+    to_batch = builder.sole_producer(conv.input(), "SPACE_TO_BATCH_ND")
+    x, block = to_batch.input(), constant_numbers(to_batch.input(1))
+    require(block == constant_numbers(node.input(1)), "the two ops have different block sizes")
+    require(x.rank == len(block) + 2 <= 4, "the blocks do not have one or two dimensions")
+    steps = {value for name, value in conv.options.items() if name.startswith(("stride", "dilation"))}
+    require(conv.options["padding"] == "VALID" and steps == {1}, "the convolution has padding, a stride or a dilation")
+    is_direct = (
+        _as_image(to_batch.output.shape) == conv.input().shape and _as_image(node.input().shape) == conv.output.shape
+    )
+    require(is_direct, "the reshapes around the convolution do more than add or drop its height")
+    require(same_type(x, to_batch.output), "SPACE_TO_BATCH_ND also changes the type or scale")
+    pads, crops = constant_numbers(to_batch.input(2)), constant_numbers(node.input(2))
+    require(len(pads) == len(crops) == 2 * len(block) and min(block) >= 1 and min(crops) >= 0, WRONG_SHAPES)
+    x = builder.reshape(x, _as_image(x.shape))
+    require(math.prod(_padded_image(x.shape, pads)) == to_batch.output.size >= math.prod(block), WRONG_SHAPES)
     # What is cropped from the output need not be padded onto the input.
-    sides = [pad - crop for pad, crop in zip(numbers(spread.input(2)), numbers(node.input(2)), strict=True)]
-    require(min(sides) >= 0)
-    x, sides = b.reshape(x, _as_image(x.shape)), [0] * (6 - len(sides)) + sides + [0, 0]
-    if any(sides):
-        padded = tuple(size + sides[2 * axis] + sides[2 * axis + 1] for axis, size in enumerate(x.shape))
-        x = b.op("PAD", [x, constant(sides, (4, 2))], padded)
+    needed = tuple(pad - crop for pad, crop in zip(pads, crops, strict=True))
+    require(min(needed) >= 0, "more is cropped from the output than was padded onto the input")
+    if any(needed):
+        amounts = constant_of_numbers(_image_paddings(needed), (4, 2))
+        x = builder.op("PAD", [x, amounts], _padded_image(x.shape, needed))
+    down, across = with_rank(block, 2)
     shape = _as_image(node.output.shape)
-    return b.like(conv, [x, *conv.inputs[1:]], shape, dilation_h_factor=down, dilation_w_factor=across)
+    return builder.like(conv, [x, *conv.inputs[1:]], shape, dilation_h_factor=down, dilation_w_factor=across)
 
 
 @cures("TRANSPOSE_CONV")
-def separate_bias(b: Builder, node: Step) -> Tensor:
-    require(node.input(3) and node.output.dtype == "float32")
-    y = b.like(node, node.inputs[:3], node.output.shape, fused_activation_function="NONE")
-    return b.op("ADD", [y, node.input(3)], fused_activation_function=node.activation)
+def separate_bias(builder: Builder, node: WorkingNode) -> Tensor:
+    """transpose_conv(x, bias) -> transpose_conv(x) + bias"""
+    require(node.input(3), "it has no bias")
+    require(node.output.dtype == "float32", "it is not a float32 node")
+    without_bias = builder.like(node, node.inputs[:3], node.output.shape, fused_activation_function="NONE")
+    return builder.op("ADD", [without_bias, node.input(3)], fused_activation_function=node.activation)
 
 
 @cures("REDUCE_MAX")
-def maximum_as_pool(b: Builder, node: Step) -> Tensor:
-    form = form_of(node)
-    (x,), kept = form.operands, form.shapes[1]
-    require(x.rank == 4 and kept[::3] == x.shape[::3] and kept != x.shape)
-    window = {"filter_height": x.shape[1] // kept[1], "filter_width": x.shape[2] // kept[2]}
-    return b.op("MAX_POOL_2D", [x], kept, padding="VALID", **window, **_ONE_STEP)
+def maximum_as_pool(builder: Builder, node: WorkingNode) -> Tensor:
+    """reduce_max(image, over its height, its width or both) -> max_pool(image)"""
+    x, shape = node.input(), axis_view(node).shapes[1]
+    is_spatial = x.rank == 4 and shape != x.shape and (shape[0], shape[3]) == (x.shape[0], x.shape[3])
+    require(is_spatial, "it does not reduce just the height or width of an image")
+    window = {"filter_height": x.shape[1] // shape[1], "filter_width": x.shape[2] // shape[2]}
+    return builder.op("MAX_POOL_2D", [x], shape, padding="VALID", **window, **_UNIT_STRIDES)
 
 
-def _convolution(b: Builder, dense: Step, x: Tensor, kernel: Shape) -> Tensor:
-    form_of(dense)
+def _as_convolution(builder: Builder, dense: WorkingNode, image: Tensor, kernel: Shape) -> Tensor:
+    axis_view(dense)  # checks the shapes
     weights = dense.input(1)
     units = weights.shape[0]
-    stored = b.stored(weights)
-    # A convolution rounds its float input otherwise than a dense layer does, for the same 8-bit weights.
-    require(stored and x.dtype == weights.dtype)
-    scales = stored.quantization if stored else None
-    require(not scales or not scales.per_channel or scales.axis == 0)
+    # With the same 8-bit weights, a convolution rounds its float input differently than a dense layer does.
+    require(image.dtype == weights.dtype, "the input and the weights have different types")
+    scales = (builder.stored(weights) or weights).quantization
+    require(not scales or not scales.per_channel or scales.axis == 0, "the weights have a scale for each input")
     inputs = [
-        x,
-        b.rearranged(weights, (units, *kernel, x.shape[3]), None, scales),
-        dense.input(2) or b.zeros((units,), weights),
+        image,
+        builder.rearranged(weights, (units, *kernel, image.shape[3]), None, scales),
+        dense.input(2) or builder.zeros((units,), weights),
     ]
-    shape = (x.shape[0], x.shape[1] - kernel[0] + 1, x.shape[2] - kernel[1] + 1, units)
-    return b.like(
-        dense, inputs, shape, "CONV_2D", padding="VALID", fused_activation_function=dense.activation, **_ONE_STEP
-    )
+    shape = (image.shape[0], image.shape[1] - kernel[0] + 1, image.shape[2] - kernel[1] + 1, units)
+    options = {"padding": "VALID", "fused_activation_function": dense.activation, **_UNIT_STRIDES}
+    return builder.like(dense, inputs, shape, "CONV_2D", **options)
 
 
-def _turned(b: Builder, x: Tensor, should: bool) -> Tensor:
-    return b.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2)) if should else x
+def _transposed_if(condition: bool, builder: Builder, x: Tensor) -> Tensor:
+    """Swaps the last two axes if the condition holds."""
+    return builder.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2)) if condition else x
 
 
-def _rows(b: Builder, x: Tensor, start: int, count: int) -> Tensor:
-    """Some output channels of a kernel or a bias, with their scales."""
-    rows = slice(start, start + count)
-    scales = x.quantization
+def _some_filters(builder: Builder, parameter: Tensor, start: int, count: int) -> Tensor:
+    """Returns a run of output channels of a kernel or a bias, with their scales."""
+    chosen = slice(start, start + count)
+    scales = parameter.quantization
     if scales and scales.per_channel:
-        scales = scales._replace(scales=scales.scales[rows], zero_points=scales.zero_points[rows])
-    return b.rearranged(x, with_size(x.shape, 0, count), lambda stored: stored[rows], scales)
+        require(
+            len(scales.scales) == len(scales.zero_points) == parameter.shape[0], "the scales do not fit the filters"
+        )
+        scales = scales._replace(scales=scales.scales[chosen], zero_points=scales.zero_points[chosen])
+    return builder.rearranged(parameter, with_size(parameter.shape, 0, count), lambda values: values[chosen], scales)
 
 
 def _as_image(shape: Shape) -> Shape:
+    """Gives a sequence a height of 1."""
     return (shape[0], 1, *shape[1:]) if len(shape) == 3 else shape
+
+
+def _image_paddings(spatial: tuple[int, ...]) -> tuple[int, ...]:
+    """Extends the paddings of the width, or of the height and the width, to all four axes of an image."""
+    return (0,) * (6 - len(spatial)) + spatial + (0, 0)
+
+
+def _padded_image(shape: Shape, spatial: tuple[int, ...]) -> Shape:
+    amounts = _image_paddings(spatial)
+    return tuple(size + amounts[2 * axis] + amounts[2 * axis + 1] for axis, size in enumerate(shape))

@@ -1,19 +1,19 @@
-"""The rules, by the op that they replace. They are tried in the order in which they are defined."""
+"""The rules, listed by the op that they replace. They are tried in the order in which they are defined."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from litepick.tflite.tensor import Tensor
 from litepick.variants.rewrite.builder import Builder
-from litepick.variants.rewrite.draft import Step
+from litepick.variants.rewrite.working_graph import WorkingNode
 
-# Gives the node's results, in any shape of the right size. If it does not hold, it gives None or raises `NoMatch`.
-Rule = Callable[[Builder, Step], Tensor | Sequence[Tensor] | None]
+# A rule returns the tensors that replace the node's outputs, in any shape of the right size, or raises `NoMatch`.
+Rule = Callable[[Builder, WorkingNode], Tensor | Sequence[Tensor]]
 
 
 class RuleTable(defaultdict[str, list[Rule]]):
     def __call__(self, ops: str) -> Callable[[Rule], Rule]:
-        """Registers the function below it for these ops."""
+        """Returns a decorator that registers a rule for these ops, which are separated by spaces."""
 
         def register(rule: Rule) -> Rule:
             for op in ops.split():
@@ -23,7 +23,11 @@ class RuleTable(defaultdict[str, list[Rule]]):
         return register
 
 
-simplifies = RuleTable(list)  # removes work, so it is applied wherever it holds
-cures = RuleTable(list)  # tried on a node that a delegate refuses
-sidesteps = RuleTable(list)  # tried last, to have a delegate refuse a node that it would select and fail to build
-absorbs_reshape = RuleTable(list)  # tried on a node that reads a refused reshape
+# These remove work, so they are applied wherever they match.
+simplifies = RuleTable(list)
+# These are tried on a node that a delegate refuses.
+cures = RuleTable(list)
+# These are tried if no cure helps a node that a delegate would select and then fail on. They make it refuse the node.
+moves_to_cpu = RuleTable(list)
+# These are tried on a node that reads a refused reshape.
+absorbs_reshape = RuleTable(list)

@@ -1,0 +1,17 @@
+import pytest
+
+from litepick.tflite.cost import estimated_cost, own_cost, slowdown_from_plain_kernels
+from litepick.tflite.reader import read_graph
+from tests.support.nets import Layers
+
+
+def test_a_node_costs_more_on_the_plain_kernels_and_a_reshape_after_it_has_to_copy():
+    net = Layers()
+    graph = read_graph(
+        net.output("y", net.reshape(net.conv(net.input("x", [1, 64, 64, 8]), 8), [1, 64 * 64 * 8])).build()
+    )
+    main = graph.subgraph()
+    on_xnnpack = own_cost(main, {0, 1})
+    assert on_xnnpack == pytest.approx(estimated_cost(graph, main), rel=0.01)
+    assert own_cost(main, {1}) > on_xnnpack * slowdown_from_plain_kernels(0) + main.nodes[0].output.size
+    assert slowdown_from_plain_kernels(1) == 1 < slowdown_from_plain_kernels(0.5) < slowdown_from_plain_kernels(0)
