@@ -11,7 +11,7 @@ from benchmarks.line import Line
 from litepick.config.measure import MeasureSettings
 from litepick.measure.pace import Pace
 from litepick.records.candidate import Candidate
-from litepick.targets.bench import Job
+from litepick.targets.bench import BenchJob
 from litepick.targets.litert.bench import LiteRtBench
 from tests.support.convnets import convnet, images
 from tests.support.measuring import hand_over
@@ -41,7 +41,7 @@ def run(work: Path, rounds: int = ROUNDS) -> list[Line]:
     return lines
 
 
-def _side_by_side(job: Job, rounds: int) -> tuple[list[float], list[float]]:
+def _side_by_side(job: BenchJob, rounds: int) -> tuple[list[float], list[float]]:
     settings = MeasureSettings()
     ours, bare = [], []
     with closing(LiteRtBench("off")) as bench:
@@ -54,7 +54,7 @@ def _side_by_side(job: Job, rounds: int) -> tuple[list[float], list[float]]:
     return ours, bare
 
 
-def _bare_loop_ms(job: Job) -> float:
+def _bare_loop_ms(job: BenchJob) -> float:
     interpreter = Interpreter(job.artifact.path, num_threads=1)
     interpreter.allocate_tensors()
     interpreter.set_tensor(interpreter.get_input_details()[0]["index"], job.samples[0]["x"])

@@ -10,10 +10,10 @@ from litepick.config.delegate import DelegateSettings
 from litepick.config.target import TargetSettings
 from litepick.core.errors import TargetError
 from litepick.diff import compare
+from litepick.measure import field
 from litepick.records.check import Index, IndexEntry
 from litepick.records.manifest import all_steps_of
 from litepick.records.measurement import TargetResult
-from litepick.targets import field
 from litepick.targets.survey import describe_targets
 from tests.support.field import KINDS, a_record, two_hundred_phones, write_records
 from tests.support.results import (

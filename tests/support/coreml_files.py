@@ -11,6 +11,7 @@ from litepick.tflite.session import Session
 from litepick.variants.coreml import steps
 from litepick.variants.coreml.evaluate import load_runner
 from litepick.variants.coreml.library import ct
+from litepick.variants.coreml.saved import run_as_source
 from litepick.variants.parents import Parent
 from tests.support.converting import settings_of
 from tests.support.graphs import SIGNATURE
@@ -49,7 +50,7 @@ class Translated:
         return Counter([*layers, *(op.type for block in blocks for op in block.operations)])
 
     def check(self, tolerance=2e-5):
-        found = steps.run_as_source(load_runner(self.path), self.saved, self.entry_point, self.feed)
+        found = run_as_source(load_runner(self.path), self.saved, self.entry_point, self.feed)
         for name, values in self.expected.items():
             assert found[name].dtype == values.dtype
             found_values, expected = found[name].astype(float), values.astype(float)

@@ -6,7 +6,7 @@ from litepick.config.delegate import DelegateSettings
 from litepick.core.files import sha256
 from litepick.records.candidate import Candidate
 from litepick.records.check import IndexEntry
-from litepick.targets.bench import Job
+from litepick.targets.bench import BenchJob
 from litepick.tflite.reader import read_graph
 from tests.support.graphs import SIGNATURE
 
@@ -29,4 +29,4 @@ def job_for(model, delegate, *, signature=SIGNATURE, samples=2, timeout_s=120, *
         for _ in range(samples)
     ]
     entry = IndexEntry(name="fp32", format="tflite", precision="fp32", path=str(model), sha256=sha256(model))
-    return Job(candidate(delegate, **options), entry, signature, rows, timeout_s)
+    return BenchJob(candidate(delegate, **options), entry, signature, rows, timeout_s)

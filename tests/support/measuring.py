@@ -24,7 +24,7 @@ from litepick.records.measurement import Device, Measurement, TargetResult
 from litepick.records.roles import Roles
 from litepick.records.rows import Row, Rows
 from litepick.records.source import HalfPrecision, SampleInfo
-from litepick.targets.bench import Bench, Job
+from litepick.targets.bench import Bench, BenchJob
 from litepick.tflite.heads import heads_of
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import open_session
@@ -58,9 +58,11 @@ class Handover:
         Rows.write(entry_folder(self.source).reference, answers)
         change_entry_point(self.source, roles=find_roles(answers))
 
-    def job(self, candidate: Candidate, timeout_s: float = 120) -> Job:
+    def job(self, candidate: Candidate, timeout_s: float = 120) -> BenchJob:
         entry = next(entry for entry in self.index.variants if entry.name == candidate.variant)
-        return Job(candidate, entry, self.index.signature, list(Rows(entry_folder(self.source).evaluation)), timeout_s)
+        return BenchJob(
+            candidate, entry, self.index.signature, list(Rows(entry_folder(self.source).evaluation)), timeout_s
+        )
 
 
 def hand_over(folder: Path, files: Mapping[str, Path], samples: Sequence[Row], signature: str = SIGNATURE) -> Handover:
@@ -102,16 +104,16 @@ def index_of(entries: Sequence[IndexEntry], **changes: Any) -> Index:
 
 def jobs_without_files(
     device: Device, variants: Sequence[str], delegates: DelegateSettings | None = None
-) -> dict[Candidate, Job]:
+) -> dict[Candidate, BenchJob]:
     index = index_of([entry(name) for name in variants])
     return {
-        candidate: Job(candidate, entry(candidate.variant), SIGNATURE, [{}] * MeasureSettings().samples, 60)
+        candidate: BenchJob(candidate, entry(candidate.variant), SIGNATURE, [{}] * MeasureSettings().samples, 60)
         for candidate in list_candidates(index, device, delegates or DelegateSettings())
     }
 
 
 def run_schedule(
-    phone: SimulatedPhone, jobs: Mapping[Candidate, Job], settings: MeasureSettings, state: Path
+    phone: SimulatedPhone, jobs: Mapping[Candidate, BenchJob], settings: MeasureSettings, state: Path
 ) -> list[Measurement]:
     """The measuring logic alone, with no file and no process. Every output passes."""
     journal = Journal(state, "key")

@@ -9,7 +9,7 @@ from litepick.records.candidate import Candidate
 from litepick.records.coverage import Coverage
 from litepick.records.measurement import Device, Round
 from litepick.records.rows import Row
-from litepick.targets.bench import Conditions, Job, Proof
+from litepick.targets.bench import BenchJob, Conditions, Proof
 
 ROOM_C = 28.0
 _HEAT_LAG_S = 110.0
@@ -67,15 +67,15 @@ class SimulatedPhone:
     def open(self) -> Device:
         return self.device
 
-    def prove(self, job: Job) -> Proof:
+    def prove(self, job: BenchJob) -> Proof:
         self.calls.append(("prove", job.candidate, 0, self.temperature_c))
         self._pass(len(job.samples) * (_TOOL_START_S + self.behaviour(job.candidate).load_s), 3)
         return Proof(Coverage("measured", 10, 10), self.outputs(job))
 
-    def outputs(self, job: Job) -> list[Row] | None:
+    def outputs(self, job: BenchJob) -> list[Row] | None:
         return None
 
-    def time(self, job: Job, seconds: float, min_runs: int) -> Round | None:
+    def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round | None:
         self.calls.append(("time", job.candidate, seconds, self.temperature_c))
         behaviour = self.behaviour(job.candidate)
         self._pass(_TOOL_START_S + behaviour.load_s, 3)

@@ -13,7 +13,7 @@ from litepick.core.layout import ArtifactFolder, SourceFolder
 from litepick.records.artifact import Artifact
 from litepick.records.check import IndexEntry
 from litepick.records.source import HalfPrecision, SampleInfo, TensorSpec
-from litepick.targets.bench import CandidateFailed, Job
+from litepick.targets.bench import BenchJob, CandidateFailed
 from litepick.targets.runners import bench_for
 from tests.support.benchmark_logs import MAC_FLAGS, ScriptedTool, play_a_mac
 from tests.support.entry_points import a_source, change_entry_point
@@ -56,7 +56,7 @@ def job_placed(devices, compute_units="all"):
     Artifact(name="mlpackage", format="mlpackage", status="built", **interface).write(folder.record)
     entry = IndexEntry(name="fp32", format="mlpackage", precision="fp16", path=str(package), sha256=sha256(package))
     samples = [{"my input": np.array([[1, 2]])}, {"my input": np.array([[3, 4]])}]
-    return Job(candidate("coreml_native", compute_units=compute_units), entry, "serving_default", samples, 120)
+    return BenchJob(candidate("coreml_native", compute_units=compute_units), entry, "serving_default", samples, 120)
 
 
 def test_the_converted_model_gives_outputs_placement_and_timings(mac):

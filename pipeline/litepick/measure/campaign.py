@@ -25,7 +25,7 @@ from litepick.records.coverage import GpuBackend
 from litepick.records.measurement import TargetResult
 from litepick.records.prepared import PreparedSource
 from litepick.targets.batch import BatchBench
-from litepick.targets.bench import Bench, Job, TargetAbsent
+from litepick.targets.bench import Bench, BenchJob, TargetAbsent
 from litepick.targets.lock import exclusive_use
 
 
@@ -69,7 +69,9 @@ def measure_target(
             dropped = {one: drop_early(one, entries[one.variant], index, device) for one in candidates}
             gpu_backend: GpuBackend | None = "opengl" if device.opencl_for_apps is False else None
             jobs = {
-                one: Job(one, entries[one.variant], index.signature, reference.samples, settings.timeout_s, gpu_backend)
+                one: BenchJob(
+                    one, entries[one.variant], index.signature, reference.samples, settings.timeout_s, gpu_backend
+                )
                 for one in candidates
                 if dropped[one] is None
             }

@@ -8,7 +8,7 @@ from litepick.core.terminal import say
 from litepick.measure.clock import Clock
 from litepick.measure.retrying import RetryingBench
 from litepick.records.measurement import CurvePoint, Device, Measurement
-from litepick.targets.bench import Job
+from litepick.targets.bench import BenchJob
 
 # Phones begin to throttle a little above 35 °C, so one that is found warmer than this is not taken to be at rest.
 _WARMEST_PHONE_AT_REST_C = 33
@@ -57,7 +57,7 @@ class Heat:
             self._clock.sleep(min(self._rest_owed_s, self._settings.max_cool_s))
         self._rest_owed_s = 0
 
-    def sustain(self, job: Job, seconds: float) -> list[CurvePoint]:
+    def sustain(self, job: BenchJob, seconds: float) -> list[CurvePoint]:
         """From cold. Empty where the load could not be kept up, since such a curve would flatter the candidate."""
         for _ in range(_TRIES):
             self.cool_down()
@@ -82,7 +82,7 @@ class Heat:
                 self._resting_c, self._has_levelled_off = lowest, True
                 return
 
-    def _load(self, job: Job, seconds: float) -> list[CurvePoint] | None:
+    def _load(self, job: BenchJob, seconds: float) -> list[CurvePoint] | None:
         """None if the link dropped, which let the device cool half way through."""
         stretch = _stretch_s(seconds, None)  # a short one first, for the cold figure
         start, drops = self._clock.monotonic(), self._bench.drops

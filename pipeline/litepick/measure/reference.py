@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from litepick.accuracy.delegate import judge_delegate
+from litepick.backends import CPU_PATHS, DEFAULT_CPU
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.measure import MeasureSettings
 from litepick.core.errors import ModelError
@@ -65,9 +66,9 @@ class Reference:
 
 def _on_the_host(worker: Worker, model: Path, signature: str, samples: list[Row]) -> Iterator[list[Row]]:
     """The outputs with XNNPACK and then without, from whichever can run the file."""
-    for xnnpack in (True, False):
+    for delegate in CPU_PATHS:
         try:
-            yield worker.call(_run, model, signature, samples, xnnpack)
+            yield worker.call(_run, model, signature, samples, delegate == DEFAULT_CPU)
         except WorkerFailed as failure:
             # Going on would record every output as unchecked.
             if failure.accident:

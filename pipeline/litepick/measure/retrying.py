@@ -8,7 +8,7 @@ from litepick.backends import CPU_PATHS
 from litepick.core.terminal import say
 from litepick.measure.clock import Clock
 from litepick.records.measurement import Device, Round
-from litepick.targets.bench import Bench, CandidateFailed, Conditions, Job, LinkDropped, Proof, TargetAbsent
+from litepick.targets.bench import Bench, BenchJob, CandidateFailed, Conditions, LinkDropped, Proof, TargetAbsent
 
 T = TypeVar("T")
 
@@ -34,10 +34,10 @@ class RetryingBench:
     def open(self) -> Device:
         return self._retry(self._bench.open, "connecting")
 
-    def prove(self, job: Job) -> Proof:
+    def prove(self, job: BenchJob) -> Proof:
         return self._retry(lambda: self._bench.prove(job), f"running {job.candidate.label}", job)
 
-    def time(self, job: Job, seconds: float, min_runs: int) -> Round | None:
+    def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round | None:
         return self._retry(lambda: self._bench.time(job, seconds, min_runs), f"timing {job.candidate.label}", job)
 
     def conditions(self) -> Conditions:
@@ -48,7 +48,7 @@ class RetryingBench:
         with suppress(LinkDropped):
             self._bench.close()
 
-    def _retry(self, call: Callable[[], T], doing: str, job: Job | None = None) -> T:
+    def _retry(self, call: Callable[[], T], doing: str, job: BenchJob | None = None) -> T:
         for _ in range(_MAX_DROPS_IN_A_ROW):
             try:
                 return call()

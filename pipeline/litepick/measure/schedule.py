@@ -20,7 +20,7 @@ from litepick.records.accuracy import Accuracy
 from litepick.records.candidate import Candidate
 from litepick.records.measurement import Device, Measurement, TimingStop
 from litepick.records.rows import Row
-from litepick.targets.bench import CandidateFailed, Job, Proof
+from litepick.targets.bench import BenchJob, CandidateFailed, Proof
 
 Judge = Callable[[str, Sequence[Row] | None], Accuracy]  # a variant's name, and the outputs of a device
 
@@ -42,7 +42,7 @@ class Schedule:
         name: str,
         bench: RetryingBench,
         device: Device,
-        jobs: Mapping[Candidate, Job],
+        jobs: Mapping[Candidate, BenchJob],
         journal: Journal,
         settings: MeasureSettings,
         clock: Clock,
@@ -94,7 +94,7 @@ class Schedule:
             if (known := self._journal.get(candidate)) and known.rounds:
                 self._update(candidate, rounds=[], timing_stop=None, detail="")
 
-    def _as_proved(self, candidate: Candidate) -> Job:
+    def _as_proved(self, candidate: Candidate) -> BenchJob:
         """On the GPU back end of its proof, which the loader will force too."""
         job, coverage = self._jobs[candidate], self._journal[candidate].coverage
         return replace(job, gpu_backend=coverage.gpu_backend) if coverage and coverage.gpu_backend else job

@@ -14,9 +14,9 @@ from litepick.core.files import sha256
 from litepick.dvc_support.handover import read_config
 from litepick.dvc_support.retry import mark_for_retry
 from litepick.measure.campaign import measure_target
+from litepick.measure.field import read_field
 from litepick.records.check import Index
 from litepick.records.measurement import TargetResult
-from litepick.targets.field import read_field
 from litepick.targets.runners import bench_for
 
 

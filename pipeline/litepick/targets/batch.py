@@ -5,7 +5,7 @@ from typing import Protocol, TypeVar, runtime_checkable
 
 from litepick.config.measure import MeasureSettings
 from litepick.records.measurement import CurvePoint, Round
-from litepick.targets.bench import CandidateFailed, Job, Proof
+from litepick.targets.bench import BenchJob, CandidateFailed, Proof
 
 T = TypeVar("T")
 Findings = Iterator[tuple[int, T | CandidateFailed]]  # each with its job's position
@@ -18,10 +18,12 @@ class BatchBench(Protocol):
     Once a candidate has failed, its other jobs of that call get none.
     """
 
-    def prove_all(self, jobs: Sequence[Job]) -> Findings[Proof]: ...
+    def prove_all(self, jobs: Sequence[BenchJob]) -> Findings[Proof]: ...
 
-    def time_all(self, jobs: Sequence[Job], seconds: float, settings: MeasureSettings) -> Findings[Round]:
+    def time_all(self, jobs: Sequence[BenchJob], seconds: float, settings: MeasureSettings) -> Findings[Round]:
         """One round for each job, in this order."""
 
-    def sustain_all(self, jobs: Sequence[Job], seconds: float, settings: MeasureSettings) -> Findings[list[CurvePoint]]:
+    def sustain_all(
+        self, jobs: Sequence[BenchJob], seconds: float, settings: MeasureSettings
+    ) -> Findings[list[CurvePoint]]:
         """Each from cold, and with no pause."""

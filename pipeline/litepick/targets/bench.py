@@ -34,7 +34,7 @@ class CandidateFailed(Exception):
 
 
 @dataclass(frozen=True)
-class Job:
+class BenchJob:
     candidate: Candidate
     artifact: IndexEntry
     signature: str
@@ -77,10 +77,10 @@ class Bench(Protocol):
     def open(self) -> Device:
         """Connects, or connects again after a dropped link. Raises `TargetAbsent`."""
 
-    def prove(self, job: Job) -> Proof:
+    def prove(self, job: BenchJob) -> Proof:
         """Runs each sample from a fresh state."""
 
-    def time(self, job: Job, seconds: float, min_runs: int) -> Round | None:
+    def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round | None:
         """Warms up, then runs without pause until both minimums are met. None: there is no timing to be had."""
 
     def conditions(self) -> Conditions: ...

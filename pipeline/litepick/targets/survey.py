@@ -10,7 +10,7 @@ from litepick.core.errors import LitepickError
 from litepick.core.redact import redact
 from litepick.records.measurement import Device
 from litepick.targets.bench import Conditions, TargetAbsent
-from litepick.targets.field import record_files
+from litepick.targets.field_folder import record_files
 from litepick.targets.lock import DeviceBusy, exclusive_use
 from litepick.targets.runners import bench_for
 

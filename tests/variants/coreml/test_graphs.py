@@ -12,8 +12,8 @@ from scipy import special
 from litepick.core.errors import ModelError
 from litepick.core.files import size_in_bytes
 from litepick.tflite.session import Session
-from litepick.variants.coreml import steps
 from litepick.variants.coreml.evaluate import load_runner
+from litepick.variants.coreml.saved import run_as_source
 from tests.support.coreml_files import FORMATS, Translated
 from tests.support.graphs import SIGNATURE, Net, build_model, loop, model_of, pack
 
@@ -256,7 +256,7 @@ def test_flex_functions_and_random_numbers(tmp_path, variant):
     }
     (tmp_path := tmp_path / "random").mkdir()
     result = Translated(net.build(), {"x": x}, tmp_path, variant, dict.fromkeys(net.outputs, noise(50, 40)))
-    drawn = steps.run_as_source(load_runner(result.path), result.saved, result.entry_point, result.feed)
+    drawn = run_as_source(load_runner(result.path), result.saved, result.entry_point, result.feed)
     np.testing.assert_allclose([(one.mean(), one.std()) for one in drawn.values()], [(0.5, 0.29), (0, 1)], atol=0.05)
 
 

@@ -23,7 +23,7 @@ from litepick.targets.app.result import Answer, Stretch
 from litepick.targets.app.session import Reply, run_tasks
 from litepick.targets.app.tensors import interface_of
 from litepick.targets.batch import Findings
-from litepick.targets.bench import CandidateFailed, Conditions, Job, Proof
+from litepick.targets.bench import BenchJob, CandidateFailed, Conditions, Proof
 from litepick.targets.connections.adb import AdbConnection
 from litepick.targets.rounds import round_of
 
@@ -71,7 +71,7 @@ class AppBench:
         known = {"delegates": delegates, "missing": missing, "fixed_options": fixed}
         return self._device.model_copy(update=known | {"in_app": True, "runtime": "the app's own"})
 
-    def prove_all(self, jobs: Sequence[Job]) -> Findings[Proof]:
+    def prove_all(self, jobs: Sequence[BenchJob]) -> Findings[Proof]:
         """A control that was killed gets one more try at the end, or it would take others with it."""
         again = []
         for position, finding in self._prove_with_controls(jobs):
@@ -82,7 +82,7 @@ class AppBench:
         for at, finding in self._prove_with_controls([jobs[position] for position in again]):
             yield again[at], finding
 
-    def _prove_with_controls(self, jobs: Sequence[Job]) -> Findings[Proof]:
+    def _prove_with_controls(self, jobs: Sequence[BenchJob]) -> Findings[Proof]:
         positions = {}
         for position, job in enumerate(jobs):
             if refusal := interface_of(job).refusal:
@@ -104,21 +104,23 @@ class AppBench:
             if ordered[at].candidate in positions:
                 yield positions[ordered[at].candidate], finding
 
-    def time_all(self, jobs: Sequence[Job], seconds: float, settings: MeasureSettings) -> Findings[Round]:
+    def time_all(self, jobs: Sequence[BenchJob], seconds: float, settings: MeasureSettings) -> Findings[Round]:
         tasks = [replace(_timing(job, 1, seconds, settings), min_runs=settings.min_runs) for job in jobs]
         return self._run(tasks, self._round)
 
-    def sustain_all(self, jobs: Sequence[Job], seconds: float, settings: MeasureSettings) -> Findings[list[CurvePoint]]:
+    def sustain_all(
+        self, jobs: Sequence[BenchJob], seconds: float, settings: MeasureSettings
+    ) -> Findings[list[CurvePoint]]:
         stretches, tasks = max(math.ceil(seconds / _STRETCH_S), _MIN_STRETCHES), []
         for job in jobs:
             tasks.append(replace(_timing(job, stretches, seconds / stretches, settings), rest_s=self._rest_owed_s))
             self._rest_owed_s = min(seconds, settings.max_cool_s)
         return self._run(tasks, self._curve)
 
-    def prove(self, job: Job) -> Proof:
+    def prove(self, job: BenchJob) -> Proof:
         return _only(self.prove_all([job]))
 
-    def time(self, job: Job, seconds: float, min_runs: int) -> Round:
+    def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round:
         return _only(self.time_all([job], seconds, MeasureSettings(min_runs=min_runs)))
 
     def conditions(self) -> Conditions:
@@ -141,7 +143,7 @@ class AppBench:
         say(f"{self._name}: launch {self._launches} of the app's test, {work}")
         return launch(self._name, self._settings, self._place, tasks)
 
-    def _run(self, tasks: Sequence[Task], read: Callable[[Job, Answer, list[bytes]], T]) -> Findings[T]:
+    def _run(self, tasks: Sequence[Task], read: Callable[[BenchJob, Answer, list[bytes]], T]) -> Findings[T]:
         failed = set()
         for position, reply in run_tasks(tasks, self._device, self._launch):
             job = tasks[position].job
@@ -153,7 +155,7 @@ class AppBench:
                     finding = failure
                 yield position, finding
 
-    def _unless_failed(self, job: Job, reply: Reply) -> tuple[Answer, list[bytes]]:
+    def _unless_failed(self, job: BenchJob, reply: Reply) -> tuple[Answer, list[bytes]]:
         if isinstance(reply, CandidateFailed):
             raise reply
         answer = reply[0]
@@ -169,12 +171,12 @@ class AppBench:
             raise CandidateFailed("refused", f"the delegate could not be applied: {detail}")
         raise CandidateFailed("failed", detail)
 
-    def _proof(self, job: Job, answer: Answer, outputs: list[bytes]) -> Proof:
+    def _proof(self, job: BenchJob, answer: Answer, outputs: list[bytes]) -> Proof:
         rows = interface_of(job).decode(outputs, len(job.samples))
         self._evidence.note(job, outputs)
         return Proof(self._evidence.coverage(job, answer.log), rows)
 
-    def _round(self, job: Job, answer: Answer, _: list[bytes]) -> Round:
+    def _round(self, job: BenchJob, answer: Answer, _: list[bytes]) -> Round:
         stretch = self._stretches(job, answer)[0]
         return _round_of(stretch).model_copy(
             update={
@@ -189,7 +191,7 @@ class AppBench:
             }
         )
 
-    def _curve(self, job: Job, answer: Answer, _: list[bytes]) -> list[CurvePoint]:
+    def _curve(self, job: BenchJob, answer: Answer, _: list[bytes]) -> list[CurvePoint]:
         return [
             CurvePoint(
                 seconds=round(stretch.seconds, 2),
@@ -201,14 +203,14 @@ class AppBench:
             for stretch in self._stretches(job, answer)
         ]
 
-    def _stretches(self, job: Job, answer: Answer) -> list[Stretch]:
+    def _stretches(self, job: BenchJob, answer: Answer) -> list[Stretch]:
         self._evidence.refuse_fallback(job, answer.log)
         if not answer.stretches:
             raise CandidateFailed("failed", "the test returned no timings")
         return answer.stretches
 
 
-def _timing(job: Job, stretches: int, seconds: float, settings: MeasureSettings) -> Task:
+def _timing(job: BenchJob, stretches: int, seconds: float, settings: MeasureSettings) -> Task:
     return Task(
         job,
         stretches,

@@ -13,7 +13,7 @@ from litepick.backends import DEFAULT_CPU, PLAIN_CPU, backend_for, describe
 from litepick.records.candidate import Candidate
 from litepick.records.coverage import Coverage, GpuBackend
 from litepick.records.names import Options, Platform
-from litepick.targets.bench import CandidateFailed, Job
+from litepick.targets.bench import BenchJob, CandidateFailed
 from litepick.targets.benchmark_model.coverage import read_coverage
 from litepick.targets.benchmark_model.log import Log
 from litepick.tflite.reader import read_graph
@@ -36,7 +36,7 @@ class Evidence:
         self._gpu_backend: GpuBackend | None = None
         self._xnnpack_stays_on = False
 
-    def control_of(self, job: Job) -> Job | None:
+    def control_of(self, job: BenchJob) -> BenchJob | None:
         """None where running at all is proof."""
         candidate, backend = job.candidate, backend_for(job.candidate.delegate)
         threads = {"threads": candidate.options.get("threads")}
@@ -53,13 +53,13 @@ class Evidence:
         control = Candidate(variant=candidate.variant, delegate=delegate, options=options)
         return None if control == candidate else replace(job, candidate=control, gpu_backend=None)
 
-    def note(self, job: Job, outputs: list[bytes]) -> None:
+    def note(self, job: BenchJob, outputs: list[bytes]) -> None:
         self._outputs[job.candidate] = hashlib.sha256(b"".join(outputs)).digest()
 
-    def knows(self, job: Job) -> bool:
+    def knows(self, job: BenchJob) -> bool:
         return job.candidate in self._outputs
 
-    def coverage(self, job: Job, printed: str) -> Coverage | None:
+    def coverage(self, job: BenchJob, printed: str) -> Coverage | None:
         """After `note`. None is proof with no count. Raises `CandidateFailed` where there is none."""
         self.refuse_fallback(job, printed)
         backend, log = backend_for(job.candidate.delegate), _read(job, printed)
@@ -73,7 +73,7 @@ class Evidence:
             self._require_difference(job, control)
         return None
 
-    def refuse_fallback(self, job: Job, printed: str) -> None:
+    def refuse_fallback(self, job: BenchJob, printed: str) -> None:
         """For every load, since a driver can refuse later what it took at first."""
         backend, log = backend_for(job.candidate.delegate), _read(job, printed)
         counts = _counts(job, log)
@@ -87,7 +87,7 @@ class Evidence:
         elif (counts or others) and not any(counts) and not backend.needs_compiled_file:
             raise CandidateFailed("refused", "the delegate took no node, so the run was on the CPU")
 
-    def _require_difference(self, job: Job, control: Job) -> None:
+    def _require_difference(self, job: BenchJob, control: BenchJob) -> None:
         theirs, other = self._outputs.get(control.candidate), describe(**dict(control.candidate))
         if theirs is None:
             raise NoControl("unproven", f"the runtime logged no count of nodes, and {other} gave no outputs")
@@ -97,7 +97,7 @@ class Evidence:
             )
 
 
-def _read(job: Job, printed: str) -> Log:
+def _read(job: BenchJob, printed: str) -> Log:
     """LiteRT 2's names for a delegate's nodes become the earlier one, which `Log` knows."""
     backend = backend_for(job.candidate.delegate)
     for kernel in backend.compiled_model_kernels if backend.tool_kernel else ():
@@ -105,6 +105,6 @@ def _read(job: Job, printed: str) -> Log:
     return Log(_SWIFT_PREFIX.sub("", printed))
 
 
-def _counts(job: Job, log: Log) -> list[int]:
+def _counts(job: BenchJob, log: Log) -> list[int]:
     name = backend_for(job.candidate.delegate).tool_name
     return [one.nodes for one in log.replacements if one.delegate == name]

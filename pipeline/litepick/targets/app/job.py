@@ -16,7 +16,7 @@ from litepick.records.manifest import SCHEMA_VERSION
 from litepick.records.names import Platform
 from litepick.targets.app.place import KEEPER, KEEPER_TEXT
 from litepick.targets.app.tensors import interface_of
-from litepick.targets.bench import Job
+from litepick.targets.bench import BenchJob
 
 VERSION = 1  # of job.json and of the result. Both tests state it too.
 _JOB_FILE = re.compile(r"\.gitignore|job\.json|manifest\.json|[0-9a-f]{16}\..+")
@@ -26,7 +26,7 @@ _JOB_FILE = re.compile(r"\.gitignore|job\.json|manifest\.json|[0-9a-f]{16}\..+")
 class Task:
     """One load of one candidate. With no stretches it runs each sample and returns the outputs."""
 
-    job: Job
+    job: BenchJob
     stretches: int = 0  # of timing, back to back
     seconds: float = 0  # of each stretch
     min_runs: int = 1
@@ -96,12 +96,12 @@ def _write(folder: Path, job_id: str, tasks: Sequence[Task], platform: Platform,
     (folder / "job.json").write_text(json.dumps(whole))
 
 
-def _step(job: Job) -> dict[str, Any]:
+def _step(job: BenchJob) -> dict[str, Any]:
     delegate, options = job.candidate.delegate, job.candidate.options
     return {"delegate": delegate, "artifact": job.artifact.name, "options": options, "gpu_backend": job.gpu_backend}
 
 
-def _add_file(job: Job, folder: Path) -> dict[str, Any]:
+def _add_file(job: BenchJob, folder: Path) -> dict[str, Any]:
     entry, interface = job.artifact, interface_of(job)
     origin, name = Path(entry.path), f"{entry.sha256[:16]}.{entry.format}"
     # Contents only: files in DVC's cache are read-only, or links.
@@ -120,7 +120,7 @@ def _add_file(job: Job, folder: Path) -> dict[str, Any]:
     }
 
 
-def _add_samples(job: Job, count: int | None, folder: Path) -> list[dict[str, str]]:
+def _add_samples(job: BenchJob, count: int | None, folder: Path) -> list[dict[str, str]]:
     """For each sample, each input's file. They are named by their hash, so variants share them."""
 
     def add(data: bytes) -> str:

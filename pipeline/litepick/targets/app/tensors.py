@@ -10,7 +10,7 @@ import numpy as np
 from litepick.records.manifest import Binding
 from litepick.records.rows import Array, Row
 from litepick.records.source import Quantization
-from litepick.targets.bench import CandidateFailed, Job
+from litepick.targets.bench import BenchJob, CandidateFailed
 from litepick.targets.coreml.features import features_of
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import dequantize, quantize
@@ -42,7 +42,7 @@ class Interface:
         return [{one.name: _values(next(remaining), one) for one in self.outputs} for _ in range(samples)]
 
 
-def interface_of(job: Job) -> Interface:
+def interface_of(job: BenchJob) -> Interface:
     """Remembered, since hundreds of tasks share a few files and a large graph is slow to read."""
     key = (job.artifact.sha256, job.signature)
     if key not in _KNOWN:
@@ -50,7 +50,7 @@ def interface_of(job: Job) -> Interface:
     return _KNOWN[key]
 
 
-def _of_tflite(job: Job) -> Interface:
+def _of_tflite(job: BenchJob) -> Interface:
     def binding(name: str, tensor: Tensor) -> Binding:
         steps = Quantization(scale=tensor.scale, zero_point=tensor.zero_point) if tensor.scale else None
         return Binding(name=name, shape=list(tensor.shape), dtype=tensor.dtype, index=0, quantization=steps)
@@ -61,7 +61,7 @@ def _of_tflite(job: Job) -> Interface:
     return Interface(inputs, outputs, is_stateful(graph, job.signature))
 
 
-def _of_core_ml(job: Job) -> Interface:
+def _of_core_ml(job: BenchJob) -> Interface:
     inputs, outputs = (
         [Binding(**dict(one.source), feature=one.converted) for one in features]
         for features in features_of(job.artifact)

@@ -9,7 +9,7 @@ from litepick.config.target import TargetSettings
 from litepick.core.errors import TargetError
 from litepick.records.coverage import Coverage
 from litepick.records.measurement import Device, Round
-from litepick.targets.bench import CandidateFailed, Conditions, Job, Proof
+from litepick.targets.bench import BenchJob, CandidateFailed, Conditions, Proof
 from litepick.targets.benchmark_model.coverage import read_coverage
 from litepick.targets.benchmark_model.download import is_downloaded, official_binary
 from litepick.targets.benchmark_model.flags import (
@@ -64,7 +64,7 @@ class BenchmarkModelBench:
         release = "TensorFlow's nightly build" if self._settings.uses_the_nightly else self._settings.runtime
         return self._tool.survey(device.model_copy(update={"runtime": runtime, "runtime_release": release}))
 
-    def prove(self, job: Job) -> Proof:
+    def prove(self, job: BenchJob) -> Proof:
         store, graph = self._machine.store, read_graph(Path(job.artifact.path))
         inputs = [input_flags(graph, job.signature, sample, store.put_bytes) for sample in job.samples]
         # On inputs that the tool made up, there is nothing to compare its outputs with.
@@ -78,7 +78,7 @@ class BenchmarkModelBench:
             files.append(store.get(store.scratch(_OUTPUTS)))
         return Proof(coverage, self._outputs.read(job, graph, files))
 
-    def time(self, job: Job, seconds: float, min_runs: int) -> Round:
+    def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round:
         graph = read_graph(Path(job.artifact.path))
         runs, timeout_s = round_flags(seconds, min_runs, job.timeout_s)
         inputs = input_flags(graph, job.signature, job.samples[0], self._machine.store.put_bytes)
@@ -92,13 +92,13 @@ class BenchmarkModelBench:
     def close(self) -> None:
         self._machine.close()
 
-    def _run_once(self, job: Job, graph: Graph, flags: Flags) -> Log:
+    def _run_once(self, job: BenchJob, graph: Graph, flags: Flags) -> Log:
         once = one_run_flags(job.timeout_s)
         log, exit_code = self._tool.run({**self._model_flags(job, graph), **once, **flags}, job.timeout_s)
         proven_round(log, job.candidate.delegate, exit_code, job.gpu_backend)
         return log
 
-    def _coverage(self, job: Job, graph: Graph, flags: Flags) -> Coverage | None:
+    def _coverage(self, job: BenchJob, graph: Graph, flags: Flags) -> Coverage | None:
         """Of one run with these flags."""
         store, delegate = self._machine.store, job.candidate.delegate
         file = store.scratch("runtime-info")
@@ -112,7 +112,7 @@ class BenchmarkModelBench:
             return replace(coverage, warnings=(*coverage.warnings, remark))
         return coverage
 
-    def _model_flags(self, job: Job, graph: Graph) -> Flags:
+    def _model_flags(self, job: BenchJob, graph: Graph) -> Flags:
         delegate, options = job.candidate.delegate, job.candidate.options
         model = self._machine.store.put(Path(job.artifact.path), job.artifact.sha256)
         flags = {"graph": model, **delegate_flags(delegate, options, job.gpu_backend), **self._cache_flags(job)}
@@ -123,13 +123,13 @@ class BenchmarkModelBench:
             raise CandidateFailed("unavailable", "benchmark_model may ignore fp16 on a model with several signatures")
         return flags | {"signature_to_run_for": job.signature, USE_DEFAULT_CPU: delegate == DEFAULT_CPU}
 
-    def _cache_flags(self, job: Job) -> Flags:
+    def _cache_flags(self, job: BenchJob) -> Flags:
         """The proof compiles, so that rounds load as an app does after its first launch, and keep the chip busy."""
         if not (backend_for(job.candidate.delegate).caches_compilation and self._can("delegate_serialize_dir")):
             return {}
         return {"delegate_serialize_dir": self._machine.store.cache(), "delegate_serialize_token": cache_token(job)}
 
-    def _must_name_signature(self, job: Job, graph: Graph) -> bool:
+    def _must_name_signature(self, job: BenchJob, graph: Graph) -> bool:
         """Given several, builds that have the flag insist on it. The others run the first subgraph."""
         insists = len(graph.signatures) > 1 and self._can("signature_to_run_for")
         return insists or graph.subgraph(job.signature).index != 0

@@ -7,7 +7,7 @@ from litepick.backends import backend_for
 from litepick.backends.backend import Flags
 from litepick.records.coverage import GpuBackend
 from litepick.records.names import Delegate, Options
-from litepick.targets.bench import Job
+from litepick.targets.bench import BenchJob
 
 USE_DEFAULT_CPU = "use_xnnpack"
 _MAX_WARMUP_S = 0.5
@@ -45,7 +45,7 @@ def round_flags(seconds: float, min_runs: int, timeout_s: float) -> tuple[Flags,
     return flags, timeout_s + warmup_s + most_s
 
 
-def cache_token(job: Job) -> str:
+def cache_token(job: BenchJob) -> str:
     return hashlib.sha256(f"{job.artifact.sha256} {job.candidate.label}".encode()).hexdigest()[:32]
 
 

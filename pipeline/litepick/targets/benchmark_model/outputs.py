@@ -9,7 +9,7 @@ import numpy as np
 from litepick.core.errors import TargetError
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.rows import Row
-from litepick.targets.bench import Job
+from litepick.targets.bench import BenchJob
 from litepick.tflite.graph import Graph
 from litepick.tflite.session import Session, dequantize
 from litepick.tflite.tensor import Tensor
@@ -23,7 +23,7 @@ class OutputReader:
     def __init__(self) -> None:
         self._learnt: dict[str, list[Shapes] | None] = {}
 
-    def read(self, job: Job, graph: Graph, files: Sequence[bytes]) -> list[Row] | None:
+    def read(self, job: BenchJob, graph: Graph, files: Sequence[bytes]) -> list[Row] | None:
         """One row for each sample's file. None where the bytes cannot be told apart, as for text."""
         named = graph.signatures[job.signature].outputs
         order = graph.subgraph(job.signature).outputs
@@ -37,7 +37,7 @@ class OutputReader:
             raise TargetError("benchmark_model did not save all of its outputs. Free some space on the target.")
         return _split(files, order, named, learnt) if learnt else None
 
-    def _shapes_on_the_host(self, job: Job) -> list[Shapes] | None:
+    def _shapes_on_the_host(self, job: BenchJob) -> list[Shapes] | None:
         key = job.artifact.sha256
         if key not in self._learnt:
             try:

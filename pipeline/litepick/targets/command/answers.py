@@ -3,7 +3,7 @@
 from litepick.backends import PLAIN_CPU
 from litepick.records.coverage import Coverage
 from litepick.records.measurement import Round
-from litepick.targets.bench import CandidateFailed, Job
+from litepick.targets.bench import BenchJob, CandidateFailed
 from litepick.targets.benchmark_model.coverage import read_coverage
 from litepick.targets.benchmark_model.log import Log
 from litepick.targets.benchmark_model.verdict import proven_round
@@ -12,7 +12,7 @@ from litepick.targets.rounds import round_of
 from litepick.tflite.graph import Graph
 
 
-def coverage_in(result: CommandResult, job: Job, graph: Graph | None) -> Coverage | None:
+def coverage_in(result: CommandResult, job: BenchJob, graph: Graph | None) -> Coverage | None:
     delegate, nodes = job.candidate.delegate, result.nodes
     if result.log is not None and graph:
         log = Log(result.log)
@@ -31,7 +31,7 @@ def coverage_in(result: CommandResult, job: Job, graph: Graph | None) -> Coverag
     return Coverage("measured", nodes.delegated, nodes.total, nodes.partitions)
 
 
-def round_in(result: CommandResult, job: Job) -> Round | None:
+def round_in(result: CommandResult, job: BenchJob) -> Round | None:
     if result.log is not None and job.artifact.format == "tflite":
         return proven_round(Log(result.log), job.candidate.delegate, gpu_backend=job.gpu_backend)
     return _round_of_timing(result.timing) if result.timing else None

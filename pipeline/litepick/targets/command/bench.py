@@ -16,7 +16,7 @@ from litepick.core.wording import plain_line
 from litepick.core.worker import is_accident
 from litepick.records.candidate import Candidate
 from litepick.records.measurement import Device, Round
-from litepick.targets.bench import CandidateFailed, Conditions, Job, LinkDropped, Proof, TargetAbsent
+from litepick.targets.bench import BenchJob, CandidateFailed, Conditions, LinkDropped, Proof, TargetAbsent
 from litepick.targets.benchmark_model.flags import as_words, delegate_flags
 from litepick.targets.command.answers import coverage_in, round_in
 from litepick.targets.command.protocol import CommandJob, CommandResult, ModelFile
@@ -59,7 +59,7 @@ class CommandBench:
         missing |= {one: self._detail(why) for one, why in device.missing.items()}
         return device.model_copy(update={"missing": missing, "runtime": device.runtime and self._hide(device.runtime)})
 
-    def prove(self, job: Job) -> Proof:
+    def prove(self, job: BenchJob) -> Proof:
         graph = _graph_of(job)
         with _scratch_folder() as folder:
             result = self._ask_about_candidate("prove", job, folder, job.timeout_s * len(job.samples))
@@ -75,7 +75,7 @@ class CommandBench:
                 rows = [row | {name: feature.from_core_ml(row[name])} if name in row else row for row in rows]
             return Proof(coverage, rows)
 
-    def time(self, job: Job, seconds: float, min_runs: int) -> Round | None:
+    def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round | None:
         with _scratch_folder() as folder:
             limit_s = job.timeout_s + seconds
             result = self._ask_about_candidate("time", job, folder, limit_s, seconds=seconds, min_runs=min_runs)
@@ -108,7 +108,7 @@ class CommandBench:
             raise kind(f"The command did not answer `{action}`: {failure.detail}. Check `command`.") from failure
 
     def _ask_about_candidate(
-        self, action: Literal["prove", "time"], job: Job, folder: Path, limit_s: float, **minimums: Any
+        self, action: Literal["prove", "time"], job: BenchJob, folder: Path, limit_s: float, **minimums: Any
     ) -> CommandResult:
         graph, candidate = _graph_of(job), job.candidate
         samples = job.samples if action == "prove" else job.samples[:1]
@@ -170,11 +170,11 @@ def _scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def _graph_of(job: Job) -> Graph | None:
+def _graph_of(job: BenchJob) -> Graph | None:
     return read_graph(Path(job.artifact.path)) if job.artifact.format == "tflite" else None
 
 
-def _model_file(job: Job) -> ModelFile:
+def _model_file(job: BenchJob) -> ModelFile:
     entry = job.artifact
     inputs, outputs = ([], []) if entry.format == "tflite" else features_of(entry)
     return ModelFile(

@@ -14,7 +14,7 @@ from litepick.backends.coreml_native import BACKEND
 from litepick.core.worker import is_accident
 from litepick.records.coverage import Coverage, LeftOnCpu
 from litepick.records.measurement import Device, Outcome, Round
-from litepick.targets.bench import Bench, CandidateFailed, Conditions, Job, LinkDropped, Proof
+from litepick.targets.bench import Bench, BenchJob, CandidateFailed, Conditions, LinkDropped, Proof
 from litepick.targets.connections.base import KILLED, TimedOut
 from litepick.targets.coreml.features import features_of
 from litepick.targets.machine import Machine
@@ -59,7 +59,7 @@ class WithCoreMl:
             }
         )
 
-    def prove(self, job: Job) -> Proof:
+    def prove(self, job: BenchJob) -> Proof:
         if job.candidate.delegate != BACKEND.name:
             return self._bench.prove(job)
         store, outputs = self._machine.store, features_of(job.artifact)[1]
@@ -73,7 +73,7 @@ class WithCoreMl:
             ]
         return Proof(_coverage(placement, job.candidate.options["compute_units"] == "cpu_only"), rows)
 
-    def time(self, job: Job, seconds: float, min_runs: int) -> Round | None:
+    def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round | None:
         if job.candidate.delegate != BACKEND.name:
             return self._bench.time(job, seconds, min_runs)
         request = {"action": "time", "seconds": seconds, "min_runs": min_runs}
@@ -89,7 +89,7 @@ class WithCoreMl:
         self._bench.close()
         self._machine.close()
 
-    def _request(self, job: Job) -> dict[str, Any]:
+    def _request(self, job: BenchJob) -> dict[str, Any]:
         inputs = features_of(job.artifact)[0]
         arrays: dict[str, Any] = {
             f"{number}_{place}": one.for_core_ml(sample[one.source.name])
@@ -107,7 +107,7 @@ class WithCoreMl:
             "samples": len(job.samples),
         }
 
-    def _archive(self, job: Job) -> str:
+    def _archive(self, job: BenchJob) -> str:
         """A .mlpackage is a folder, and Core ML goes by a model's suffix."""
         model = Path(job.artifact.path)
         key = hashlib.sha256(f"{model.name} {job.artifact.sha256}".encode()).hexdigest()

@@ -12,7 +12,7 @@ from litepick.core.redact import scrub
 from litepick.records.candidate import Candidate
 from litepick.records.measurement import Device, Round
 from litepick.records.names import Delegate, Options
-from litepick.targets.bench import CandidateFailed, Conditions, Job, LinkDropped, Proof
+from litepick.targets.bench import BenchJob, CandidateFailed, Conditions, LinkDropped, Proof
 from litepick.targets.litert import cpu, gpu, gpu_log
 from litepick.targets.litert.machine import describe_machine
 from litepick.targets.litert.sandbox import Sandbox
@@ -55,7 +55,7 @@ class LiteRtBench:
         fixed = {delegate: options for delegate, options in _FIXED_OPTIONS.items() if delegate in offered}
         return machine.model_copy(update={"delegates": offered, "missing": missing, "fixed_options": fixed})
 
-    def prove(self, job: Job) -> Proof:
+    def prove(self, job: BenchJob) -> Proof:
         _refuse_what_it_cannot_set(job.candidate)
         timeout_s = job.timeout_s * (1 + len(job.samples) / 10)  # loading is most of it
         if job.candidate.delegate != "gpu":
@@ -64,7 +64,7 @@ class LiteRtBench:
         graph = read_graph(Path(job.artifact.path))
         return Proof(gpu_log.read_coverage(self._sandbox.output, graph, job.signature), outputs)
 
-    def time(self, job: Job, seconds: float, min_runs: int) -> Round | None:
+    def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round | None:
         _refuse_what_it_cannot_set(job.candidate)
         on_gpu = job.candidate.delegate == "gpu"
         if on_gpu and self._software_gpu:
@@ -85,7 +85,7 @@ class LiteRtBench:
     def close(self) -> None:
         self._sandbox.close()
 
-    def _call(self, timeout_s: float, function: Callable[..., R], job: Job, *args: Any) -> R:
+    def _call(self, timeout_s: float, function: Callable[..., R], job: BenchJob, *args: Any) -> R:
         try:
             return self._sandbox.call(timeout_s, function, job, *args)
         except CandidateFailed as failure:

@@ -8,7 +8,7 @@ from ai_edge_litert.compiled_model import CompiledModel, CpuOptions, GpuOptions,
 from litepick.backends import backend_for
 from litepick.records.measurement import Round
 from litepick.records.rows import Row
-from litepick.targets.bench import CandidateFailed, Job
+from litepick.targets.bench import BenchJob, CandidateFailed
 from litepick.targets.litert.cpu import threads_of
 from litepick.targets.litert.stopwatch import Invoke, time_round
 from litepick.tflite.compiled_session import CompiledSession, unpassable_tensor
@@ -19,7 +19,7 @@ from litepick.tflite.tensor import NEW, Tensor
 _GPU_THEN_CPU = HardwareAccelerator.GPU | HardwareAccelerator.CPU
 
 
-def _compiled(job: Job) -> CompiledSession:
+def _compiled(job: BenchJob) -> CompiledSession:
     path = Path(job.artifact.path)
     if tensor := unpassable_tensor(read_graph(path).signatures[job.signature]):
         raise CandidateFailed("unavailable", f"LiteRT's Python API cannot pass {tensor}")
@@ -34,16 +34,16 @@ def _compiled(job: Job) -> CompiledSession:
         raise CandidateFailed("refused", "the GPU accelerator could not be applied") from None
 
 
-def run(job: Job) -> list[Row]:
+def run(job: BenchJob) -> list[Row]:
     """Each sample from a fresh state, which for a model with variables means compiling it again."""
     graph = read_graph(Path(job.artifact.path))
-    if any(node.op == "VAR_HANDLE" for subgraph in graph.subgraphs for node in subgraph.nodes):
+    if any(node.op == "VAR_HANDLE" for node in graph.all_nodes()):
         return [_compiled(job).run(sample) for sample in job.samples]
     model = _compiled(job)
     return [model.run(sample) for sample in job.samples]
 
 
-def time(job: Job, seconds: float, min_runs: int) -> Round:
+def time(job: BenchJob, seconds: float, min_runs: int) -> Round:
     return time_round(partial(_load, job), seconds, min_runs)
 
 
@@ -52,7 +52,7 @@ def choose_adapter() -> None:
     CompiledModel.from_buffer(_smallest_model(), options=Options(_GPU_THEN_CPU))
 
 
-def _load(job: Job) -> Invoke:
+def _load(job: BenchJob) -> Invoke:
     model = _compiled(job)
     model.feed(job.samples[0])
     return model.invoke

@@ -9,7 +9,7 @@ from litepick.config.target import TargetSettings
 from litepick.core.errors import TargetError
 from litepick.records.measurement import Device, Round
 from litepick.records.names import Delegate
-from litepick.targets.bench import CandidateFailed, Conditions, Job, Proof
+from litepick.targets.bench import BenchJob, CandidateFailed, Conditions, Proof
 from litepick.targets.benchmark_model.flags import cache_token, one_run_flags, round_flags
 from litepick.targets.benchmark_model.tool import Tool, install
 from litepick.targets.litert_benchmark.files import TOOL, Files
@@ -60,11 +60,11 @@ class LiteRtBenchmarkBench:
         }
         return device.model_copy(update=found)
 
-    def prove(self, job: Job) -> Proof:
+    def prove(self, job: BenchJob) -> Proof:
         """The tool takes no samples and saves no outputs."""
         return self._run(job, one_run_flags(job.timeout_s), job.timeout_s)
 
-    def time(self, job: Job, seconds: float, min_runs: int) -> Round:
+    def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round:
         store = self._machine.store
         runs, timeout_s = round_flags(seconds, min_runs, job.timeout_s)
         self._run(job, {**runs, "result_file_path": store.scratch(_RESULT)}, timeout_s)
@@ -84,7 +84,7 @@ class LiteRtBenchmarkBench:
         lacking = self._tool.lacking(backend.compiled_model_flags(DelegateSettings().combinations(backend.name)[0]))
         return lacking or (self._files.lacking_for_npu() if backend.needs_compiled_file else None)
 
-    def _run(self, job: Job, runs: Flags, timeout_s: float) -> Proof:
+    def _run(self, job: BenchJob, runs: Flags, timeout_s: float) -> Proof:
         store, path = self._machine.store, Path(job.artifact.path)
         graph, libraries = read_graph(path), self._libraries(backend_for(job.candidate.delegate))
         info = store.scratch("runtime-info")
@@ -101,7 +101,7 @@ class LiteRtBenchmarkBench:
         require_clean_end(log, exit_code)
         return Proof(proven_coverage(job, graph, log, store.get_if_there(info)), None)
 
-    def _accelerator_flags(self, job: Job, libraries: str) -> Flags:
+    def _accelerator_flags(self, job: BenchJob, libraries: str) -> Flags:
         """The CPU stays allowed, as in the app, for the nodes that the accelerator leaves."""
         backend = backend_for(job.candidate.delegate)
         flags = dict(backend.compiled_model_flags(job.candidate.options, job.gpu_backend))

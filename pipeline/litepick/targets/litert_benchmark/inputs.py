@@ -1,13 +1,13 @@
 """The tool reads no samples, but takes a range for each input."""
 
 from litepick.backends.backend import Flags
-from litepick.targets.bench import Job
+from litepick.targets.bench import BenchJob
 from litepick.tflite.graph import Graph
 
 _RANGED_TYPES = ("float32", "int32", "int64")
 
 
-def input_flags(job: Job, graph: Graph) -> Flags:
+def input_flags(job: BenchJob, graph: Graph) -> Flags:
     """Held to the samples' range, an index stays inside its table."""
     ranges = []
     for name, tensor in graph.signatures[job.signature].inputs.items():

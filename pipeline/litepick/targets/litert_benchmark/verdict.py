@@ -8,7 +8,7 @@ from dataclasses import replace
 from litepick.backends import all_backends, backend_for
 from litepick.core.worker import describe_exit, is_accident
 from litepick.records.coverage import Coverage
-from litepick.targets.bench import CandidateFailed, Job
+from litepick.targets.bench import BenchJob, CandidateFailed
 from litepick.targets.benchmark_model.coverage import coverage_of_nodes
 from litepick.targets.benchmark_model.log import Log
 from litepick.targets.benchmark_model.runtime_info import kernels_in
@@ -30,7 +30,7 @@ def require_clean_end(log: Log, exit_code: int) -> None:
         raise CandidateFailed("failed", f"benchmark_model failed{reason_in(log)}")
 
 
-def proven_coverage(job: Job, graph: Graph, log: Log, runtime_info: bytes) -> Coverage | None:
+def proven_coverage(job: BenchJob, graph: Graph, log: Log, runtime_info: bytes) -> Coverage | None:
     """None for the NPU, each of whose nodes is a whole partition: only its compiler can count the ops."""
     backend = backend_for(job.candidate.delegate)
     kernels = kernels_in(runtime_info, graph.subgraph(job.signature).index)

@@ -1,10 +1,8 @@
 """The steps of the `coreml` stage that run in its `Worker`. Only they import coremltools."""
 
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,16 +11,13 @@ from litepick.core.layout import ArtifactFolder, EntryPointFolder
 from litepick.core.terminal import progress
 from litepick.records.artifact import Precision
 from litepick.records.prepared import PreparedSource
-from litepick.records.rows import Array, Row, Rows
-from litepick.records.source import EntryPoint, TensorSpec
+from litepick.records.rows import Rows
+from litepick.records.source import EntryPoint
 from litepick.records.vision import VisionModel
 from litepick.tflite.compute import work_per_node
 from litepick.tflite.reader import read_graph
-from litepick.tflite.session import dequantize
+from litepick.variants.coreml.saved import Saved, run_as_source
 from litepick.variants.parents import Parent
-
-if TYPE_CHECKING:
-    from litepick.variants.coreml.evaluate import Runner
 
 # In multiply-adds, not seconds, so that every machine checks the same rows.
 _WORK_TO_CHECK = 10**10
@@ -30,17 +25,6 @@ _WORK_TO_CHECK = 10**10
 _WORK_TO_CHECK_FP32 = 4 * 10**9
 _WORK_PER_OP = 30_000
 _MIN_ROWS = 16
-
-
-@dataclass(frozen=True)
-class Saved:
-    """As read from the file. The tensors are in the order of the source's."""
-
-    inputs: list[TensorSpec]
-    outputs: list[TensorSpec]
-    precision: Precision
-    oldest_ios: str
-    notes: list[str]
 
 
 def save(settings: CoreMlSettings, parent: Parent, entry_point: EntryPoint, path: Path) -> Saved:
@@ -87,20 +71,6 @@ def write_outputs(
         for stress in (samples.pushed, samples.borderline):
             if saved.precision != "fp32" and stress.inputs.exists():
                 Rows.write(folder.outputs_on(stress), map(run, Rows(stress.inputs, count)))
-
-
-def run_as_source(runner: "Runner", saved: Saved, entry_point: EntryPoint, row: Row) -> Row:
-    """Takes and gives tensors with the source's names, shapes and types."""
-    pairs = zip(entry_point.inputs, saved.inputs, strict=True)
-    found = runner.run({new.name: np.asarray(row[old.name], new.dtype).reshape(new.shape) for old, new in pairs})
-    results = zip(entry_point.outputs, saved.outputs, strict=True)
-    return {old.name: real_values(found[new.name].reshape(old.shape), old) for old, new in results}
-
-
-def real_values(values: Array, spec: TensorSpec) -> Array:
-    """An output as the reference holds it: in the source's type, or dequantized."""
-    values = np.asarray(values, spec.dtype)
-    return dequantize(values, spec.quantization.scale, spec.quantization.zero_point) if spec.quantization else values
 
 
 def _affordable_rows(tflite: Path, signature: str, precision: Precision, ops_run: int) -> int:

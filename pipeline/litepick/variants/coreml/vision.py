@@ -23,7 +23,7 @@ from litepick.tflite.session import dequantize, quantize
 from litepick.variants.coreml import converter, files
 from litepick.variants.coreml.evaluate import load_runner
 from litepick.variants.coreml.library import ct
-from litepick.variants.coreml.steps import Saved, real_values, run_as_source
+from litepick.variants.coreml.saved import Saved, real_values, run_as_source
 from litepick.variants.coreml.translate.reductions import softmax
 from litepick.variants.coreml.translate.shapes import concatenate
 from litepick.variants.coreml.translate.values import Value, unary

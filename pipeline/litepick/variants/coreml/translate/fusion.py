@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from litepick.records.rows import Array
-from litepick.tflite.graph import Graph, Node, Subgraph
+from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.tensor import Tensor
 from litepick.variants.coreml.translate.constants import is_quantized, read_constant
 
@@ -21,11 +21,11 @@ _MAX_TERMS = 6
 _ROUNDING = 1e-6
 
 
-def fuse(subgraph: Subgraph, graph: Graph) -> list[Node]:
+def fuse(subgraph: Subgraph) -> list[Node]:
     fused: dict[Node, Node] = {}
     for node in subgraph.nodes:
         if node.op in ("MEAN", "SUM") and node.input().dtype == "float32" and node.input(1).ints():
-            fused = _Normalization(node, subgraph, graph).find() | fused
+            fused = _Normalization(node, subgraph).find() | fused
         elif _is_set_row(node, subgraph):
             head = subgraph.producers[node.input()]
             fused[node] = replace(node, op="SET_ROW", inputs=(head.input(), node.input(1), head.input(2)))
@@ -60,8 +60,8 @@ def _is_set_row(node: Node, subgraph: Subgraph) -> bool:
 
 
 class _Normalization:
-    def __init__(self, reduction: Node, subgraph: Subgraph, graph: Graph) -> None:
-        self._subgraph, self._graph = subgraph, graph
+    def __init__(self, reduction: Node, subgraph: Subgraph) -> None:
+        self._subgraph = subgraph
         self._x, self._axes = reduction.input(), _axes_of(reduction)
         self._reduced_shape = tuple(1 if axis in self._axes else size for axis, size in enumerate(self._x.shape))
         self._known: dict[Tensor, Polynomial] = {self._x: {_X: np.ones(())}}

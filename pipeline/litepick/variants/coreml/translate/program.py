@@ -63,7 +63,7 @@ def translate(graph: Graph, index: int, inputs: Sequence[Value]) -> list[Value]:
             values[tensor] = Value.constant(read_constant(tensor))
         return values.get(tensor)
 
-    nodes = fuse(subgraph, graph)
+    nodes = fuse(subgraph)
     if missing := {node.op: node for node in reversed(nodes) if node.op not in OPS and node.op not in COMPLEX_OPS}:
         raise ModelError(f"there is no translation of {', '.join(map(_name, reversed(missing.values())))}")
     for node in nodes:

@@ -12,13 +12,14 @@ from pydantic import ValidationError
 from litepick.backends import all_backends, delegates_on
 from litepick.config.delegate import DelegateSettings
 from litepick.core.errors import TargetError
-from litepick.core.files import files_under, read_text
+from litepick.core.files import read_text
 from litepick.records.candidate import Candidate
 from litepick.records.check import Index
 from litepick.records.field import DeviceTimings, FieldDevice, FieldTimings, TuningRecord
 from litepick.records.measurement import TargetResult
 from litepick.records.names import Delegate, Options
 from litepick.targets.bench import TargetAbsent
+from litepick.targets.field_folder import record_files
 
 MAX_RECORDS = 20_000
 MAX_FILE_BYTES = 32 * 2**20
@@ -28,14 +29,6 @@ _FINISHED = ("adopted", "kept")
 
 class _DoesNotCount(Exception):
     """Its message says what such records are."""
-
-
-def record_files(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise TargetAbsent(f"There is no folder {folder}. Put the records that `tune` returned there.")
-    # Hidden files are an editor's or an archiver's.
-    names = [name for name in files_under(folder) if not any(part.startswith(".") for part in name.split("/"))]
-    return [folder / name for name in names if name.lower().endswith((".json", ".jsonl"))]
 
 
 def read_field(name: str, folder: Path, index: Index, delegates: DelegateSettings, *, optional: bool) -> TargetResult:
