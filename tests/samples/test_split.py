@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from litepick.core.files import sha256, size_in_bytes
-from litepick.samples import prepare as preparation
+from litepick.samples import pool as sample_pool
 from tests.support.outputs import noise
 from tests.support.samples import prepare, spec
 
@@ -34,7 +34,7 @@ def test_set_sorted_by_class_gives_every_class_and_is_shuffled(tmp_path):
 @pytest.fixture(params=[50_000, 150], ids=["all in the pool", "more than the pool holds"])
 def drawn(request, tmp_path, monkeypatch):
     """The first value of each row that judges, and of each that calibrates."""
-    monkeypatch.setattr(preparation, "_MAX_POOL", request.param)
+    monkeypatch.setattr(sample_pool, "_MAX_POOL_SAMPLES", request.param)
 
     def draw(**arrays):
         np.savez(tmp_path / "s.npz", **arrays)

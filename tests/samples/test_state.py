@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from litepick.samples.state import find_state
+from litepick.samples.state import guess_state
 from tests.support.outputs import noise, rows
 
 X, H, C, Y = noise(5, 4), noise(5, 8, seed=1), noise(5, 8, seed=2), noise(5, 8, seed=3)
@@ -24,4 +24,4 @@ EARLIER = {"a": np.roll(C, 1, axis=0), "b": np.roll(H, 1, axis=0)}
 )
 def test_state_is_found_by_name_by_zeros_or_as_recorded(inputs, outputs, expected):
     given = rows(x=X, **inputs)
-    assert find_state(given, rows(**outputs), given) == expected
+    assert guess_state(given, rows(**outputs), given) == expected

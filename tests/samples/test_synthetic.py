@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from litepick.core.errors import SampleError
+from litepick.samples.hints import ModelHints
 from litepick.samples.synthetic import synthetic_rows
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
@@ -50,12 +51,13 @@ def test_lyra_runs_on_generated_integers(test_data, signature):
     model = test_data / "models/lyra_quantizer_multi_signature.tflite"
     inputs = [spec(t.shape, t.dtype, name=name) for name, t in read_graph(model).signatures[signature].inputs.items()]
     session = Session(model, signature)
-    outputs = [session.run(row) for row in synthetic_rows(inputs, 3, model=model)]
+    outputs = [session.run(row) for row in synthetic_rows(inputs, 3, hints=ModelHints(model, inputs))]
     assert all(np.isfinite(values).all() and values.any() for row in outputs for values in row.values())
 
 
 def test_vocabulary_of_a_real_text_model_is_found(test_data):
     model = test_data / "models/movie_review_text.tflite"
-    (row,) = synthetic_rows([spec([1, 256], "int32")], 1, model=model)
+    inputs = [spec([1, 256], "int32")]
+    (row,) = synthetic_rows(inputs, 1, hints=ModelHints(model, inputs))
     words = next(node for node in read_graph(model).subgraph().nodes if node.op == "GATHER").input(0).shape[0]
     assert 0 <= row["image"].min() < 0.9 * words < row["image"].max() < words

@@ -17,6 +17,7 @@ from litepick.records.plan import DeviceClass, Plan, Step, StepEvidence
 from litepick.records.rows import Rows
 from litepick.records.selection import Selection
 from litepick.records.source import HalfPrecision, Quantization, SampleInfo, TensorSpec
+from litepick.samples.hints import ModelHints
 from litepick.samples.synthetic import synthetic_rows
 from litepick.tflite.session import Session
 from tests.support.entry_points import a_source
@@ -113,7 +114,9 @@ class Build:
         self.folder.model.write_bytes(model)
         inputs, outputs = _interface(model)
         inputs = [spec.model_copy(update={"range": input_range}) for spec in inputs]
-        rows = Rows.write(self.entry_folder.evaluation, synthetic_rows(inputs, 4, model=self.folder.model))
+        rows = Rows.write(
+            self.entry_folder.evaluation, synthetic_rows(inputs, 4, hints=ModelHints(self.folder.model, inputs))
+        )
         session = Session(model, SIGNATURE)
         Rows.write(self.entry_folder.reference, map(session.run, rows))
         fields = {

@@ -71,7 +71,7 @@ def for_pixels(spec: TensorSpec, image: Image) -> values.Converter:
     return convert
 
 
-def range_warnings(
+def picture_range_warnings(
     spec: TensorSpec, image: Image, settings: SampleSettings, hints: ModelHints, arrays: values.Bounds | None
 ) -> Iterator[str]:
     """The app follows `image`, and no accuracy check can see that the model or the `arrays` expect another range."""

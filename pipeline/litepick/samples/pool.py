@@ -1,17 +1,82 @@
-"""Picks, from a set too large to keep whole, the samples that the draw is made from."""
+"""The pool: the samples that are read and stored, from which the evaluation and calibration rows are drawn."""
 
 import bisect
-from collections.abc import Hashable, Iterable
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
 
+from litepick.core.terminal import progress
+from litepick.records.rows import Array, Row, Rows
+from litepick.samples import values
 from litepick.samples.extremes import Extremes
+from litepick.samples.feed import Feed
 from litepick.samples.labels import classes_in
 from litepick.samples.sample_set import Sample
 from litepick.samples.split import ENOUGH_PER_CLASS, in_turn
 
+_MAX_POOL_SAMPLES = 50_000
+_MAX_DISK_FACTOR = 4  # the pool may take this many times `samples.max_megabytes`
+# The time to run the pool is limited in multiply-adds and not in seconds, so that every machine draws the same rows.
+_MAX_MULTIPLY_ADDS = 2 * 10**11
+_MAX_LABEL_BYTES = 16 * 2**20
 _MAX_CLASSES = 10_000
 
 
-def choose_pool(samples: Iterable[tuple[int, Sample]], size: int, extremes: Extremes) -> list[int]:
+class Pool:
+    def __init__(self, feed: Feed, folder: Path, *, is_stream: bool) -> None:
+        """Writes the pool to `folder`, since readers only go forwards and the draw needs any sample at any time."""
+        self._feed, self._is_stream = feed, is_stream
+        # The keys and the labels are in the order of the rows.
+        self.keys: list[int] = []
+        self.labels: list[Array] = []
+        self.ranges: dict[str, values.Bounds] = {}
+        self.extremes = self._new_extremes()
+        self.repeats = 0  # how many samples were left out for being equal to another
+        self.rows = Rows.write(folder, self._read(self._sample_numbers()))
+
+    def _sample_numbers(self) -> Sequence[int]:
+        """Returns all the samples, or as many as can be stored and run. A large pool helps to find rare classes."""
+        feed = self._feed
+        disk_bytes = int(_MAX_DISK_FACTOR * feed.settings.max_megabytes * 2**20)
+        affordable = min(
+            _MAX_POOL_SAMPLES,
+            disk_bytes // values.input_bytes(feed.inputs) * feed.batch,
+            _MAX_MULTIPLY_ADDS // max(feed.hints.work, 1) * feed.batch,
+            _MAX_LABEL_BYTES // max(feed.label_bytes, 1),
+        )
+        size = max(affordable, sum(feed.counts(feed.available)))
+        if self._is_stream or feed.available <= size:
+            return range(min(feed.available, size))
+        scanned = progress(feed.samples.scan(), feed.available, "Looking through the samples")
+        numbers = _choose_numbers(((feed.key(sample), sample) for sample in scanned), size, self._new_extremes())
+        if len(numbers) < size:
+            self.repeats = feed.available - len(numbers)
+        return numbers
+
+    def _read(self, numbers: Sequence[int]) -> Iterator[Row]:
+        """Yields the fitted samples, and records their keys, labels, extremes and ranges. A stream keeps repeats."""
+        seen = set()
+        for sample in progress(self._feed.samples.read(numbers), len(numbers), "Reading samples"):
+            key = self._feed.key(sample)
+            if key in seen and not self._is_stream:
+                self.repeats += 1
+                continue
+            seen.add(key)
+            row = self._feed.fitted(sample)
+            for name, fitted in row.items():
+                low, high = self.ranges.get(name, (math.inf, -math.inf))
+                self.ranges[name] = (min(low, float(fitted.min())), max(high, float(fitted.max())))
+            self.extremes.add(len(self.keys), key, row)
+            self.keys.append(key)
+            if sample.label is not None:
+                self.labels.append(sample.label.copy())
+            yield row
+
+    def _new_extremes(self) -> Extremes:
+        return Extremes({spec.name: spec.shape for spec in self._feed.inputs})
+
+
+def _choose_numbers(samples: Iterable[tuple[int, Sample]], size: int, extremes: Extremes) -> list[int]:
     """Rising numbers of at most `size` distinct samples, given with their keys.
 
     The extremes and some of each label come first, and then the lowest keys. So neither the order of the set nor a

@@ -6,14 +6,31 @@ from collections.abc import Mapping
 import numpy as np
 
 from litepick.core.errors import SampleError, suggest
-from litepick.records.rows import Array, Row
+from litepick.records.rows import Array, Row, spread_over
+from litepick.samples.feed import Feed
+from litepick.samples.probe import Probe
 
+_FIRST_STEPS = 4  # the rows that are run, to see whether an input repeats an output of the step before
+_OTHER_ROWS = 8  # the rows from the whole set that are read, to see whether an input is always zero
 _STATE_WORDS = {"state", "states", "hidden", "cache", "memory", "carry", "h", "c", "hx", "cx", "hn", "cn"}
 _DIRECTIONS = {"in", "input", "out", "output", "new", "next", "prev", "previous", "past", "present", "last", "initial"}
 _NOT_STATE = {"hidden_states"}  # what `transformers` calls the input of a layer
 
 
-def find_state(first: list[Row], outputs: list[Row], others: list[Row]) -> dict[str, str]:
+def find_state(feed: Feed, probe: Probe | None) -> dict[str, str]:
+    """Returns the output that feeds each state input, as `samples.state` gives it or as the samples suggest."""
+    stated = feed.settings.state
+    if probe is None or stated == {} or (stated is None and len(feed.inputs) < 2):
+        return {}
+    first = feed.rows(range(min(feed.available, _FIRST_STEPS * feed.batch)))
+    outputs = probe.run(first)
+    if stated:
+        _check_stated(stated, first[0], outputs[0])
+        return dict(stated)
+    return guess_state(first, outputs, feed.rows(spread_over(feed.available, _OTHER_ROWS * feed.batch)))
+
+
+def guess_state(first: list[Row], outputs: list[Row], others: list[Row]) -> dict[str, str]:
     """The output that feeds each such input. `outputs` are those of the set's `first` rows."""
     found: dict[str, str] = {}
     names = [name for name, values in first[0].items() if values.dtype.kind == "f"]
@@ -42,7 +59,7 @@ def find_state(first: list[Row], outputs: list[Row], others: list[Row]) -> dict[
     return found if len(found) < len(first[0]) else {}
 
 
-def check_state(state: Mapping[str, str], inputs: Row, outputs: Row) -> None:
+def _check_stated(state: Mapping[str, str], inputs: Row, outputs: Row) -> None:
     for name, output in state.items():
         for given, known, kind in ((name, inputs, "input"), (output, outputs, "output")):
             if given not in known:

@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
-from litepick.core.errors import SampleError
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
 from litepick.samples.hints import ModelHints
+from litepick.samples.values import numeric_dtype
 
 
-def synthetic_rows(inputs: list[TensorSpec], count: int, *, model: Path, seed: int = 0) -> Iterator[Row]:
+def synthetic_rows(inputs: list[TensorSpec], count: int, *, hints: ModelHints, seed: int = 0) -> Iterator[Row]:
     """Seeded noise within each input's `range`, if it has one. Inputs that index a table get valid indices."""
-    hints = ModelHints(model, inputs)
     bounds = {spec.name: _bounds(spec, hints) for spec in inputs}
     random = np.random.default_rng(seed)
     for number in range(count):
@@ -40,15 +38,6 @@ def _bounds(spec: TensorSpec, hints: ModelHints) -> tuple[float, float, bool]:
         return limits.min, limits.max, True
     # A lone integer is usually a count or a length, and many are a mask.
     return (1, 1, True) if math.prod(spec.shape) == 1 else (0, 1, True)
-
-
-def numeric_dtype(spec: TensorSpec) -> np.dtype[np.generic]:
-    if not spec.dtype.startswith(("float", "int", "uint", "bool")) or spec.dtype.endswith(("int2", "int4")):
-        raise SampleError(
-            f"Input {spec.name!r} is of type {spec.dtype}, and litepick can feed only numbers. "
-            "Export the model without the step that turns it into numbers, such as a tokenizer."
-        )
-    return np.dtype(spec.dtype)
 
 
 def _noise(

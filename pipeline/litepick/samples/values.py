@@ -1,5 +1,6 @@
 """The one step that turns a sample's numbers, however they were saved, into an input's own type and scale."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +9,6 @@ from litepick.core.errors import SampleError
 from litepick.records.rows import Array
 from litepick.records.source import TensorSpec
 from litepick.samples.hints import ModelHints
-from litepick.samples.synthetic import numeric_dtype
 from litepick.tflite.session import quantize
 
 Bounds = tuple[float, float]
@@ -120,3 +120,17 @@ def _require_within(values: Array, bounds: Bounds, subject: str, limit: str) -> 
         raise SampleError(
             f"{subject} runs from {low:g} to {high:g}, beyond what {limit} can hold. Prepare it as the app will."
         )
+
+
+def numeric_dtype(spec: TensorSpec) -> np.dtype[np.generic]:
+    if not spec.dtype.startswith(("float", "int", "uint", "bool")) or spec.dtype.endswith(("int2", "int4")):
+        raise SampleError(
+            f"Input {spec.name!r} is of type {spec.dtype}, and litepick can feed only numbers. "
+            "Export the model without the step that turns it into numbers, such as a tokenizer."
+        )
+    return np.dtype(spec.dtype)
+
+
+def input_bytes(inputs: list[TensorSpec]) -> int:
+    """Returns the size of one row of inputs, and at least 1 so that it can divide a budget."""
+    return max(sum(math.prod(spec.shape) * numeric_dtype(spec).itemsize for spec in inputs), 1)

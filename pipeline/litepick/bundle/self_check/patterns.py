@@ -8,6 +8,7 @@ import numpy as np
 
 from litepick.records.manifest import Pattern
 from litepick.records.source import TensorSpec
+from litepick.samples.hints import ModelHints
 from litepick.samples.synthetic import synthetic_rows
 from litepick.tflite.session import dequantize
 
@@ -30,7 +31,7 @@ def domains_of(inputs: list[TensorSpec], model: Path) -> dict[str, Domain]:
     """Taken from generated rows, which keep within each input's range and within any table that it indexes."""
     extremes = [
         {name: (values.min(), values.max()) for name, values in row.items()}
-        for row in synthetic_rows(inputs, _ROWS_FOR_DOMAINS, model=model)
+        for row in synthetic_rows(inputs, _ROWS_FOR_DOMAINS, hints=ModelHints(model, inputs))
     ]
     domains = {}
     for spec in inputs:
