@@ -125,19 +125,19 @@ class Editor:
         replacement = apply_rule(graph, node, rule)
         replacement.applied.append(Application(rule.__name__, node.origin))
         fragment = Fragment(replacement, replacement.nodes)
-        problems = {new: "the delegate refuses too" for delegate in delegates for new in fragment.refused_by(delegate)}
+        problems = {new: "would be refused too" for delegate in delegates for new in fragment.refused_by(delegate)}
         problems |= {new: why for new, why in self._unusable_nodes(node, replacement).items() if new.op != "RESHAPE"}
         for new, problem in problems.items():
             if new in replacement:
                 further = self._first_cure(replacement, new, registry.cures[new.op], delegates, depth - 1)
                 if further is None:
-                    raise NoMatch(f"it gives a {new.op} node that {problem}")
+                    raise NoMatch(f"its new {new.op} node {problem}")
                 replacement.replace(new, further)
                 replacement.applied += further.applied
         # An unusable reshape may still cancel against another one, so reshapes are judged only in the final result.
         if depth == _MAX_CURE_DEPTH:
             for new, problem in self._unusable_nodes(node, replacement).items():
-                raise NoMatch(f"it gives a {new.op} node that {problem}")
+                raise NoMatch(f"its new {new.op} node {problem}")
         return replacement
 
     def _simplify_each(self, nodes: Iterable[WorkingNode]) -> dict[WorkingNode, None]:
@@ -197,14 +197,14 @@ class Editor:
         return all(Fragment(self._graph, [node]).refused_by(delegate) for delegate in refusing)
 
     def _unusable_nodes(self, old: WorkingNode, replacement: Replacement) -> dict[WorkingNode, str]:
-        """Returns the new nodes that the app could not use on any delegate, each with a clause that says why."""
+        """Returns the new nodes that the app could not use on any delegate, each with words that say why."""
         is_constant = partial(stored_constant, replacement)
         unusable = {}
         for new in replacement.unordered_nodes:
             if first_release(new.op, new.version)[:2] > self._runtime[:2]:
-                unusable[new] = "needs a newer runtime than the app has"
+                unusable[new] = "would need a newer runtime than the app has"
             elif any(fault not in faults_of(old) for fault in faults_of(new)):
-                unusable[new] = "some runtimes fail on"
+                unusable[new] = "would fail on some runtimes"
             elif old.has_open_batch and not is_constant(new.output) and not is_per_sample(new, is_constant):
                 unusable[new] = "would work only with a batch of 1"
         return unusable
