@@ -1,4 +1,4 @@
-"""A candidate with all that a group's targets found out about it, and how two of them compare."""
+"""Joins a candidate with its measurements on a group's targets, and compares the speed of two candidates."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from litepick.records.selection import Reason
 from litepick.select.inputs import MeasuredTarget, PlatformInputs
 from litepick.select.timing import Timing
 
-# Which of the two applied is not said: accepting a manifest as the baseline must not change its text.
+# The text does not say which rule broke the tie, because accepting a manifest as the baseline must not change it.
 TIE_RULE = "a tie goes to the baseline, or else to the simpler"
 
 
@@ -29,19 +29,21 @@ class Outcome:
 
     reason: Reason
     detail: str
-    setting: str | None = None  # the key under `policy` that would lift it
-    budget_ratio: float = math.inf  # for a missed budget, the figure over the limit
+    setting: str | None = None  # the key under `policy` that the user could change to allow the candidate
+    budget_ratio: float = math.inf  # for a missed budget, the measured figure divided by the budget
 
 
 @dataclass(frozen=True, eq=False)
 class Contender:
+    """A candidate as one group of devices sees it, with the measurements from that group's targets."""
+
     label: str
     candidate: Candidate
     inputs: PlatformInputs
     targets: list[MeasuredTarget]
     in_baseline: bool
-    exclusion: Outcome | None = None  # keeps it out of the chain
-    lead_blockers: tuple[Outcome, ...] = ()  # keep it from the first step
+    exclusion: Outcome | None = None  # why it may not be in the chain at all
+    lead_blockers: tuple[Outcome, ...] = ()  # why it may not be the first step
 
     def __str__(self) -> str:
         return describe(self.candidate.variant, self.candidate.delegate, self.candidate.options)
@@ -77,7 +79,7 @@ class Contender:
 
     @property
     def place_in_settings(self) -> int:
-        """Of its options, among those of conf/delegate/."""
+        """The index of its options among those in conf/delegate/. Options that are not listed there come last."""
         options = self.candidate.options
         return [*self.inputs.delegates.combinations(self.backend.name), options].index(options)
 
@@ -87,30 +89,39 @@ class Contender:
 
     @property
     def outputs_passed_everywhere(self) -> bool:
-        passed = [one for one in self.measurements.values() if one.accuracy and one.accuracy.status == "passed"]
+        passed = [
+            measurement
+            for measurement in self.measurements.values()
+            if measurement.accuracy and measurement.accuracy.status == "passed"
+        ]
         return bool(self.targets) and len(passed) == len(self.targets)
 
     @cached_property
     def proxy_checks(self) -> list[tuple[MeasuredTarget, Measurement]]:
-        """What other machines found of the same arithmetic on the same file."""
+        """The measurements that proxies made of the same file, with a matching delegate and the same arithmetic."""
         return [
-            (proxy, one)
+            (proxy, measurement)
             for proxy in self.inputs.proxies
-            for one in proxy.tried
-            if one.candidate.variant == self.candidate.variant
-            and backend_for(one.candidate.delegate).stands_in_for(self.inputs.platform) == self.candidate.delegate
-            and self.backend.arithmetic(one.candidate.options) == self.backend.arithmetic(self.candidate.options)
+            for measurement in proxy.tried
+            if measurement.candidate.variant == self.candidate.variant
+            and backend_for(measurement.candidate.delegate).stands_in_for(self.inputs.platform)
+            == self.candidate.delegate
+            and self.backend.arithmetic(measurement.candidate.options)
+            == self.backend.arithmetic(self.candidate.options)
         ]
 
     @cached_property
     def coverage(self) -> Coverage | None:
-        """The lowest that was measured on this platform and holds in the app; else the prediction; else a proxy's."""
+        """The lowest coverage that was measured on this platform, adjusted for the app's runtime.
+
+        If none was measured, this is the prediction. A proxy's count is used only if there is no prediction.
+        """
         check, candidate = self.inputs.check, self.candidate
         predicted = predicted_coverage(check, candidate)
         counted = [
-            coverage_in_app(check, candidate, target.device, replace(one.coverage, evidence=target.evidence))
-            for target, one in self.measurements.items()
-            if one.coverage and one.coverage.evidence != "predicted"
+            coverage_in_app(check, candidate, target.device, replace(measurement.coverage, evidence=target.evidence))
+            for target, measurement in self.measurements.items()
+            if measurement.coverage and measurement.coverage.evidence != "predicted"
             if target.evidence == "measured" or not predicted
         ]
         return min(counted, key=lambda coverage: coverage.share, default=predicted)
@@ -121,17 +132,17 @@ class Contender:
 
     @property
     def timed(self) -> bool:
-        """On every target of the group."""
+        """Whether it was timed on every target of the group."""
         return bool(self.targets) and len(self.timings) == len(self.targets)
 
     @property
     def slowest(self) -> tuple[MeasuredTarget, Timing]:
-        """Requires a timing."""
+        """The target on which it was slowest, and its timing there. It must have at least one timing."""
         return max(self.timings.items(), key=lambda item: item[1].ms)
 
     @property
     def near_budget(self) -> bool:
-        """It meets `budget_ms`, but another run could well miss it."""
+        """Whether it meets `budget_ms` by so little that another run could miss it."""
         highest = max((timing.sustained.high or timing.ms for timing in self.timings.values()), default=0.0)
         return self.can_lead and highest > (self.inputs.settings.budget_ms or highest)
 
@@ -141,7 +152,7 @@ class Contender:
         return f"{speed}; {node_count(self.coverage)}" if self.coverage and self.backend.name != PLAIN_CPU else speed
 
     def beats(self, other: Self, target: MeasuredTarget) -> bool:
-        """Faster there, by a gap that is outside the noise and large enough to matter."""
+        """Whether it is faster than `other` on `target`, by a gap that is beyond the noise and big enough to matter."""
         ours, theirs, settings = self.timings.get(target), other.timings.get(target), self.inputs.settings
         if not (ours and theirs and theirs.ms - ours.ms > settings.tie_ms):
             return False
@@ -151,27 +162,43 @@ class Contender:
         return f"{self.timings[target]} on {target.name}, against {other.timings[target]} for {other}"
 
 
-def slower_than(one: Contender, rivals: Sequence[Contender]) -> Outcome | None:
-    """Names the first target on which a rival beats `one`, and the fastest such rival."""
-    for target in one.timings:
-        if winners := [rival for rival in rivals if rival.beats(one, target)]:
-            return Outcome(Reason.SLOWER, one.against(min(winners, key=lambda w: w.timings[target].ms), target))
+def slower_than(contender: Contender, rivals: Sequence[Contender]) -> Outcome | None:
+    """Returns a `SLOWER` outcome if a rival beats `contender` on any target.
+
+    The outcome names the first such target and the fastest rival that wins there.
+    """
+    for target in contender.timings:
+        if winners := [rival for rival in rivals if rival.beats(contender, target)]:
+            return Outcome(
+                Reason.SLOWER, contender.against(min(winners, key=lambda winner: winner.timings[target].ms), target)
+            )
     return None
 
 
 def slowdown_ratio(ours: Sequence[Contender], rivals: Sequence[Contender], allowance: float = 0) -> float:
-    """How many times slower the best of `ours` is than a rival, on the worst target. Exactly 1 for a tie or a win.
+    """Returns how many times slower the best of `ours` is than a rival, on the target where that ratio is largest.
 
-    Ties are not transitive, so rankings use this figure and never a pairwise sort. It can only fall when one of
-    `ours` gets faster, which is why getting faster never demotes a candidate.
-    `allowance` shrinks a real slowdown, but never to a tie: with it the baseline wins over one that loses as much.
+    The result is exactly 1 for a tie or a win. Ties are not transitive, so rankings use this ratio and never a pairwise
+    sort. The ratio can only fall when one of `ours` gets faster, so getting faster never demotes a candidate.
+
+    `allowance` shrinks a real slowdown, but never to a tie. Callers give it to the baseline, so that the baseline wins
+    against a candidate with about the same slowdown.
     """
-    ours, rivals, worst = [one for one in ours if one.timed], [one for one in rivals if one.timed], 1.0
+    ours = [contender for contender in ours if contender.timed]
+    rivals = [rival for rival in rivals if rival.timed]
+    worst = 1.0
     for target in ours[0].targets if ours else ():
         # A compiled file is timed only on its own chip.
-        fastest_first = sorted((one for one in rivals if target in one.timings), key=lambda one: one.timings[target].ms)
-        if winner := next((rival for rival in fastest_first if all(rival.beats(one, target) for one in ours)), None):
-            worst = max(worst, min(one.timings[target].ms for one in ours) / max(winner.timings[target].ms, 1e-9))
+        fastest_first = sorted(
+            (contender for contender in rivals if target in contender.timings),
+            key=lambda contender: contender.timings[target].ms,
+        )
+        if winner := next(
+            (rival for rival in fastest_first if all(rival.beats(contender, target) for contender in ours)), None
+        ):
+            worst = max(
+                worst, min(contender.timings[target].ms for contender in ours) / max(winner.timings[target].ms, 1e-9)
+            )
     return max(worst / (1 + allowance), math.nextafter(1, 2)) if worst > 1 else worst
 
 

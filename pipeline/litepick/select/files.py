@@ -15,11 +15,11 @@ from litepick.select.untimed import FileOrder, untimed_order
 
 class Ranking(NamedTuple):
     sets: list[frozenset[str]]  # variant names, best first
-    by_proxy: bool  # a computer's timings had a say in the first
+    by_proxy: bool  # whether a computer's timings helped to choose the best set
 
 
 class _GroupRank(NamedTuple):
-    """How well a set of files serves one group."""
+    """The sort key for how well a set of files does on one group of devices."""
 
     nothing_can_lead: bool
     tier: Tier = Tier()
@@ -27,17 +27,21 @@ class _GroupRank(NamedTuple):
 
 
 class _FileSetRank(NamedTuple):
-    worst_served: _GroupRank
+    worst_group: _GroupRank
     leaves_baseline: bool
     slower_fallback: bool
     file_count: int
-    places: list[int]  # among files that the platform's own timings do not tell apart
+    # The files' positions in the order that applies when the platform's own timings do not tell them apart.
+    places: list[int]
 
 
 def rank_files(inputs: PlatformInputs, groups: list[DeviceGroup]) -> Ranking:
-    """The files of a set have the same inputs and outputs, as a chain requires."""
+    """Ranks every set of up to `policy.max_files` plain files.
+
+    The files of a set must have the same inputs and outputs, because an app feeds every step of a chain alike.
+    """
     variants = inputs.check.variants
-    usable = sorted({one.artifact.name for group in groups for one in group.usable})
+    usable = sorted({contender.artifact.name for group in groups for contender in group.usable})
     plain = [variants[name].artifact for name in usable if is_plain(variants[name].artifact)]
     sets = [
         files
@@ -45,8 +49,12 @@ def rank_files(inputs: PlatformInputs, groups: list[DeviceGroup]) -> Ranking:
         for files in combinations(plain, count)
         if all(fit_one_chain(inputs, files[0].name, file.name) for file in files[1:])
     ]
-    binding = [group for group in groups if group.must_meet_budgets]
-    timed = any(one.timed and one.can_lead and is_plain(one.artifact) for group in binding for one in group.admitted)
+    budgeted_groups = [group for group in groups if group.must_meet_budgets]
+    timed = any(
+        contender.timed and contender.can_lead and is_plain(contender.artifact)
+        for group in budgeted_groups
+        for contender in group.admitted
+    )
     order = FileOrder([]) if timed else untimed_order(groups[0])
     names = list(dict.fromkeys([*order.names, *inputs.file_places]))
     sets.sort(key=lambda files: _file_set_rank(groups, {file.name for file in files}, names))
@@ -61,18 +69,23 @@ def rank_files(inputs: PlatformInputs, groups: list[DeviceGroup]) -> Ranking:
 
 
 def fit_one_chain(inputs: PlatformInputs, first: str, second: str) -> bool:
+    """Whether two variants have the same inputs and outputs, so that they can be steps of one chain."""
     check = inputs.check
-    return (
-        len({_interface(check.variants[name].artifact, check.source.main_entry_point) for name in (first, second)}) == 1
+    entry_point = check.source.main_entry_point
+    return _interface(check.variants[first].artifact, entry_point) == _interface(
+        check.variants[second].artifact, entry_point
     )
 
 
 def _interface(artifact: Artifact, entry_point: EntryPoint) -> Hashable:
-    """A converted model has the source's, whatever Core ML calls its features."""
-    own = (artifact.inputs, artifact.outputs) if artifact.format == "tflite" else ([], [])
+    """Returns a file's inputs and outputs in a form that can be compared.
+
+    A Core ML model counts as having those of the source, whatever it calls its features.
+    """
+    inputs, outputs = (artifact.inputs, artifact.outputs) if artifact.format == "tflite" else ([], [])
     return tuple(
         frozenset((spec.name, spec.dtype, tuple(spec.shape), spec.quantization) for spec in specs)
-        for specs in (own[0] or entry_point.inputs, own[1] or entry_point.outputs)
+        for specs in (inputs or entry_point.inputs, outputs or entry_point.outputs)
     )
 
 
@@ -90,20 +103,22 @@ def _file_set_rank(groups: list[DeviceGroup], names: set[str], order: list[str])
 
 
 def _group_rank(group: DeviceGroup, names: set[str], allowance: float) -> _GroupRank:
-    leads = [one for one in group.admitted if one.can_lead and is_plain(one.artifact)]
-    ours = [one for one in leads if one.artifact.name in names]
-    rivals = [one for one in leads if one.artifact.name not in names]
+    leads = [contender for contender in group.admitted if contender.can_lead and is_plain(contender.artifact)]
+    ours = [contender for contender in leads if contender.artifact.name in names]
+    rivals = [contender for contender in leads if contender.artifact.name not in names]
     if group.policy.has_fixed_order:
-        # No file earns its place through an accelerator that another file's CPU path beats.
-        cpu_paths = [one for one in rivals if one.on_cpu]
-        ours = [one for one in ours if one.on_cpu or not slower_than(one, cpu_paths)]
+        # An accelerator does not count for its file if the CPU path of a file outside the set is faster.
+        cpu_paths = [contender for contender in rivals if contender.on_cpu]
+        ours = [contender for contender in ours if contender.on_cpu or not slower_than(contender, cpu_paths)]
     if not ours:
         return _GroupRank(nothing_can_lead=True)
     tier = min(map(group.policy.tier, ours))
-    ours, rivals = ([one for one in side if group.policy.tier(one) <= tier] for side in (ours, rivals))
+    ours, rivals = (
+        [contender for contender in side if group.policy.tier(contender) <= tier] for side in (ours, rivals)
+    )
     return _GroupRank(False, tier, slowdown_ratio(ours, rivals, allowance))
 
 
 def _has_slower_fallback(group: DeviceGroup, names: set[str]) -> bool:
-    cpu_paths = [one for one in group.usable if one.on_cpu]
-    return slowdown_ratio([one for one in cpu_paths if one.artifact.name in names], cpu_paths) > 1
+    cpu_paths = [contender for contender in group.usable if contender.on_cpu]
+    return slowdown_ratio([contender for contender in cpu_paths if contender.artifact.name in names], cpu_paths) > 1

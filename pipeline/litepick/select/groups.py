@@ -1,4 +1,4 @@
-"""The groups of devices that each get a chain, with their candidates filtered."""
+"""Sorts the targets into groups of devices that each get a chain, and filters each group's candidates."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,30 +21,35 @@ class DeviceGroup:
     targets: list[MeasuredTarget]
     policy: Policy
     contenders: list[Contender]
-    # False for the default group when every target has a class: no known device gets it, so it may miss a budget.
-    # False too for a kind from the field, whose records must not be able to stop a release.
+    # This is false for the default group if every target has its own class, since no known device then uses its chain.
+    # It is also false for a kind from field records, which must not be able to stop a release.
     must_meet_budgets: bool
-    is_own_kind: bool = False  # its targets are of the very kind that gets its chain
+    is_own_kind: bool = False  # whether its targets are the same kind of device as those that get its chain
 
     @property
     def measured(self) -> bool:
-        """Timed on the platform itself, so that latency can be held to a budget."""
-        return any(one.timed for one in self.contenders) and self.targets[0].evidence == "measured"
+        """Whether a candidate was timed on the platform itself, so that the latency budgets can be checked."""
+        return any(contender.timed for contender in self.contenders) and self.targets[0].evidence == "measured"
 
     @cached_property
     def usable(self) -> list[Contender]:
-        return [one for one in self.contenders if not one.exclusion]
+        return [contender for contender in self.contenders if not contender.exclusion]
 
     @cached_property
     def admitted(self) -> list[Contender]:
-        """An accelerator that was not timed takes part only if the user or the policy asks for it."""
+        """The usable candidates that compete for a place in the chain.
+
+        An accelerator that was not timed competes only if the user or the policy asks for it.
+        """
         return [
-            one for one in self.usable if one.on_cpu or one.timed or one.requested or self.policy.admits_untimed(one)
+            contender
+            for contender in self.usable
+            if contender.on_cpu or contender.timed or contender.requested or self.policy.admits_untimed(contender)
         ]
 
 
 def device_groups(inputs: PlatformInputs) -> list[DeviceGroup]:
-    """The default group, then the measured kinds in the order in which an app must try them."""
+    """Returns the default group, then a group for each measured kind in the order in which an app must try them."""
     kinds: dict[str, tuple[Match, list[MeasuredTarget]]] = {}
     # Only the phones' loaders can tell which device they are on.
     for target in inputs.targets if inputs.platform in PHONES else ():
@@ -59,35 +64,45 @@ def device_groups(inputs: PlatformInputs) -> list[DeviceGroup]:
 
 
 def chip_groups(default: DeviceGroup, measured: list[DeviceGroup]) -> list[DeviceGroup]:
-    """For each chip that has no measured class of its own: the default group, and the files compiled for it."""
+    """Returns a group for each chip that has a compiled file but no measured class.
+
+    Each is a copy of the default group in which the files compiled for that chip are filtered again.
+    """
     inputs, groups = default.policy.inputs, []
     for soc in inputs.chips:
         match: Match = {"soc_model": [soc]}
         if any(canonical(group.match) == canonical(match) for group in measured):
             continue
         contenders = [
-            _filtered(_on_its_chip(one), default.policy, match, budgets_apply=False) if one.artifact.soc == soc else one
-            for one in default.contenders
+            _filtered(_on_its_chip(contender), default.policy, match, budgets_apply=False)
+            if contender.artifact.soc == soc
+            else contender
+            for contender in default.contenders
         ]
         groups.append(replace(default, name=soc, match=match, contenders=contenders))
     return groups
 
 
 def field_group(kind: FieldKind, default: DeviceGroup) -> DeviceGroup:
-    """The records can order what passed every check, but cannot let in anything else."""
+    """Returns the group for a kind of device that is known only from field records.
+
+    The records can reorder the candidates that passed every check, but cannot admit any other.
+    """
     group = _group(default.policy.inputs, kind.name, kind.match, [kind.target], must_meet_budgets=False)
     contenders = [
-        replace(one, exclusion=exclusion_elsewhere(checked, default.policy, kind.match) or one.exclusion)
-        for one, checked in zip(group.contenders, map(_on_its_chip, default.contenders), strict=True)
+        replace(contender, exclusion=exclusion_elsewhere(checked, default.policy, kind.match) or contender.exclusion)
+        for contender, checked in zip(group.contenders, map(_on_its_chip, default.contenders), strict=True)
     ]
     return replace(group, contenders=contenders)
 
 
-def _on_its_chip(one: Contender) -> Contender:
-    """Phones with another chip say nothing about a compiled file."""
-    if not (soc := one.artifact.soc):
-        return one
-    return replace(one, targets=[target for target in one.targets if holds({"soc_model": [soc]}, target.device)])
+def _on_its_chip(contender: Contender) -> Contender:
+    """Drops the targets with another chip from a compiled file's contender, since they say nothing about that file."""
+    if not (soc := contender.artifact.soc):
+        return contender
+    return replace(
+        contender, targets=[target for target in contender.targets if holds({"soc_model": [soc]}, target.device)]
+    )
 
 
 def _group(
@@ -98,26 +113,35 @@ def _group(
     accepted = [step.candidate for step in policy.baseline]
     budgets_apply = timed and targets[0].evidence == "measured"
     contenders = [
-        _filtered(Contender(label, one, inputs, targets, one in accepted), policy, match, budgets_apply=budgets_apply)
-        for label, one in inputs.candidates.items()
+        _filtered(
+            Contender(label, candidate, inputs, targets, candidate in accepted),
+            policy,
+            match,
+            budgets_apply=budgets_apply,
+        )
+        for label, candidate in inputs.candidates.items()
     ]
     return DeviceGroup(name, match, targets, policy, contenders, must_meet_budgets, is_own_kind=bool(match))
 
 
-def _filtered(one: Contender, policy: Policy, match: Match, *, budgets_apply: bool) -> Contender:
-    blockers = tuple(lead_blockers(one, policy, budgets_apply=budgets_apply))
-    return replace(one, exclusion=exclusion(one, policy, match), lead_blockers=blockers)
+def _filtered(contender: Contender, policy: Policy, match: Match, *, budgets_apply: bool) -> Contender:
+    blockers = tuple(lead_blockers(contender, policy, budgets_apply=budgets_apply))
+    return replace(contender, exclusion=exclusion(contender, policy, match), lead_blockers=blockers)
 
 
 def _baseline_chain(inputs: PlatformInputs, match: Match) -> list[Step]:
     if inputs.baseline is None:
         return []
-    same = (one.chain for one in inputs.baseline.device_classes if canonical(one.match) == canonical(match))
+    same = (
+        device_class.chain
+        for device_class in inputs.baseline.device_classes
+        if canonical(device_class.match) == canonical(match)
+    )
     return next(same, inputs.baseline.chain)
 
 
 def match_for(device: Device, inputs: PlatformInputs) -> Match:
-    """The device's kind, in properties that an app can read there. Empty if there are none."""
+    """Describes the device's kind in properties that an app can read on it. The match is empty if there are none."""
     android, class_by = device.platform == "android", inputs.settings.class_by
     readable = {"model": device.model}
     if android:
@@ -129,7 +153,8 @@ def match_for(device: Device, inputs: PlatformInputs) -> Match:
     if not all(key in known for key in wanted):
         wanted = ["manufacturer", "model"] if "model" in known else []
     if known.get("soc_model", "").casefold() in map(str.casefold, inputs.chips):
-        wanted.append("soc_model")  # whatever `class_by` says: only such a class may hold a compiled file
+        # This overrides `class_by`, because only a class that names the chip may hold a compiled file.
+        wanted.append("soc_model")
     match: Match = {key: [known[key]] for key in wanted if key in known}
     if "api_level" in class_by and android and device.api_level:
         match |= {"min_api": device.api_level, "max_api": device.api_level}

@@ -1,4 +1,4 @@
-"""Which results count for a platform, and which candidates it has."""
+"""Gathers the results that count for a platform, and lists its candidates."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -28,13 +28,13 @@ class MeasuredTarget:
     name: str
     device: Device
     evidence: Evidence
-    measurements: dict[str, Measurement]  # by candidate label, as `timings` is
+    measurements: dict[str, Measurement]  # this and `timings` are keyed by candidate label
     timings: dict[str, Timing]
-    tried: list[Measurement]  # those that reached the device
+    tried: list[Measurement]  # the measurements of the candidates that the device really tried
 
 
 class FieldKind(NamedTuple):
-    """A kind of device that only users' records speak of."""
+    """A kind of device that is known only from the records that users' devices sent in."""
 
     name: str
     match: Match
@@ -50,22 +50,27 @@ class PlatformInputs:
     check: Check
     delegates: DelegateSettings
     baseline: Plan | None
-    targets: list[MeasuredTarget]  # their outcomes and timings decide
-    emulators: list[MeasuredTarget]  # only reported
-    proxies: list[MeasuredTarget]  # computers and emulators, which can veto a phone's candidate on accuracy
+    targets: list[MeasuredTarget]  # the targets whose outcomes and timings decide the plan
+    emulators: list[MeasuredTarget]  # this platform's emulators, whose timings are reported but decide nothing
+    # Computers and emulators. Wrong answers on one of them can exclude a phone's candidate.
+    proxies: list[MeasuredTarget]
     candidates: dict[str, Candidate]  # by label
     field: Sequence[FieldKind] = ()
 
     @cached_property
     def file_places(self) -> dict[str, int]:
-        """Among files that are equally fast, lowest first."""
+        """Each file's position in the order of preference among equally fast files. The best has position 0."""
         return {name: place for place, name in enumerate(preference_order(self.check.variants.values()))}
 
     @cached_property
     def chips(self) -> list[str]:
-        """Those that a candidate is compiled for."""
+        """The chips for which some candidate is compiled."""
         return sorted(
-            {soc for one in self.candidates.values() if (soc := self.check.variants[one.variant].artifact.soc)}
+            {
+                soc
+                for candidate in self.candidates.values()
+                if (soc := self.check.variants[candidate.variant].artifact.soc)
+            }
         )
 
     @property
@@ -86,20 +91,24 @@ class PlatformInputs:
 
 
 def is_plain(artifact: Artifact) -> bool:
-    """A .tflite that any device can run. Only these count towards `policy.max_files`."""
+    """Whether the file is a .tflite that any device can run. Only such files count towards `policy.max_files`."""
     return artifact.format == "tflite" and not artifact.soc
 
 
 def measured_targets(results: list[TargetResult], check: Check) -> list[MeasuredTarget]:
-    """Sorted throughout, so that the order of `results` does not matter."""
+    """Returns the targets that were measured. Everything is sorted, so the order of `results` does not matter."""
     targets = []
     for result in sorted(results, key=lambda result: result.target):
         if result.status == "measured":
             _refuse_if_stale(result, check)
         if result.status != "measured" or result.device is None:
             continue
-        by_label = dict(sorted({one.candidate.label: one for one in result.measurements}.items()))
-        tried = [one for one in by_label.values() if one.outcome not in ("not_tried", "unavailable")]
+        by_label = dict(
+            sorted({measurement.candidate.label: measurement for measurement in result.measurements}.items())
+        )
+        tried = [
+            measurement for measurement in by_label.values() if measurement.outcome not in ("not_tried", "unavailable")
+        ]
         evidence: Evidence = "proxy" if result.device.emulator else "measured"
         targets.append(MeasuredTarget(result.target, result.device, evidence, by_label, timings_of(tried), tried))
     return targets
@@ -121,10 +130,14 @@ def platform_inputs(
     computers = [target for target in measured if not target.device.is_phone]
     proxies = [*computers, *emulators] if platform in PHONES else []
 
-    found = [one.candidate for target in (*targets, *emulators) for one in target.measurements.values()]
-    found += _untried_candidates(platform, check, delegates, targets)
+    proposed = [
+        measurement.candidate for target in (*targets, *emulators) for measurement in target.measurements.values()
+    ]
+    proposed += _untried_candidates(platform, check, delegates, targets)
     known = {
-        one.label: one for one in found if one.delegate in delegates_on(platform) and one.variant in check.variants
+        candidate.label: candidate
+        for candidate in proposed
+        if candidate.delegate in delegates_on(platform) and candidate.variant in check.variants
     }
     candidates = dict(sorted(known.items()))
     return PlatformInputs(platform, settings, check, delegates, baseline, targets, emulators, proxies, candidates)
@@ -145,8 +158,11 @@ def _refuse_if_stale(result: TargetResult, check: Check) -> None:
 
 
 def _can_rank_for_ios(target: MeasuredTarget) -> bool:
-    """An Apple-silicon Mac can, if it tried one of iOS's accelerators: CPU timings alone say nothing about those."""
-    device, tried = target.device, {one.candidate.delegate for one in target.tried}
+    """Whether the target is an Apple-silicon Mac that can stand in for an iPhone.
+
+    It must have tried one of iOS's accelerators, because CPU timings alone say nothing about them.
+    """
+    device, tried = target.device, {measurement.candidate.delegate for measurement in target.tried}
     apple_silicon = device.platform == "macos" and device.abi in ("arm64", "aarch64") and not device.emulator
     accelerated = any(name in tried and not backend_for(name).on_cpu for name in delegates_on("ios"))
     return apple_silicon and accelerated and bool(target.timings)
@@ -155,8 +171,11 @@ def _can_rank_for_ios(target: MeasuredTarget) -> bool:
 def _untried_candidates(
     platform: Platform, check: Check, delegates: DelegateSettings, targets: list[MeasuredTarget]
 ) -> Iterator[Candidate]:
-    """Each variant on each delegate, with default options, unless every target tried that pair."""
-    tried = [{(one.candidate.variant, one.candidate.delegate) for one in target.tried} for target in targets]
+    """Yields each variant on each delegate with default options, unless every target tried that pair."""
+    tried = [
+        {(measurement.candidate.variant, measurement.candidate.delegate) for measurement in target.tried}
+        for target in targets
+    ]
     tried_everywhere = set.intersection(*tried) if tried else set()
     for name, variant in check.variants.items():
         for backend in map(backend_for, delegates_on(platform)):
@@ -166,7 +185,10 @@ def _untried_candidates(
 
 
 def _default_options(delegates: DelegateSettings, backend: Backend, variant: CheckedVariant) -> list[Options]:
-    """The first set of options and, for a variant that has a file of its own, the first of the other precision."""
+    """Returns the delegate's first set of options.
+
+    If the variant has a file of its own, the first set with the other precision (fp16 or fp32) is returned too.
+    """
     by_precision: dict[bool, Options] = {}
     for options in delegates.combinations(backend.name):
         by_precision.setdefault(backend.uses_fp16(options), backend.options_on(None, options)[0])

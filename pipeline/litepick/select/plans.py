@@ -1,4 +1,4 @@
-"""A decision as records: the plan for the manifest, and a verdict on every candidate for reviewers."""
+"""Turns a decision into records: the plan for the manifest, and a verdict on every candidate for the report."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,15 +20,21 @@ from litepick.select.policies import latency_of_lead
 from litepick.select.runner_up import runner_up
 
 _NOT_MEASURED = (Reason.NOT_TRIED, Reason.UNAVAILABLE, Reason.UNMEASURED, Reason.WORTH_MEASURING)
-_LITTLE_OF_THE_WORK = 0.5
-_NOTABLE_DIFFERENCE = 0.1
+_LOW_COMPUTE_SHARE = 0.5  # a step gets a note if its accelerator takes less of the compute than this
+_NOTABLE_OUTPUT_ERROR = 0.1  # a step gets a note if its outputs differ from the host's by more than this
 
 
 def plan_of(decision: Decision) -> Plan:
-    """Requires a decision that has steps."""
+    """Returns the platform's plan. The decision's default chain must have steps."""
     default, settings = decision.default, decision.inputs.settings
-    in_chains = {one.label for chain in (default, *(c.chain for c in decision.classes)) for one in chain.steps}
-    aside = [_set_aside(decision, one) for one in default.group.contenders if one.label not in in_chains]
+    in_chains = {
+        contender.label
+        for chain in (default, *(device_class.chain for device_class in decision.classes))
+        for contender in chain.steps
+    }
+    aside = [
+        _set_aside(decision, contender) for contender in default.group.contenders if contender.label not in in_chains
+    ]
     return Plan(
         delegate=default.steps[0].backend.name,
         why=" ".join(filter(None, [_why_it_leads(default), _named_file(decision), *_rest_of_why(decision)])),
@@ -46,8 +52,8 @@ def plan_of(decision: Decision) -> Plan:
             DeviceClass(name=name, match=match, chain=_steps(chain), trials=_trials(chain))
             for name, match, chain in decision.classes
         ],
-        worth_measuring=[one for one in aside if one.reason == Reason.WORTH_MEASURING],
-        rejected=[one for one in aside if one.reason != Reason.WORTH_MEASURING],
+        worth_measuring=[entry for entry in aside if entry.reason == Reason.WORTH_MEASURING],
+        rejected=[entry for entry in aside if entry.reason != Reason.WORTH_MEASURING],
     )
 
 
@@ -56,12 +62,14 @@ def verdicts_of(decision: Decision) -> list[Verdict]:
     for target in (*decision.inputs.targets, *decision.inputs.emulators):
         chain = decision.chain_on(target)
         outcomes = _shown_outcomes(decision, chain, [chain.group, default.group])
-        tried = (one for one in chain.group.contenders if one.label in target.measurements)
-        verdicts += [_verdict_on(target, one, outcomes[one.label]) for one in tried]
+        tried = (contender for contender in chain.group.contenders if contender.label in target.measurements)
+        verdicts += [_verdict_on(target, contender, outcomes[contender.label]) for contender in tried]
     reported = {verdict.candidate.label for verdict in verdicts}
-    outcomes = _shown_outcomes(decision, default, [default.group, *(one.chain.group for one in decision.classes)])
+    outcomes = _shown_outcomes(decision, default, [default.group, *(entry.chain.group for entry in decision.classes)])
     return verdicts + [
-        _verdict(one, outcomes[one.label]) for one in default.group.contenders if one.label not in reported
+        _verdict(contender, outcomes[contender.label])
+        for contender in default.group.contenders
+        if contender.label not in reported
     ]
 
 
@@ -93,150 +101,178 @@ def _other_leads(decision: Decision) -> str:
 
 
 def _left_to_measure(chain: Chain) -> str:
-    worth = (one for one in chain.group.contenders if chain.outcomes[one.label].reason is Reason.WORTH_MEASURING)
-    names = sorted({one.backend.title for one in worth})
+    worth = (
+        contender
+        for contender in chain.group.contenders
+        if chain.outcomes[contender.label].reason is Reason.WORTH_MEASURING
+    )
+    names = sorted({contender.backend.title for contender in worth})
     return f"Worth measuring: {listed(names)}." if names else ""
 
 
 def _steps(chain: Chain) -> list[Step]:
-    return [_step(chain.group, one) for one in chain.steps]
+    return [_step(chain.group, contender) for contender in chain.steps]
 
 
 def _trials(chain: Chain) -> list[Step]:
-    # Which of the GPU's back ends another device ran says nothing of this one.
-    return [_step(chain.group, one).model_copy(update={"gpu_backend": None}) for one in chain.trials]
+    # The GPU back end that another device used says nothing about the device that will run the trial.
+    return [_step(chain.group, contender).model_copy(update={"gpu_backend": None}) for contender in chain.trials]
 
 
-def _step(group: DeviceGroup, one: Contender) -> Step:
-    """Where several targets share a chain, its latency is that of the slowest."""
-    api_levels = [target.device.api_level or 0 for target in one.timings] if group.must_meet_budgets else []
-    gpu_backends = {coverage.gpu_backend for coverage in _measured_coverage(one).values()}
-    coverage_evidence = one.coverage.evidence if one.coverage else None
-    if one.coverage and one.backend.name == PLAIN_CPU and one.timed and group.measured:
-        coverage_evidence = "measured"  # with no delegate there is nothing to count: having run is the proof
+def _step(group: DeviceGroup, contender: Contender) -> Step:
+    """Makes the record of one step. If several targets share the chain, it has the latency of the slowest."""
+    api_levels = [target.device.api_level or 0 for target in contender.timings] if group.must_meet_budgets else []
+    gpu_backends = {coverage.gpu_backend for coverage in _measured_coverage(contender).values()}
+    coverage_evidence = contender.coverage.evidence if contender.coverage else None
+    if contender.coverage and contender.backend.name == PLAIN_CPU and contender.timed and group.measured:
+        # Without a delegate there are no nodes to count, so a successful run is proof enough.
+        coverage_evidence = "measured"
     return Step(
-        delegate=one.backend.name,
-        artifact=one.artifact.name,
-        options=one.candidate.options,
-        requires=one.backend.requires(one.inputs.platform, one.candidate.options, one.artifact, api_levels),
-        gpu_backend=gpu_backends.pop() if len(gpu_backends) == 1 else None,
-        coverage=one.coverage.share if one.coverage else None,
-        compute_share=one.coverage.compute_share if one.coverage else None,
-        latency_ms=one.slowest[1].measured if one.timings else None,
-        measured_on=[target.name for target in one.timings],
-        evidence=StepEvidence(
-            latency=one.slowest[0].evidence if one.timings else None,
-            coverage=coverage_evidence,
-            accuracy=_accuracy_evidence(one),
+        delegate=contender.backend.name,
+        artifact=contender.artifact.name,
+        options=contender.candidate.options,
+        requires=contender.backend.requires(
+            contender.inputs.platform, contender.candidate.options, contender.artifact, api_levels
         ),
-        notes=list(dict.fromkeys(_notes(group, one))),
+        gpu_backend=gpu_backends.pop() if len(gpu_backends) == 1 else None,
+        coverage=contender.coverage.share if contender.coverage else None,
+        compute_share=contender.coverage.compute_share if contender.coverage else None,
+        latency_ms=contender.slowest[1].measured if contender.timings else None,
+        measured_on=[target.name for target in contender.timings],
+        evidence=StepEvidence(
+            latency=contender.slowest[0].evidence if contender.timings else None,
+            coverage=coverage_evidence,
+            accuracy=_accuracy_evidence(contender),
+        ),
+        notes=list(dict.fromkeys(_notes(group, contender))),
     )
 
 
-def _accuracy_evidence(one: Contender) -> Evidence | None:
-    """`predicted` says that the file passed, but that nothing has run this delegate's own arithmetic."""
+def _accuracy_evidence(contender: Contender) -> Evidence | None:
+    """Says how the step's accuracy is known.
+
+    `predicted` means that the file passed, but that nothing has run it with this delegate's arithmetic.
+    """
     # A converted or compiled file was checked on a stand-in for its own runtime.
-    checked, converted = is_checked(one.variant), not is_plain(one.artifact)
-    if one.outputs_passed_everywhere and (checked or converted):
-        return one.targets[0].evidence
+    checked, converted = is_checked(contender.variant), not is_plain(contender.artifact)
+    if contender.outputs_passed_everywhere and (checked or converted):
+        return contender.targets[0].evidence
     if not checked:
         return None
-    as_on_the_host = (one.on_cpu or converted) and not one.backend.uses_fp16(one.candidate.options)
-    elsewhere = (found.accuracy for _, found in (*one.proxy_checks, *one.measurements.items()))
-    return "proxy" if as_on_the_host or any(found and found.status == "passed" for found in elsewhere) else "predicted"
+    as_on_the_host = (contender.on_cpu or converted) and not contender.backend.uses_fp16(contender.candidate.options)
+    elsewhere = (result.accuracy for _, result in (*contender.proxy_checks, *contender.measurements.items()))
+    return (
+        "proxy" if as_on_the_host or any(result and result.status == "passed" for result in elsewhere) else "predicted"
+    )
 
 
-def _notes(group: DeviceGroup, one: Contender) -> Iterator[str]:
-    yield from (blocker.detail for blocker in one.lead_blockers if blocker.setting)
-    if group.measured and one.near_budget:
+def _notes(group: DeviceGroup, contender: Contender) -> Iterator[str]:
+    yield from (blocker.detail for blocker in contender.lead_blockers if blocker.setting)
+    if group.measured and contender.near_budget:
         yield "meets policy.budget_ms, but by less than the noise"
-    if one.timings and one.slowest[1].is_estimate:
-        yield f"no sustained run: {one.slowest[1]}"
-    if (accuracy := one.variant.accuracy) and (accuracy.status, accuracy.samples) == ("passed", "generated"):
+    if contender.timings and contender.slowest[1].is_estimate:
+        yield f"no sustained run: {contender.slowest[1]}"
+    if (accuracy := contender.variant.accuracy) and (accuracy.status, accuracy.samples) == ("passed", "generated"):
         yield "accuracy was checked on generated inputs only"
-    # The check of a delegate looks only for breakage, so `measured` alone would promise too much.
-    for target, found in one.measurements.items():
-        if found.accuracy and (error := found.accuracy.error or 0) > _NOTABLE_DIFFERENCE:
+    # A delegate's check catches only gross errors, so a large difference that passed is worth a note.
+    for target, measurement in contender.measurements.items():
+        if measurement.accuracy and (error := measurement.accuracy.error or 0) > _NOTABLE_OUTPUT_ERROR:
             yield f"on {target.name}, outputs differ from the host's by {percent(error)} of their spread"
-    if (coverage := one.coverage) is None:
+    if (coverage := contender.coverage) is None:
         return
-    if predicted := _wrong_prediction(one):
+    if predicted := _wrong_prediction(contender):
         yield f"takes {node_count(coverage)}, not {node_count(predicted)}"
     if coverage.upper_bound:
         yield "coverage is an upper bound: the driver has the last word"
-    if not one.on_cpu and coverage.compute_share is not None and coverage.compute_share < _LITTLE_OF_THE_WORK:
+    if not contender.on_cpu and coverage.compute_share is not None and coverage.compute_share < _LOW_COMPUTE_SHARE:
         yield f"takes only {percent(coverage.compute_share)} of the compute"
-    if not one.timed:
+    if not contender.timed:
         yield from coverage.warnings
-    for target, counted in _measured_coverage(one).items():
+    for target, counted in _measured_coverage(contender).items():
         yield from counted.warnings
-        if one.backend.partitions_graph and (difference := runtime_difference(one.inputs.check, target.device)):
-            in_app = coverage_in_app(one.inputs.check, one.candidate, target.device, counted)
+        if contender.backend.partitions_graph and (
+            difference := runtime_difference(contender.inputs.check, target.device)
+        ):
+            in_app = coverage_in_app(contender.inputs.check, contender.candidate, target.device, counted)
             lower = f"takes {node_count(in_app)}, not {node_count(counted)}, so it may be slower"
             yield f"{difference}, which {lower if in_app.share < counted.share else 'should take the same nodes'}"
 
 
-def _measured_coverage(one: Contender) -> dict[MeasuredTarget, Coverage]:
-    """As each target of the platform itself counted it."""
-    found = one.measurements.items()
-    return {target: each.coverage for target, each in found if each.coverage and target.evidence == "measured"}
+def _measured_coverage(contender: Contender) -> dict[MeasuredTarget, Coverage]:
+    """Returns the coverage that each target counted, leaving out proxies."""
+    measurements = contender.measurements.items()
+    return {
+        target: measurement.coverage
+        for target, measurement in measurements
+        if measurement.coverage and target.evidence == "measured"
+    }
 
 
-def _wrong_prediction(one: Contender) -> Coverage | None:
-    predicted = predicted_coverage(one.inputs.check, one.candidate)
-    return predicted if predicted and one.coverage and predicted.share != one.coverage.share else None
+def _wrong_prediction(contender: Contender) -> Coverage | None:
+    predicted = predicted_coverage(contender.inputs.check, contender.candidate)
+    return predicted if predicted and contender.coverage and predicted.share != contender.coverage.share else None
 
 
-def _set_aside(decision: Decision, one: Contender) -> SetAside:
-    """Prefers a measured class's reason to the default group's, and any finding to "not measured"."""
-    # The default chain has taken over a compiled file's outcome from its own chip's class.
-    chains = [decision.default] if one.artifact.soc else [*decision.measured, decision.default]
-    found = [chain.outcomes[one.label] for chain in chains]
-    outcome = min(found, key=lambda outcome: outcome.reason in _NOT_MEASURED)
+def _set_aside(decision: Decision, contender: Contender) -> SetAside:
+    """Records why a candidate is in no chain.
+
+    A measured class's reason is preferred to the default group's, and any real finding is preferred to a reason that
+    only says that it was not measured.
+    """
+    # For a compiled file, the default chain already holds the outcome from the class of its chip.
+    chains = [decision.default] if contender.artifact.soc else [*decision.measured, decision.default]
+    outcomes = [chain.outcomes[contender.label] for chain in chains]
+    outcome = min(outcomes, key=lambda outcome: outcome.reason in _NOT_MEASURED)
     return SetAside(
-        delegate=one.backend.name,
-        artifact=one.artifact.name,
-        options=one.candidate.options,
+        delegate=contender.backend.name,
+        artifact=contender.artifact.name,
+        options=contender.candidate.options,
         reason=outcome.reason,
         detail=outcome.detail,
     )
 
 
 def _shown_outcomes(decision: Decision, chain: Chain, groups: list[DeviceGroup]) -> dict[str, Outcome]:
-    """The chain's own, except that what ships in another chain of `groups` is not shown as rejected."""
+    """Returns the chain's outcomes for the report.
+
+    A candidate that ships in the default chain, or in another chain of `groups`, is shown as a fallback and not as
+    rejected.
+    """
     outcomes = dict(chain.outcomes)
     others = [(f"the chain of {name}", other) for name, _, other in decision.classes if other.group in groups]
     for name, other in [("the default chain", decision.default), *others]:
-        for one in other.steps:
-            if outcomes[one.label].reason not in (Reason.CHOSEN, Reason.FALLBACK):
-                outcomes[one.label] = Outcome(Reason.FALLBACK, f"ships in {name} only: {outcomes[one.label].detail}")
+        for contender in other.steps:
+            if outcomes[contender.label].reason not in (Reason.CHOSEN, Reason.FALLBACK):
+                outcomes[contender.label] = Outcome(
+                    Reason.FALLBACK, f"ships in {name} only: {outcomes[contender.label].detail}"
+                )
     return outcomes
 
 
-def _verdict(one: Contender, outcome: Outcome) -> Verdict:
-    by_proxy = [found.accuracy for _, found in one.proxy_checks if found.accuracy]
+def _verdict(contender: Contender, outcome: Outcome) -> Verdict:
+    by_proxy = [measurement.accuracy for _, measurement in contender.proxy_checks if measurement.accuracy]
     return Verdict(
-        platform=one.inputs.platform,
+        platform=contender.inputs.platform,
         target=None,
-        candidate=one.candidate,
+        candidate=contender.candidate,
         outcome=outcome.reason,
         detail=outcome.detail,
-        coverage=one.coverage,
-        accuracy=one.variant.accuracy,
+        coverage=contender.coverage,
+        accuracy=contender.variant.accuracy,
         delegate_accuracy=min(by_proxy, key=lambda accuracy: accuracy.status != "failed", default=None),
-        bytes=one.artifact.bytes,
+        bytes=contender.artifact.bytes,
     )
 
 
-def _verdict_on(target: MeasuredTarget, one: Contender, outcome: Outcome) -> Verdict:
-    one, measurement = replace(one, targets=[target]), target.measurements[one.label]
-    found: dict[str, object] = {
+def _verdict_on(target: MeasuredTarget, contender: Contender, outcome: Outcome) -> Verdict:
+    contender, measurement = replace(contender, targets=[target]), target.measurements[contender.label]
+    fields: dict[str, object] = {
         "target": target.name,
-        "predicted_coverage": _wrong_prediction(one),
+        "predicted_coverage": _wrong_prediction(contender),
         "delegate_accuracy": measurement.accuracy,
         "curve": measurement.curve,
     }
-    if timing := one.timings.get(target):
-        found |= {"latency_ms": timing.measured, "latency_evidence": target.evidence}
-        found |= {figure: timing.median_of(figure) for figure in ("load_ms", "first_ms", "peak_memory_mb")}
-    return _verdict(one, failure_of(measurement, target.name) or outcome).model_copy(update=found)
+    if timing := contender.timings.get(target):
+        fields |= {"latency_ms": timing.measured, "latency_evidence": target.evidence}
+        fields |= {figure: timing.median_of(figure) for figure in ("load_ms", "first_ms", "peak_memory_mb")}
+    return _verdict(contender, failure_of(measurement, target.name) or outcome).model_copy(update=fields)

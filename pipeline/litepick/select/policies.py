@@ -13,58 +13,59 @@ from litepick.select.inputs import MeasuredTarget, PlatformInputs
 
 
 class Tier(NamedTuple):
-    """What a policy puts before speed. As in every sort key here, lower is better."""
+    """The part of a sort key that a policy ranks above speed. Lower is better."""
 
     misses_budget: bool = False
     near_budget: bool = False
     accelerator: bool = False
-    place: int = 0  # of the delegate, in the policy's own order
+    place: int = 0  # the delegate's position in the policy's own order
     untimed: bool = False
     threads: int = 0
 
 
 @dataclass(frozen=True)
 class Policy:
-    """How one group of devices chooses."""
+    """The rules by which one group of devices orders its candidates."""
 
     inputs: PlatformInputs
     baseline: list[Step]  # the group's accepted chain
 
-    needs_measured_win: ClassVar[bool] = True  # before an accelerator goes to phones that nobody measured
-    needs_lead_coverage: ClassVar[bool] = False
+    # Whether an accelerator must win a measurement before it is used on phones that were not measured.
+    needs_measured_win: ClassVar[bool] = True
+    needs_lead_coverage: ClassVar[bool] = False  # whether `policy.lead_coverage` applies
     has_fixed_order: ClassVar[bool] = False
 
-    def tier(self, one: Contender) -> Tier:
-        """Ranks one delegate's options, and the files."""
+    def tier(self, contender: Contender) -> Tier:
+        """Returns the tier by which a delegate's options, and the files, are ranked."""
         raise NotImplementedError
 
-    def tier_in_chain(self, one: Contender) -> Tier:
-        """Ranks the delegates."""
-        return self.tier(one)
+    def tier_in_chain(self, contender: Contender) -> Tier:
+        """Returns the tier by which the delegates are ordered in the chain."""
+        return self.tier(contender)
 
     def explain(self, steps: Sequence[Contender], contenders: Sequence[Contender]) -> str:
-        """Why the first step leads, in one sentence."""
+        """Says in one sentence why the first step leads."""
         raise NotImplementedError
 
     def admits_untimed(self, accelerator: Contender) -> bool:
         return False
 
-    def held_back(self, one: Contender) -> Outcome | None:
-        """Why `tier` put it behind, if its speed against the others played no part."""
+    def held_back(self, contender: Contender) -> Outcome | None:
+        """Returns why `tier` ranked a candidate lower, if the reason is not its speed against the others."""
         return None
 
-    def is_content_with(self, one: Contender) -> bool:
-        """Whether nothing faster is wanted."""
+    def is_content_with(self, contender: Contender) -> bool:
+        """Whether the candidate is fast enough that the policy has no use for a faster one."""
         return False
 
 
 class Fastest(Policy):
     needs_lead_coverage = True
 
-    def tier(self, one: Contender) -> Tier:
-        return Tier(untimed=not one.timed)
+    def tier(self, contender: Contender) -> Tier:
+        return Tier(untimed=not contender.timed)
 
-    def tier_in_chain(self, one: Contender) -> Tier:
+    def tier_in_chain(self, contender: Contender) -> Tier:
         return Tier()
 
     def explain(self, steps: Sequence[Contender], contenders: Sequence[Contender]) -> str:
@@ -72,31 +73,42 @@ class Fastest(Policy):
         if not lead.timed:
             return Cautious(self.inputs, self.baseline).explain(steps, contenders)
         start, (target, timing) = f"{lead} takes {latency_of_lead(lead)}", lead.slowest
-        others = [one for one in contenders if one.timed and one.can_lead and not one.exclusion and one is not lead]
-        others.sort(key=lambda one: one.timings[target].ms)
+        others = [
+            contender
+            for contender in contenders
+            if contender.timed and contender.can_lead and not contender.exclusion and contender is not lead
+        ]
+        others.sort(key=lambda contender: contender.timings[target].ms)
         if others and others[0].timings[target].ms < timing.ms and not others[0].beats(lead, target):
             return f"{start}, a tie with {ms(others[0].timings[target].ms)} for {others[0]}; {TIE_RULE}."
         # A reader compares an accelerator with its CPU fallback, and a CPU path with the float file.
-        fallback = [] if lead.on_cpu else [one for one in steps if one.on_cpu][:1]
-        unlike = [one for one in others if one.on_cpu and (one.artifact, one.backend) != (lead.artifact, lead.backend)]
-        floats = [one for one in unlike if one.artifact.precision == "fp32"]
-        if other := next((one for one in (*fallback, *floats, *unlike, *others) if one.timed), None):
+        fallback = [] if lead.on_cpu else [contender for contender in steps if contender.on_cpu][:1]
+        unlike = [
+            contender
+            for contender in others
+            if contender.on_cpu and (contender.artifact, contender.backend) != (lead.artifact, lead.backend)
+        ]
+        floats = [contender for contender in unlike if contender.artifact.precision == "fp32"]
+        if other := next((contender for contender in (*fallback, *floats, *unlike, *others) if contender.timed), None):
             return f"{start}, against {ms(other.timings[target].ms)} for {other}."
         return f"{start}; nothing else that could lead was timed."
 
 
 class Sufficient(Policy):
-    """The least demanding candidate that meets the budget: a CPU path before an accelerator, then fewer threads."""
+    """Chooses the least demanding candidate that meets the budget.
 
-    def tier(self, one: Contender) -> Tier:
-        if not one.can_lead:
-            return Tier(misses_budget=True, untimed=not one.timed)
-        place, near_budget = one.backend.rank if one.on_cpu else 0, self.held_back(one) is not None
-        return Tier(near_budget=near_budget, accelerator=not one.on_cpu, place=place, threads=one.threads)
+    A CPU path is less demanding than an accelerator, and after that fewer threads are less demanding than more.
+    """
 
-    def tier_in_chain(self, one: Contender) -> Tier:
-        # All that miss the budget are one tier, timed or not, so that the last resort stays last.
-        return self.tier(one) if one.can_lead else Tier(misses_budget=True)
+    def tier(self, contender: Contender) -> Tier:
+        if not contender.can_lead:
+            return Tier(misses_budget=True, untimed=not contender.timed)
+        place, near_budget = contender.backend.rank if contender.on_cpu else 0, self.held_back(contender) is not None
+        return Tier(near_budget=near_budget, accelerator=not contender.on_cpu, place=place, threads=contender.threads)
+
+    def tier_in_chain(self, contender: Contender) -> Tier:
+        # Candidates that miss the budget share one tier, timed or not, so that the most basic CPU path stays last.
+        return self.tier(contender) if contender.can_lead else Tier(misses_budget=True)
 
     def explain(self, steps: Sequence[Contender], contenders: Sequence[Contender]) -> str:
         lead, budget = steps[0], self.inputs.settings.budget_ms
@@ -104,24 +116,26 @@ class Sufficient(Policy):
             return f"{lead} takes {latency_of_lead(lead)}, and is the least demanding that meets {ms(budget)}."
         return Fastest(self.inputs, self.baseline).explain(steps, contenders)
 
-    def held_back(self, one: Contender) -> Outcome | None:
-        if not (self.baseline and one.near_budget) or one.in_baseline:
+    def held_back(self, contender: Contender) -> Outcome | None:
+        if not (self.baseline and contender.near_budget) or contender.in_baseline:
             return None
-        return Outcome(Reason.TIE, f"{one.figures}; inside the noise of the budget, which does not unseat the baseline")
+        return Outcome(
+            Reason.TIE, f"{contender.figures}; inside the noise of the budget, which does not unseat the baseline"
+        )
 
-    def is_content_with(self, one: Contender) -> bool:
-        return one.can_lead
+    def is_content_with(self, contender: Contender) -> bool:
+        return contender.can_lead
 
 
 class Priority(Policy):
-    """The first usable delegate of `policy.order`, timed or not."""
+    """Chooses the first usable delegate of `policy.order`, whether or not it was timed."""
 
     needs_measured_win = False
     has_fixed_order = True
 
-    def tier(self, one: Contender) -> Tier:
-        order, name = self.inputs.settings.full_order, one.backend.name
-        return Tier(place=order.index(name) if name in order else -1, untimed=not one.timed)
+    def tier(self, contender: Contender) -> Tier:
+        order, name = self.inputs.settings.full_order, contender.backend.name
+        return Tier(place=order.index(name) if name in order else -1, untimed=not contender.timed)
 
     def explain(self, steps: Sequence[Contender], contenders: Sequence[Contender]) -> str:
         lead = steps[0]
@@ -138,9 +152,9 @@ class Cautious(Policy):
     needs_measured_win = False
     needs_lead_coverage = True
 
-    def tier(self, one: Contender) -> Tier:
-        order = [self.inputs.trusted_backend and self.inputs.trusted_backend.name, DEFAULT_CPU, one.backend.name]
-        return Tier(place=order.index(one.backend.name))
+    def tier(self, contender: Contender) -> Tier:
+        order = [self.inputs.trusted_backend and self.inputs.trusted_backend.name, DEFAULT_CPU, contender.backend.name]
+        return Tier(place=order.index(contender.backend.name))
 
     def explain(self, steps: Sequence[Contender], contenders: Sequence[Contender]) -> str:
         lead, inputs = steps[0], self.inputs
@@ -166,7 +180,7 @@ class Cautious(Policy):
             return f"; {backend.title} would need fp16, in which this model is not safe"
         if settings.precision == "fp32":
             return f"; {backend.title} would need fp16, which policy.precision rules out"
-        counts = [one.coverage for one in contenders if one.backend is backend and one.coverage]
+        counts = [contender.coverage for contender in contenders if contender.backend is backend and contender.coverage]
         most = max(counts, key=lambda coverage: coverage.share, default=None)
         if most and most.share < settings.lead_coverage:
             return f"; {backend.title} takes {'only ' if most.delegated else ''}{node_count(most)}"
@@ -177,12 +191,17 @@ _BY_NAME: dict[str, type[Policy]] = {"fastest": Fastest, "sufficient": Sufficien
 
 
 def policy_for(inputs: PlatformInputs, timed_on: Sequence[MeasuredTarget], baseline: list[Step]) -> Policy:
-    """`timed_on` is the group's targets, or empty if no candidate was timed on all of them."""
+    """Returns a group's policy.
+
+    `timed_on` is the group's targets, or empty if no candidate was timed on all of them.
+    """
     policy = _BY_NAME[inputs.settings.name]
     if not policy.has_fixed_order:
-        # A proxy can tell which is faster, but not what is fast enough.
-        policy = Cautious if not timed_on else Fastest if timed_on[0].evidence == "proxy" else policy
-    # With no timings there is no noise for the baseline to steady, so the settings alone decide.
+        if not timed_on:
+            policy = Cautious
+        elif timed_on[0].evidence == "proxy":
+            policy = Fastest  # a proxy can tell which is faster, but not what is fast enough
+    # The baseline only keeps noise from changing the choice. Without timings there is no noise, so it is ignored.
     return policy(inputs, baseline if timed_on else [])
 
 

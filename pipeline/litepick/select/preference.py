@@ -1,4 +1,4 @@
-"""Which of several files to prefer when they are equally fast: the more accurate, then the smaller."""
+"""Orders files that are equally fast: the more accurate comes first, then the smaller."""
 
 import math
 from collections.abc import Iterable
@@ -8,8 +8,9 @@ from litepick.records.accuracy import Accuracy
 from litepick.records.check import CheckedVariant
 
 _NEAREST_TO_SOURCE_FIRST = ("fp32", "fp16", "int8", "dynamic", "int16")
-_SAME_SIZE = 1.1
-_SIZE_WORTH_A_RANGE = 1.5
+_SAME_SIZE_FACTOR = 1.1  # files whose sizes are within this factor count as equally large
+# A file that can clip must be this many times smaller than a dynamic-range file to be preferred to it.
+_MIN_SHRINK_TO_RISK_CLIPPING = 1.5
 
 
 class Shortfall(NamedTuple):
@@ -40,44 +41,62 @@ def shortfall(accuracy: Accuracy | None) -> Shortfall | None:
 
 
 def can_clip(variant: CheckedVariant) -> bool:
-    """Calibrated ranges end a little past the samples', and this model's inputs have no bound that keeps them there."""
+    """Whether an input unlike the samples could fall outside the file's calibrated ranges.
+
+    Those ranges end a little past the samples' values, which matters when the model's inputs have no natural bound.
+    """
     return variant.artifact.precision in ("int8", "int16") and bool(variant.accuracy and variant.accuracy.pushed_rows)
 
 
 def preferred(variants: Iterable[CheckedVariant]) -> CheckedVariant:
-    """Of those as accurate as the best and about as small as the smallest, the nearest to the source.
+    """Returns the best of equally fast files.
 
-    A file that can clip gives way to a dynamic-range one, which cannot, unless it is much smaller.
+    It keeps the files that are as accurate as the best, then those that are about as small as the smallest, and takes
+    the one whose precision is nearest to the source's. A file that can clip loses to a dynamic-range file, which cannot
+    clip, unless it is much smaller.
     """
-    losses = [(one, _loss_in_ties(one)) for one in variants]
+    losses = [(variant, _loss_in_ties(variant)) for variant in variants]
     least = min(loss for _, loss in losses)
-    accurate = [one for one, loss in losses if loss <= least + 1]
-    unlimited = [one.artifact.bytes or 0 for one in accurate if one.artifact.precision == "dynamic"]
-    worthwhile = min(unlimited, default=math.inf) / _SIZE_WORTH_A_RANGE
-    accurate = [one for one in accurate if not can_clip(one) or (one.artifact.bytes or 0) < worthwhile]
-    smallest = min(one.artifact.bytes or 0 for one in accurate)
-    return min((one for one in accurate if (one.artifact.bytes or 0) <= smallest * _SAME_SIZE), key=_distance)
+    accurate = [variant for variant, loss in losses if loss <= least + 1]
+    dynamic_sizes = [variant.artifact.bytes or 0 for variant in accurate if variant.artifact.precision == "dynamic"]
+    max_bytes_if_clipping = min(dynamic_sizes, default=math.inf) / _MIN_SHRINK_TO_RISK_CLIPPING
+    accurate = [
+        variant
+        for variant in accurate
+        if not can_clip(variant) or (variant.artifact.bytes or 0) < max_bytes_if_clipping
+    ]
+    smallest = min(variant.artifact.bytes or 0 for variant in accurate)
+    return min(
+        (variant for variant in accurate if (variant.artifact.bytes or 0) <= smallest * _SAME_SIZE_FACTOR),
+        key=_distance_from_source,
+    )
 
 
-def more_accurate_at_no_cost_in_size(one: CheckedVariant, other: CheckedVariant) -> bool:
-    no_larger = (one.artifact.bytes or 0) <= (other.artifact.bytes or 0) * _SAME_SIZE
-    return no_larger and _loss_in_ties(one) + 1 < _loss_in_ties(other)
+def more_accurate_at_no_cost_in_size(variant: CheckedVariant, other: CheckedVariant) -> bool:
+    no_larger = (variant.artifact.bytes or 0) <= (other.artifact.bytes or 0) * _SAME_SIZE_FACTOR
+    return no_larger and _loss_in_ties(variant) + 1 < _loss_in_ties(other)
 
 
 def preference_order(variants: Iterable[CheckedVariant]) -> list[str]:
-    """Names, best first. Ties are not transitive, so this picks the best again and again and does not sort."""
-    left, order = {one.artifact.name: one for one in variants}, []
+    """Returns the variants' names, best first.
+
+    Ties are not transitive, so it picks the best of the remaining files repeatedly instead of sorting.
+    """
+    left, order = {variant.artifact.name: variant for variant in variants}, []
     while left:
-        order.append(left.pop(preferred(left.values()).artifact.name).artifact.name)
+        best = preferred(left.values()).artifact.name
+        order.append(best)
+        del left[best]
     return order
 
 
 def _loss_in_ties(variant: CheckedVariant) -> float:
-    found = shortfall(variant.accuracy)
-    return round(found.value / found.tie, 6) if found else math.inf
+    """Returns the loss of accuracy in multiples of the gap that counts as a tie, or infinity if it is unknown."""
+    loss = shortfall(variant.accuracy)
+    return round(loss.value / loss.tie, 6) if loss else math.inf
 
 
-def _distance(variant: CheckedVariant) -> tuple[int, int, bool, int, str]:
+def _distance_from_source(variant: CheckedVariant) -> tuple[int, int, bool, int, str]:
     artifact = variant.artifact
     precision = _NEAREST_TO_SOURCE_FIRST.index(artifact.precision or "fp32")
     # Where fp16 arithmetic is allowed, a source that asks for it gets it.

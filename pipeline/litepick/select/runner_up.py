@@ -1,4 +1,4 @@
-"""What the next best file would have traded against the one that ships."""
+"""Compares the next best file with the one that ships, in size, speed and accuracy."""
 
 from litepick.core.wording import file_size, number
 from litepick.records.names import Evidence
@@ -11,13 +11,14 @@ from litepick.select.untimed import proxy_ratio
 
 
 def runner_up(decision: Decision) -> RunnerUp | None:
-    """Requires a decision that has steps."""
+    """Describes the next best file, or returns None if there is none. The decision's default chain must have steps."""
     chain = next(iter(decision.measured), decision.default)
-    ours = next(one for one in chain.steps if is_plain(one.artifact))
+    ours = next(contender for contender in chain.steps if is_plain(contender.artifact))
     rivals = [
-        one
-        for one in chain.group.contenders
-        if one.artifact.name == decision.runner_up and (not one.exclusion or one.exclusion.setting == "variant")
+        contender
+        for contender in chain.group.contenders
+        if contender.artifact.name == decision.runner_up
+        and (not contender.exclusion or contender.exclusion.setting == "variant")
     ]
     if not rivals:
         return None
@@ -38,18 +39,20 @@ def runner_up(decision: Decision) -> RunnerUp | None:
 
 
 def _speed(ours: Contender, rivals: list[Contender]) -> tuple[float | None, Evidence | None, str]:
-    if ours.timed and (timed := [one for one in rivals if one.timed]):
+    """Returns the runner-up's latency divided by the shipped file's, the evidence for that ratio, and a phrase."""
+    if ours.timed and (timed := [contender for contender in rivals if contender.timed]):
         target, timing = ours.slowest
-        best = min(timed, key=lambda one: (not one.can_lead, one.timings[target].ms))
+        best = min(timed, key=lambda contender: (not contender.can_lead, contender.timings[target].ms))
         ratio = _two_digits(best.timings[target].ms / max(timing.ms, 1e-9))
         tie = not (best.beats(ours, target) or ours.beats(best, target))
         return ratio, target.evidence, f"{'as fast' if tie else _times(ratio)} on {target.name}"
-    if found := next(filter(None, (proxy_ratio(one, ours) for one in rivals)), None):
-        return _two_digits(found), "proxy", f"{_times(found)} on a computer, as a proxy"
+    if ratio_on_proxy := next(filter(None, (proxy_ratio(contender, ours) for contender in rivals)), None):
+        return _two_digits(ratio_on_proxy), "proxy", f"{_times(ratio_on_proxy)} on a computer, as a proxy"
     return None, None, "no timing tells them apart"
 
 
 def _accuracy(ours: Contender, rival: Contender) -> tuple[str | None, float | None, str]:
+    """Returns the name of the figure that was compared, the runner-up's gain in it, and a phrase."""
     mine, theirs = shortfall(ours.variant.accuracy), shortfall(rival.variant.accuracy)
     if not (mine and theirs and mine.figure == theirs.figure):
         return None, None, "their accuracy cannot be compared"

@@ -1,4 +1,4 @@
-"""The choice for every platform. `_decide` is the whole flow, and docs/policies.md has the rules."""
+"""Makes the choice for every platform. The package's docstring lists the steps, and `_decide` takes them."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from litepick.config.policy import PolicySettings
 from litepick.records.check import Check
 from litepick.records.manifest import Manifest
 from litepick.records.measurement import TargetResult
-from litepick.records.names import Platform
+from litepick.records.names import Evidence, Platform
 from litepick.records.plan import Plan
 from litepick.records.selection import Selection
 from litepick.select.chains import Chain, build_chain
@@ -21,7 +21,7 @@ from litepick.select.inputs import PlatformInputs, is_plain, measured_targets, p
 from litepick.select.plans import plan_of, verdicts_of
 from litepick.select.trials import files_for_trials, with_trials
 
-_MAX_PASSES = 4
+_MAX_PASSES = 4  # how often a plan is chosen again with itself as the baseline, at most
 
 
 def select(
@@ -32,14 +32,17 @@ def select(
     delegates: DelegateSettings,
     baseline: Manifest | None,
 ) -> Selection:
-    """Plans for `platforms` and for each measured target's own. If it has `problems`, nothing may be published.
+    """Makes a plan for each of `platforms` and for the platform of each measured target.
 
-    Raises `ManifestError` for a result that was measured on other files than those of `check`.
+    If the result has `problems`, nothing may be published. Raises `ManifestError` for a result that was measured on
+    other files than those of `check`.
     """
     targets = measured_targets(results, check)
     problems = list(unmeasured_requirements(policy.require_targets, results))
-    warnings = sorted(f"Target {one.target} was skipped: {one.reason}" for one in results if one.status == "skipped")
-    warnings += sorted(warning for one in results if one.field for warning in one.warnings)
+    warnings = sorted(
+        f"Target {result.target} was skipped: {result.reason}" for result in results if result.status == "skipped"
+    )
+    warnings += sorted(warning for result in results if result.field for warning in result.warnings)
     plans, verdicts = {}, []
     for platform in sorted({*platforms, *(target.device.platform for target in targets)}):
         accepted = baseline.platforms.get(platform) if baseline else None
@@ -53,7 +56,7 @@ def select(
             warnings.append(f"There is no plan for {platform}: its runtime cannot run the model's Flex ops.")
         else:
             problems.append(problem_of(decision))
-    in_records = {found.device.platform for one in results if one.field for found in one.field.devices}
+    in_records = {timings.device.platform for result in results if result.field for timings in result.field.devices}
     for platform in sorted(in_records - {*platforms, *plans}):
         warnings.append(f"The {platform} records from the field do not count: `platforms` does not list {platform}.")
     if not platforms and not targets:
@@ -75,22 +78,31 @@ def _decide(inputs: PlatformInputs) -> Decision:
 
 
 def _complete(inputs: PlatformInputs, default: Chain, measured: list[Chain], ranking: Ranking) -> Decision:
-    """Adds what has no say in the choice of files: the trials, and the classes of chips and from the field."""
+    """Adds what does not affect the choice of files: the trials, and the classes for chips and field records."""
     shipped = default.steps[-1].artifact.name
     alike = [name for name in _plain_files(inputs, ranking) if fit_one_chain(inputs, shipped, name)]
     for_trials = files_for_trials(default, alike)
-    chips = [build_chain(one, default.files) for one in chip_groups(default.group, [c.group for c in measured])]
+    chips = [
+        build_chain(group, default.files) for group in chip_groups(default.group, [chain.group for chain in measured])
+    ]
     default = _with_outcomes_of_compiled_files(default, [*measured, *chips])
     field = [build_chain(field_group(kind, default.group), default.files | for_trials) for kind in inputs.field]
 
     default, *measured = (with_trials(chain, for_trials) for chain in (default, *measured))
-    field = [with_trials(chain, for_trials) for chain in field if any(one.timed and one.on_cpu for one in chain.steps)]
+    field = [
+        with_trials(chain, for_trials)
+        for chain in field
+        if any(contender.timed and contender.on_cpu for contender in chain.steps)
+    ]
     chips = [with_trials(chain, for_trials) for chain in chips if chain.steps]
-    chips = [chain for chain in chips if any(one.artifact.soc for one in (*chain.steps, *chain.trials))]
+    chips = [chain for chain in chips if any(contender.artifact.soc for contender in (*chain.steps, *chain.trials))]
 
     lead = next(iter(measured), default).steps[0]
-    evidence = lead.targets[0].evidence if lead.timed else "proxy" if ranking.by_proxy else "predicted"
+    evidence: Evidence = "proxy" if ranking.by_proxy else "predicted"
+    if lead.timed:
+        evidence = lead.targets[0].evidence
     if inputs.named_variant:
+        # `policy.variant` excludes every other file, so rank again without it to find the runner-up.
         unnamed = replace(inputs, settings=inputs.settings.model_copy(update={"variant": None}))
         ranking = rank_files(unnamed, device_groups(unnamed))
     runner_up = next((name for name in _plain_files(inputs, ranking) if name not in default.files), None)
@@ -104,17 +116,27 @@ def _plain_files(inputs: PlatformInputs, ranking: Ranking) -> list[str]:
 
 
 def _with_outcomes_of_compiled_files(default: Chain, classes: list[Chain]) -> Chain:
-    """That a compiled file is not for every device says less than what became of it on its own chip."""
+    """Gives each compiled file that lost on its own chip the outcome that it had there.
+
+    That tells a reader more than the default chain's outcome, which is only that the file is for one chip.
+    """
     outcomes = dict(default.outcomes)
     for chain in reversed(classes):
-        for one in chain.group.contenders:
-            if one.artifact.soc and is_for_chip(chain.group.match, one.artifact.soc) and one not in chain.steps:
-                outcomes[one.label] = chain.outcomes[one.label]
+        for contender in chain.group.contenders:
+            if (
+                contender.artifact.soc
+                and is_for_chip(chain.group.match, contender.artifact.soc)
+                and contender not in chain.steps
+            ):
+                outcomes[contender.label] = chain.outcomes[contender.label]
     return replace(default, outcomes=outcomes)
 
 
 def _decide_until_stable(inputs: PlatformInputs) -> tuple[Decision, Plan | None]:
-    """A plan must stay the same once it is accepted as the baseline, so that a release gets what was reviewed."""
+    """Decides again with the plan as its own baseline, until the plan stops changing.
+
+    A plan must stay the same after the user accepts it, so that a release gets what was reviewed.
+    """
     for _ in range(_MAX_PASSES):
         decision = _decide(inputs)
         plan = plan_of(decision) if decision.default.steps else None
