@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.line import Line
 from litepick.core.lifetime import signal_when_parent_dies
-from litepick.diff import compare
+from litepick.diff.manifests import compare
 from litepick.records.check import Check
 from litepick.records.manifest import Manifest
 from litepick.records.measurement import TargetResult

@@ -13,7 +13,7 @@ __version__ = "0.3.0"
 def inspect(
     model: str | PathLike[str], *, api_level: int | None = None, signature: str | None = None
 ) -> dict[str, Any]:
-    """What each delegate is predicted to take of a .tflite, as `litepick inspect --json` prints it."""
+    """Predicts how much of a .tflite each delegate takes. The result is what `litepick inspect --json` prints."""
     from litepick.backends.inspection import inspect as inspect_model
     from litepick.variants.rewrite.preview import preview
 

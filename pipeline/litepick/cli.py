@@ -177,7 +177,7 @@ def diff(manifests: tuple[Path, ...], form: str | None, **thresholds: float | No
     By default it compares baseline.json with dist/manifest.json.
     """
     from litepick.bundle.verify import read_manifest
-    from litepick.diff import compare
+    from litepick.diff.manifests import compare
     from litepick.project.baseline import default_pair
 
     if len(manifests) not in (0, 2):

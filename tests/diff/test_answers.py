@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from litepick.accuracy.digest import digest_answers
-from litepick.diff import compare
+from litepick.diff.manifests import compare
 from litepick.records.rows import Rows
 from litepick.records.source import TensorSpec
 from tests.support.entry_points import entry_folder, entry_point_of, gate_of

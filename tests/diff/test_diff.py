@@ -4,7 +4,7 @@ import re
 import pytest
 
 from litepick.core.errors import ManifestError
-from litepick.diff import compare
+from litepick.diff.manifests import compare
 from litepick.records.accuracy import ClassFigures
 from litepick.records.manifest import Binding, Manifest
 from litepick.records.source import Classifier, Image, Quantization
@@ -231,6 +231,12 @@ def test_evidence_that_is_no_longer_measured_is_a_regression():
 def test_accuracy(old, new, regressed):
     before, after = (of(a_variant("fp32", accuracy=an_accuracy().model_copy(update=change))) for change in (old, new))
     assert compare(before, after).regressed == regressed
+
+
+def test_a_metric_is_not_said_to_come_from_labels():
+    accuracies = (an_accuracy().model_copy(update={"top1": None, "metric": metric}) for metric in (0.5, 0.4))
+    before, after = (of(a_variant("fp32", accuracy=accuracy)) for accuracy in accuracies)
+    assert {what for _, what in found(compare(before, after), "regression")} == {"evaluation metric"}
 
 
 @pytest.mark.parametrize(

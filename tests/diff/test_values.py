@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from litepick.core.layout import SourceFolder
-from litepick.diff import compare
+from litepick.diff.manifests import compare
 from litepick.records.manifest import Expected, SelfCheckCase
 from litepick.records.rows import Rows
 from litepick.records.source import Quantization, TensorSpec

@@ -162,6 +162,14 @@ def test_gains_are_against_the_float_file_on_the_same_target(summary):
     assert (gains["ios"].latency, gains["ios"].speedup) == ("not timed", None)
 
 
+def test_a_metric_is_not_said_to_come_from_labels(summary):
+    name = summary.plans["linux"].chain[0].artifact
+    accuracy = summary.variants[name].accuracy.model_copy(update={"metric": 0.91, "source_metric": 0.92})
+    variants = summary.variants | {name: summary.variants[name].model_copy(update={"accuracy": accuracy})}
+    gains = {gain.platform: gain for gain in gains_of(summary.model_copy(update={"variants": variants}))}
+    assert gains["linux"].accuracy.startswith("evaluation metric 0.91, from 0.92; ")
+
+
 def test_the_next_step_is_the_most_valuable_one():
     def first(check, **policy):
         return advice_for(summarize(results.a_selection(check, **policy), check, []))[0].text

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from litepick.config.delegate import DelegateSettings
 from litepick.config.target import TargetSettings
 from litepick.core.errors import TargetError
-from litepick.diff import compare
+from litepick.diff.manifests import compare
 from litepick.measure import field
 from litepick.records.check import Index, IndexEntry
 from litepick.records.manifest import all_steps_of

@@ -1,1 +1,1 @@
-"""The manifest, the loaders and their self-checks: what an app is built with."""
+"""Writes, verifies and publishes what an app is built with: the manifest, the model files and the loaders."""

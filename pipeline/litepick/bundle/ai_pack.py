@@ -1,4 +1,4 @@
-"""A Play AI pack with device targeting, so that a phone downloads only the file that is compiled for its chip."""
+"""Writes a Play AI pack with device targeting, so that a phone downloads only the file compiled for its chip."""
 
 import re
 import shutil
@@ -26,7 +26,10 @@ aiPack {
 
 
 def pack_assets(model: str, artifacts: dict[str, ShippedArtifact]) -> dict[str, str]:
-    """By artifact, the path that a phone sees. Play chooses the folder, so the chips' files share a name."""
+    """Maps each compiled artifact to the asset path that a phone sees.
+
+    Play gives each phone the folder for its chip, so files for different chips have the same path.
+    """
     assets, counts = {}, dict.fromkeys((artifact.soc for artifact in artifacts.values()), 0)
     for name, artifact in artifacts.items():
         if artifact.soc:
@@ -37,7 +40,10 @@ def pack_assets(model: str, artifacts: dict[str, ShippedArtifact]) -> dict[str, 
 
 
 def files_in_pack(manifest: Manifest) -> list[ShippedArtifact]:
-    """Each with the path of its copy. Only a bundle's own manifest has a pack beside it, not a platform's."""
+    """Returns the artifacts in the AI pack, each with the path of its copy there.
+
+    The list is empty for a platform's own manifest, because the pack lies beside the bundle's top manifest.
+    """
     compiled = [artifact for artifact in manifest.artifacts.values() if artifact.soc and artifact.pack_asset]
     plan = manifest.platforms.get("android") if "android" in manifest.platform_manifests else None
     if not (compiled and plan and plan.chain):
@@ -54,7 +60,10 @@ def files_in_pack(manifest: Manifest) -> list[ShippedArtifact]:
 
 
 def write_ai_pack(manifest: Manifest, folder: Path) -> None:
-    """`folder` is the bundle's, and has the platforms' files already. With no compiled file there is no pack."""
+    """Writes the pack into the bundle's `folder`, which must already hold the platforms' files.
+
+    No pack is written if there is no compiled file.
+    """
     shutil.rmtree(folder / FOLDER, ignore_errors=True)
     if not (files := files_in_pack(manifest)):
         return

@@ -1,4 +1,4 @@
-"""Which files in a folder belong to the bundle that is published there. All other files are the user's."""
+"""Finds which files in a folder belong to the bundle that is published there. All other files are the user's."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -22,10 +22,11 @@ _PACKAGE_FILES = (
 
 @dataclass
 class Published:
-    """Paths from the folder of the bundle."""
+    """The files of a published bundle, as paths relative to its folder."""
 
     files: set[str] = field(default_factory=set)
-    changed: set[str] = field(default_factory=set)  # those of a model that no longer has its manifest's hash
+    # the files of each model whose hash differs from the one in its manifest
+    changed: set[str] = field(default_factory=set)
 
 
 def published_in(folder: Path, platforms: Iterable[str]) -> Published:
@@ -33,21 +34,22 @@ def published_in(folder: Path, platforms: Iterable[str]) -> Published:
 
     The folders of `platforms` are examined even if the top manifest is missing or does not list them.
     """
-    top, found = _manifest_in(folder), Published()
-    # The schema marks a bundle whose manifest is damaged. A web app's dist/ can have a manifest.json of its own.
+    top, published = _manifest_in(folder), Published()
+    # The schema file identifies a bundle even if its manifest is damaged. A manifest.json alone does not, because a web
+    # app's dist/ can have one too.
     if top or (folder / layout.SCHEMA_NAME).is_file():
-        found.files.update(_TOP_FILES)
+        published.files.update(_TOP_FILES)
     if top:
-        found.files.update(_pack_files(top))
+        published.files.update(_pack_files(top))
     listed = top.platform_manifests if top else {}
     for platform in {*platforms, *listed}:
         if own := _manifest_in(folder / platform):
-            _add_named_files(found, own, folder, f"{platform}/")
+            _add_named_files(published, own, folder, f"{platform}/")
         elif top:
-            _add_named_files(found, top, folder, "")
+            _add_named_files(published, top, folder, "")
         if own or platform in listed:
-            found.files.add(f"{platform}/{layout.MANIFEST_NAME}")
-    return found
+            published.files.add(f"{platform}/{layout.MANIFEST_NAME}")
+    return published
 
 
 def _manifest_in(folder: Path) -> Manifest | None:
@@ -57,19 +59,19 @@ def _manifest_in(folder: Path) -> Manifest | None:
         return None
 
 
-def _add_named_files(found: Published, manifest: Manifest, folder: Path, prefix: str) -> None:
+def _add_named_files(published: Published, manifest: Manifest, folder: Path, prefix: str) -> None:
     for loader in (plan.loader for plan in manifest.platforms.values() if plan.loader):
         # A loader that the user has edited is the user's.
         if (file := folder / prefix / loader.path).is_file() and loader_sha256(file) == loader.sha256:
-            found.files.add(prefix + loader.path)
-    for model in (one for artifact in manifest.artifacts.values() for one in (artifact, artifact.vision) if one):
+            published.files.add(prefix + loader.path)
+    for model in (entry for artifact in manifest.artifacts.values() for entry in (artifact, artifact.vision) if entry):
         name, path = prefix + model.path, folder / prefix / model.path
         is_intact = (path.is_file() or path.is_dir()) and sha256(path) == model.sha256
         names = [name]
         if path.is_dir():
             names = [f"{name}/{inner}" for inner in (entries_under(path) if is_intact else _PACKAGE_FILES)]
-        found.files.update(names)
-        found.changed.update(() if is_intact else names)
+        published.files.update(names)
+        published.changed.update(() if is_intact else names)
 
 
 def _pack_files(manifest: Manifest) -> Iterator[str]:

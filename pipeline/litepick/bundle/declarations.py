@@ -1,4 +1,4 @@
-"""The libraries and the oldest OS that a platform's chains and trials need."""
+"""Works out the libraries and the oldest OS version that a platform's chains and trials need."""
 
 import re
 from collections.abc import Collection
@@ -12,15 +12,15 @@ from litepick.records.names import Platform
 from litepick.records.plan import Plan, Step
 
 # The releases that the loaders are written against.
-_LITERT = "1.4.1"
-_SEPARATE_ACCELERATORS = (2, 3)  # before it, LiteRT 2 is one library
+_LITERT_VERSION = "1.4.1"
+_SEPARATE_ACCELERATORS_SINCE = (2, 3)  # the first release of LiteRT 2 whose accelerators are separate libraries
 _MAVEN_GROUP = "com.google.ai.edge.litert"
 _QNN_RUNTIME = "com.qualcomm.qti:qnn-runtime"
-_SWIFT = "2.17.0"
-_PYTHON = "2.3.0"
+_SWIFT_POD_VERSION = "2.17.0"
+_PYTHON_RUNTIME_VERSION = "2.3.0"
 # The Flex libraries were never renamed or given LiteRT's numbers.
 _ANDROID_FLEX = Library(name="org.tensorflow:tensorflow-lite-select-tf-ops", version="2.16.1")
-_IOS_FLEX = Library(name="TensorFlowLiteSelectTfOps", version=_SWIFT)
+_IOS_FLEX = Library(name="TensorFlowLiteSelectTfOps", version=_SWIFT_POD_VERSION)
 # Nothing calls into the pod, so the linker would drop the code that registers its ops.
 _IOS_FLEX_FRAMEWORKS = f"$(PODS_ROOT)/{_IOS_FLEX.name}/Frameworks/{_IOS_FLEX.name}.xcframework"
 _LOAD_IOS_FLEX = f"{_IOS_FLEX_FRAMEWORKS}/ios-arm64/{_IOS_FLEX.name}.framework/{_IOS_FLEX.name}"
@@ -31,11 +31,15 @@ FLEX_ON_ANDROID = (
 
 
 def declarations(platform: Platform, plan: Plan, artifacts: Collection[ShippedArtifact]) -> Declarations:
-    whole = _needed_by(all_steps_of(plan), platform, plan, artifacts)
+    """Returns what the app must declare. A library that only the trials need is marked `for_trials`."""
+    for_all_steps = _needed_by(all_steps_of(plan), platform, plan, artifacts)
     compiled = any(all_backends()[step.delegate].needs_compiled_file for step in steps_of(plan))
-    for_chains = _needed_by(steps_of(plan), platform, plan, [one for one in artifacts if compiled or not one.soc])
-    libraries = [one.model_copy(update={"for_trials": one not in for_chains.libraries}) for one in whole.libraries]
-    return whole.model_copy(update={"libraries": libraries})
+    for_chains = _needed_by(steps_of(plan), platform, plan, [file for file in artifacts if compiled or not file.soc])
+    libraries = [
+        library.model_copy(update={"for_trials": library not in for_chains.libraries})
+        for library in for_all_steps.libraries
+    ]
+    return for_all_steps.model_copy(update={"libraries": libraries})
 
 
 def _needed_by(
@@ -53,38 +57,48 @@ def _needed_by(
         # The loader needs every delegate's libraries to compile. Those that no step uses may be `compileOnly`.
         known = [name for backend in all_backends().values() for name in backend.libraries.get(platform, ())]
         libraries = [
-            Library(name=f"{_MAVEN_GROUP}:{name}", version=_LITERT, compile_only=name not in ("litert", *needed))
+            Library(
+                name=f"{_MAVEN_GROUP}:{name}", version=_LITERT_VERSION, compile_only=name not in ("litert", *needed)
+            )
             for name in ("litert", *known)
         ]
         return Declarations(
             min_os="21", libraries=[*libraries, _ANDROID_FLEX] if flex else libraries, native_libraries=native
         )
     if platform == "ios":
-        libraries = [Library(name=pod, version=_SWIFT) for pod in ("TensorFlowLiteSwift", *needed)]
+        libraries = [Library(name=pod, version=_SWIFT_POD_VERSION) for pod in ("TensorFlowLiteSwift", *needed)]
         return Declarations(
             min_os="12.0",
             libraries=[*libraries, _IOS_FLEX] if flex else libraries,
             linker_flags=["-force_load", _LOAD_IOS_FLEX] if flex else [],
         )
-    return Declarations(libraries=[Library(name="ai-edge-litert", version=_PYTHON)])
+    return Declarations(libraries=[Library(name="ai-edge-litert", version=_PYTHON_RUNTIME_VERSION)])
 
 
 def _compiled_model_libraries(runtime: str, used: Collection[Backend]) -> list[Library]:
-    """The loader names no accelerator's classes, so only those that a step uses are declared."""
+    """Returns the libraries for LiteRT 2.
+
+    Its loader compiles without the accelerators' classes, so only the accelerators that a step uses are declared.
+    """
     version = full_version(runtime)
     accelerators = [name for backend in used for name in backend.compiled_model_libraries]
-    names = ["litert", *accelerators] if version >= _SEPARATE_ACCELERATORS else ["litert"]
+    names = ["litert", *accelerators] if version >= _SEPARATE_ACCELERATORS_SINCE else ["litert"]
     return [Library(name=f"{_MAVEN_GROUP}:{name}", version=".".join(map(str, version))) for name in names]
 
 
 def _npu_libraries(runtime: str, artifacts: Collection[ShippedArtifact]) -> list[Library]:
-    """LiteRT's own manifest already names the libraries that these load from the phone."""
+    """Returns the NPU runtimes for the compiled files.
+
+    The native libraries that they load from the phone need no declaration, because LiteRT's own Android manifest names
+    them.
+    """
     compilers = {maker: artifact.compiler for artifact in artifacts if (maker := maker_of(artifact.soc or ""))}
     version = ".".join(map(str, full_version(runtime)))
     names = sorted(f"{_MAVEN_GROUP}:litert-npu-runtime-{maker.package}" for maker in compilers)
     libraries = [Library(name=name, version=version) for name in names]
     if compiler := re.search(r"(\d+)\.(\d+)\.(\d+)", compilers.get(QUALCOMM) or ""):
-        # It refuses a file from a later compiler, even by a patch number, and Maven has the releases that end in 0.
+        # Qualcomm's runtime refuses a file from a later compiler, even by a patch number. Maven has only the releases
+        # that end in .0, so round up to one.
         major, minor, patch = map(int, compiler.groups())
         libraries.append(Library(name=_QNN_RUNTIME, version=f"{major}.{minor + bool(patch)}.0"))
     return libraries

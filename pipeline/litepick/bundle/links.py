@@ -1,4 +1,4 @@
-"""Links from dist/ into an app. DVC does not look behind a platform's folder that is a link."""
+"""Checks the links from dist/ into an app, because DVC does not look inside a platform's folder that is a link."""
 
 from pathlib import Path
 from typing import get_args
@@ -12,9 +12,9 @@ OUTDATED_NAME = ".litepick-outdated"
 
 
 def check_links(dist: Path) -> None:
-    """Has the bundle published again if a link leads to a folder that lacks it, as after a checkout in the app."""
+    """Makes DVC publish again if a linked folder lacks the bundle, as it may after a checkout in the app."""
     links = [link for platform in get_args(Platform) if (link := dist / platform).is_symlink()]
-    # DVC fails on a link that leads nowhere.
+    # DVC fails on a dangling link, so create the folder that it points to.
     for link in (link for link in (dist, *links) if link.is_symlink() and not link.exists()):
         if not (target := link.parent / link.readlink()).parent.is_dir():
             raise LitepickError(f"{link} leads to {link.readlink()}, whose parent does not exist. Mend the link.")

@@ -21,7 +21,10 @@ _PACKAGE_SUFFIX = ".mlpackage"
 
 
 def publish(bundle: Path, dist: Path) -> None:
-    """`dist`, or a folder in it, may be a link. The folder that a link leads to is then replaced in its own place."""
+    """Replaces the bundle in `dist` with `bundle`.
+
+    `dist`, or a folder in it, may be a link. The link then stays, and the folder that it points to is replaced.
+    """
     new = {PurePosixPath(name) for name in files_under(bundle) if not is_litter(name)}
     platforms = [path.parent.name for path in new if path.name == layout.MANIFEST_NAME and path.parent != _TOP]
     Swap.recover(_real(dist))
@@ -36,14 +39,15 @@ def publish(bundle: Path, dist: Path) -> None:
     folders = sorted({_TOP, *links}, key=lambda folder: (-len(folder.parts), folder))
     _require_replaceable([dist / folder for folder in folders], bundle)
 
-    def share_of(folder: PurePosixPath, paths: set[PurePosixPath]) -> set[str]:
-        own = (path for path in paths if folder == next(one for one in folders if one in path.parents))
+    def paths_within(folder: PurePosixPath, paths: set[PurePosixPath]) -> set[str]:
+        """Returns the paths whose deepest folder in `folders` is `folder`, relative to it."""
+        own = (path for path in paths if folder == next(parent for parent in folders if parent in path.parents))
         return {str(path.relative_to(folder)) for path in own}
 
     swaps = []
     for folder in folders:
-        written = {name: bundle / folder / name for name in share_of(folder, new)}
-        swaps.append(Swap(_real(dist / folder), written, _replaced(dist / folder, written, share_of(folder, old))))
+        written = {name: bundle / folder / name for name in paths_within(folder, new)}
+        swaps.append(Swap(_real(dist / folder), written, _replaced(dist / folder, written, paths_within(folder, old))))
     _keep_copies(dist, published.changed)
     with ExitStack() as stack:
         # All the copying is done before any folder changes, so that a full disk changes none.
@@ -53,7 +57,10 @@ def publish(bundle: Path, dist: Path) -> None:
 
 
 def _keep_copies(dist: Path, changed: set[str]) -> None:
-    """A model file with another hash is most often damaged, and must be replaced. But it may be the user's work."""
+    """Saves a copy of each model file that changed after publishing.
+
+    Such a file is usually damaged and must be replaced, but it may be the user's own work.
+    """
     if names := sorted(name for name in changed if (dist / name).is_file()):
         folder = new_folder_in(layout.SET_ASIDE, dist.name)
         for name in names:
@@ -63,6 +70,7 @@ def _keep_copies(dist: Path, changed: set[str]) -> None:
 
 
 def _commit_all(swaps: list[Swap]) -> None:
+    """Commits every swap. If one fails, the earlier ones are undone."""
     with ExitStack() as on_failure:
         for swap in swaps:
             swap.commit()
@@ -76,7 +84,11 @@ def _real(path: Path) -> Path:
 
 
 def _refuse_another_tools_folder(dist: Path) -> None:
-    """Another tool would ship the bundle with its own files, or clear it. A link is the user's choice of a folder."""
+    """Raises if `dist` holds files but no bundle.
+
+    It is then probably another tool's output folder, and that tool would ship the bundle with its own files or delete
+    it. A `dist` that is a link is accepted, because the user chose where it points.
+    """
     others = [] if dist.is_symlink() else [path.name for path in dist.glob("[!.]*") if not _is_link_or_empty(path)]
     if others:
         raise LitepickError(
@@ -109,7 +121,10 @@ def _require_replaceable(folders: list[Path], bundle: Path) -> None:
 
 
 def _replaced(folder: Path, written: dict[str, Path], published: set[str]) -> set[str]:
-    """The files in `folder` that make way for the new ones. Raises if one of the user's is in the way."""
+    """Returns the files in `folder` that publishing removes or overwrites.
+
+    Raises if one of the user's files is in the way.
+    """
     present = entries_under(folder)
     plain = [name for name in present if (folder / name).is_file() and not (folder / name).is_symlink()]
     replaced = {
@@ -133,5 +148,5 @@ def _in_the_way(kept: set[str], written: set[str]) -> Iterator[str]:
     # A further file inside a Core ML package would change the package's hash.
     closed = written | {folder for folder in folders if folder.endswith(_PACKAGE_SUFFIX)}
     for name in kept:
-        if name in written or name in folders or any(str(one) in closed for one in PurePosixPath(name).parents):
+        if name in written or name in folders or any(str(parent) in closed for parent in PurePosixPath(name).parents):
             yield name

@@ -1,7 +1,7 @@
-"""Replaces some files of a folder in one step, so that a reader, or a kill, finds all the old ones or all the new.
+"""Replaces some files of a folder in one step, so that the folder has either all the old files or all the new.
 
-A twin of the folder is made beside it, with the new files and with hard links to the files that stay. The two
-folders then change places.
+That holds for a concurrent reader, and after the process is killed. A staging folder is made beside the real one, with
+the new files and with hard links to the files that stay. The two folders then change places.
 """
 
 import ctypes
@@ -18,15 +18,19 @@ from litepick.core.files import entries_under
 
 _AT_FDCWD = -100
 _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
-_TWIN, _ASIDE = "twin", "aside"
+# These are folders in the scratch folder. `recover` looks for the same names in what a killed run left behind.
+_STAGING, _ASIDE = "twin", "aside"
 
 
 class Swap:
     def __init__(self, folder: Path, written: dict[str, Path], replaced: set[str]) -> None:
-        """`folder` is no link. `written` has the origin of each new file, and `replaced` the files that go."""
+        """Plans a swap of `folder`, which must not be a link.
+
+        `written` maps the name of each new file to the file to copy. `replaced` names the old files to remove.
+        """
         self._folder, self._written, self._replaced = folder, written, replaced
         self._scratch = _scratch_of(folder)
-        self._twin = self._scratch / _TWIN
+        self._staging = self._scratch / _STAGING
         self._committed = False
 
     @staticmethod
@@ -36,7 +40,7 @@ class Swap:
         if (aside := scratch / _ASIDE).exists():
             if not folder.exists():
                 aside.rename(folder)
-            elif (scratch / _TWIN).exists():
+            elif (scratch / _STAGING).exists():
                 raise LitepickError(
                     f"An interrupted run left the earlier {folder} in {aside}. "
                     f"Take your own files from there, delete {scratch}, and run again."
@@ -45,13 +49,13 @@ class Swap:
 
     @contextmanager
     def prepared(self) -> Iterator[None]:
-        """Nothing in the folder changes until `commit` is called inside this block."""
+        """Builds the staging folder. Nothing in the real folder changes until `commit` is called inside this block."""
         self.recover(self._folder)
         try:
             self._scratch.mkdir(parents=True)
             (self._scratch / ".gitignore").write_text("*\n")
             before = _stamps(self._folder)
-            self._make_twin()
+            self._fill_staging()
             yield
             if self._committed:
                 self._carry_over_late_changes(before)
@@ -59,42 +63,46 @@ class Swap:
             self.recover(self._folder)
 
     def commit(self) -> None:
-        _change_places(self._twin, self._folder, self._scratch / _ASIDE)
+        _change_places(self._staging, self._folder, self._scratch / _ASIDE)
         self._committed = True
 
     def undo(self) -> None:
-        _change_places(self._twin, self._folder, self._scratch / _ASIDE)
+        _change_places(self._staging, self._folder, self._scratch / _ASIDE)
         self._committed = False
 
-    def _make_twin(self) -> None:
+    def _fill_staging(self) -> None:
         def replaced_in(parent: str, names: list[str]) -> list[str]:
             inside = Path(parent).relative_to(self._folder)
             return [name for name in names if (inside / name).as_posix() in self._replaced]
 
         if self._folder.exists():
-            shutil.copytree(self._folder, self._twin, symlinks=True, ignore=replaced_in, copy_function=_link_or_copy)
-        self._twin.mkdir(exist_ok=True)
+            shutil.copytree(self._folder, self._staging, symlinks=True, ignore=replaced_in, copy_function=_link_or_copy)
+        self._staging.mkdir(exist_ok=True)
         for name, origin in self._written.items():
-            _copy_durably(origin, self._twin / name)
+            _copy_durably(origin, self._staging / name)
         emptied = {folder for name in self._replaced for folder in Path(name).parents[:-1]}
         for folder in sorted(emptied, reverse=True):
             with suppress(OSError):  # it still holds something
-                (self._twin / folder).rmdir()
+                (self._staging / folder).rmdir()
 
     def _carry_over_late_changes(self, before: dict[str, tuple[int, int]]) -> None:
-        """The twin is now the earlier folder, in which someone may have saved a file while the copying went on."""
-        for name, stamp in _stamps(self._twin).items():
+        """Moves over any file that someone saved in the old folder while the staging folder was being built.
+
+        After the commit, the old folder is at the staging path.
+        """
+        for name, stamp in _stamps(self._staging).items():
             if stamp != before.get(name) and name not in self._replaced and name not in self._written:
                 (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (self._twin / name).replace(self._folder / name)
+                (self._staging / name).replace(self._folder / name)
 
 
 def _scratch_of(folder: Path) -> Path:
-    """Beside the folder, because a rename cannot cross file systems."""
+    """Returns the scratch folder's path. It is beside `folder`, because a rename cannot cross file systems."""
     return folder.with_name(f".{folder.name}.litepick-swap")
 
 
 def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
+    """Returns each entry's inode and modification time, which show whether it was saved again."""
     return {name: ((status := (folder / name).lstat()).st_ino, status.st_mtime_ns) for name in entries_under(folder)}
 
 
@@ -107,7 +115,7 @@ def _link_or_copy(origin: str, destination: str) -> None:
 
 def _copy_durably(source: Path, destination: Path) -> None:
     destination.parent.mkdir(parents=True, exist_ok=True)
-    # Mode "x", because where case is ignored the name could be a hard link to one of the user's files.
+    # Mode "x" never overwrites. On a case-insensitive file system, the name could be a hard link to a user's file.
     with source.open("rb") as reading, destination.open("xb") as writing:
         shutil.copyfileobj(reading, writing)
         writing.flush()
@@ -115,7 +123,7 @@ def _copy_durably(source: Path, destination: Path) -> None:
 
 
 def _change_places(first: Path, second: Path, aside: Path) -> None:
-    """Either folder may be absent."""
+    """Makes two folders change places. Either may be absent. `aside` is a free path for temporary use."""
     if not second.exists():
         first.rename(second)
     elif not first.exists():
@@ -133,8 +141,9 @@ def _change_places(first: Path, second: Path, aside: Path) -> None:
 
 
 def _exchange(first: Path, second: Path) -> bool:
+    """Asks the OS to exchange two folders atomically, and returns whether it did."""
     libc = ctypes.CDLL(None)
-    one, other = os.fsencode(first), os.fsencode(second)
+    first_path, second_path = os.fsencode(first), os.fsencode(second)
     if sys.platform == "darwin":
-        return bool(libc.renamex_np(one, other, _EXCHANGE) == 0)
-    return hasattr(libc, "renameat2") and libc.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _EXCHANGE) == 0
+        return bool(libc.renamex_np(first_path, second_path, _EXCHANGE) == 0)
+    return hasattr(libc, "renameat2") and libc.renameat2(_AT_FDCWD, first_path, _AT_FDCWD, second_path, _EXCHANGE) == 0

@@ -25,7 +25,7 @@ _REFETCH = "Fetch or build the bundle again."
 
 
 def read_manifest(path: Path) -> Manifest:
-    """`path` is a manifest, or the folder that holds one. Checks the schema, and no file."""
+    """Reads a manifest, given its path or its folder. It checks the schema, but not the files that are named."""
     file = _manifest_file(path)
     text = _read(file)
     _refuse_newer_schema(text, file)
@@ -33,18 +33,20 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def verify(path: Path) -> Manifest:
-    """`read_manifest`, then every reference, every file's size and hash, and the platforms' own manifests."""
+    """Reads a manifest, and checks its references, each file's size and hash, and the platforms' own manifests."""
     file = _manifest_file(path)
     manifest = _verify_alone(file)
     for platform, relative in manifest.platform_manifests.items():
         own_file = _inside(file.parent, relative)
-        if _essence(_verify_alone(own_file), platform) != _essence(manifest.for_the_app(), platform):
-            raise ManifestError(f"{own_file} and {file} disagree about {platform}: they are of two runs. {_REFETCH}")
+        if _app_behaviour(_verify_alone(own_file), platform) != _app_behaviour(manifest.for_the_app(), platform):
+            raise ManifestError(
+                f"{own_file} and {file} disagree about {platform}: they come from different runs. {_REFETCH}"
+            )
     return manifest
 
 
 def loader_sha256(file: Path) -> str:
-    """The same whatever line ends git gave the file."""
+    """Hashes a loader's text. The hash is the same whichever line endings git gave the file."""
     return hashlib.sha256(read_text(file).encode()).hexdigest()
 
 
@@ -117,7 +119,7 @@ def _plan_problems(plan: Plan, platform: Platform, manifest: Manifest) -> Iterat
             yield f"{step.delegate} cannot run {step.artifact!r}, a .{artifact.format} file"
         elif not backend_for(step.delegate).runs_file(artifact):
             yield f"{step.delegate} cannot run {step.artifact!r}, which is compiled for {artifact.soc or 'no chip'}"
-    classes = ((one.match, one.chain + one.trials) for one in plan.device_classes)
+    classes = ((entry.match, entry.chain + entry.trials) for entry in plan.device_classes)
     for match, steps in [({}, plan.chain + plan.trials), *classes]:
         for soc in (file.soc for step in steps if (file := manifest.artifacts.get(step.artifact)) and file.soc):
             if canonical({"soc_model": match.get("soc_model", [])}) != canonical({"soc_model": [soc]}):
@@ -137,14 +139,14 @@ def _self_check_problems(artifact: ShippedArtifact) -> Iterator[str]:
 
 def _file_problems(manifest: Manifest, folder: Path) -> Iterator[str]:
     shipped = [*manifest.artifacts.values(), *files_in_pack(manifest)]
-    for artifact in (one for listed in shipped for one in (listed, listed.vision) if one):
+    for artifact in (model for listed in shipped for model in (listed, listed.vision) if model):
         file = _inside(folder, artifact.path)
         if not (file.is_file() or file.is_dir()):
             yield f"{artifact.path} is missing"
         elif (size := size_in_bytes(file)) != artifact.bytes:
             yield f"{artifact.path} has {size} bytes, not {artifact.bytes}"
-        elif (found := sha256(file)) != artifact.sha256:
-            yield f"{artifact.path} has the hash {found}, not {artifact.sha256}"
+        elif (actual := sha256(file)) != artifact.sha256:
+            yield f"{artifact.path} has the hash {actual}, not {artifact.sha256}"
     for loader in (plan.loader for plan in manifest.platforms.values() if plan.loader):
         file = _inside(folder, loader.path)
         if not file.is_file():
@@ -154,7 +156,7 @@ def _file_problems(manifest: Manifest, folder: Path) -> Iterator[str]:
 
 
 def _inside(folder: Path, relative: str) -> Path:
-    """The path that a manifest names, unless it or a link on the way leaves the manifest's folder."""
+    """Returns the path that a manifest names. Raises if that path, or a link along it, leads out of `folder`."""
     path = PurePosixPath(relative)
     if not path.parts or path.is_absolute() or ".." in path.parts or _NOT_PORTABLE.search(relative):
         raise ManifestError(f"The path {relative!r} is refused: it must name a file inside {folder}, with slashes.")
@@ -176,8 +178,8 @@ def _is_a_projects_dist(folder: Path) -> bool:
     return place.name == DIST.name and (place.parent / PARAMS).is_file()
 
 
-def _essence(manifest: Manifest, platform: Platform) -> object:
-    """All that decides what the platform's app does, free of paths."""
+def _app_behaviour(manifest: Manifest, platform: Platform) -> object:
+    """Returns the parts of a manifest that decide what the platform's app does, without the file paths."""
     plan = manifest.platforms.get(platform)
     if plan is None:
         return None

@@ -58,7 +58,7 @@ def write_bundle(
     accelerated = {
         step.artifact for plan in plans.values() for step in all_steps_of(plan) if step.delegate not in CPU_PATHS
     }
-    runnable = {name: _as_a_host_runs_it(variant, check) for name, variant in variants.items()}
+    runnable = {name: _uncompiled(variant, check) for name, variant in variants.items()}
     entry_point = check.source.main_entry_point
     self_checks = work_out_self_checks(runnable, accelerated, PreparedSource(check.source, source), entry_point, memo)
     warnings = [*check.source.warnings, *entry_point.samples.warnings, *check.warnings, *selection.warnings]
@@ -74,7 +74,7 @@ def write_bundle(
     artifacts = {name: _describe(name, variant, check.source, self_checks) for name, variant in variants.items()}
     for name, asset in pack_assets(check.source.name, artifacts).items():
         artifacts[name] = artifacts[name].model_copy(update={"pack_asset": asset})
-    whole = Manifest(
+    top = Manifest(
         schema_version=SCHEMA_VERSION,
         litepick_version=__version__,
         policy=selection.policy,
@@ -85,14 +85,14 @@ def write_bundle(
         warnings=list(dict.fromkeys(warnings)),
     )
     for platform, plan in plans.items():
-        own = _for_platform(whole, platform, plan, {name: artifacts[name] for name in names[platform]}, check.source)
+        own = _for_platform(top, platform, plan, {name: artifacts[name] for name in names[platform]}, check.source)
         _write_platform(own, platform, check, folder / platform)
-        whole = _with_platform(whole, platform, own)
-    write_ai_pack(whole, folder)
-    whole = scrub_messages(whole)
-    whole.write(folder / MANIFEST_NAME)
+        top = _with_platform(top, platform, own)
+    write_ai_pack(top, folder)
+    top = scrub_messages(top)
+    top.write(folder / MANIFEST_NAME)
     write_atomically(folder / SCHEMA_NAME, json.dumps(manifest_schema(), indent=2) + "\n")
-    return whole
+    return top
 
 
 def manifest_schema() -> dict[str, object]:
@@ -103,16 +103,19 @@ def _variants_to_ship(platform: Platform, plan: Plan, check: Check) -> list[str]
     names = [step.artifact for step in all_steps_of(plan)]
     if platform == "ios":
         # Many iOS teams want the Core ML model for Vision or Xcode's tools, whichever step leads.
-        names += [name for name, variant in check.variants.items() if _is_sound_core_ml(variant)]
+        names += [name for name, variant in check.variants.items() if _is_shippable_core_ml(variant)]
     return list(dict.fromkeys(names))
 
 
-def _as_a_host_runs_it(variant: CheckedVariant, check: Check) -> CheckedVariant:
-    """A compiled file must answer as the plain one does."""
+def _uncompiled(variant: CheckedVariant, check: Check) -> CheckedVariant:
+    """Returns the variant that a compiled file was made from, or any other variant unchanged.
+
+    The host cannot run a compiled file, so its self-check comes from its parent, whose answers it must match.
+    """
     return check.variants[str(variant.artifact.parent)] if variant.artifact.soc else variant
 
 
-def _is_sound_core_ml(variant: CheckedVariant) -> bool:
+def _is_shippable_core_ml(variant: CheckedVariant) -> bool:
     built = variant.artifact.format != "tflite" and variant.artifact.status == "built" and variant.same_as is None
     return built and (variant.accuracy is None or variant.accuracy.status != "failed")
 
@@ -129,7 +132,8 @@ def _describe(name: str, variant: CheckedVariant, source: Source, self_checks: S
         sha256=artifact.sha256,
         bytes=artifact.bytes,
         precision=artifact.precision,
-        accuracy=accuracy.model_copy(update={"worst_rows": []}),  # their numbers mean something only under build/
+        # The worst rows are left out, because their row numbers mean something only under build/.
+        accuracy=accuracy.model_copy(update={"worst_rows": []}),
         fp16_arithmetic=artifact.fp16_arithmetic,
         compute=artifact.compute,
         min_runtime=artifact.min_runtime,
@@ -148,14 +152,18 @@ def _describe(name: str, variant: CheckedVariant, source: Source, self_checks: S
 
 
 def _file_name(model: str, variant: str, artifact: Artifact) -> str:
-    """`digits_int8.tflite`, less the variant where it would repeat the format or misstate the precision."""
+    """Returns a name such as `digits_int8.tflite`.
+
+    The variant's name is left out if it would repeat the format or misstate the precision.
+    """
     if artifact.format == "tflite":
         if artifact.soc and artifact.parent == "fp32" and artifact.precision != "fp32":
             variant = variant.removeprefix("fp32_")
-        plain = variant == "fp32" and artifact.precision != "fp32"  # the copy of a source that is narrower already
+        # The variant `fp32` is the source as it is, which may have a lower precision.
+        omit_variant = variant == "fp32" and artifact.precision != "fp32"
     else:
-        plain = variant == artifact.format
-    return f"{model}.{artifact.format}" if plain else f"{model}_{variant}.{artifact.format}"
+        omit_variant = variant == artifact.format
+    return f"{model}.{artifact.format}" if omit_variant else f"{model}_{variant}.{artifact.format}"
 
 
 def _bindings(kind: Format, in_file: list[TensorSpec], in_source: list[TensorSpec]) -> list[Binding]:
@@ -184,7 +192,7 @@ def _model(source: Source, artifacts: dict[str, ShippedArtifact]) -> Model:
 
 
 def _as_shipped(spec: TensorSpec, files: list[list[Binding]]) -> TensorSpec:
-    """The source's tensor, with the type that the shipped files give it where they all agree."""
+    """Returns the source's tensor with the type and quantization of the shipped files, if they all agree on those."""
     types = {(other.dtype, other.quantization) for specs in files for other in specs if other.name == spec.name}
     if len(types) != 1:
         return spec
@@ -197,27 +205,33 @@ def _note(result: TargetResult) -> TargetNote:
 
 
 def _for_platform(
-    whole: Manifest, platform: Platform, plan: Plan, artifacts: dict[str, ShippedArtifact], source: Source
+    top: Manifest, platform: Platform, plan: Plan, artifacts: dict[str, ShippedArtifact], source: Source
 ) -> Manifest:
+    """Returns the manifest for one platform's own folder."""
     loader = loader_for(platform, plan.runtime)
     shipped = ShippedPlan(
         **dict(plan),
         loader=Loader(path=loader.name, sha256=hashlib.sha256(loader.text().encode()).hexdigest()),
         app=declarations(platform, plan, artifacts.values()),
     )
-    return whole.model_copy(
+    return top.model_copy(
         update={
             "model": _model(source, artifacts),
             "artifacts": artifacts,
             "platforms": {platform: shipped},
             "platform_manifests": {},
-            "targets": {name: note for name, note in whole.targets.items() if _bears_on(platform, plan, name, note)},
+            "targets": {
+                name: note for name, note in top.targets.items() if _is_relevant_to(platform, plan, name, note)
+            },
         }
     )
 
 
-def _bears_on(platform: Platform, plan: Plan, target: str, note: TargetNote) -> bool:
-    """A target that was never reached might have been of any platform."""
+def _is_relevant_to(platform: Platform, plan: Plan, target: str, note: TargetNote) -> bool:
+    """Whether a platform's manifest lists the target.
+
+    A target that was never reached is listed, because its platform is unknown.
+    """
     stood_in = any(target in step.measured_on for step in steps_of(plan))
     return stood_in or note.device is None or note.device.platform == platform
 
@@ -243,29 +257,32 @@ def _copy_checked(built: Path, shipped: ShippedArtifact | VisionModel, folder: P
 
 
 def _copy(origin: Path, destination: Path) -> None:
-    # Contents only: files in DVC's cache are read-only, or links.
+    # Copy the contents and not the permissions, because files in DVC's cache are read-only or are links.
     if origin.is_dir():
         shutil.copytree(origin, destination, copy_function=shutil.copyfile)
     else:
         shutil.copyfile(origin, destination)
 
 
-def _with_platform(whole: Manifest, platform: Platform, own: Manifest) -> Manifest:
-    """A file that several platforms ship keeps the path of its first copy."""
+def _with_platform(top: Manifest, platform: Platform, own: Manifest) -> Manifest:
+    """Adds a platform's manifest to the top one.
+
+    A file that several platforms ship keeps the path of its first copy.
+    """
     plan = own.platforms[platform]
     assert plan.loader is not None
-    artifacts = {name: _under(platform, item) for name, item in own.artifacts.items() if name not in whole.artifacts}
-    return whole.model_copy(
+    artifacts = {name: _under(platform, item) for name, item in own.artifacts.items() if name not in top.artifacts}
+    return top.model_copy(
         update={
-            "artifacts": whole.artifacts | artifacts,
-            "platforms": whole.platforms
-            | {platform: plan.model_copy(update={"loader": _under(platform, plan.loader)})},
-            "platform_manifests": whole.platform_manifests | {platform: f"{platform}/{MANIFEST_NAME}"},
+            "artifacts": top.artifacts | artifacts,
+            "platforms": top.platforms | {platform: plan.model_copy(update={"loader": _under(platform, plan.loader)})},
+            "platform_manifests": top.platform_manifests | {platform: f"{platform}/{MANIFEST_NAME}"},
         }
     )
 
 
 def _under(folder: str, file: _File) -> _File:
+    """Returns a copy of the record with `folder` put before its paths."""
     update: dict[str, object] = {"path": f"{folder}/{file.path}"}
     if isinstance(file, ShippedArtifact) and file.vision:
         update["vision"] = _under(folder, file.vision)

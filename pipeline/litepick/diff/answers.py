@@ -1,4 +1,4 @@
-"""The same inputs that now get other answers. An app that has not changed would read those wrongly."""
+"""Finds outputs that give different answers for the same inputs, which an unchanged app would misread."""
 
 import math
 from collections import Counter, defaultdict
@@ -9,17 +9,18 @@ from litepick.diff.report import Finding
 from litepick.records.accuracy import class_title
 from litepick.records.manifest import Model
 
-_MIN_SAMPLES_PER_CLASS, _MIN_SAMPLES = 3, 16
+_MIN_SAMPLES_PER_CLASS = 3  # fewer samples cannot show that one class has become another
+_MIN_SAMPLES = 16  # the fewest samples that the two manifests must have in common
 # Retraining changes some answers. It does not move most of a class to one other class, or this share of all answers.
 _MAX_CHANGED_SHARE = 0.25
 # A channel that is unrelated to its earlier self stays on the same side of its median for half of the samples.
-_MIN_SAME_SIDE = 0.65
+_MIN_SHARE_ON_SAME_SIDE = 0.65
 
 _MISREAD = "an unchanged app would misread them"
 
 
 def answer_findings(old: Model, new: Model) -> Iterator[Finding]:
-    """Nothing if the source model is the same, since then its answers are too."""
+    """Compares the recorded answers of each output. Yields nothing if the source model is unchanged."""
     if old.source_sha256 == new.source_sha256:
         return
     for name in (spec.name for spec in new.outputs if spec.name in old.answers or spec.name in new.answers):
@@ -40,6 +41,8 @@ def answer_findings(old: Model, new: Model) -> Iterator[Finding]:
 
 
 def _classes(what: str, pairs: list[tuple[int, int]], names: list[str] | None) -> Finding:
+    """Reports a regression if most of a class moved to one other class, or if too many answers changed."""
+
     def title(index: int) -> str:
         return class_title(index, names[index] if names and index < len(names) else None)
 
@@ -60,17 +63,21 @@ def _classes(what: str, pairs: list[tuple[int, int]], names: list[str] | None) -
 
 
 def _channels(what: str, pairs: list[tuple[int, int]], channels: int) -> Finding:
-    """A channel that is mostly at its median, as the score of a rare class is, says nothing."""
+    """Reports a regression if a channel's values are unrelated to its earlier ones.
+
+    Each answer has one bit per channel, which says whether the value was above the channel's median. A channel that is
+    rarely above its median, such as the score of a rare class, carries too little information and is skipped.
+    """
     shares = {}
     for channel in range(channels):
         above = [(before >> channel & 1, after >> channel & 1) for before, after in pairs]
         if sum(before for before, _ in above) >= len(above) / 4:
             shares[channel] = sum(before == after for before, after in above) / len(above)
     # On few samples, a channel must fall short by more than chance explains.
-    limit = _MIN_SAME_SIDE - max(1 / math.sqrt(len(pairs)) - 0.1, 0)
-    lost = [share for share in shares.values() if share < limit]
-    if not lost:
+    limit = _MIN_SHARE_ON_SAME_SIDE - max(1 / math.sqrt(len(pairs)) - 0.1, 0)
+    unrelated = [share for share in shares.values() if share < limit]
+    if not unrelated:
         return Finding("same", "model", what, f"{len(pairs):,} samples", "values that follow the earlier ones")
-    found = f"{len(lost)} of {len(shares)} channels no longer follow their earlier values"
-    note = f"{percent(min(lost), 0)} of the samples stay on their side of the median; {_MISREAD}"
-    return Finding("regression", "model", what, f"{len(pairs):,} samples", found, note)
+    description = f"{len(unrelated)} of {len(shares)} channels no longer follow their earlier values"
+    note = f"{percent(min(unrelated), 0)} of the samples stay on their side of the median; {_MISREAD}"
+    return Finding("regression", "model", what, f"{len(pairs):,} samples", description, note)

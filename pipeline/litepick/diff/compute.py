@@ -1,4 +1,7 @@
-"""The graph's work, in and outside the delegate. It has no noise, so it decides where timings cannot."""
+"""Compares how much arithmetic two graphs do, in total and outside the delegate.
+
+The count has no noise, so it decides when timings cannot.
+"""
 
 from collections.abc import Iterator
 
@@ -8,7 +11,7 @@ from litepick.diff.report import Finding, status_of
 from litepick.records.manifest import Manifest
 from litepick.records.plan import Step
 
-# What a delegate leaves runs on slower kernels, with a hand-over each way.
+# Work outside the delegate costs about this many times more: its kernels are slower, and data is copied both ways.
 _COST_OUTSIDE_THE_DELEGATE = 4
 
 
@@ -29,15 +32,24 @@ def compute_findings(
 
     alike = (first.delegate, first.evidence.coverage) == (second.delegate, second.evidence.coverage)
     if alike and first.compute_share is not None and second.compute_share is not None:
-        left, left_now = was * (1 - first.compute_share), now * (1 - second.compute_share)
-        allowed = max_slowdown * max(left, was / _COST_OUTSIDE_THE_DELEGATE)
-        if left or left_now:
+        outside_before, outside_now = was * (1 - first.compute_share), now * (1 - second.compute_share)
+        allowed = max_slowdown * max(outside_before, was / _COST_OUTSIDE_THE_DELEGATE)
+        if outside_before or outside_now:
             what = f"compute outside {backend_for(first.delegate).title}"
-            yield Finding(status_of(left_now - left, allowed), where, what, _shown(left), _shown(left_now))
+            yield Finding(
+                status_of(outside_now - outside_before, allowed),
+                where,
+                what,
+                _shown(outside_before),
+                _shown(outside_now),
+            )
 
 
 def _compute(manifest: Manifest, chain: list[Step]) -> int | None:
-    """A converted Core ML model has no count of its own, but does the work of the .tflite behind it."""
+    """Returns the count of the first file in the chain that has one.
+
+    A Core ML model has no count of its own, but it does the same work as the .tflite that follows it.
+    """
     return next(filter(None, (manifest.artifacts[step.artifact].compute for step in chain)), None)
 
 

@@ -1,4 +1,4 @@
-"""Changes to the model that an app's code would have to follow."""
+"""Finds changes to the model that would need a change in the app's code."""
 
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -40,7 +40,10 @@ def tensor_findings(where: str, old: Model | ShippedArtifact, new: Model | Shipp
 
 
 def core_ml_findings(old: Manifest, new: Manifest, same_interface: bool) -> Iterator[Finding]:
-    """An app may open a Core ML file by itself, in a chain or not, and address its features by name."""
+    """Reports Core ML files that are gone or whose features changed.
+
+    An app may open such a file directly, whether or not a chain uses it, and refer to its features by name.
+    """
     for name, before in old.artifacts.items():
         if before.format == "tflite" or not new.platforms.keys() & {"ios", "macos"}:
             continue
@@ -51,7 +54,7 @@ def core_ml_findings(old: Manifest, new: Manifest, same_interface: bool) -> Iter
         if before.vision and not after.vision:
             yield _gone(f"Vision twin of {name}", before.vision.path)
         if same_interface:
-            yield from tensor_findings(name, _features(before), _features(after))
+            yield from tensor_findings(name, _with_core_ml_features(before), _with_core_ml_features(after))
 
 
 def _gone(what: str, path: str) -> Finding:
@@ -61,29 +64,34 @@ def _gone(what: str, path: str) -> Finding:
 def _preprocessing(old: Model, new: Model) -> Iterator[Finding]:
     images = {spec.name: spec.image for spec in new.inputs}
     for spec in old.inputs:
-        if spec.name in images and (was := _steps(spec.image)) != (now := _steps(images[spec.name])):
+        if spec.name in images and (was := _preprocessing_steps(spec.image)) != (
+            now := _preprocessing_steps(images[spec.name])
+        ):
             what = f"preprocessing of input {spec.name}"
             if was and now:
                 changed = [pair for pair in zip(was, now, strict=True) if pair[0] != pair[1]]
                 before, after = map(", ".join, zip(*changed, strict=True))
                 yield Finding("regression", "model", what, before, after, "an unchanged app would feed it wrongly")
             else:
-                # Without it a loader takes no picture.
+                # A loader accepts pictures only if the preprocessing is recorded, so losing it is a regression.
                 sides = (", ".join(steps) or "not recorded" for steps in (was, now))
                 yield Finding("regression" if was else "not_compared", "model", what, next(sides), next(sides))
 
 
-def _steps(image: Image | None) -> list[str]:
-    """Equal for any two ways of writing one preparation."""
+def _preprocessing_steps(image: Image | None) -> list[str]:
+    """Describes the preprocessing. Two settings that have the same effect get the same description."""
     if image is None:
         return []
     ends = (f"{number(offset)} to {number(offset + 255 * gain)}" for gain, offset in zip(*image.scaling(), strict=True))
     return [image.layout, image.channels, f"resize {image.resize}", " / ".join(dict.fromkeys(ends))]
 
 
-def _features(file: ShippedArtifact) -> ShippedArtifact:
+def _with_core_ml_features(file: ShippedArtifact) -> ShippedArtifact:
+    """Returns a copy whose inputs and outputs are described as Core ML names and types them."""
     sides = {"inputs": file.inputs, "outputs": file.outputs}
-    return file.model_copy(update={side: [one.feature or one for one in specs] for side, specs in sides.items()})
+    return file.model_copy(
+        update={side: [binding.feature or binding for binding in specs] for side, specs in sides.items()}
+    )
 
 
 def _described(spec: TensorSpec) -> str:
@@ -93,5 +101,5 @@ def _described(spec: TensorSpec) -> str:
 
 def _labels(old: list[str], new: list[str]) -> Finding:
     pairs = enumerate(zip_longest(old, new, fillvalue="absent"))
-    note = next((f"class {at} was {was}, and is {now}" for at, (was, now) in pairs if was != now), "")
+    note = next((f"class {index} was {was}, and is {now}" for index, (was, now) in pairs if was != now), "")
     return Finding("regression" if old else "change", "model", "labels", str(len(old)), str(len(new)), note)

@@ -1,4 +1,4 @@
-"""Two steps' latencies, compared only where they are the same kind of figure from the same kind of device."""
+"""Compares the latencies of two steps, if they are the same statistic from the same kind of device."""
 
 from litepick.backends import backend_for
 from litepick.core.wording import listed, ms, percent_change
@@ -9,14 +9,17 @@ from litepick.records.manifest import Manifest
 from litepick.records.measurement import Device
 from litepick.records.plan import Latency, Step
 
-# The slowdown that the gate is meant to catch, as a multiple of the one that it tolerates.
-_MUST_BE_VISIBLE = 2
+# Timings are too noisy to judge if they could hide a slowdown of this many times the tolerated one.
+_MAX_HIDDEN_SLOWDOWN_FACTOR = 2
 
 
 def speed_findings(
     where: str, old: Manifest, before: list[Step], new: Manifest, after: list[Step], max_slowdown: float
 ) -> list[Finding]:
-    """Of two chains' first steps. The first finding is about the latency that was compared, if any was."""
+    """Compares the speed of two chains' first steps. The first finding is always about latency.
+
+    If the files differ and the timings leave the question open, the amount of compute is compared too.
+    """
     first, second = before[0], after[0]
     was, now = first.latency_ms, second.latency_ms
     same_file = old.artifacts[first.artifact].sha256 == new.artifacts[second.artifact].sha256
@@ -28,7 +31,7 @@ def speed_findings(
     settled = False
     if was is None or now is None:
         findings = [not_compared("it needs a timing on both sides")]
-    elif obstacle := _other_devices(devices_of(old, first), devices_of(new, second), (first, second)):
+    elif obstacle := _device_mismatch(devices_of(old, first), devices_of(new, second), (first, second)):
         findings = [not_compared(obstacle)]
     elif was.statistic != now.statistic:
         findings = [not_compared(f"one is a {was.statistic} and the other a {now.statistic}")]
@@ -37,9 +40,9 @@ def speed_findings(
         if (was.sustained is None) != (now.sustained is None):
             findings = [not_compared("only one side has a sustained run", "sustained latency")]
             what, was, now = "cold latency", _cold(was), _cold(now)
-        found = compare_runs(now, was, max_slowdown)
-        findings.insert(0, _judged(where, what, was, now, found, max_slowdown, same_step=same_step))
-        settled = found.verdict == "slower" or found.high <= 1 + max_slowdown
+        comparison = compare_runs(now, was, max_slowdown)
+        findings.insert(0, _latency_finding(where, what, was, now, comparison, max_slowdown, same_step=same_step))
+        settled = comparison.verdict == "slower" or comparison.high <= 1 + max_slowdown
     if not (settled or same_file):
         findings += compute_findings(where, old, before, new, after, max_slowdown)
     return findings
@@ -49,39 +52,43 @@ def devices_of(manifest: Manifest, step: Step) -> list[Device | None]:
     return [manifest.targets[name].device if name in manifest.targets else None for name in step.measured_on]
 
 
-def _other_devices(old: list[Device | None], new: list[Device | None], steps: tuple[Step, Step]) -> str | None:
+def _device_mismatch(old: list[Device | None], new: list[Device | None], steps: tuple[Step, Step]) -> str | None:
+    """Returns the reason why timings from the two sets of devices cannot be compared, or None if they can."""
     if not (old and new and all(device and (device.soc_model or device.model) for device in (*old, *new))):
         return "a target does not say what kind of device it is"
     on_gpu = all(backend_for(step.delegate).on_gpu for step in steps)
-    was, now = ({_kind(device, on_gpu) for device in devices if device} for devices in (old, new))
+    was, now = ({_hardware_of(device, on_gpu) for device in devices if device} for devices in (old, new))
     if {kind.casefold() for kind in was} == {kind.casefold() for kind in now}:
         return None
     return f"different devices: {listed(sorted(was))} before, {listed(sorted(now))} after"
 
 
-def _kind(device: Device, on_gpu: bool) -> str:
-    """The hardware alone. Target names and system versions change while a device stays the same."""
+def _hardware_of(device: Device, on_gpu: bool) -> str:
+    """Describes only the hardware, because target names and system versions change while a device stays the same."""
     cores = f"{device.cores} cores" if device.cores else None
     parts = (device.manufacturer, device.model, device.soc_model, device.abi, cores, device.gpu if on_gpu else None)
     return " ".join(part for part in (*parts, "emulator" if device.emulator else None) if part)
 
 
-def _judged(
-    where: str, what: str, was: Latency, now: Latency, found: Comparison, max_slowdown: float, *, same_step: bool
+def _latency_finding(
+    where: str, what: str, was: Latency, now: Latency, comparison: Comparison, max_slowdown: float, *, same_step: bool
 ) -> Finding:
-    """Shows the two figures that were compared, so that the percentage is theirs."""
-    change, low, high = (percent_change(ratio - 1) for ratio in (found.ratio, found.low, found.high))
+    """Turns a comparison into a finding.
+
+    It shows the two figures that were compared, so that they match the percentage.
+    """
+    change, low, high = (percent_change(ratio - 1) for ratio in (comparison.ratio, comparison.low, comparison.high))
     note = f"{change}, between {low} and {high}"
     figures = was.typical, now.typical
     if was.best and now.best and was.yardstick and now.yardstick:
         figures, note = (was.best, now.best), f"{note}, by the fastest runs"
     status: Status = "same"
     if same_step:
-        status = "same" if found.verdict == "tie" else "change"
+        status = "same" if comparison.verdict == "tie" else "change"
         note += "; the same file with the same options"
-    elif found.verdict != "tie":
-        status = "regression" if found.verdict == "slower" else "improvement"
-    elif found.high > 1 + _MUST_BE_VISIBLE * max_slowdown:
+    elif comparison.verdict != "tie":
+        status = "regression" if comparison.verdict == "slower" else "improvement"
+    elif comparison.high > 1 + _MAX_HIDDEN_SLOWDOWN_FACTOR * max_slowdown:
         status, note = "not_compared", f"too noisy to tell: {note}"
     return Finding(status, where, what, ms(figures[0]), ms(figures[1]), note)
 

@@ -41,10 +41,14 @@ def compare(
     max_coverage_drop: float = 0.02,
     max_growth: float = 0.10,
 ) -> Diff:
-    """Latency and size may grow by the given share; accuracy and coverage may fall by that much, as shares of 1."""
+    """Compares two manifests. Every limit is a share of 1.
+
+    Latency and size may grow by `max_slowdown` and `max_growth`. Accuracy and coverage may fall by `max_accuracy_drop`
+    and `max_coverage_drop`.
+    """
     _refuse_if_broken(old, "old")
     _refuse_if_broken(new, "new")
-    both = _Comparison(old, new, max_slowdown, max_accuracy_drop, max_coverage_drop, max_growth)
+    comparison = _Comparison(old, new, max_slowdown, max_accuracy_drop, max_coverage_drop, max_growth)
     findings = list(interface_findings(old.model, new.model))
     same_interface = not Diff(findings).regressed
     findings += [
@@ -60,12 +64,15 @@ def compare(
         elif platform not in old.platforms:
             findings.append(Finding("not_compared", platform, "plan", "absent", "present", "the platform is new"))
         else:
-            findings += _platform(both, platform, same_interface)
+            findings += _platform(comparison, platform, same_interface)
     return Diff(findings)
 
 
 def _refuse_if_broken(manifest: Manifest, which: str) -> None:
-    """A baseline has no files beside it, so it has not been through `verify`."""
+    """Checks the references that the comparison relies on.
+
+    A baseline has no files beside it, so it has not been through `verify`.
+    """
     for platform, plan in manifest.platforms.items():
         steps = all_steps_of(plan)
         if not all(chains_of(plan)) or any(step.artifact not in manifest.artifacts for step in steps):
@@ -75,110 +82,145 @@ def _refuse_if_broken(manifest: Manifest, which: str) -> None:
             )
 
 
-def _platform(both: _Comparison, platform: Platform, same_interface: bool) -> Iterator[Finding]:
-    old, new = both.old.platforms[platform], both.new.platforms[platform]
-    files = [manifest.artifacts[plan.chain[-1].artifact] for manifest, plan in ((both.old, old), (both.new, new))]
+def _platform(comparison: _Comparison, platform: Platform, same_interface: bool) -> Iterator[Finding]:
+    old, new = comparison.old.platforms[platform], comparison.new.platforms[platform]
+    files = [
+        manifest.artifacts[plan.chain[-1].artifact] for manifest, plan in ((comparison.old, old), (comparison.new, new))
+    ]
     if same_interface and all(file.inputs for file in files):
         yield from tensor_findings(platform, *files)
-    yield _size(both, platform)
+    yield _size(comparison, platform)
     yield from _trials(platform, old, new)
 
     pairs = [(str(platform), old.chain, new.chain)]
-    pairs += [(f"{platform}/{one.name}", one.chain, _successor(both, one, new)) for one in old.device_classes]
+    pairs += [
+        (f"{platform}/{device_class.name}", device_class.chain, _successor(comparison, device_class, new))
+        for device_class in old.device_classes
+    ]
     compared_files = set()
     for where, before, after in pairs:
-        yield from _chain(both, where, before, after, new)
+        yield from _chain(comparison, where, before, after, new)
         if (names := (before[0].artifact, after[0].artifact)) not in compared_files:
             compared_files.add(names)
-            accuracies = both.old.artifacts[names[0]].accuracy, both.new.artifacts[names[1]].accuracy
-            yield from accuracy_findings(where, *accuracies, both.max_accuracy_drop, same_source=both.same_source)
-    for one in old.device_classes:
-        yield from _lost_class(both, f"{platform}/{one.name}", one)
-    for one in new.device_classes:
-        if not any(after is one.chain for _, _, after in pairs):
-            yield Finding("not_compared", f"{platform}/{one.name}", "chain", "absent", _shown(one.chain), "a new class")
+            accuracies = comparison.old.artifacts[names[0]].accuracy, comparison.new.artifacts[names[1]].accuracy
+            yield from accuracy_findings(
+                where, *accuracies, comparison.max_accuracy_drop, same_source=comparison.same_source
+            )
+    for device_class in old.device_classes:
+        yield from _lost_class(comparison, f"{platform}/{device_class.name}", device_class)
+    for device_class in new.device_classes:
+        if not any(after is device_class.chain for _, _, after in pairs):
+            yield Finding(
+                "not_compared",
+                f"{platform}/{device_class.name}",
+                "chain",
+                "absent",
+                _shown(device_class.chain),
+                "a new class",
+            )
 
 
-def _successor(both: _Comparison, earlier: DeviceClass, plan: Plan) -> list[Step]:
-    """The chain that the class's devices get now. Names do not count: a target may have been renamed."""
-    for one in plan.device_classes:
-        if canonical(one.match) == canonical(earlier.match):
-            return one.chain
-    devices = [device for device in devices_of(both.old, earlier.chain[0]) if device and holds(earlier.match, device)]
-    return next((one.chain for one in plan.device_classes if devices and holds(one.match, devices[0])), plan.chain)
+def _successor(comparison: _Comparison, earlier: DeviceClass, plan: Plan) -> list[Step]:
+    """Returns the chain that the new plan gives to an old class's devices.
+
+    Classes are paired by what they match and not by name, because a target may have been renamed.
+    """
+    for device_class in plan.device_classes:
+        if canonical(device_class.match) == canonical(earlier.match):
+            return device_class.chain
+    devices = [
+        device for device in devices_of(comparison.old, earlier.chain[0]) if device and holds(earlier.match, device)
+    ]
+    return next(
+        (
+            device_class.chain
+            for device_class in plan.device_classes
+            if devices and holds(device_class.match, devices[0])
+        ),
+        plan.chain,
+    )
 
 
-def _size(both: _Comparison, platform: Platform) -> Finding:
+def _size(comparison: _Comparison, platform: Platform) -> Finding:
     was, now = (
         sum(
             manifest.artifacts[name].bytes
             for name in {step.artifact for step in all_steps_of(manifest.platforms[platform])}
         )
-        for manifest in (both.old, both.new)
+        for manifest in (comparison.old, comparison.new)
     )
     growth = now / max(was, 1) - 1
     note = percent_change(growth) if growth else ""
-    return Finding(status_of(growth, both.max_growth), platform, "size", file_size(was), file_size(now), note)
+    return Finding(status_of(growth, comparison.max_growth), platform, "size", file_size(was), file_size(now), note)
 
 
 def _trials(platform: Platform, old: Plan, new: Plan) -> Iterator[Finding]:
-    """Never a regression: a trial becomes a step only on a device where it wins."""
-    was, now = ({describe(one.artifact, one.delegate, one.options) for one in trials_of(plan)} for plan in (old, new))
+    """Reports changed trials. That is never a regression, because a trial is used only on a device where it wins."""
+    was, now = (
+        {describe(step.artifact, step.delegate, step.options) for step in trials_of(plan)} for plan in (old, new)
+    )
     if was != now:
         changes = [
-            f"{word} {listed(sorted(some))}" for word, some in (("adds", now - was), ("drops", was - now)) if some
+            f"{word} {listed(sorted(names))}" for word, names in (("adds", now - was), ("drops", was - now)) if names
         ]
         yield Finding("change", platform, "trials", str(len(was)), str(len(now)), "; ".join(changes))
 
 
-def _chain(both: _Comparison, where: str, before: list[Step], after: list[Step], plan: Plan) -> Iterator[Finding]:
+def _chain(comparison: _Comparison, where: str, before: list[Step], after: list[Step], plan: Plan) -> Iterator[Finding]:
     if [step.candidate for step in before] != [step.candidate for step in after]:
         note = "other options" if _shown(before) == _shown(after) else ""
         yield Finding("change", where, "chain", _shown(before), _shown(after), note)
-    speed = speed_findings(where, both.old, before, both.new, after, both.max_slowdown)
+    speed = speed_findings(where, comparison.old, before, comparison.new, after, comparison.max_slowdown)
     yield from speed
-    # Records from the field lapse with every new model, and new ones come only after its release.
-    if before[0].measured_on and both.old.targets.keys().isdisjoint(before[0].measured_on):
+    # A step that was timed by none of the targets came from field records. Those expire with every new model, and new
+    # ones arrive only after its release, so losing them is not a regression.
+    if before[0].measured_on and comparison.old.targets.keys().isdisjoint(before[0].measured_on):
         return
-    yield from _lost_evidence(both, where, before[0], after[0])
-    yield from _coverage(both, where, before, after, no_slower=speed[0].status in ("same", "improvement"))
+    yield from _lost_evidence(comparison, where, before[0], after[0])
+    yield from _coverage(comparison, where, before, after, no_slower=speed[0].status in ("same", "improvement"))
     yield from _lost_accelerator(where, before[0], after[0], plan)
 
 
-def _lost_evidence(both: _Comparison, where: str, before: Step, after: Step) -> Iterator[Finding]:
-    # What a runner can count or check depends on the delegate, but every one can be timed.
+def _lost_evidence(comparison: _Comparison, where: str, before: Step, after: Step) -> Iterator[Finding]:
+    # Coverage and accuracy evidence depend on the delegate, so they are compared only if the delegate is the same.
     for kind in ("latency", "coverage", "accuracy") if before.delegate == after.delegate else ("latency",):
         was, now = getattr(before.evidence, kind), getattr(after.evidence, kind)
         if was == "measured" and now != "measured":
-            yield Finding("regression", where, f"{kind} evidence", was, now or "none", _skipped(both, before))
+            yield Finding("regression", where, f"{kind} evidence", was, now or "none", _skipped(comparison, before))
             return
 
 
-def _lost_class(both: _Comparison, where: str, earlier: DeviceClass) -> Iterator[Finding]:
-    """Other phones' timings, which the default chain still has, must not hide that this kind has lost its own."""
+def _lost_class(comparison: _Comparison, where: str, earlier: DeviceClass) -> Iterator[Finding]:
+    """Reports a kind of device that the old manifest measured and the new one did not.
+
+    The check of evidence can miss this, because the default chain may still have timings from other phones.
+    """
 
     def measured_in(manifest: Manifest) -> bool:
         devices = (note.device for note in manifest.targets.values() if note.status == "measured")
         return any(device and not device.emulator and holds(earlier.match, device) for device in devices)
 
-    if measured_in(both.old) and not measured_in(both.new):
-        yield Finding("regression", where, "device class", "measured", "not measured", _skipped(both, earlier.chain[0]))
+    if measured_in(comparison.old) and not measured_in(comparison.new):
+        yield Finding(
+            "regression", where, "device class", "measured", "not measured", _skipped(comparison, earlier.chain[0])
+        )
 
 
-def _skipped(both: _Comparison, step: Step) -> str:
-    notes = ((name, both.new.targets.get(name)) for name in step.measured_on)
+def _skipped(comparison: _Comparison, step: Step) -> str:
+    """Gives the reason for each of the step's targets that the new run skipped."""
+    notes = ((name, comparison.new.targets.get(name)) for name in step.measured_on)
     return "; ".join(f"{name} was skipped: {note.reason}" for name, note in notes if note and note.status == "skipped")
 
 
 def _coverage(
-    both: _Comparison, where: str, before: list[Step], after: list[Step], *, no_slower: bool
+    comparison: _Comparison, where: str, before: list[Step], after: list[Step], *, no_slower: bool
 ) -> Iterator[Finding]:
     now = {step.delegate: step for step in after}
     for old in before:
         new = now.get(old.delegate)
         if old.delegate == PLAIN_CPU or new is None or old.coverage is None or new.coverage is None:
             continue
-        status, note = status_of(old.coverage - new.coverage, both.max_coverage_drop), ""
+        status, note = status_of(old.coverage - new.coverage, comparison.max_coverage_drop), ""
         if status != "same":
             if old.evidence.coverage != new.evidence.coverage:
                 status, note = "not_compared", f"{old.evidence.coverage} before, {new.evidence.coverage} after"
@@ -189,10 +231,15 @@ def _coverage(
 
 
 def _lost_accelerator(where: str, before: Step, after: Step, plan: Plan) -> Iterator[Finding]:
-    """With no timing to tell, falling back from an accelerator to the CPU is the only sign of a slower app."""
+    """Reports a first step that moved from an accelerator to an untimed CPU path.
+
+    Without a timing, that move is the only sign that the app became slower.
+    """
     if before.delegate not in CPU_PATHS and after.delegate in CPU_PATHS and after.latency_ms is None:
         aside = (*plan.rejected, *plan.worth_measuring)
-        why = (one.detail for one in aside if (one.delegate, one.artifact) == (before.delegate, before.artifact))
+        why = (
+            entry.detail for entry in aside if (entry.delegate, entry.artifact) == (before.delegate, before.artifact)
+        )
         yield Finding("regression", where, "first step", _shown([before]), _shown([after]), next(why, ""))
 
 

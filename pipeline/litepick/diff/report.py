@@ -1,4 +1,4 @@
-"""What a comparison found, as text, Markdown or JSON."""
+"""Holds the findings of a comparison, and renders them as text, Markdown or JSON."""
 
 from dataclasses import asdict, astuple, dataclass
 from typing import Any, Literal, get_args
@@ -9,10 +9,11 @@ Status = Literal["regression", "improvement", "change", "not_compared", "same"]
 
 _HEADER = ("Result", "Where", "What", "Before", "After", "Note")
 _SCHEMA_VERSION = 1
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # keeps floating-point error from pushing a figure that is exactly at the limit over it
 
 
 def status_of(worsening: float, allowed: float) -> Status:
+    """Judges a change that is positive when things got worse. A change within `allowed` either way counts as none."""
     if abs(worsening) <= allowed + _ROUNDING:
         return "same"
     return "regression" if worsening > 0 else "improvement"
@@ -72,9 +73,9 @@ class Diff:
         return sorted(self.findings, key=lambda finding: get_args(Status).index(finding.status))
 
     def _rows(self) -> list[tuple[str, ...]]:
-        return [(one.status.replace("_", " "), *astuple(one)[1:]) for one in self._worst_first()]
+        return [(finding.status.replace("_", " "), *astuple(finding)[1:]) for finding in self._worst_first()]
 
 
 def _printable(line: str) -> str:
-    """A name with a line break or an escape code in it must not be able to redraw the terminal."""
+    """Replaces control characters, so that a line break or an escape code in a name cannot redraw the terminal."""
     return "".join(character if character.isprintable() else " " for character in line)

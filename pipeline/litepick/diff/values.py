@@ -1,4 +1,4 @@
-"""Tensors that keep their name, shape and type, but whose values now mean something else."""
+"""Finds tensors that keep their name, shape and type, but whose values have changed their meaning."""
 
 import math
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ Range = tuple[float, float]
 
 
 class _Channel(NamedTuple):
+    """One channel's mean and mean absolute deviation, and their standard error as a share of the deviation."""
+
     mean: float
     deviation: float
     error: float
@@ -25,21 +27,22 @@ class _Channel(NamedTuple):
 class _Limits(NamedTuple):
     """How far values may move before they count as changed."""
 
-    scale: float  # as a factor
-    shift: float  # in deviations, or for a range in widths
-    standard_errors: float = 0  # allowed on top, for the luck of the draw
+    scale: float  # the factor by which the deviation may grow or shrink
+    shift: float  # how far the mean may move, in deviations; for a range, in widths of the range
+    standard_errors: float = 0  # a further allowance for the chance differences between two sets of samples
 
 
-# Other samples move a single channel far more than they move all of them alike.
+# Different samples can move one channel much further than they move most channels at once.
 _ONE_CHANNEL = _Limits(5, 4, standard_errors=4)
-_MAX_CHANNELS = _Limits(1.5, 1.2, standard_errors=2)
+_MAJORITY_OF_CHANNELS = _Limits(1.5, 1.2, standard_errors=2)
 _RANGE = _Limits(1.5, 0.25)
-_RANGE_ALONE = _Limits(8, 1)
+_RANGE_ALONE = _Limits(8, 1)  # applies when there are no per-channel statistics to confirm a change of range
 # Training is free to scale and shift logits and embeddings.
 _OUTPUT = _Limits(8, math.inf, standard_errors=4)
-_LOGITS_OVER_SCORES = 2  # the least factor between their deviations; a sigmoid's slope is at most 1/4
+# Logits deviate at least this many times more than their scores, since a sigmoid's slope is at most 1/4.
+_MIN_LOGIT_TO_SCORE_RATIO = 2
 _USUAL_RANGES = ((0, 1), (-1, 1), (-0.5, 0.5), (0, 255), (-128, 127))
-_NEARLY = 0.03
+_TOLERANCE = 0.03  # the tolerance when matching a usual range or a sum of 1, as a share
 
 _FED_WRONGLY = "an unchanged app would feed it wrongly"
 _MISREAD = "an unchanged app would misread it"
@@ -57,8 +60,13 @@ def value_findings(old: Manifest, new: Manifest) -> Iterator[Finding]:
 
 
 def _unchanged_tensors(old: list[TensorSpec], new: list[TensorSpec]) -> Iterator[tuple[TensorSpec, TensorSpec]]:
-    """The others are regressions already."""
-    return ((a, b) for a in old for b in new if (a.name, a.shape, a.dtype) == (b.name, b.shape, b.dtype))
+    """Pairs the tensors whose name, shape and type are unchanged. `interface.py` reports all the others."""
+    return (
+        (earlier, later)
+        for earlier in old
+        for later in new
+        if (earlier.name, earlier.shape, earlier.dtype) == (later.name, later.shape, later.dtype)
+    )
 
 
 def _input(old: Manifest, new: Manifest, before: TensorSpec, after: TensorSpec) -> Iterator[Finding]:
@@ -68,49 +76,64 @@ def _input(old: Manifest, new: Manifest, before: TensorSpec, after: TensorSpec) 
         if retrained:
             yield Finding("not_compared", "model", what, *ranges, "it needs real samples on both sides")
         return
-    was, now = (_channels(_values(m).inputs.get(before.name)) for m in (old, new))
-    pairs = {at: (a, b) for at, (a, b) in enumerate(zip(was, now, strict=False)) if a.deviation and b.deviation}
-    # Preprocessing sets a range such as 0 to 1, so other samples cannot explain a move to or from it.
-    usual = 0 if before.dtype in ("int32", "int64") else sum(map(_is_usual, (before.range, after.range)))
+    was, now = (_channels(_values(manifest).inputs.get(before.name)) for manifest in (old, new))
+    pairs = {
+        index: (earlier, later)
+        for index, (earlier, later) in enumerate(zip(was, now, strict=False))
+        if earlier.deviation and later.deviation
+    }
+    # A range such as 0 to 1 comes from preprocessing, so different samples cannot explain a move to or from it.
+    usual_count = 0 if before.dtype in ("int32", "int64") else sum(map(_is_usual, (before.range, after.range)))
     if not _range_moved(before.range, after.range, _RANGE):
         rescaled = False
-    elif usual == 2:
+    elif usual_count == 2:
         rescaled = True
     elif pairs:
-        limits = _MAX_CHANNELS._replace(standard_errors=0) if usual else _MAX_CHANNELS if retrained else _ONE_CHANNEL
+        if usual_count:
+            limits = _MAJORITY_OF_CHANNELS._replace(standard_errors=0)
+        else:
+            limits = _MAJORITY_OF_CHANNELS if retrained else _ONE_CHANNEL
         rescaled = sum(_moved(*pair, limits) for pair in pairs.values()) > len(pairs) / 2
     else:
-        far = usual or _range_moved(before.range, after.range, _RANGE_ALONE)
+        far = usual_count or _range_moved(before.range, after.range, _RANGE_ALONE)
         rescaled = bool(far) and not _only_extremes_moved(before.range, after.range, now)
 
     if rescaled:
         yield Finding("regression", "model", what, *ranges, _FED_WRONGLY)
-    elif moved := [at for at, pair in pairs.items() if _moved(*pair, _ONE_CHANNEL)]:
-        (a, b), others = pairs[moved[0]], f"and {len(moved) - 1} more; " if len(moved) > 1 else ""
-        yield Finding("regression", "model", f"{what}, channel {moved[0]}", str(a), str(b), others + _FED_WRONGLY)
+    elif moved := [index for index, pair in pairs.items() if _moved(*pair, _ONE_CHANNEL)]:
+        (earlier, later), others = pairs[moved[0]], f"and {len(moved) - 1} more; " if len(moved) > 1 else ""
+        yield Finding(
+            "regression", "model", f"{what}, channel {moved[0]}", str(earlier), str(later), others + _FED_WRONGLY
+        )
     elif was != now and sorted(was) == sorted(now):
-        at = next(at for at in range(len(was)) if was[at] != now[at])
-        places = f"channel {at}", f"channel {now.index(was[at])}"
+        index = next(index for index in range(len(was)) if was[index] != now[index])
+        places = f"channel {index}", f"channel {now.index(was[index])}"
         yield Finding("regression", "model", f"order of channels in input {before.name}", *places, _FED_WRONGLY)
 
 
 def _only_extremes_moved(old: Range, new: Range, channels: list[_Channel]) -> bool:
-    """Whether the range grew while the bulk stayed inside the old one or, with no figures, one end stayed put."""
-    if not (scaled := [one for one in channels if one.deviation]):
-        return any(a == b != 0 for a, b in zip(old, new, strict=True))
-    inside = all(old[0] <= one.mean - one.deviation and one.mean + one.deviation <= old[1] for one in scaled)
+    """Whether outliers can explain the change of range.
+
+    They can if the range grew while most values stayed inside the old one. Without per-channel statistics, they can if
+    one end of the range is unchanged and is not zero.
+    """
+    if not (scaled := [channel for channel in channels if channel.deviation]):
+        return any(earlier == later != 0 for earlier, later in zip(old, new, strict=True))
+    inside = all(
+        old[0] <= channel.mean - channel.deviation and channel.mean + channel.deviation <= old[1] for channel in scaled
+    )
     return inside and new[0] <= old[0] and old[1] <= new[1]
 
 
 def _output(old: Manifest, new: Manifest, spec: TensorSpec) -> Iterator[Finding]:
-    was, now = (_channels(_values(m).outputs.get(spec.name)) for m in (old, new))
+    was, now = (_channels(_values(manifest).outputs.get(spec.name)) for manifest in (old, new))
     pair = (was[0], now[0]) if was and now and was[0].deviation and now[0].deviation else None
-    before, after = (_values(m).output_kinds.get(spec.name) for m in (old, new))
+    before, after = (_values(manifest).output_kinds.get(spec.name) for manifest in (old, new))
     if before and after:
         changed = before != after
         if pair and {before, after} == {"scores", "unbounded"}:
             # A regressor may stray just outside 0 to 1 after training, with nothing else changed.
-            changed = _moved(*pair, _Limits(_LOGITS_OVER_SCORES, math.inf))
+            changed = _moved(*pair, _Limits(_MIN_LOGIT_TO_SCORE_RATIO, math.inf))
     else:
         before, after = before or _kind_in_self_check(old, spec), after or _kind_in_self_check(new, spec)
         changed = None not in (before, after) and (before == "probabilities") != (after == "probabilities")
@@ -118,20 +141,22 @@ def _output(old: Manifest, new: Manifest, spec: TensorSpec) -> Iterator[Finding]
         kinds = (str(kind).replace("_", " ") for kind in (before, after))
         yield Finding("regression", "model", f"kind of output {spec.name}", next(kinds), next(kinds), _MISREAD)
     elif pair and before == after == "unbounded" and all(map(_on_real_samples, (old, new))):
-        # A lone value is a measurement, whose offset is as much a part of its unit as its scale.
+        # An output with one value is a measurement, so a shift changes its meaning as much as a new scale does.
         limits = _ONE_CHANNEL if math.prod(spec.shape) == 1 else _OUTPUT
         if _moved(*pair, limits):
             yield Finding("regression", "model", f"scale of output {spec.name}", str(pair[0]), str(pair[1]), _MISREAD)
 
 
 def _kind_in_self_check(manifest: Manifest, spec: TensorSpec) -> OutputKind | None:
-    """For a manifest that records no kinds. The self-checks hold a few values of each output."""
+    """Infers an output's kind from the few values in the self-checks, for a manifest that does not record kinds."""
     cases = (case for file in manifest.artifacts.values() for case in file.self_check)
-    found = [case.outputs[spec.name].values for case in cases if spec.name in case.outputs]
-    if any(not -_NEARLY <= value <= 1 + _NEARLY for values in found for value in values):
+    recorded = [case.outputs[spec.name].values for case in cases if spec.name in case.outputs]
+    if any(not -_TOLERANCE <= value <= 1 + _TOLERANCE for values in recorded for value in values):
         return "unbounded"
-    whole = (len(values) == math.prod(spec.shape) > 1 and abs(sum(values) - 1) <= _NEARLY for values in found)
-    return "probabilities" if found and all(whole) else None
+    sums_to_one = (
+        len(values) == math.prod(spec.shape) > 1 and abs(sum(values) - 1) <= _TOLERANCE for values in recorded
+    )
+    return "probabilities" if recorded and all(sums_to_one) else None
 
 
 def _values(manifest: Manifest) -> Values:
@@ -143,8 +168,9 @@ def _channels(statistics: Statistics | None) -> list[_Channel]:
 
 
 def _moved(old: _Channel, new: _Channel, limits: _Limits) -> bool:
+    """Whether a channel's deviation or mean changed by more than `limits` allow."""
     small, large = sorted((old, new), key=lambda channel: channel.deviation)
-    small_error, large_error = (limits.standard_errors * one.error * one.deviation for one in (small, large))
+    small_error, large_error = (limits.standard_errors * side.error * side.deviation for side in (small, large))
     scaled = large.deviation - limits.scale * small.deviation > math.hypot(large_error, limits.scale * small_error)
     return scaled or abs(new.mean - old.mean) - limits.shift * large.deviation > math.hypot(large_error, small_error)
 
@@ -154,13 +180,16 @@ def _range_moved(old: Range, new: Range, limits: _Limits) -> bool:
     return bool(was.deviation and now.deviation) and _moved(was, now, limits)
 
 
-def _is_usual(found: Range) -> bool:
-    return any(max(abs(found[0] - low), abs(found[1] - high)) <= _NEARLY * (high - low) for low, high in _USUAL_RANGES)
+def _is_usual(value_range: Range) -> bool:
+    return any(
+        max(abs(value_range[0] - low), abs(value_range[1] - high)) <= _TOLERANCE * (high - low)
+        for low, high in _USUAL_RANGES
+    )
 
 
 def _on_real_samples(manifest: Manifest) -> bool:
     return manifest.model.samples is not None and manifest.model.samples.kind == "real"
 
 
-def _shown(found: Range | None) -> str:
-    return f"{number(found[0])} to {number(found[1])}" if found else "unknown"
+def _shown(value_range: Range | None) -> str:
+    return f"{number(value_range[0])} to {number(value_range[1])}" if value_range else "unknown"

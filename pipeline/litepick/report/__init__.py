@@ -1,1 +1,1 @@
-"""One summary of a run, rendered for the terminal, Markdown, HTML and DVC."""
+"""Summarizes a run, and renders the summary for the terminal, Markdown, HTML and DVC."""

@@ -1,4 +1,4 @@
-"""What is worth doing next, the most valuable first."""
+"""Advises the user what to do next, with the most valuable step first."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,20 +20,23 @@ _HOW_TO_TIME = {
 
 class Advice(NamedTuple):
     text: str
-    anchor: str | None = None  # of its evidence in the report
+    anchor: str | None = None  # the id of the part of the HTML report that shows the evidence
 
 
 def advice_for(summary: Summary, cards: list[Card] | None = None) -> list[Advice]:
-    """Never empty. `cards` are the report's own, so that the anchors are too."""
+    """Returns at least one piece of advice.
+
+    The HTML report passes its own `cards`, so that the anchors point into that report.
+    """
     if summary.problems:
         return [Advice("Meet or relax the limit that stopped this run, then run again.", "evidence")]
     cards = cards_of(summary, cuts_of(summary)) if cards is None else cards
     folders = listed([f"{layout.DIST / platform}/" for platform in summary.plans] or [str(layout.DIST)])
     ship = Advice(f"Copy {folders} into the app, and run `litepick accept`, so that `litepick diff` guards it.")
-    return [*_samples(summary), *_timing(cards), *_mending(cards), ship]
+    return [*_samples_advice(summary), *_timing_advice(cards), *_coverage_advice(cards), ship]
 
 
-def _samples(summary: Summary) -> Iterator[Advice]:
+def _samples_advice(summary: Summary) -> Iterator[Advice]:
     if summary.source.main_entry_point.samples.kind == "generated":
         yield Advice(
             "Set model.samples to a few hundred real inputs. Until then accuracy is judged on noise, "
@@ -41,21 +44,23 @@ def _samples(summary: Summary) -> Iterator[Advice]:
         )
 
 
-def _timing(cards: list[Card]) -> Iterator[Advice]:
+def _timing_advice(cards: list[Card]) -> Iterator[Advice]:
     for card in cards:
         untimed = [
-            one.verdict.candidate.delegate for one in card.unused if one.verdict.outcome is Reason.WORTH_MEASURING
+            unused.verdict.candidate.delegate
+            for unused in card.unused
+            if unused.verdict.outcome is Reason.WORTH_MEASURING
         ]
         if untimed and card.platform in _HOW_TO_TIME:
             titles = listed(backend_for(name).title for name in untimed)
             can_tune = any(step.delegate in untimed for step in trials_of(card.plan))
-            how = _HOW_TO_TIME[card.platform] + ", or call `tune` in the app" * can_tune
-            yield Advice(f"Time {titles} on {card.platform}. {how}.")
+            instruction = _HOW_TO_TIME[card.platform] + (", or call `tune` in the app" if can_tune else "")
+            yield Advice(f"Time {titles} on {card.platform}. {instruction}.")
 
 
-def _mending(cards: list[Card]) -> Iterator[Advice]:
+def _coverage_advice(cards: list[Card]) -> Iterator[Advice]:
     for card in cards:
-        for one in card.unused:
-            if one.verdict.outcome is Reason.COVERAGE and one.cut and one.cut.remedy:
-                title = sentence_case(backend_for(one.cut.delegate).title)
-                yield Advice(f"{title} takes too little of the model. {one.cut.remedy}", one.cut.anchor)
+        for unused in card.unused:
+            if unused.verdict.outcome is Reason.COVERAGE and unused.cut and unused.cut.remedy:
+                title = sentence_case(backend_for(unused.cut.delegate).title)
+                yield Advice(f"{title} takes too little of the model. {unused.cut.remedy}", unused.cut.anchor)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from litepick.core.wording import number
 
-_MARGIN = 0.07
+_MARGIN = 0.07  # the free space at each end of an axis, as a share of the values' span
 _MAX_TICKS = 6
 
 
@@ -22,7 +22,10 @@ class Axis:
     def around(
         cls, title: str, values: Sequence[float], *, log: bool = False, label: Callable[[float], str] = number
     ) -> "Axis":
-        """`log` takes effect where the values span more than a factor of five."""
+        """Returns an axis that covers `values`.
+
+        With `log`, it is logarithmic if they span more than a factor of five.
+        """
         low, high = min(values), max(values)
         if log and 0 < 5 * low < high:
             margin = (high / low) ** _MARGIN
@@ -31,13 +34,14 @@ class Axis:
         return cls(title, low - margin if low else 0, high + margin, False, label)
 
     def fraction(self, value: float) -> float:
+        """Returns a value's position along the axis, from 0 to 1."""
         if self.logarithmic:
             return math.log(value / self.low) / math.log(self.high / self.low)
         return (value - self.low) / (self.high - self.low)
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        """Round values, each as its fraction of the axis and its label."""
+        """The round values to mark, each as its position along the axis and its label."""
         if self.logarithmic:
             powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
             steps = (1, 2, 5) if self.high / self.low < 300 else (1,)

@@ -1,4 +1,4 @@
-"""One card per platform: the file to ship, its fallbacks, and why each accelerator is not among them."""
+"""Prepares a card for each platform: the file to ship, its fallbacks, and why other accelerators are not used."""
 
 from dataclasses import dataclass
 
@@ -12,15 +12,16 @@ from litepick.report.cuts import Cut, cut_of
 from litepick.report.reasons import WORDS
 from litepick.report.summary import ShippedFile, Summary, sentence_case, share_text
 
-# A finding on one file or one set of options says less than these, which hold for the delegate.
-_MOST_TELLING = (Reason.WORTH_MEASURING, Reason.TIE, Reason.NOT_EVERYWHERE, Reason.NOT_NEEDED, Reason.SLOWER)
+# These outcomes explain best why a delegate is unused, because they are about the delegate itself. The others may be
+# about only one file or one set of options.
+_MOST_INFORMATIVE = (Reason.WORTH_MEASURING, Reason.TIE, Reason.NOT_EVERYWHERE, Reason.NOT_NEEDED, Reason.SLOWER)
 
 
 @dataclass(frozen=True)
 class Unused:
     """An accelerator that is in none of the platform's chains."""
 
-    verdict: Verdict  # its best candidate
+    verdict: Verdict  # the verdict that best explains why it is unused
     sentence: str
     cut: Cut | None
 
@@ -30,7 +31,7 @@ class Card:
     platform: Platform
     plan: Plan
     files: dict[str, ShippedFile]  # by variant; empty when nothing is published
-    other_files: list[tuple[ShippedFile, str]]  # each with why it is in the folder
+    other_files: list[tuple[ShippedFile, str]]  # each file, with the reason why it is in the folder
     unused: list[Unused]
 
 
@@ -47,7 +48,7 @@ def cards_of(summary: Summary, cuts: list[Cut]) -> list[Card]:
 
 def _purpose(file: ShippedFile, plan: Plan) -> str:
     def runs(steps: list[Step]) -> list[str]:
-        return list(dict.fromkeys(backend_for(s.delegate).title for s in steps if s.artifact == file.variant))
+        return list(dict.fromkeys(backend_for(step.delegate).title for step in steps if step.artifact == file.variant))
 
     if file.for_vision:
         return "The Core ML model with a picture as its input, for Vision and Xcode's preview."
@@ -72,15 +73,15 @@ def _unused(summary: Summary, platform: Platform, plan: Plan, cuts: list[Cut]) -
     for name in delegates_on(platform):
         own = [verdict for verdict in built if verdict.candidate.delegate == name]
         if own and name not in used and not backend_for(name).on_cpu:
-            best = min(own, key=lambda verdict: _telling_order(verdict, plan))
+            best = min(own, key=lambda verdict: _informative_first(verdict, plan))
             cut = cut_of(best, cuts)
             unused.append(Unused(best, _why_not(best, plan), cut if cut and cut.refused else None))
     return unused
 
 
-def _telling_order(verdict: Verdict, plan: Plan) -> tuple[int, float, float, bool]:
+def _informative_first(verdict: Verdict, plan: Plan) -> tuple[int, float, float, bool]:
     return (
-        [*_MOST_TELLING, verdict.outcome].index(verdict.outcome),
+        [*_MOST_INFORMATIVE, verdict.outcome].index(verdict.outcome),
         verdict.latency_ms.typical if verdict.latency_ms else float("inf"),
         -verdict.coverage.share if verdict.coverage else 0,
         verdict.candidate.variant != plan.chain[0].artifact,

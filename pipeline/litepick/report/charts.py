@@ -1,4 +1,4 @@
-"""What the report draws for one target. Every mark has its name beside it, since paper and touch have no tooltips."""
+"""Prepares the charts for one target. Every mark is labelled, since paper and touch screens have no tooltips."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from litepick.records.plan import Latency
 from litepick.records.selection import Verdict
 from litepick.report.axes import Axis
-from litepick.report.summary import options_text, way_of
+from litepick.report.summary import delegate_text, options_text
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class DotPlot:
 
 @dataclass(frozen=True)
 class Curves:
-    """Latency from cold to sustained. The lines are numbered."""
+    """A numbered line for each candidate that had a sustained run, showing its latency over time."""
 
     x: Axis
     y: Axis
@@ -27,20 +27,30 @@ class Curves:
 
 
 def names_of(verdicts: list[Verdict]) -> dict[str, str]:
-    """By label: the variant, the delegate and its threads, and whichever other options tell candidates apart."""
+    """Returns a display name for each candidate, keyed by label.
+
+    A name has the variant, the delegate and its threads, and any other options that are needed to tell candidates
+    apart.
+    """
     alike = defaultdict(list)
     for verdict in verdicts:
-        alike[f"{verdict.candidate.variant} on {way_of(verdict.candidate)}"].append(verdict.candidate)
+        alike[f"{verdict.candidate.variant} on {delegate_text(verdict.candidate)}"].append(verdict.candidate)
     names = {}
     for name, candidates in alike.items():
-        for one in candidates:
-            own = {k: v for k, v in one.options.items() if any(other.options.get(k) != v for other in candidates)}
-            names[one.label] = f"{name}, {options_text(own)}" if own else name
+        for candidate in candidates:
+            distinct = {
+                key: value
+                for key, value in candidate.options.items()
+                if any(other.options.get(key) != value for other in candidates)
+            }
+            names[candidate.label] = f"{name}, {options_text(distinct)}" if distinct else name
     return names
 
 
 def dot_plot_of(verdicts: list[Verdict]) -> DotPlot | None:
-    rows = sorted(((v, v.latency_ms) for v in verdicts if v.latency_ms), key=lambda row: row[1].typical)
+    rows = sorted(
+        ((verdict, verdict.latency_ms) for verdict in verdicts if verdict.latency_ms), key=lambda row: row[1].typical
+    )
     return DotPlot(Axis.around("ms", [latency.typical for _, latency in rows], log=True), rows) if rows else None
 
 

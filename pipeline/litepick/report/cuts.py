@@ -1,4 +1,4 @@
-"""Where each delegate leaves part of the model to the CPU, why, and what mending that would gain."""
+"""Finds where each delegate leaves part of the model to the CPU, why it does, and what a fix would gain."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -19,12 +19,15 @@ class Refused:
     reason: str
     ops: list[str]
     layers: list[str]  # one per node
-    cause: Cause | None  # None for nodes that are only cut off by others
+    cause: Cause | None  # None for nodes that the delegate supports, but that refused nodes cut off
 
 
 @dataclass
 class Cut:
-    """Variants and targets that are cut alike share one."""
+    """The way in which a delegate splits a graph with the CPU.
+
+    Variants and targets with the same split share a `Cut`.
+    """
 
     anchor: str
     delegate: Delegate
@@ -43,8 +46,8 @@ class Cut:
 
     @property
     def remedy(self) -> str | None:
-        """For the cause with the largest gain."""
-        first = next((one for one in self.refused if one.cause), None)
+        """Sentences on how to fix the cause with the largest gain, or None if no cause is known."""
+        first = next((group for group in self.refused if group.cause), None)
         if first is None or first.cause is None:
             return None
         count = f"{len(first.layers)} {' or '.join(first.ops[:3])} node{'s' * (len(first.layers) > 1)}"
@@ -52,10 +55,11 @@ class Cut:
         return " ".join(filter(None, parts))
 
     def _gain(self, cause: Cause) -> str:
-        now, at_most = self.coverage.share, "at most " * self.coverage.upper_bound
+        now = self.coverage.share
+        at_most = "at most " if self.coverage.upper_bound else ""
         alone = cause.share_alone or 0
-        every = max((one.cause.share_with_earlier or 0 for one in self.refused if one.cause), default=0)
-        gains = [f"Mending that lifts it from {percent(now)} to {at_most}{percent(alone)}"] * (alone > now)
+        every = max((group.cause.share_with_earlier or 0 for group in self.refused if group.cause), default=0)
+        gains = [f"Mending that lifts it from {percent(now)} to {at_most}{percent(alone)}"] if alone > now else []
         if every > max(alone, now):
             lead = "mending every cause," if gains else f"Mending every cause lifts it from {percent(now)}"
             gains.append(f"{lead} to {at_most}{percent(every)}")
@@ -64,7 +68,7 @@ class Cut:
 
 def cuts_of(summary: Summary) -> list[Cut]:
     cuts: dict[object, Cut] = {}
-    place = {name: at for at, name in enumerate(summary.variants)}
+    place = {name: index for index, name in enumerate(summary.variants)}
     for verdict in sorted(summary.verdicts, key=lambda verdict: place[verdict.candidate.variant]):
         coverage, name = verdict.coverage, verdict.candidate.delegate
         variant = summary.variants[verdict.candidate.variant]
@@ -72,8 +76,8 @@ def cuts_of(summary: Summary) -> list[Cut]:
             continue
         if coverage.delegated == coverage.total and not verdict.predicted_coverage and not coverage.warnings:
             continue
-        # Without the nodes' numbers, which differ where a variant has nodes that unpack its weights.
-        left = tuple((one.op, one.reason, one.layer) for one in coverage.left_on_cpu)
+        # The key leaves out node numbers, because they shift in a variant that has extra nodes to unpack its weights.
+        left = tuple((node.op, node.reason, node.layer) for node in coverage.left_on_cpu)
         predicted = verdict.predicted_coverage
         key = (name, coverage.evidence, coverage.delegated, coverage.total, left, coverage.warnings, bool(predicted))
         if key not in cuts:
@@ -88,7 +92,11 @@ def cut_of(verdict: Verdict, cuts: list[Cut]) -> Cut | None:
 
 
 def _refused(coverage: Coverage, causes: list[Cause]) -> list[Refused]:
-    """A target's log may word a reason otherwise than the rules, so causes are matched by node."""
+    """Groups the nodes that stay on the CPU by cause.
+
+    Causes are matched by node and not by text, because a target's log may word a reason differently from litepick's
+    rules.
+    """
     cause_of = {node: place for place, cause in enumerate(causes) for node in cause.nodes}
     groups = defaultdict(list)
     for left in coverage.left_on_cpu:

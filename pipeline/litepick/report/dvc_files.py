@@ -1,4 +1,4 @@
-"""What `dvc metrics` and `dvc plots` read."""
+"""Writes the files that `dvc metrics` and `dvc plots` read."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,10 @@ from litepick.report.summary import Summary, accuracy_figures, verdict_name
 
 
 def shipped_figures(summary: Summary) -> dict[str, dict[str, float]]:
-    """Each platform's first step. The names stay the same from run to run, whatever is chosen."""
+    """Returns the figures of each platform's first step.
+
+    Their names do not depend on what was chosen, so that runs can be compared.
+    """
     shipped = {}
     for gain in gains_of(summary):
         platform, step = gain.platform, summary.plans[gain.platform].chain[0]
@@ -30,12 +33,13 @@ def shipped_figures(summary: Summary) -> dict[str, dict[str, float]]:
 
 
 def write_dvc_files(summary: Summary, folder: Path) -> None:
-    timed = [(verdict_name(v), v.latency_ms.typical) for v in summary.verdicts if v.latency_ms]
-    covered = {
-        f"{v.target or v.platform}: {v.candidate.variant} on {v.candidate.delegate}": v.coverage.share
-        for v in summary.verdicts
-        if v.coverage and v.candidate.delegate != PLAIN_CPU
-    }
+    timed = [(verdict_name(verdict), verdict.latency_ms.typical) for verdict in summary.verdicts if verdict.latency_ms]
+    covered = {}
+    for verdict in summary.verdicts:
+        candidate = verdict.candidate
+        if verdict.coverage and candidate.delegate != PLAIN_CPU:
+            name = f"{verdict.target or verdict.platform}: {candidate.variant} on {candidate.delegate}"
+            covered[name] = verdict.coverage.share
     files: dict[str, Any] = {
         "metrics": shipped_figures(summary),
         "latency": _bars("latency_ms", timed),

@@ -1,4 +1,4 @@
-"""What each platform's first step gained and cost, against the source model as a float file."""
+"""Compares each platform's first step with the source model as a plain file, in size, speed and accuracy."""
 
 from dataclasses import dataclass
 
@@ -11,15 +11,15 @@ from litepick.records.plan import Step
 from litepick.records.selection import Verdict
 from litepick.report.summary import Summary, worst_class_text
 
-_NEARLY_EQUAL = 1.05
+_NEARLY_EQUAL = 1.05  # sizes or latencies within this factor are described as alike
 
 
 @dataclass(frozen=True)
 class Gain:
     platform: Platform
     variant: str
-    size_ratio: float | None  # the float file's size over the shipped one's
-    speedup: float | None  # over the float file at its best on XNNPACK, on one target
+    size_ratio: float | None  # the plain file's size divided by the shipped file's
+    speedup: float | None  # the plain file's best latency on XNNPACK divided by the step's, on the same target
     size: str
     latency: str
     accuracy: str
@@ -47,7 +47,10 @@ def _gain(summary: Summary, platform: Platform, step: Step) -> Gain:
 
 
 def _float_variant(summary: Summary) -> CheckedVariant | None:
-    """`fp32` is the source as it is, also where that is quantized."""
+    """Returns the variant `fp32` if it was built.
+
+    That variant is the source as it is, even if the source is quantized.
+    """
     variant = summary.variants.get("fp32")
     return variant if variant and variant.path else None
 
@@ -57,14 +60,23 @@ def _typical(verdict: Verdict) -> float:
 
 
 def _slowest_timing(summary: Summary, platform: Platform, step: Step) -> Verdict | None:
-    timed = (v for v in summary.verdicts if v.platform == platform and v.latency_ms and v.target in step.measured_on)
+    timed = (
+        verdict
+        for verdict in summary.verdicts
+        if verdict.platform == platform and verdict.latency_ms and verdict.target in step.measured_on
+    )
     return max((verdict for verdict in timed if verdict.candidate == step.candidate), key=_typical, default=None)
 
 
 def _on_default_cpu(summary: Summary, beside: Verdict, variant: str) -> float | None:
+    """Returns the best latency of `variant` on the default CPU path, on the same target as `beside`."""
     wanted = (beside.platform, beside.target, variant, DEFAULT_CPU)
-    timed = (v for v in summary.verdicts if v.latency_ms)
-    alike = (v for v in timed if (v.platform, v.target, v.candidate.variant, v.candidate.delegate) == wanted)
+    timed = (verdict for verdict in summary.verdicts if verdict.latency_ms)
+    alike = (
+        verdict
+        for verdict in timed
+        if (verdict.platform, verdict.target, verdict.candidate.variant, verdict.candidate.delegate) == wanted
+    )
     return min(map(_typical, alike), default=None)
 
 
@@ -74,20 +86,23 @@ def _change(ratio: float, before: str, better: str, worse: str) -> str:
     return f", {max(ratio, 1 / ratio):.1f} times {better if ratio > 1 else worse} than {before}"
 
 
-def _accuracy(found: Accuracy | None) -> str:
-    if found is None or found.status == "not_checked":
+def _accuracy(accuracy: Accuracy | None) -> str:
+    if accuracy is None or accuracy.status == "not_checked":
         return "not checked"
     parts = []
-    if found.label_error is not None and found.source_label_error is not None:
-        parts.append(f"mean error on the labels {number(found.label_error)}, from {number(found.source_label_error)}")
-    elif found.metric is not None and found.source_metric is not None:
-        parts.append(f"score on the labels {number(found.metric)}, from {number(found.source_metric)}")
-    if found.top1 is not None and found.source_top1 is not None:
-        parts.append(f"top-1 {percent(found.top1)}, from {percent(found.source_top1)}")
-    if found.agreement is not None:
-        parts.append(f"the same top class on {percent(found.agreement)}")
-    if found.cosine is not None:
-        parts.append(f"cosine {found.cosine:.4f}")
-    if found.error is not None:
-        parts.append(f"error {percent(found.error)}")
-    return "; ".join(parts or [found.detail]) + (" (generated inputs)" if found.samples == "generated" else "")
+    if accuracy.label_error is not None and accuracy.source_label_error is not None:
+        parts.append(
+            f"mean error on the labels {number(accuracy.label_error)}, from {number(accuracy.source_label_error)}"
+        )
+    elif accuracy.metric is not None and accuracy.source_metric is not None:
+        # This is R² on the labels or the user's own metric, which may read no labels. The record does not say which.
+        parts.append(f"evaluation metric {number(accuracy.metric)}, from {number(accuracy.source_metric)}")
+    if accuracy.top1 is not None and accuracy.source_top1 is not None:
+        parts.append(f"top-1 {percent(accuracy.top1)}, from {percent(accuracy.source_top1)}")
+    if accuracy.agreement is not None:
+        parts.append(f"the same top class on {percent(accuracy.agreement)}")
+    if accuracy.cosine is not None:
+        parts.append(f"cosine {accuracy.cosine:.4f}")
+    if accuracy.error is not None:
+        parts.append(f"error {percent(accuracy.error)}")
+    return "; ".join(parts or [accuracy.detail]) + (" (generated inputs)" if accuracy.samples == "generated" else "")

@@ -1,4 +1,4 @@
-"""Each outcome of a candidate in plain words: a label for a cell, and the key that explains it."""
+"""Gives each outcome a short label for the report's tables, and a meaning for the key below them."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ WORDS = {
     Reason.NOT_CHECKED: Words("not checked", "nothing could check its answers"),
     Reason.HALF_PRECISION: Words("fp16 overflows", "it computes in fp16, in which the model is not safe"),
     Reason.COVERAGE: Words("too few nodes", "it leaves too much of the model to the CPU"),
-    Reason.EXPECTED_TO_FAIL: Words("would fail", "it is predicted to select nodes and then fail"),
+    Reason.EXPECTED_TO_FAIL: Words("would fail", "the delegate is predicted to accept nodes and then fail on them"),
     Reason.UNAVAILABLE: Words("unavailable", "the target or the app's runtime does not have it"),
     Reason.REFUSED: Words("refused", "it would not take the model"),
     Reason.UNPROVEN: Words("unproven", "the model ran, with no proof that this delegate took part"),
@@ -32,7 +32,7 @@ WORDS = {
     Reason.TIMED_OUT: Words("timed out", "it did not finish in time"),
     Reason.NOT_TRIED: Words("not tried", "it was dropped before it reached the target"),
     Reason.SOFTWARE_GPU: Words("software GPU", "it ran on an emulated GPU, whose speed means nothing"),
-    Reason.DEVICE_SPECIFIC: Words("other phones", "what holds on one kind of phone says nothing of the others"),
+    Reason.DEVICE_SPECIFIC: Words("other phones", "its results on one kind of phone may not hold on others"),
     Reason.LOADER: Words("no loader", "the platform's loader cannot run it"),
     Reason.PRECISION: Words("precision", "the policy rules its precision out"),
     Reason.NATIVE_API: Words("needs C API", "only the C and C++ APIs can set its options"),
@@ -42,7 +42,7 @@ WORDS = {
     Reason.SLOWER: Words("slower", "another candidate was faster"),
     Reason.TIE: Words("tie", "it was no faster, beyond the noise, than the one that ships"),
     Reason.NOT_EVERYWHERE: Words("mixed results", "it won on only some of the targets"),
-    Reason.NOT_NEEDED: Words("not needed", "something less demanding serves"),
+    Reason.NOT_NEEDED: Words("not needed", "a less demanding candidate is good enough"),
     Reason.OTHER_FILE: Words("file not shipped", "the platform ships another file"),
     Reason.UNMEASURED: Words("not timed", "it would have to be timed to ship"),
     Reason.NO_CHAIN: Words("no chain", "nothing is wrong with it, but the platform has no chain"),

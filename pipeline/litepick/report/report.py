@@ -1,4 +1,4 @@
-"""report.html: one file, with no script and nothing to fetch."""
+"""Renders report.html, a single file that has no script and fetches nothing."""
 
 from pathlib import Path
 
@@ -17,18 +17,18 @@ from litepick.report.reasons import WORDS
 from litepick.report.sections import sections_of
 from litepick.report.summary import Summary
 
-ALSO_DEPENDS_ON = ("templates/*",)  # for the stages' fingerprints
+ALSO_DEPENDS_ON = ("templates/*",)  # the stages' fingerprints include these files as well as the code
 
 
 def as_html(summary: Summary) -> str:
-    pages = Environment(
+    environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(
+    environment.filters.update(
         number=number,
         percent=percent,
         size=file_size,
@@ -37,7 +37,7 @@ def as_html(summary: Summary) -> str:
         latency=wording.latency_text,
         options=wording.options_text,
         evidence=wording.evidence_of,
-        way=wording.way_of,
+        delegate=wording.delegate_text,
         share=wording.share_text,
         finding=wording.variant_finding,
         worst_class=wording.worst_class_text,
@@ -45,9 +45,11 @@ def as_html(summary: Summary) -> str:
     )
     cuts = cuts_of(summary)
     cards = cards_of(summary, cuts)
-    pages.globals.update(backends=all_backends(), words=WORDS, summary=summary, cut_of=lambda one: cut_of(one, cuts))
-    pages.globals.update(role_sentences=role_sentences)
-    return pages.get_template("report.html.jinja").render(
+    environment.globals.update(
+        backends=all_backends(), words=WORDS, summary=summary, cut_of=lambda verdict: cut_of(verdict, cuts)
+    )
+    environment.globals.update(role_sentences=role_sentences)
+    return environment.get_template("report.html.jinja").render(
         cards=cards,
         gains=gains_of(summary),
         advice=advice_for(summary, cards),
@@ -57,6 +59,6 @@ def as_html(summary: Summary) -> str:
 
 
 def _with_code(text: str) -> Markup:
-    """What stands between backticks becomes code."""
+    """Escapes text for HTML, and marks the parts between backticks as code."""
     parts = enumerate(text.split("`")) if text.count("`") % 2 == 0 else [(0, text)]
-    return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else escape(part) for at, part in parts)
+    return Markup().join(Markup("<code>{}</code>").format(part) if index % 2 else escape(part) for index, part in parts)

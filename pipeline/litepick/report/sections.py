@@ -1,4 +1,4 @@
-"""The evidence: for each platform, what became of every candidate."""
+"""Prepares the report's evidence, which shows the outcome of every candidate on each platform."""
 
 from dataclasses import dataclass
 
@@ -9,19 +9,20 @@ from litepick.records.selection import Reason, Verdict
 from litepick.report.charts import Curves, DotPlot, curves_of, dot_plot_of, names_of
 from litepick.report.summary import Summary
 
-_STANDING = {Reason.CHOSEN: 0, Reason.FALLBACK: 1, Reason.WORTH_MEASURING: 2}
+_OUTCOME_ORDER = {Reason.CHOSEN: 0, Reason.FALLBACK: 1, Reason.WORTH_MEASURING: 2}
 
 
 @dataclass(frozen=True)
 class Section:
-    """One target's candidates, with those that no target of its platform tried."""
+    """One target's candidates, together with the candidates that no target of its platform tried."""
 
     title: str
     about: str
     verdicts: list[Verdict]  # the best first
     delegates: list[str]
-    grid: dict[str, dict[str, Verdict]]  # by variant, the best first, and delegate: the best of the options
-    names: dict[str, str]  # of the timed candidates, by label
+    # The verdict of the best options for each variant and delegate. The best variant comes first.
+    grid: dict[str, dict[str, Verdict]]
+    names: dict[str, str]  # the display names of the timed candidates, by label
     dots: DotPlot | None
     curves: Curves | None
 
@@ -40,7 +41,9 @@ def sections_of(summary: Summary) -> list[Section]:
         own = [verdict for verdict in verdicts if verdict.platform == platform]
         targets: list[str | None] = [*sorted({verdict.target for verdict in own if verdict.target})]
         for target in targets or [None]:
-            sections.append(_section(summary, platform, target, [v for v in own if v.target in (target, None)]))
+            sections.append(
+                _section(summary, platform, target, [verdict for verdict in own if verdict.target in (target, None)])
+            )
     return sections
 
 
@@ -64,7 +67,7 @@ def _section(summary: Summary, platform: Platform, target: str | None, verdicts:
 
 def _rank(verdict: Verdict) -> tuple[int, float]:
     latency = verdict.latency_ms.typical if verdict.latency_ms else float("inf")
-    return _STANDING.get(verdict.outcome, len(_STANDING)), latency
+    return _OUTCOME_ORDER.get(verdict.outcome, len(_OUTCOME_ORDER)), latency
 
 
 def _describe(device: Device) -> str:

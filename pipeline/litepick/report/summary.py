@@ -1,4 +1,4 @@
-"""All that a reviewer is shown of a run, and the wording that every rendering shares."""
+"""Collects everything that a reviewer is shown about a run, and holds the wording that all renderings share."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from litepick.records.source import Image, Source
 
 @dataclass(frozen=True)
 class Decision:
-    """One chain, in words."""
+    """One chain, as a row of the summary's table."""
 
     where: str
     variant: str
@@ -67,8 +67,10 @@ class Summary(Record):
         return source
 
     def is_upper_bound(self, delegate: Delegate) -> bool:
-        """Whether the delegate's predicted shares are bounds."""
-        return any(one.coverage[delegate].upper_bound for one in self.variants.values() if delegate in one.coverage)
+        """Whether the delegate's predicted coverage is only an upper bound."""
+        return any(
+            variant.coverage[delegate].upper_bound for variant in self.variants.values() if delegate in variant.coverage
+        )
 
     def step_share(self, step: Step) -> str | None:
         if step.coverage is None or step.delegate == PLAIN_CPU:
@@ -77,19 +79,22 @@ class Summary(Record):
         return "at most " * is_bound + percent(step.coverage)
 
     def coverage_changes(self, rewriting: Rewriting) -> str:
-        """Of the delegates that take no smaller a share. `coverage_losses` has the others."""
+        """Lists the delegates whose coverage rose or stayed the same after rewriting.
+
+        `coverage_losses` lists the others.
+        """
         return ", ".join(
-            f"{name} {percent(one.before, 0)} to {'at most ' * self.is_upper_bound(name)}{percent(one.after, 0)}"
-            for name, one in rewriting.coverage.items()
-            if one.after >= one.before
+            f"{name} {percent(change.before, 0)} to {'at most ' * self.is_upper_bound(name)}{percent(change.after, 0)}"
+            for name, change in rewriting.coverage.items()
+            if change.after >= change.before
         )
 
     def coverage_losses(self, rewriting: Rewriting) -> str:
-        """A sentence, or nothing if no share fell."""
+        """Returns a sentence on the delegates whose coverage fell after rewriting, or an empty string if none did."""
         losses = ", ".join(
-            f"{name} from {percent(one.before, 0)} to {percent(one.after, 0)}"
-            for name, one in rewriting.coverage.items()
-            if one.after < one.before
+            f"{name} from {percent(change.before, 0)} to {percent(change.after, 0)}"
+            for name, change in rewriting.coverage.items()
+            if change.after < change.before
         )
         return losses and f"Rewriting lowered these shares, which keeps no delegate out of a chain: {losses}."
 
@@ -120,7 +125,7 @@ def summarize(
     bundle_warnings: Sequence[str] = (),
     manifests: Mapping[Platform, Manifest] | None = None,
 ) -> Summary:
-    """`manifests` are the platforms' own."""
+    """Builds the summary of a run. `manifests` holds each platform's own manifest, if a bundle was written."""
     source = check.source
     warnings = [
         *source.warnings,
@@ -144,7 +149,10 @@ def summarize(
         plans=selection.plans,
         verdicts=selection.verdicts,
         variants=check.variants,
-        targets={r.target: TargetNote(status=r.status, reason=r.reason, device=r.device) for r in results},
+        targets={
+            result.target: TargetNote(status=result.status, reason=result.reason, device=result.device)
+            for result in results
+        },
         files={platform: list(_files_in(manifest)) for platform, manifest in (manifests or {}).items()},
     )
     return scrub_messages(summary)
@@ -170,7 +178,11 @@ def _decision(where: str, chain: list[Step], why: str) -> Decision:
 
 
 def evidence_of(step: Step) -> str:
-    """Untimed, a file that was compiled and simulated is still more than a prediction."""
+    """Returns the evidence for a step's latency.
+
+    An untimed step is `proxy` if a stand-in, such as an NPU's compiler, counted its coverage. Otherwise it is
+    `predicted`.
+    """
     return step.evidence.latency or ("proxy" if step.evidence.coverage == "proxy" else "predicted")
 
 
@@ -202,7 +214,7 @@ def worst_class_text(variant: CheckedVariant) -> str:
 
 
 def variant_finding(variant: CheckedVariant) -> tuple[str, str]:
-    """A status, and the sentence behind it."""
+    """Returns a variant's status and the sentence that explains it."""
     if variant.same_as:
         return "duplicate", f"the same bytes as {variant.same_as}"
     if variant.accuracy is None:
@@ -210,8 +222,8 @@ def variant_finding(variant: CheckedVariant) -> tuple[str, str]:
     return variant.accuracy.status.replace("_", " "), variant.accuracy.detail
 
 
-def way_of(candidate: Step | Candidate) -> str:
-    """Such as `XNNPACK (2 threads)`."""
+def delegate_text(candidate: Step | Candidate) -> str:
+    """Names the delegate with its main options, such as `XNNPACK (2 threads)`."""
     backend = backend_for(candidate.delegate)
     words = backend.option_words(candidate.options)
     return f"{backend.title} ({', '.join(words)})" if words else backend.title

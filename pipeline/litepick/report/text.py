@@ -1,4 +1,4 @@
-"""The summary for the terminal, and as Markdown."""
+"""Renders the summary for the terminal and as Markdown."""
 
 import io
 from collections import defaultdict
@@ -12,7 +12,7 @@ from litepick.records.names import Platform
 from litepick.records.source import role_sentences
 from litepick.report.advice import advice_for
 from litepick.report.gains import gains_of
-from litepick.report.summary import Summary, preprocessing_text, variant_finding, way_of, worst_class_text
+from litepick.report.summary import Summary, delegate_text, preprocessing_text, variant_finding, worst_class_text
 
 _HEADER = ("Platform", "Variant", "Chain", "Latency", "Evidence", "Why")
 
@@ -71,10 +71,12 @@ def as_description(summary: Summary) -> str:
 
 
 def _shipped(summary: Summary) -> Iterator[str]:
-    """Platforms that ship the same file share a line."""
+    """Yields a line on each shipped file, and one on its runner-up. Platforms that ship the same file share a line."""
     alike: dict[tuple[str, str], list[Platform]] = defaultdict(list)
     for gain in gains_of(summary):
-        if file := next((one for one in summary.files.get(gain.platform, ()) if one.variant == gain.variant), None):
+        if file := next(
+            (shipped for shipped in summary.files.get(gain.platform, ()) if shipped.variant == gain.variant), None
+        ):
             alike[file.name, f"{gain.size}; {gain.accuracy}"].append(gain.platform)
     for (name, figures), platforms in alike.items():
         yield f"Ship {name} to {listed(platforms)}: {figures}."
@@ -90,7 +92,7 @@ def _facts(summary: Summary) -> Iterator[str]:
             yield f"Worst class on {gain.platform}: {gain.worst_class}."
     for platform, plan in summary.plans.items():
         if plan.trials:
-            yield f"Trials for `tune` on {platform}: {'; '.join(dict.fromkeys(map(way_of, plan.trials)))}."
+            yield f"Trials for `tune` on {platform}: {'; '.join(dict.fromkeys(map(delegate_text, plan.trials)))}."
     for names, rewriting in summary.rewritings:
         yield f"Rewritten for {', '.join(names)}. Predicted share of nodes: {summary.coverage_changes(rewriting)}."
         yield from filter(None, [summary.coverage_losses(rewriting)])

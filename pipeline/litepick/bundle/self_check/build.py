@@ -1,4 +1,4 @@
-"""The self-checks of all shipped files, with a warning for each that is weak or missing."""
+"""Makes the self-checks of all shipped files, with a warning for each one that is weak or missing."""
 
 import itertools
 from collections.abc import Collection
@@ -22,9 +22,9 @@ from litepick.tflite.compute import affordable_runs
 from litepick.tflite.reader import read_graph
 
 _TIMEOUT_S = 900
-_ROWS_READ = 32
+_ROWS_FOR_SCALES = 32
 _MIN_PATTERNS = 4
-_LOADERS_CONVERT = {"float32", "int64", "int32", "int16", "int8", "uint8", "bool"}
+_TYPES_THAT_LOADERS_CONVERT = {"float32", "int64", "int32", "int16", "int8", "uint8", "bool"}
 
 
 @dataclass
@@ -40,37 +40,41 @@ def work_out_self_checks(
     entry_point: EntryPoint,
     memo: Memo | None = None,
 ) -> SelfChecks:
-    """`accelerated` names the variants that some step runs off the CPU."""
-    found, folder = SelfChecks(), prepared.folder_of(entry_point)
+    """Makes a self-check for each variant. `accelerated` names the variants that some step runs on an accelerator."""
+    self_checks, folder = SelfChecks(), prepared.folder_of(entry_point)
     source_files = [prepared.folder.record, folder.model, folder.reference]
     with Worker(_TIMEOUT_S) as worker:
         for name, variant in variants.items():
             tensors = variant.artifact.inputs + variant.artifact.outputs
-            if odd := {spec.dtype for spec in tensors} - _LOADERS_CONVERT:
-                found.warnings.append(f"{name} ships with no self-check: the loaders cannot convert {min(odd)}.")
+            if unsupported := {spec.dtype for spec in tensors} - _TYPES_THAT_LOADERS_CONVERT:
+                self_checks.warnings.append(
+                    f"{name} ships with no self-check: the loaders cannot convert {min(unsupported)}."
+                )
                 continue
             try:
                 subjects = _subjects(variant, name in accelerated, prepared, entry_point)
                 work_out = partial(worker.call, partial(_work_out, subjects, entry_point, folder))
                 choice = memo.recall(subjects, source_files, work_out) if memo else work_out()
             except WorkerFailed as failure:
-                found.warnings.append(f"{name} ships with no self-check, because this host cannot run it: {failure}")
+                self_checks.warnings.append(
+                    f"{name} ships with no self-check, because this host cannot run it: {failure}"
+                )
                 continue
-            found.cases[name] = choice.cases
+            self_checks.cases[name] = choice.cases
             if not choice.cases:
-                found.warnings.append(f"{name} ships with no self-check: no output is steady on synthetic input.")
+                self_checks.warnings.append(f"{name} ships with no self-check: no output is steady on synthetic input.")
             elif not choice.catches_constants:
-                found.warnings.append(
+                self_checks.warnings.append(
                     f"The self-check of {name} catches zeros and garbage but not a stuck output, "
                     "because no two synthetic inputs get clearly different answers."
                 )
-    return found
+    return self_checks
 
 
 def _subjects(
     variant: CheckedVariant, accelerated: bool, prepared: PreparedSource, entry_point: EntryPoint
 ) -> list[Subject]:
-    """The file that gives the expected values, then any whose answers must pass as well."""
+    """Returns the file that gives the expected values, followed by any file whose answers must pass the check too."""
     original = Subject(prepared.folder.model, entry_point.signature, entry_point.inputs, [DEFAULT_CPU])
     if variant.artifact.format != "tflite":
         return [original]  # only Apple's runtime runs Core ML
@@ -93,9 +97,12 @@ def _work_out(subjects: list[Subject], entry_point: EntryPoint, folder: EntryPoi
 
 
 def _output_scales(folder: EntryPointFolder) -> dict[str, float]:
-    """Each output's size on the samples, which set its int8 step. Synthetic input may give far smaller values."""
+    """Returns each float output's largest magnitude on the samples.
+
+    That magnitude set the output's int8 step, and synthetic input may give far smaller values.
+    """
     scales: dict[str, float] = {}
-    for row in itertools.islice(Rows(folder.reference), _ROWS_READ):
+    for row in itertools.islice(Rows(folder.reference), _ROWS_FOR_SCALES):
         for name, values in row.items():
             if values.dtype.kind == "f":
                 scales[name] = max(scales.get(name, 0), largest(values))

@@ -9,12 +9,16 @@ from litepick.bundle.self_check.observe import Observed
 from litepick.records.manifest import Expected, Pattern, SelfCheckCase
 from litepick.records.rows import Array
 
-_VALUES_SHIPPED = 16  # of each output
+_VALUES_PER_OUTPUT = 16
 
-# A tolerance is the largest of these three.
-_SHARE_OF_GAP = 0.4  # of the distance between the two cases; a constant is half of it from one of them
-_TIMES_VARIATION = 4  # how far the output moves under jitter, or in other kernels
-_SHARE_OF_SCALE = 0.01  # of the output's largest value: over an int8 step, and well over an fp16 one
+# A tolerance is the largest of three amounts.
+# The first is a share of the distance between the two cases. It is under a half, because any constant output is at
+# least half of that distance from one of them.
+_SHARE_OF_GAP = 0.4
+# The second is a multiple of how far the output moves when the input is jittered or other kernels are used.
+_TIMES_VARIATION = 4
+# The third is a share of the output's largest value. It is more than an int8 step, and much more than an fp16 one.
+_SHARE_OF_SCALE = 0.01
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,12 @@ class Choice:
 
 @dataclass(frozen=True)
 class _Probe:
-    """What would be shipped of one output, for one pair of patterns."""
+    """The positions and the tolerance that would be shipped for one output, for one pair of patterns."""
 
     columns: Array
     tolerance: float
-    gap: float
-    size: float
+    gap: float  # the root mean square of the difference between the two patterns' values
+    size: float  # the root mean square of the values, for the pattern where it is larger
     margin: float  # how clearly the pair is told apart, as a share of the output's scale
 
     @property
@@ -39,11 +43,16 @@ class _Probe:
 
     @property
     def is_useful(self) -> bool:
+        """Whether the check would fail a constant output, or at least an output of zeros."""
         return self.catches_constants or self.tolerance < self.size / 2
 
 
 def choose(patterns: list[dict[str, Pattern]], outputs: dict[str, Observed]) -> Choice:
-    usable = [i for i in range(len(patterns)) if all(np.isfinite(o.variation[i]).all() for o in outputs.values())]
+    usable = [
+        i
+        for i in range(len(patterns))
+        if all(np.isfinite(observed.variation[i]).all() for observed in outputs.values())
+    ]
     pairs = {
         pair: {name: _probe(output, pair) for name, output in outputs.items()}
         for pair in itertools.combinations(usable, 2)
@@ -62,10 +71,11 @@ def choose(patterns: list[dict[str, Pattern]], outputs: dict[str, Observed]) -> 
 def _probe(output: Observed, pair: tuple[int, int]) -> _Probe:
     values, variation = output.values[list(pair)], output.variation[list(pair)]
     differences = values[0] - values[1]
-    # Half of the positions tell the cases apart best; the rest are spread out, to notice a partly wrong output.
-    telling = np.argsort(_TIMES_VARIATION * variation.max(axis=0) - np.abs(differences), kind="stable")
-    spread = np.linspace(0, len(differences) - 1, _VALUES_SHIPPED // 2).astype(int)
-    columns = np.sort(list(dict.fromkeys([*spread, *telling[:_VALUES_SHIPPED]]))[:_VALUES_SHIPPED])
+    # Half of the positions are spread evenly, to notice an output that is partly wrong. The others are the positions
+    # that tell the two cases apart best.
+    most_distinct = np.argsort(_TIMES_VARIATION * variation.max(axis=0) - np.abs(differences), kind="stable")
+    spread = np.linspace(0, len(differences) - 1, _VALUES_PER_OUTPUT // 2).astype(int)
+    columns = np.sort(list(dict.fromkeys([*spread, *most_distinct[:_VALUES_PER_OUTPUT]]))[:_VALUES_PER_OUTPUT])
     gap = float(_rms(differences[columns]))
     needed = max(_TIMES_VARIATION * float(_rms(variation[:, columns]).max()), _SHARE_OF_SCALE * output.scale)
     return _Probe(
@@ -78,7 +88,11 @@ def _probe(output: Observed, pair: tuple[int, int]) -> _Probe:
 
 
 def _score(probes: list[_Probe]) -> tuple[int, int, float]:
-    return sum(p.catches_constants for p in probes), sum(p.is_useful for p in probes), sum(p.margin for p in probes)
+    return (
+        sum(probe.catches_constants for probe in probes),
+        sum(probe.is_useful for probe in probes),
+        sum(probe.margin for probe in probes),
+    )
 
 
 def _rms(values: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Self-checks from the last run. Working one out takes seconds, and a policy edit seldom changes the files."""
+"""Caches the last run's self-checks. Making one takes seconds, and a change of policy seldom changes the files."""
 
 import contextlib
 import hashlib
@@ -19,7 +19,10 @@ class _Stored(Record):
 
 class Memo:
     def __init__(self, file: Path, software: str) -> None:
-        """`software` names the code that works them out."""
+        """Opens the cache in `file`.
+
+        `software` identifies litepick's code, so that a change to it empties the cache.
+        """
         self._file, self._software = file, (software, importlib.metadata.version("ai-edge-litert"))
         self._known: dict[str, Choice] = {}
         self._used: dict[str, Choice] = {}

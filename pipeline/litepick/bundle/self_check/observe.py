@@ -1,4 +1,4 @@
-"""Runs a file on the patterns, and sees how far harmless differences in arithmetic move its outputs."""
+"""Runs a file on the patterns, and measures how far harmless differences in arithmetic move its outputs."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,18 +18,22 @@ from litepick.records.rows import Array
 from litepick.records.source import TensorSpec
 from litepick.tflite.session import Session
 
-_VALUES_WATCHED = 4096  # of each output
+_VALUES_WATCHED = 4096  # the most values that are kept of each output
 _JITTERED_SWEEPS = 2
-_SWEEPS_AT_ONCE = 2  # each holds the model in memory
-_JITTER = 1 / 255  # of an input's range: one int8 step, which rerolls every rounding in the graph
+_SWEEPS_AT_ONCE = 2  # a sweep runs one file on every pattern, and holds the model in memory
+# Inputs are jittered by up to this share of their range. That is one int8 step, enough to change how values round
+# throughout the graph.
+_JITTER = 1 / 255
 
 
 @dataclass(frozen=True)
 class Subject:
+    """A file to run on the patterns."""
+
     model: Path
     signature: str
     inputs: list[TensorSpec]
-    cpu_paths: list[Delegate]  # those that can run it here
+    cpu_paths: list[Delegate]  # the CPU paths that can run the file on this machine
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,9 @@ class Observed:
 
     positions: Array
     values: Array  # [pattern, position]
-    variation: Array  # likewise; not finite where any run of that pattern had such a value
+    # `variation` has the same shape, and holds how far any other run was from `values`. It is not finite for a pattern
+    # on which any run gave a value that is not finite.
+    variation: Array
     scale: float  # the largest value seen, here or on the samples
 
 
@@ -50,9 +56,10 @@ class _Excerpt(NamedTuple):
 def observe(
     subjects: list[Subject], patterns: list[dict[str, Pattern]], domains: dict[str, Domain], scales: dict[str, float]
 ) -> dict[str, Observed]:
-    """The first subject, on its first path, gives the values. Call it in a `Worker`.
+    """Runs every subject on every pattern, and returns what each output did. Call it in a `Worker`.
 
-    Leaves out outputs whose size depends on the input.
+    The expected values come from the first subject on its first CPU path. Outputs whose size depends on the input are
+    left out.
     """
 
     def feed(spec: TensorSpec, pattern: Pattern, jitter: Generator | None) -> Array:
@@ -95,5 +102,5 @@ def _excerpt(values: Array) -> _Excerpt:
 def _watched(size: int) -> Array:
     if size <= _VALUES_WATCHED:
         return np.arange(size)
-    # Not evenly spaced, which could hit one channel only.
+    # The positions are random, because evenly spaced ones could all fall in one channel.
     return np.sort(default_rng(0).choice(size, _VALUES_WATCHED, replace=False))

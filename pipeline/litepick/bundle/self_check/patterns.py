@@ -1,4 +1,4 @@
-"""The synthetic inputs from which a self-check's two are chosen."""
+"""Generates the synthetic inputs from which the two inputs of a self-check are chosen."""
 
 import itertools
 from dataclasses import dataclass
@@ -14,8 +14,9 @@ from litepick.tflite.session import dequantize
 
 _ROWS_FOR_DOMAINS = 64  # enough for an input of one value to show most of its range
 _PATTERNS_TRIED = 24
-_CELLS_PER_AXIS = (None, 2, 4, 8, 32, 1)  # None is noise; networks tell coarse blocks apart far better
-_MAX_CHANNEL_AXIS = 4
+# None gives each element its own random value. Networks tell coarse blocks apart far better than such noise.
+_CELLS_PER_AXIS = (None, 2, 4, 8, 32, 1)
+_MAX_CHANNELS = 4  # a last axis up to this long is taken for channels, each of which gets its own values
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,14 @@ class Domain:
 
     low: float
     high: float
-    whole: bool  # token ids and their like, even in a float tensor
+    whole: bool  # whether the values are whole numbers, such as token ids, even if the tensor is float
 
 
 def domains_of(inputs: list[TensorSpec], model: Path) -> dict[str, Domain]:
-    """Taken from generated rows, which keep within each input's range and within any table that it indexes."""
+    """Returns each input's domain.
+
+    It is taken from generated rows, which stay within the input's range and within any table that the input indexes.
+    """
     extremes = [
         {name: (values.min(), values.max()) for name, values in row.items()}
         for row in synthetic_rows(inputs, _ROWS_FOR_DOMAINS, hints=ModelHints(model, inputs))
@@ -48,7 +52,7 @@ def patterns_within(inputs: list[TensorSpec], domains: dict[str, Domain]) -> lis
 
     def pattern(spec: TensorSpec, cells: int | None, narrow: bool) -> Pattern:
         grid = [min(size, cells or size) for size in spec.shape]
-        if grid and spec.shape[-1] <= _MAX_CHANNEL_AXIS:
+        if grid and spec.shape[-1] <= _MAX_CHANNELS:
             grid[-1] = spec.shape[-1]
         domain = domains[spec.name]
         low, high = sorted(random.uniform(domain.low, domain.high, 2)) if narrow else (domain.low, domain.high)
