@@ -7,8 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from litepick.tflite.graph import Node
-from litepick.tflite.schema import default_options
+from litepick.tflite.graph import Node, new_node
 from litepick.tflite.tensor import NEW, Quantization, Shape, Tensor, constant_of_numbers
 from litepick.tflite.versions import data_input, max_rank, needed_version
 from litepick.variants.rewrite.constants import ArrayFunction, constant_numbers, derived, filled
@@ -22,7 +21,7 @@ from litepick.variants.rewrite.permutations import (
     with_rank,
     with_size,
 )
-from litepick.variants.rewrite.working_graph import Replacement, WorkingGraph, WorkingNode
+from litepick.variants.rewrite.working_graph import Replacement, WorkingGraph, WorkingNode, working_node
 
 MAX_INDICES = 2**20  # of one gather; they become a constant, which makes the file larger
 
@@ -89,7 +88,7 @@ class Builder:
     def op(self, op: str, inputs: Sequence[Tensor], shape: Shape | None = None, **options: Any) -> Tensor:
         """Adds a node. Its result has the type of its first input, and by default the inputs' broadcast shape."""
         output = _new_tensor(inputs[0], broadcast(*(x.shape for x in inputs)) if shape is None else shape)
-        self._add(op, inputs, [output], default_options(op) | options, None)
+        self._add(op, inputs, [output], options, None)
         return output
 
     def like(self, node: WorkingNode, inputs: Sequence[Tensor], shape: Shape, op: str = "", **options: Any) -> Tensor:
@@ -101,7 +100,7 @@ class Builder:
     ) -> list[Tensor]:
         op = op or node.op
         outputs = [_new_tensor(old, shape) for old, shape in zip(node.outputs, shapes, strict=True)]
-        self._add(op, inputs, outputs, (node.options if op == node.op else default_options(op)) | options, node)
+        self._add(op, inputs, outputs, node.options | options if op == node.op else options, node)
         return outputs
 
     def rearranged(
@@ -205,8 +204,9 @@ class Builder:
         for output in outputs:
             output.shape_signature = _shape_signature(output.shape, has_open_batch)
         old = like or self._replaced
+        node = working_node(new_node(op, inputs, outputs, **options), origin=old.origin)
         # If the file's node has the same op, saving takes the options that litepick does not read from its record.
-        node = WorkingNode(0, op, 1, tuple(inputs), tuple(outputs), options, origin=old.origin, stored=old.stored)
+        node.stored = old.stored
         node.version = lowest_safe_version(node, like if like and like.op == op else None)
         self._replacement.add(node)
 

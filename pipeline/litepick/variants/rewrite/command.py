@@ -68,9 +68,8 @@ class Outcome(NamedTuple):
             lines = [f"Nothing was rewritten, so {self.output} is a copy of {self.source}."]
         lines += ["", "Predicted coverage:"]
         for name, (before, after) in self.coverage.items():
-            change = (
-                _summary(before) if _summary(before) == _summary(after) else f"{_summary(before)} -> {_summary(after)}"
-            )
+            old, new = _summary(before), _summary(after)
+            change = old if old == new else f"{old} -> {new}"
             lines.append(f"  {registry()[name].title:<8} {change}")
         for name in self.named_delegates:
             lines += _explanation(registry()[name].title, self.uncured[name])

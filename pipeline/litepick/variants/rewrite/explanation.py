@@ -11,7 +11,7 @@ from litepick.variants.rewrite.loading import load
 from litepick.variants.rewrite.model import can_be_rewritten
 from litepick.variants.rewrite.rules import registry
 
-_NOT_KEPT = "it matches, but the delegate would gain nothing by it, or the CPU or another delegate would lose too much"
+_NOT_KEPT = "it matches, but was not kept, usually because it gains too little or costs the CPU or another delegate"
 _REFERS_TO_INNER_NODES = "the file's metadata or signatures refer to inner nodes or tensors, so none may change"
 
 
@@ -24,7 +24,7 @@ class UncuredNode(NamedTuple):
 
 
 def uncured_nodes(graph: Graph, rules: Rules, runtime: Release) -> list[UncuredNode]:
-    """Tries each cure on each node of the first subgraph that the delegate refuses. `graph` is a rewriter's result."""
+    """Tries each cure on each node of the first subgraph that the delegate refuses. `graph` has been rewritten."""
     subgraph, delegate = graph.subgraph(), CoverageEstimator(rules)
     working, is_rewritable = load(subgraph), can_be_rewritten(graph)
     editor = Editor(working, [delegate], runtime)
