@@ -1,1 +1,1 @@
-"""Latency, coverage and accuracy on a target, whatever the machine."""
+"""Measures latency, coverage and accuracy on a target, in the same way for every kind of machine."""

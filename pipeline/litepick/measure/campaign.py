@@ -1,4 +1,4 @@
-"""Measures all candidates on one target, whatever way of reaching it the bench stands for."""
+"""Measures all candidates on one target, through any kind of bench."""
 
 import time
 from contextlib import closing
@@ -43,7 +43,7 @@ def measure_target(
     fingerprint: str,
     clock: Clock = time,
 ) -> TargetResult:
-    """Raises `TargetAbsent` unless the target is optional.
+    """Measures every candidate. An absent target raises `TargetAbsent`, or is skipped if it is optional.
 
     Work that was cut short, or that met an accident, is kept in `state`. It is resumed only on the same
     device under the same `fingerprint`.
@@ -66,14 +66,21 @@ def measure_target(
             entry_point = prepared.source.main_entry_point
             reference = Reference(index, entry_point, prepared.folder_of(entry_point), settings, accuracy)
             candidates = list_candidates(index, device, delegates)
-            dropped = {one: drop_early(one, entries[one.variant], index, device) for one in candidates}
+            dropped = {
+                candidate: drop_early(candidate, entries[candidate.variant], index, device) for candidate in candidates
+            }
             gpu_backend: GpuBackend | None = "opengl" if device.opencl_for_apps is False else None
             jobs = {
-                one: BenchJob(
-                    one, entries[one.variant], index.signature, reference.samples, settings.timeout_s, gpu_backend
+                candidate: BenchJob(
+                    candidate,
+                    entries[candidate.variant],
+                    index.signature,
+                    reference.samples,
+                    settings.timeout_s,
+                    gpu_backend,
                 )
-                for one in candidates
-                if dropped[one] is None
+                for candidate in candidates
+                if dropped[candidate] is None
             }
             schedule = partial(BatchSchedule, bench) if isinstance(bench, BatchBench) else Schedule
             schedule(name, retrying, device, jobs, journal, settings, clock).run(reference.judge)
@@ -81,17 +88,17 @@ def measure_target(
         if not optional:
             raise
         return blank.model_copy(update={"status": "skipped", "reason": redact(str(error))})
-    measurements = [dropped[one] or journal[one] for one in candidates]
+    measurements = [dropped[candidate] or journal[candidate] for candidate in candidates]
     warnings = list(target_warnings(name, device, settings, measurements))
-    accident = any(one.accident for one in measurements)
+    accident = any(measurement.accident for measurement in measurements)
     if not accident:
         journal.discard()
-    found = {"device": device, "measurements": measurements, "warnings": warnings, "accident": accident}
-    return blank.model_copy(update=found)
+    fields = {"device": device, "measurements": measurements, "warnings": warnings, "accident": accident}
+    return blank.model_copy(update=fields)
 
 
 def _refuse_changed_files(index: Index) -> None:
-    """The result names these hashes, so they must be those of the files that were run."""
+    """Checks each file against its hash in the index, because the result says that those files were run."""
     for entry in index.variants:
         path = Path(entry.path)
         if not path.exists() or sha256(path) != entry.sha256:

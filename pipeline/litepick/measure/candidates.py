@@ -1,4 +1,4 @@
-"""Which candidates a device is given, and which are dropped before they cost it any time."""
+"""Lists the candidates for a device, and drops those that are not worth its time."""
 
 from litepick.backends import backend_for
 from litepick.config.delegate import DelegateSettings
@@ -9,22 +9,22 @@ from litepick.records.names import Delegate, Options
 
 
 def list_candidates(index: Index, device: Device, delegates: DelegateSettings) -> list[Candidate]:
-    """Each once, with those of one variant and delegate next to each other."""
-    found = (
+    """Returns the distinct candidates. Those that share a variant and a delegate are next to each other."""
+    candidates = (
         Candidate(variant=entry.name, delegate=delegate, options=options)
         for delegate in device.delegates
         for entry in index.variants
         if backend_for(delegate).runs_file(entry) and _fits_chip(entry, device)
-        for asked in delegates.combinations(delegate)
-        for options in _as_the_device_runs_them(asked, delegate, device)
+        for requested in delegates.combinations(delegate)
+        for options in _options_for_device(requested, delegate, device)
     )
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(candidates))
 
 
 def drop_early(candidate: Candidate, entry: IndexEntry, index: Index, device: Device) -> Measurement | None:
-    """The finding for a candidate that could never be chosen, or None if it is worth a try."""
+    """Returns a `not_tried` measurement for a candidate that could never be chosen, or None if it is worth a try."""
     uses_fp16 = backend_for(candidate.delegate).uses_fp16(candidate.options)
-    # Predictions describe the runtime in apps. The host has a newer one, and asking it costs next to nothing.
+    # Predictions describe the runtime in apps. The host has a newer runtime and is quick to try, so it tries anyway.
     if candidate.delegate in entry.excluded and not device.in_process:
         detail = f"{candidate.delegate} is predicted to take no node of {entry.name}, or cannot run it"
     elif uses_fp16 and not index.half_precision_safe and not on_software(candidate, device):
@@ -35,7 +35,7 @@ def drop_early(candidate: Candidate, entry: IndexEntry, index: Index, device: De
 
 
 def on_software(candidate: Candidate, device: Device) -> bool:
-    """A software GPU is asked for to see what fp16 does to the outputs. Its timings mean nothing."""
+    """Whether the candidate runs on a software GPU, which shows what fp16 does to the outputs but is never timed."""
     return backend_for(candidate.delegate).on_gpu and device.software_gpu
 
 
@@ -43,8 +43,8 @@ def _fits_chip(entry: IndexEntry, device: Device) -> bool:
     return entry.soc is None or entry.soc.casefold() == (device.soc_model or "").casefold()
 
 
-def _as_the_device_runs_them(asked: Options, delegate: Delegate, device: Device) -> list[Options]:
-    options = {**asked, **device.fixed_options.get(delegate, {})}
+def _options_for_device(requested: Options, delegate: Delegate, device: Device) -> list[Options]:
+    options = {**requested, **device.fixed_options.get(delegate, {})}
     threads = options.get("threads")
     if isinstance(threads, int) and device.cores:
         options["threads"] = min(threads, device.cores)

@@ -1,10 +1,10 @@
-"""Time as the measuring logic sees it, so that a simulation can pass hours in a moment."""
+"""The clock that the measuring logic reads. A simulation replaces it to pass hours in a moment."""
 
 from typing import Protocol
 
 
 class Clock(Protocol):
-    """The `time` module is one."""
+    """The standard `time` module satisfies this protocol."""
 
     def monotonic(self) -> float: ...
 

@@ -1,4 +1,4 @@
-"""The findings so far, kept on disk so that a run that was killed resumes where it stopped."""
+"""Keeps the measurements on disk as they are made, so that a run that was killed resumes where it stopped."""
 
 import hashlib
 import shutil
@@ -11,9 +11,10 @@ from litepick.records.measurement import Measurement
 
 
 class Journal:
-    """Work is reused only under the same `key`; what another key left in `state` is deleted.
+    """Holds the latest measurement of each candidate.
 
-    What an earlier run lost to an accident counts as not done.
+    Earlier work is reused only if it has the same `key`, and is otherwise deleted from `state`. A measurement that
+    ended in an accident counts as not done.
     """
 
     def __init__(self, state: Path, key: str) -> None:
@@ -21,26 +22,26 @@ class Journal:
         self._folder = self._root / _digest(key)
         if not self._folder.is_dir():
             self.discard()
-        self._found: dict[Candidate, Measurement] = {}
+        self._measurements: dict[Candidate, Measurement] = {}
         for file in self._folder.glob("*.json"):
             # A power cut can leave an empty file. That candidate is measured again.
             with suppress(ManifestError):
                 measurement = Measurement.read(file)
                 if not measurement.accident:
-                    self._found[measurement.candidate] = measurement
+                    self._measurements[measurement.candidate] = measurement
 
     def __contains__(self, candidate: Candidate) -> bool:
-        return candidate in self._found
+        return candidate in self._measurements
 
     def __getitem__(self, candidate: Candidate) -> Measurement:
-        return self._found[candidate]
+        return self._measurements[candidate]
 
     def get(self, candidate: Candidate) -> Measurement | None:
-        return self._found.get(candidate)
+        return self._measurements.get(candidate)
 
     def record(self, measurement: Measurement) -> None:
         measurement.write(self._folder / f"{_digest(measurement.candidate.label)}.json")
-        self._found[measurement.candidate] = measurement
+        self._measurements[measurement.candidate] = measurement
 
     def discard(self) -> None:
         shutil.rmtree(self._root, ignore_errors=True)

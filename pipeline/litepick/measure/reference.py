@@ -1,4 +1,4 @@
-"""The samples that go to a device, and what its outputs on them are held against."""
+"""Picks the samples that go to a device, and judges the device's outputs on them."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -18,7 +18,7 @@ from litepick.records.source import EntryPoint
 
 
 class Reference:
-    """A .tflite is held against its own outputs on this machine's CPU, and a Core ML file against the source's."""
+    """Compares a .tflite with its own outputs on this machine's CPU, and a Core ML file with the source's."""
 
     def __init__(
         self,
@@ -30,34 +30,37 @@ class Reference:
     ) -> None:
         evaluation = Rows(folder.evaluation)
         count = min(settings.samples, len(evaluation))
-        # Spread out, because data sets are often sorted by class.
+        # The samples are spread evenly over the rows, because data sets are often sorted by class.
         numbers = [position * len(evaluation) // count for position in range(count)]
         self.samples = [evaluation[number] for number in numbers]
         self._kind, self._roles = entry_point.samples.kind, entry_point.roles
         self._accuracy = accuracy
-        # On noise, an integer model's outputs differ widely between XNNPACK and plain CPU, and neither is wrong.
-        answers = 2 if self._kind == "generated" else 1
-        self._right: dict[str, list[list[Row]]] = {}
+        # On generated inputs, an integer model's outputs differ widely between XNNPACK and the plain CPU, and neither
+        # is wrong. So a device may then agree with either.
+        path_count = len(CPU_PATHS) if self._kind == "generated" else 1
+        self._expected: dict[str, list[list[Row]]] = {}
         with Worker(settings.timeout_s * count) as worker:
             for entry in index.variants:
                 if entry.parent:
-                    self._right[entry.name] = self._right[entry.parent]  # no host runs a compiled file
+                    self._expected[entry.name] = self._expected[entry.parent]  # no host runs a compiled file
                 elif entry.format == "tflite":
-                    found = _on_the_host(worker, Path(entry.path), index.signature, self.samples)
-                    self._right[entry.name] = list(islice(found, answers))
+                    outputs_by_path = _on_the_host(worker, Path(entry.path), index.signature, self.samples)
+                    self._expected[entry.name] = list(islice(outputs_by_path, path_count))
                 else:
-                    own = Rows(folder.reference)  # empty for a .tflite source that this machine cannot run
-                    self._right[entry.name] = [[own[number] for number in numbers]] if own else []
+                    source_outputs = Rows(folder.reference)  # empty for a .tflite source that this machine cannot run
+                    self._expected[entry.name] = (
+                        [[source_outputs[number] for number in numbers]] if source_outputs else []
+                    )
 
     def judge(self, variant: str, outputs: Sequence[Row] | None) -> Accuracy:
-        if outputs is None or not self._right[variant]:
+        if outputs is None or not self._expected[variant]:
             why = "the runner returns no outputs" if outputs is None else "the host cannot run this file"
             return Accuracy(status="not_checked", detail=why, samples=self._kind)
         verdicts = [
             judge_delegate(outputs, expected, self._roles, self._accuracy, self.samples)
-            for expected in self._right[variant]
+            for expected in self._expected[variant]
         ]
-        verdict = next((one for one in verdicts if one.status == "passed"), verdicts[0])
+        verdict = next((attempt for attempt in verdicts if attempt.status == "passed"), verdicts[0])
         if verdict.status == "failed" and self._kind == "generated":
             detail = f"{verdict.detail}, on generated inputs; real ones in model.samples may clear it"
             verdict = verdict.model_copy(update={"detail": detail})
@@ -65,12 +68,15 @@ class Reference:
 
 
 def _on_the_host(worker: Worker, model: Path, signature: str, samples: list[Row]) -> Iterator[list[Row]]:
-    """The outputs with XNNPACK and then without, from whichever can run the file."""
+    """Yields the outputs on each CPU path that can run the file.
+
+    Each path is a separate call to the worker, so that a crash on one still lets the other run.
+    """
     for delegate in CPU_PATHS:
         try:
             yield worker.call(_run, model, signature, samples, delegate == DEFAULT_CPU)
         except WorkerFailed as failure:
-            # Going on would record every output as unchecked.
+            # After an accident, going on would record every output as unchecked although the file may well run.
             if failure.accident:
                 remedy = "Raise measure.timeout_s" if failure.outcome == "timed_out" else "Run again"
                 raise ModelError(f"Running {model} on this machine was cut short: {failure}. {remedy}.") from failure

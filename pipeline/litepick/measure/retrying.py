@@ -1,4 +1,4 @@
-"""A bench whose calls outlast a dropped link."""
+"""Wraps a bench so that a call is tried again when the link to the device drops."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -44,7 +44,7 @@ class RetryingBench:
         return self._retry(self._bench.conditions, "reading its temperature")
 
     def close(self) -> None:
-        # The findings are complete, and worth more than a tidy device.
+        # The measurements are complete by now, so failing to tidy the device must not lose them.
         with suppress(LinkDropped):
             self._bench.close()
 
@@ -58,7 +58,8 @@ class RetryingBench:
             say(f"{self._name}: the link dropped while {doing}; connecting again")
             self._await_device(doing, cause)
         finding = f"the link dropped {_MAX_DROPS_IN_A_ROW} times in a row, and the device came back each time: {cause}"
-        # An accelerator's driver can restart a phone, so the others go on. On the CPU, a bad cable is far likelier.
+        # An accelerator's driver can restart a phone, so only this candidate fails and the others go on. On the CPU a
+        # bad cable is far likelier, so the target counts as lost.
         if job and job.candidate.delegate not in CPU_PATHS:
             raise CandidateFailed("crashed", finding, accident=True)
         raise self._lost(doing, finding)
@@ -82,6 +83,6 @@ class RetryingBench:
             self._bench.identify()  # the device is not locked yet, so it must not be opened
             return
         self._bench.open()
-        # "The only phone attached" can be another one after a cable was pulled.
+        # A target with no serial means the only attached phone, which may be a different one after a cable was pulled.
         if self._bench.identify() != self._identity:
             raise TargetAbsent("another device has taken its place")

@@ -1,4 +1,9 @@
-"""The order of work on an open device: proof, a minimum of rounds, close calls, then the sustained runs."""
+"""Orders the work on an open device.
+
+First each candidate is proved, which means showing that its delegate runs and that its outputs are right. Then the
+candidates are timed in passes, with one round each per pass. After the minimum number of passes, only those that are
+too close to call get more. Last, the finalists run under sustained load.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,9 +27,9 @@ from litepick.records.measurement import Device, Measurement, TimingStop
 from litepick.records.rows import Row
 from litepick.targets.bench import BenchJob, CandidateFailed, Proof
 
-Judge = Callable[[str, Sequence[Row] | None], Accuracy]  # a variant's name, and the outputs of a device
+Judge = Callable[[str, Sequence[Row] | None], Accuracy]  # takes a variant's name and a device's outputs
 
-_WORTH_A_NEW_FORECAST_S = 60
+_MIN_REFORECAST_S = 60
 _STOP_DETAILS = {
     None: "",
     TimingStop.EMULATOR: "not timed: an emulator's timings are not a phone's",
@@ -35,7 +40,7 @@ _STOP_DETAILS = {
 
 
 class Schedule:
-    """Every step goes to the journal at once, and what the journal holds already is not done again."""
+    """Writes every step to the journal at once, and skips the steps that the journal already holds."""
 
     def __init__(
         self,
@@ -89,13 +94,16 @@ class Schedule:
         )
 
     def _drop_earlier_rounds(self) -> None:
-        """Rivals are compared pass by pass, so a candidate that is back from an accident starts all rounds anew."""
+        """Discards every candidate's rounds, because a candidate that was proved later is about to join them.
+
+        Candidates are compared pass by pass, so all must be timed in the same passes.
+        """
         for candidate in self._jobs:
-            if (known := self._journal.get(candidate)) and known.rounds:
+            if (earlier := self._journal.get(candidate)) and earlier.rounds:
                 self._update(candidate, rounds=[], timing_stop=None, detail="")
 
-    def _as_proved(self, candidate: Candidate) -> BenchJob:
-        """On the GPU back end of its proof, which the loader will force too."""
+    def _timing_job(self, candidate: Candidate) -> BenchJob:
+        """Returns the candidate's job, forced to the GPU back end that its proof ran on, as the loader will do too."""
         job, coverage = self._jobs[candidate], self._journal[candidate].coverage
         return replace(job, gpu_backend=coverage.gpu_backend) if coverage and coverage.gpu_backend else job
 
@@ -106,31 +114,39 @@ class Schedule:
 
     def _time_minimum_rounds(self) -> None:
         for turn in range(self._settings.min_rounds):
-            due = [one.candidate for one in self._timeable() if all(each.turn != turn for each in one.rounds)]
+            due = [
+                measurement.candidate
+                for measurement in self._timeable()
+                if all(round_.turn != turn for round_ in measurement.rounds)
+            ]
             start = self._clock.monotonic()
             self._make_pass(due, turn)
             if turn == 0 and due:
                 self._forecast_again((self._clock.monotonic() - start) / len(due))
 
     def _settle_close_calls(self) -> None:
-        taken = [each.turn or 0 for one in self._timed() for each in one.rounds]
-        turns = range(max(taken, default=0) + 1, self._settings.max_rounds)
+        turns = range(self._next_turn(), self._settings.max_rounds)
         for turn in progress(turns, len(turns), f"{self._name}: settling close calls"):
             due = close_calls(self._timed())
             if not due:
                 return
             self._make_pass([candidate for candidate in self._jobs if candidate in due], turn)
 
+    def _next_turn(self) -> int:
+        taken = [round_.turn or 0 for measurement in self._timed() for round_ in measurement.rounds]
+        return max(taken, default=0) + 1
+
     def _make_pass(self, due: Sequence[Candidate], turn: int) -> None:
-        # There and back, so that a steady drift favours nobody, while rivals stay next to each other in time.
+        # Every other pass is reversed, so that a steady drift in speed favours no candidate, while neighbours in the
+        # list are still timed close together.
         ordered = due[::-1] if turn % 2 else due
         for candidate in progress(ordered, len(due), f"{self._name}: timing, pass {turn + 1}"):
             self._heat.cool_down()
             with self._recording_failure(candidate):
-                found = self._bench.time(self._as_proved(candidate), self._pace.round_s, self._settings.min_runs)
+                round_ = self._bench.time(self._timing_job(candidate), self._pace.round_s, self._settings.min_runs)
                 rounds = self._journal[candidate].rounds
-                if found:
-                    self._update(candidate, rounds=[*rounds, found.model_copy(update={"turn": turn})])
+                if round_:
+                    self._update(candidate, rounds=[*rounds, round_.model_copy(update={"turn": turn})])
                 else:
                     stop = TimingStop.NO_MORE_TIMINGS if rounds else TimingStop.NO_TIMING
                     self._update(candidate, timing_stop=stop, detail=_STOP_DETAILS[stop])
@@ -139,46 +155,50 @@ class Schedule:
         while candidate := next_finalist(self._timed(), self._settings.challengers):
             say(f"{self._name}: {in_words(self._pace.sustained_s)} of sustained load for {candidate.label}")
             with self._recording_failure(candidate):
-                curve = self._heat.sustain(self._as_proved(candidate), self._pace.sustained_s)
+                curve = self._heat.sustain(self._timing_job(candidate), self._pace.sustained_s)
                 if not curve:
                     return
                 self._update(candidate, curve=curve)
 
     def _timeable(self) -> list[Measurement]:
-        found = (self._journal[candidate] for candidate in self._jobs if candidate in self._journal)
-        return [one for one in found if one.outcome == "ok" and not one.timing_stop]
+        measurements = (self._journal[candidate] for candidate in self._jobs if candidate in self._journal)
+        return [
+            measurement for measurement in measurements if measurement.outcome == "ok" and not measurement.timing_stop
+        ]
 
     def _timed(self) -> list[Measurement]:
-        return [one for one in self._timeable() if one.rounds]
+        return [measurement for measurement in self._timeable() if measurement.rounds]
 
     def _update(self, candidate: Candidate, **changes: Any) -> None:
         self._journal.record(self._journal[candidate].model_copy(update=changes))
 
     @contextmanager
     def _recording_failure(self, candidate: Candidate) -> Iterator[None]:
-        """A failure at any step ends the candidate, and its earlier timings with it."""
+        """Records a `CandidateFailed` as the candidate's outcome, and discards the timings that it had so far."""
         try:
             yield
         except CandidateFailed as failure:
-            known = self._journal.get(candidate)
+            earlier = self._journal.get(candidate)
             self._journal.record(
                 Measurement(
                     candidate=candidate,
                     outcome=failure.outcome,
                     detail=plain_line(redact(failure.detail)),
                     accident=failure.accident,
-                    coverage=known.coverage if known else None,
-                    accuracy=known.accuracy if known else None,
+                    coverage=earlier.coverage if earlier else None,
+                    accuracy=earlier.accuracy if earlier else None,
                 )
             )
 
     def _announce(self, unproved: Sequence[Candidate]) -> None:
         begun = len(self._jobs) - len(unproved)
         resuming = f", resuming with {begun} begun" if begun else ""
-        to_time = [Measurement(candidate=one, outcome="ok") for one in unproved if not self._why_untimed(one)]
+        to_time = [
+            Measurement(candidate=candidate, outcome="ok") for candidate in unproved if not self._why_untimed(candidate)
+        ]
         forecast = self._pace.forecast(len(unproved), [*to_time, *self._timeable()])
         say(f"{self._name}: {len(self._jobs)} candidates{resuming}; this should take {forecast}")
 
     def _forecast_again(self, round_cost_s: float) -> None:
-        if round_cost_s * len(self._jobs) * self._settings.min_rounds > _WORTH_A_NEW_FORECAST_S:
+        if round_cost_s * len(self._jobs) * self._settings.min_rounds > _MIN_REFORECAST_S:
             say(f"{self._name}: the rest should take {self._pace.forecast(0, self._timeable(), round_cost_s)}")

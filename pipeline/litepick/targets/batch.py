@@ -8,22 +8,22 @@ from litepick.records.measurement import CurvePoint, Round
 from litepick.targets.bench import BenchJob, CandidateFailed, Proof
 
 T = TypeVar("T")
-Findings = Iterator[tuple[int, T | CandidateFailed]]  # each with its job's position
+Findings = Iterator[tuple[int, T | CandidateFailed]]  # each finding comes with its job's position
 
 
 @runtime_checkable
 class BatchBench(Protocol):
-    """Findings come as soon as they are known, so that those before an error can be kept.
+    """Yields each finding as soon as it is known, so that the caller can keep those that came before an error.
 
-    Once a candidate has failed, its other jobs of that call get none.
+    Once a candidate has failed, its other jobs in the same call get no finding.
     """
 
     def prove_all(self, jobs: Sequence[BenchJob]) -> Findings[Proof]: ...
 
     def time_all(self, jobs: Sequence[BenchJob], seconds: float, settings: MeasureSettings) -> Findings[Round]:
-        """One round for each job, in this order."""
+        """Times one round of each job, in the given order."""
 
     def sustain_all(
         self, jobs: Sequence[BenchJob], seconds: float, settings: MeasureSettings
     ) -> Findings[list[CurvePoint]]:
-        """Each from cold, and with no pause."""
+        """Cools the device before each job, and then runs the job for `seconds` without a pause."""

@@ -13,7 +13,10 @@ from litepick.records.rows import Row
 
 
 class TargetAbsent(TargetError):
-    """Not attached, offline or unauthorized. The message gives the remedy; an optional target is skipped."""
+    """The device is not attached, is offline or is unauthorized.
+
+    The message gives the remedy. An optional target is skipped.
+    """
 
 
 class LinkDropped(TargetError):
@@ -21,9 +24,10 @@ class LinkDropped(TargetError):
 
 
 class CandidateFailed(Exception):
-    """Ends one candidate. The bench stays usable, and has left no process behind.
+    """One candidate failed. The bench stays usable, and has left no process behind.
 
-    With `accident`, such as an outage or a process killed for memory, the next run tries the candidate again.
+    `accident` marks a cause outside the model, such as an outage or a process killed for lack of memory. The next run
+    tries such a candidate again.
     """
 
     def __init__(self, outcome: Outcome, detail: str, accident: bool = False) -> None:
@@ -35,12 +39,14 @@ class CandidateFailed(Exception):
 
 @dataclass(frozen=True)
 class BenchJob:
+    """Everything that a bench needs to run one candidate."""
+
     candidate: Candidate
     artifact: IndexEntry
     signature: str
     samples: Sequence[Row]  # at least one; timing uses the first
     timeout_s: float  # for loading and one inference, on top of the time asked for
-    gpu_backend: GpuBackend | None = None  # to force, as the app will; None lets the delegate choose
+    gpu_backend: GpuBackend | None = None  # forced, as in the app; None lets the delegate choose
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Proof:
     """Positive evidence that the delegate ran."""
 
     coverage: Coverage | None  # None where there is proof but no count
-    outputs: list[Row] | None  # real values by name, one row per sample; None where they cannot be had
+    outputs: list[Row] | None  # a row of dequantized values per sample; None if the runner cannot give them
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class Conditions:
 
     @classmethod
     def plausible(cls, temperatures_c: Iterable[float | None], battery_percent: float | None) -> Self:
-        """With the first temperature that can be true. A sensor that is not fitted reads 0, -273 or NaN."""
+        """Takes the first plausible temperature. A sensor that is not fitted reads 0, -273 or NaN."""
         return cls(
             next((value for value in temperatures_c if value is not None and 1 < value < 120), None),
             battery_percent if battery_percent is not None and 0 <= battery_percent <= 100 else None,
@@ -66,22 +72,23 @@ class Conditions:
 
 
 class Bench(Protocol):
-    """`prove` and `time` raise `CandidateFailed`, and all calls may raise `LinkDropped`."""
+    """Runs models on one target. `prove` and `time` raise `CandidateFailed`, and any call may raise `LinkDropped`."""
 
     def identify(self) -> str:
-        """Names the physical device, the same from every project on this machine, without loading it.
+        """Returns a name for the physical device that is the same in every project on this machine.
 
-        The caller locks on it before `open`. Raises `TargetAbsent`.
+        It puts no load on the device, because the caller takes the device's lock only afterwards, before `open`. Raises
+        `TargetAbsent`.
         """
 
     def open(self) -> Device:
         """Connects, or connects again after a dropped link. Raises `TargetAbsent`."""
 
     def prove(self, job: BenchJob) -> Proof:
-        """Runs each sample from a fresh state."""
+        """Runs each sample from a fresh state, and returns the evidence that the delegate ran."""
 
     def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round | None:
-        """Warms up, then runs without pause until both minimums are met. None: there is no timing to be had."""
+        """Warms up, then runs without a pause until both minimums are met. Returns None if it cannot time the job."""
 
     def conditions(self) -> Conditions: ...
 

@@ -1,4 +1,4 @@
-"""One job at a time on a physical device, among all the projects and users of this machine."""
+"""Lets one job at a time use a physical device, among all the projects and users of this machine."""
 
 import hashlib
 import os
@@ -12,7 +12,7 @@ from litepick.core.errors import TargetError
 from litepick.core.terminal import say
 
 FOLDER_VARIABLE = "LITEPICK_LOCKS"
-# Not `tempfile.gettempdir()`: CI systems and macOS give each job or user a TMPDIR of its own.
+# This is not `tempfile.gettempdir()`, because CI systems and macOS give each job or user a TMPDIR of its own.
 _SHARED_FOLDER = "/tmp/litepick-locks"
 _SECONDS_BETWEEN_REMINDERS = 60
 
@@ -23,7 +23,10 @@ class DeviceBusy(TargetError):
 
 @contextmanager
 def exclusive_use(name: str, identity: str, *, wait: bool = True) -> Iterator[None]:
-    """Waits for as long as it takes, or else raises `DeviceBusy`. The system drops the lock of a killed job."""
+    """Holds the device's lock, and waits for it as long as it takes.
+
+    Without `wait` it raises `DeviceBusy` instead. The system releases the lock of a job that is killed.
+    """
     folder = Path(os.environ.get(FOLDER_VARIABLE) or _SHARED_FOLDER)
     digest = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()
     lock = FileLock(folder / f"{digest[:32]}.lock", mode=0o666)
@@ -44,18 +47,18 @@ def exclusive_use(name: str, identity: str, *, wait: bool = True) -> Iterator[No
 def _make_shared(folder: Path) -> None:
     with suppress(FileExistsError):
         folder.mkdir(parents=True)
-        # No sticky bit: with it, Linux keeps one user from opening another's lock file.
+        # The folder has no sticky bit, with which Linux would keep one user from opening another's lock file.
         folder.chmod(0o777)
 
 
 def _acquire(lock: FileLock, name: str, wait: bool) -> None:
-    patience = 0
+    timeout_s = 0
     while True:
         try:
-            lock.acquire(timeout=patience)
+            lock.acquire(timeout=timeout_s)
             return
         except Timeout:
             if not wait:
                 raise DeviceBusy("Another job is using the device. Ask again when it has finished.") from None
             say(f"{name}: waiting for another job to finish with the device")
-            patience = _SECONDS_BETWEEN_REMINDERS
+            timeout_s = _SECONDS_BETWEEN_REMINDERS

@@ -1,4 +1,4 @@
-"""A connection, the system behind it, and litepick's folder there: what the benches that run programs build on."""
+"""Joins a connection, the operating system behind it, and litepick's folder there, for benches that run programs."""
 
 from typing import Protocol
 
@@ -9,7 +9,7 @@ from litepick.targets.connections.store import Store
 
 
 class System(Protocol):
-    """A module of `litepick.targets.systems`."""
+    """Each module of `litepick.targets.systems` satisfies this protocol."""
 
     def describe(self, connection: Connection) -> Device: ...
 

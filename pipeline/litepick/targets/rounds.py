@@ -1,4 +1,4 @@
-"""A `Round` from the time of each run, for the runners that are given those."""
+"""Summarises the times of single runs as a `Round`, for the runners that get those times."""
 
 from collections.abc import Sequence
 from statistics import fmean, median

@@ -17,14 +17,15 @@ from litepick.targets.systems import android, computer
 
 
 class Runner(NamedTuple):
-    platforms: tuple[Platform, ...]  # those that its device can turn out to have
+    platforms: tuple[Platform, ...]  # the platforms that its device may have
     bench: Callable[[str, TargetSettings, bool, str | None], Bench]  # takes the arguments of `bench_for`
 
 
 def bench_for(name: str, settings: TargetSettings, *, download: bool = True, runtime: str | None = None) -> Bench:
-    """Touches no device; `Bench.identify` is the first call that does.
+    """Returns the bench for a target. It touches no device: `Bench.identify` is the first call that does.
 
-    `download`: may it fetch a tool? `runtime` is the Android app's where that is LiteRT 2, and otherwise None.
+    `download` allows the bench to fetch a tool or to launch the app's test. `runtime` is the Android app's runtime if
+    that is LiteRT 2, and otherwise None.
     """
     return RUNNERS[settings.runner].bench(name, settings, download, runtime)
 

@@ -1,4 +1,4 @@
-"""The text of `litepick devices`: which targets answer, what they can run, and what is missing."""
+"""Writes the text of `litepick devices`: which targets answer, what they can run, and what is missing."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,28 +14,32 @@ from litepick.targets.field_folder import record_files
 from litepick.targets.lock import DeviceBusy, exclusive_use
 from litepick.targets.runners import bench_for
 
-_MAX_AT_ONCE = 16
+_MAX_THREADS = 16
 
 
 def describe_targets(targets: dict[str, TargetSettings], runtime: str | None = None) -> str:
-    """Runs no model, downloads nothing, and leaves alone a device that is being measured.
+    """Describes each target, without running a model, downloading anything or disturbing a busy device.
 
-    Targets are asked side by side, since an absent one takes a while to give up on. `runtime` is as in `bench_for`.
+    Targets are asked in parallel, since it takes a while to give up on an absent one. `runtime` is as in `bench_for`.
     """
-    with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_MAX_THREADS) as pool:
         blocks = pool.map(partial(_describe, {}, runtime), targets, targets.values())
         return redact("\n\n".join(blocks)) or "There are no targets. Add a file to conf/target/."
 
 
-def _describe(turns: dict[str, Lock], runtime: str | None, name: str, settings: TargetSettings) -> str:
-    """`turns` keeps two targets on one device from taking each other for another job."""
+def _describe(device_locks: dict[str, Lock], runtime: str | None, name: str, settings: TargetSettings) -> str:
+    """Describes one target.
+
+    `device_locks` makes two targets on one device take turns, so that neither reports the device as busy because of the
+    other.
+    """
     title = f"{name} ({settings.runner}{', optional' if settings.optional else ''})"
     try:
         if settings.records:
             return f"{title}: ready\n  {len(record_files(settings.records_folder)):,} files in {settings.records}"
         bench = bench_for(name, settings, download=False, runtime=runtime)
         identity = bench.identify()
-        with turns.setdefault(identity, Lock()), exclusive_use(name, identity, wait=False), closing(bench):
+        with device_locks.setdefault(identity, Lock()), exclusive_use(name, identity, wait=False), closing(bench):
             rows = _rows(bench.open(), bench.conditions())
     except DeviceBusy as error:
         return f"{title}: busy\n  {error}"

@@ -33,9 +33,9 @@ _STRETCH_S = 10
 _MIN_STRETCHES = 8
 _MAX_WARM_UP_S = 0.5  # a governor takes tenths of a second to raise its clocks
 _MIN_MS = 1e-6
-_MAX_DETAIL = 400
-# How the loaders say that the app lacks something, as against the delegate turning the model down.
-_LACKS = ("this loader", "a library is missing", "it requires", "has no int8")
+_MAX_DETAIL_CHARS = 400
+# The loaders use these phrases when the app lacks something, as opposed to the delegate refusing the model.
+_UNAVAILABLE_PHRASES = ("this loader", "a library is missing", "it requires", "has no int8")
 
 
 class AppBench:
@@ -46,16 +46,16 @@ class AppBench:
         self._may_launch = may_launch
         self._folder = Path(settings.folder or "").expanduser()
         self._launches = 0
-        self._rest_owed_s = 0.0
+        self._pending_rest_s = 0.0
 
     def identify(self) -> str:
         self._place = place_in(self._folder)
-        if self._settings.serial:  # so that it takes turns with an `adb` target on that phone
+        if self._settings.serial:  # the same identity makes it take turns with an `adb` target on that phone
             return AdbConnection(self._settings.serial).connect()
         return f"app {self._folder.resolve()} {self._settings.command}"
 
     def open(self) -> Device:
-        """Its launch has no model, so a fault in the set-up shows at once."""
+        """Launches the test with no model to learn what the device is, which also shows a faulty set-up at once."""
         self._place = place_in(self._folder)
         platform = self._place.platform
         if not self._may_launch:
@@ -63,24 +63,27 @@ class AppBench:
         self._device, self._evidence = self._launch([]).result.device, Evidence(platform)
         if self._device.platform != platform:
             raise TargetError(f"The result is from {self._device.platform}, and {self._folder} is for {platform}.")
-        missing = {one: why for one in delegates_on(platform) if (why := self._lack_of(one))}
-        delegates = [one for one in delegates_on(platform) if one not in missing]
+        missing = {name: why for name in delegates_on(platform) if (why := self._why_unavailable(name))}
+        delegates = [name for name in delegates_on(platform) if name not in missing]
         fixed: dict[Delegate, Options] = {DEFAULT_CPU: {"allow_fp16": False}}  # only the C API can switch it on
         if self._compiled_model and platform == "android":
-            fixed |= {one: dict.fromkeys(backend_for(one).compiled_model_lacks, False) for one in delegates}
-        known = {"delegates": delegates, "missing": missing, "fixed_options": fixed}
-        return self._device.model_copy(update=known | {"in_app": True, "runtime": "the app's own"})
+            fixed |= {name: dict.fromkeys(backend_for(name).compiled_model_lacks, False) for name in delegates}
+        fields = {"delegates": delegates, "missing": missing, "fixed_options": fixed}
+        return self._device.model_copy(update=fields | {"in_app": True, "runtime": "the app's own"})
 
     def prove_all(self, jobs: Sequence[BenchJob]) -> Findings[Proof]:
-        """A control that was killed gets one more try at the end, or it would take others with it."""
-        again = []
+        """Proves the jobs, and tries those whose control gave no outputs once more at the end.
+
+        Otherwise one killed control would fail every candidate that is compared with it.
+        """
+        to_retry = []
         for position, finding in self._prove_with_controls(jobs):
             if isinstance(finding, NoControl):
-                again.append(position)
+                to_retry.append(position)
             else:
                 yield position, finding
-        for at, finding in self._prove_with_controls([jobs[position] for position in again]):
-            yield again[at], finding
+        for place, finding in self._prove_with_controls([jobs[position] for position in to_retry]):
+            yield to_retry[place], finding
 
     def _prove_with_controls(self, jobs: Sequence[BenchJob]) -> Findings[Proof]:
         positions = {}
@@ -90,8 +93,12 @@ class AppBench:
             else:
                 positions[job.candidate] = position
         asked = [jobs[position] for position in positions.values()]
-        controls = [one for one in map(self._evidence.control_of, asked) if one and not self._evidence.knows(one)]
-        # Controls come before those that need them, and the plain CPU before anything has used XNNPACK.
+        controls = [
+            control
+            for control in map(self._evidence.control_of, asked)
+            if control and not self._evidence.knows(control)
+        ]
+        # Controls run before the candidates that need them, and the plain CPU runs before anything has used XNNPACK.
         ordered = sorted(
             {job.candidate: job for job in (*controls, *asked)}.values(),
             key=lambda job: (
@@ -100,12 +107,12 @@ class AppBench:
                 self._evidence.control_of(job) is not None,
             ),
         )
-        for at, finding in self._run([Task(job) for job in ordered], self._proof):
-            if ordered[at].candidate in positions:
-                yield positions[ordered[at].candidate], finding
+        for place, finding in self._run([Task(job) for job in ordered], self._proof):
+            if ordered[place].candidate in positions:
+                yield positions[ordered[place].candidate], finding
 
     def time_all(self, jobs: Sequence[BenchJob], seconds: float, settings: MeasureSettings) -> Findings[Round]:
-        tasks = [replace(_timing(job, 1, seconds, settings), min_runs=settings.min_runs) for job in jobs]
+        tasks = [replace(_timing_task(job, 1, seconds, settings), min_runs=settings.min_runs) for job in jobs]
         return self._run(tasks, self._round)
 
     def sustain_all(
@@ -113,24 +120,26 @@ class AppBench:
     ) -> Findings[list[CurvePoint]]:
         stretches, tasks = max(math.ceil(seconds / _STRETCH_S), _MIN_STRETCHES), []
         for job in jobs:
-            tasks.append(replace(_timing(job, stretches, seconds / stretches, settings), rest_s=self._rest_owed_s))
-            self._rest_owed_s = min(seconds, settings.max_cool_s)
+            tasks.append(
+                replace(_timing_task(job, stretches, seconds / stretches, settings), rest_s=self._pending_rest_s)
+            )
+            self._pending_rest_s = min(seconds, settings.max_cool_s)
         return self._run(tasks, self._curve)
 
     def prove(self, job: BenchJob) -> Proof:
-        return _only(self.prove_all([job]))
+        return _single_finding(self.prove_all([job]))
 
     def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round:
-        return _only(self.time_all([job], seconds, MeasureSettings(min_runs=min_runs)))
+        return _single_finding(self.time_all([job], seconds, MeasureSettings(min_runs=min_runs)))
 
     def conditions(self) -> Conditions:
-        """The test reads them itself, and cools by them."""
+        """Returns no readings, because the test reads the sensors and waits for the device to cool by itself."""
         return Conditions()
 
     def close(self) -> None:
-        """Nothing lasts from one launch to the next."""
+        """Does nothing, since no process or file lasts from one launch to the next."""
 
-    def _lack_of(self, delegate: Delegate) -> str | None:
+    def _why_unavailable(self, delegate: Delegate) -> str | None:
         backend = backend_for(delegate)
         return backend.runtime_refusal(self._device.platform, self._compiled_model) or backend.tool_cannot_try(
             self._device
@@ -149,13 +158,13 @@ class AppBench:
             job = tasks[position].job
             if job.candidate not in failed:
                 try:
-                    finding: T | CandidateFailed = read(job, *self._unless_failed(job, reply))
+                    finding: T | CandidateFailed = read(job, *self._require_success(job, reply))
                 except CandidateFailed as failure:
                     failed.add(job.candidate)
                     finding = failure
                 yield position, finding
 
-    def _unless_failed(self, job: BenchJob, reply: Reply) -> tuple[Answer, list[bytes]]:
+    def _require_success(self, job: BenchJob, reply: Reply) -> tuple[Answer, list[bytes]]:
         if isinstance(reply, CandidateFailed):
             raise reply
         answer = reply[0]
@@ -164,8 +173,8 @@ class AppBench:
         if answer.status == "timed_out":
             raise CandidateFailed("timed_out", f"it passed measure.timeout_s={job.timeout_s:g}")
         causes = " ".join(dict.fromkeys([answer.error, *_errors_in(answer.log)]))
-        detail = " ".join(plain_line(scrub(causes)).split())[:_MAX_DETAIL].rstrip(".")
-        if answer.status == "not_started" and any(words in answer.error for words in _LACKS):
+        detail = " ".join(plain_line(scrub(causes)).split())[:_MAX_DETAIL_CHARS].rstrip(".")
+        if answer.status == "not_started" and any(words in answer.error for words in _UNAVAILABLE_PHRASES):
             raise CandidateFailed("unavailable", detail)
         if answer.status == "not_started" and job.candidate.delegate not in CPU_PATHS:
             raise CandidateFailed("refused", f"the delegate could not be applied: {detail}")
@@ -184,7 +193,7 @@ class AppBench:
                 "warmup_ms": answer.warmup_ms,
                 "first_ms": next(iter(answer.warmup_ms), None),
                 "load_ms": answer.load_ms,
-                # Other memory may have been freed meanwhile.
+                # The growth can be negative, because other memory may have been freed meanwhile.
                 "peak_memory_mb": None if answer.memory_mb is None else max(answer.memory_mb, 0),
                 "thermal_state": stretch.thermal_state,
                 "saving_power": stretch.saving_power,
@@ -210,7 +219,7 @@ class AppBench:
         return answer.stretches
 
 
-def _timing(job: BenchJob, stretches: int, seconds: float, settings: MeasureSettings) -> Task:
+def _timing_task(job: BenchJob, stretches: int, seconds: float, settings: MeasureSettings) -> Task:
     return Task(
         job,
         stretches,
@@ -226,11 +235,14 @@ def _round_of(stretch: Stretch) -> Round:
 
 
 def _errors_in(log: str) -> list[str]:
-    """Swift throws only that no interpreter could be created, and prints the cause."""
+    """Returns the errors in the runtime's log.
+
+    Swift's exception says only that no interpreter could be created, and the cause is printed.
+    """
     return [line.partition(": ")[2] for line in log.splitlines() if line.startswith(("TensorFlow Lite Error", "ERROR"))]
 
 
-def _only(findings: Findings[T]) -> T:
+def _single_finding(findings: Findings[T]) -> T:
     ((_, finding),) = findings
     if isinstance(finding, CandidateFailed):
         raise finding

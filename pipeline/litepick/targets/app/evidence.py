@@ -1,7 +1,8 @@
-"""Whether a delegate ran inside the app. No API there says so, and one that takes no node throws nothing.
+"""Decides whether a delegate ran inside the app.
 
-The proof is the runtime's own count of nodes, where it logs one. Otherwise it is outputs that differ from those of a
-control: the same file on the same device, run as it would be if the delegate took nothing.
+No API there says so, and a delegate that takes no node throws no error. The proof is the runtime's own count of nodes,
+if it logs one. Otherwise the outputs must differ from those of a control, which is the same file on the same device,
+run as it would be if the delegate took nothing.
 """
 
 import hashlib
@@ -24,11 +25,11 @@ _CPU_ONLY: Options = {"compute_units": "cpu_only", "allow_fp16": False}
 
 
 class NoControl(CandidateFailed):
-    """Its control gave no outputs to compare with."""
+    """A candidate cannot be proved, because its control gave no outputs to compare with."""
 
 
 class Evidence:
-    """It remembers what the runtime logs only once in a process, and the outputs of the controls."""
+    """Remembers a hash of each candidate's outputs, and the facts that the runtime logs only once per process."""
 
     def __init__(self, platform: Platform) -> None:
         self._platform = platform
@@ -37,7 +38,7 @@ class Evidence:
         self._xnnpack_stays_on = False
 
     def control_of(self, job: BenchJob) -> BenchJob | None:
-        """None where running at all is proof."""
+        """Returns the job to compare this one's outputs with, or None if running without an error is proof enough."""
         candidate, backend = job.candidate, backend_for(job.candidate.delegate)
         threads = {"threads": candidate.options.get("threads")}
         if backend.runs_converted_model:
@@ -60,24 +61,32 @@ class Evidence:
         return job.candidate in self._outputs
 
     def coverage(self, job: BenchJob, printed: str) -> Coverage | None:
-        """After `note`. None is proof with no count. Raises `CandidateFailed` where there is none."""
+        """Returns the coverage, or None if the delegate is proved to have run but its nodes were not counted.
+
+        Raises `CandidateFailed` if there is no proof. Call `note` for the job first.
+        """
         self.refuse_fallback(job, printed)
-        backend, log = backend_for(job.candidate.delegate), _read(job, printed)
+        backend, log = backend_for(job.candidate.delegate), _parse_log(job, printed)
         named = (used for kernel, used in backend.compiled_model_kernels.items() if f"({kernel})" in printed)
         self._gpu_backend = next(named, None) or backend.gpu_backend_in(log) or self._gpu_backend
-        if backend.name == PLAIN_CPU or _counts(job, log):
-            found = read_coverage(log, read_graph(Path(job.artifact.path)), job.signature, backend.name)
-            if found:
-                return replace(found, gpu_backend=self._gpu_backend) if backend.on_gpu else found
-        if not _counts(job, log) and (control := self.control_of(job)):
+        if backend.name == PLAIN_CPU or _node_counts(job, log):
+            coverage = read_coverage(log, read_graph(Path(job.artifact.path)), job.signature, backend.name)
+            if coverage:
+                return replace(coverage, gpu_backend=self._gpu_backend) if backend.on_gpu else coverage
+        if not _node_counts(job, log) and (control := self.control_of(job)):
             self._require_difference(job, control)
         return None
 
     def refuse_fallback(self, job: BenchJob, printed: str) -> None:
-        """For every load, since a driver can refuse later what it took at first."""
-        backend, log = backend_for(job.candidate.delegate), _read(job, printed)
-        counts = _counts(job, log)
-        others = [one for one in log.replacements if one.delegate not in (backend.tool_name, _FLEX)]
+        """Raises `CandidateFailed` if the log shows that the run was not on the delegate that was asked for.
+
+        It is called for every load, since a driver can refuse a model that it took earlier.
+        """
+        backend, log = backend_for(job.candidate.delegate), _parse_log(job, printed)
+        counts = _node_counts(job, log)
+        others = [
+            replacement for replacement in log.replacements if replacement.delegate not in (backend.tool_name, _FLEX)
+        ]
         if backend.name == PLAIN_CPU:
             self._xnnpack_stays_on |= bool(log.find("Created TensorFlow Lite XNNPACK delegate"))
             if others or self._xnnpack_stays_on:
@@ -88,23 +97,24 @@ class Evidence:
             raise CandidateFailed("refused", "the delegate took no node, so the run was on the CPU")
 
     def _require_difference(self, job: BenchJob, control: BenchJob) -> None:
-        theirs, other = self._outputs.get(control.candidate), describe(**dict(control.candidate))
-        if theirs is None:
-            raise NoControl("unproven", f"the runtime logged no count of nodes, and {other} gave no outputs")
-        if theirs == self._outputs[job.candidate]:
+        control_hash, control_name = self._outputs.get(control.candidate), describe(**dict(control.candidate))
+        if control_hash is None:
+            raise NoControl("unproven", f"the runtime logged no count of nodes, and {control_name} gave no outputs")
+        if control_hash == self._outputs[job.candidate]:
             raise CandidateFailed(
-                "unproven", f"the runtime logged no count of nodes, and the outputs are bit for bit those of {other}"
+                "unproven",
+                f"the runtime logged no count of nodes, and the outputs are bit for bit those of {control_name}",
             )
 
 
-def _read(job: BenchJob, printed: str) -> Log:
-    """LiteRT 2's names for a delegate's nodes become the earlier one, which `Log` knows."""
+def _parse_log(job: BenchJob, printed: str) -> Log:
+    """Parses the log, after replacing LiteRT 2's names for a delegate's kernels with the name that `Log` knows."""
     backend = backend_for(job.candidate.delegate)
     for kernel in backend.compiled_model_kernels if backend.tool_kernel else ():
         printed = printed.replace(f"({kernel})", f"({backend.tool_kernel})")
     return Log(_SWIFT_PREFIX.sub("", printed))
 
 
-def _counts(job: BenchJob, log: Log) -> list[int]:
+def _node_counts(job: BenchJob, log: Log) -> list[int]:
     name = backend_for(job.candidate.delegate).tool_name
-    return [one.nodes for one in log.replacements if one.delegate == name]
+    return [replacement.nodes for replacement in log.replacements if replacement.delegate == name]

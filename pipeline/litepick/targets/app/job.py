@@ -1,4 +1,7 @@
-"""The job folder: job.json with the tasks, a manifest whose chain is the candidates, their files, and the samples."""
+"""Writes the job folder that the app's test reads.
+
+It holds job.json with the tasks, a manifest whose chain lists the candidates, their model files, and the samples.
+"""
 
 import hashlib
 import json
@@ -18,38 +21,39 @@ from litepick.targets.app.place import KEEPER, KEEPER_TEXT
 from litepick.targets.app.tensors import interface_of
 from litepick.targets.bench import BenchJob
 
-VERSION = 1  # of job.json and of the result. Both tests state it too.
+# The version of job.json and of the result. The Android and iOS tests in examples/ state it too.
+VERSION = 1
 _JOB_FILE = re.compile(r"\.gitignore|job\.json|manifest\.json|[0-9a-f]{16}\..+")
 
 
 @dataclass(frozen=True)
 class Task:
-    """One load of one candidate. With no stretches it runs each sample and returns the outputs."""
+    """One load of one candidate. A task with no stretches runs each sample and returns the outputs."""
 
     job: BenchJob
-    stretches: int = 0  # of timing, back to back
-    seconds: float = 0  # of each stretch
+    stretches: int = 0  # how many periods of timing to run, back to back
+    seconds: float = 0  # the length of each stretch
     min_runs: int = 1
     warm_up_s: float = 0
     cool_within_c: float = 0
     max_cool_s: float = 0
-    rest_s: float = 0  # beforehand, where no sensor gives degrees
+    rest_s: float = 0  # the pause before the task, on a device with no temperature sensor
 
     @property
     def limit_s(self) -> float:
-        """After this long the test gives the task up. Cooling is apart."""
+        """The time after which the test gives up on the task, not counting cooling."""
         runs = self.min_runs if self.stretches else len(self.job.samples)
         return self.job.timeout_s * runs + self.warm_up_s + self.stretches * self.seconds
 
     @property
     def planned_s(self) -> float:
-        """What it may take if the model itself is quick."""
+        """The longest that the task takes, with cooling, if the model itself is quick."""
         return self.rest_s + self.max_cool_s + self.warm_up_s + self.stretches * self.seconds
 
 
 @contextmanager
 def job_in(folder: Path, job_id: str, tasks: Sequence[Task], platform: Platform, launch_s: float) -> Iterator[None]:
-    """The folder is empty afterwards, so that the team's own test runs skip the test."""
+    """Writes the job into `folder`, and empties it afterwards so that the team's own test runs skip litepick's test."""
     _empty(folder)
     try:
         _write(folder, job_id, tasks, platform, launch_s)
@@ -80,7 +84,7 @@ def _write(folder: Path, job_id: str, tasks: Sequence[Task], platform: Platform,
     timed_only = all(task.stretches for task in tasks)
     samples = {name: _add_samples(job, 1 if timed_only else None, folder) for name, job in by_file.items()}
     positions = {candidate: position for position, candidate in enumerate(jobs)}
-    described = [
+    task_records = [
         {key: value for key, value in vars(task).items() if key != "job"}
         | {
             "step": positions[task.job.candidate],
@@ -92,8 +96,8 @@ def _write(folder: Path, job_id: str, tasks: Sequence[Task], platform: Platform,
         for task in tasks
     ]
     files = [name for name in files_under(folder) if name != KEEPER]
-    whole = {"version": VERSION, "id": job_id, "launch_s": launch_s, "files": files, "tasks": described}
-    (folder / "job.json").write_text(json.dumps(whole))
+    job_json = {"version": VERSION, "id": job_id, "launch_s": launch_s, "files": files, "tasks": task_records}
+    (folder / "job.json").write_text(json.dumps(job_json))
 
 
 def _step(job: BenchJob) -> dict[str, Any]:
@@ -104,7 +108,7 @@ def _step(job: BenchJob) -> dict[str, Any]:
 def _add_file(job: BenchJob, folder: Path) -> dict[str, Any]:
     entry, interface = job.artifact, interface_of(job)
     origin, name = Path(entry.path), f"{entry.sha256[:16]}.{entry.format}"
-    # Contents only: files in DVC's cache are read-only, or links.
+    # Only the contents are copied, because files in DVC's cache are read-only or are links.
     if origin.is_dir():
         shutil.copytree(origin, folder / name, copy_function=shutil.copyfile, dirs_exist_ok=True)
     else:
@@ -121,7 +125,10 @@ def _add_file(job: BenchJob, folder: Path) -> dict[str, Any]:
 
 
 def _add_samples(job: BenchJob, count: int | None, folder: Path) -> list[dict[str, str]]:
-    """For each sample, each input's file. They are named by their hash, so variants share them."""
+    """Writes the first `count` samples, and returns the file name of each input of each sample.
+
+    Files are named by their hash, so variants share them.
+    """
 
     def add(data: bytes) -> str:
         name = f"{hashlib.sha256(data).hexdigest()[:16]}.bin"

@@ -1,4 +1,4 @@
-"""One launch: writes the job, runs the team's test command, and reads what came back."""
+"""Launches the app's test once: writes the job, runs the team's test command, and reads what came back."""
 
 import os
 import re
@@ -22,11 +22,12 @@ from litepick.targets.connections.local import LocalConnection
 from litepick.targets.lock import exclusive_use
 
 _RESULT_FILES = "litepick-result*"
-# Into a file, since it may hold megabytes of outputs, and must outlast a command that is killed.
+# The command's output goes to a file, since it may hold megabytes of tensors and must survive if the command is killed.
 _WITH_OUTPUT_TO = 'file=$1; shift; exec env "$@" >"$file" 2>&1'
 _TAIL_BYTES = 50_000
-_MAX_DETAIL = 400
-# As xcodebuild, the compilers, gcloud and Gradle mark the cause. Their last lines say only that they failed.
+_MAX_DETAIL_CHARS = 400
+# This matches how xcodebuild, the compilers, gcloud and Gradle mark the cause of a failure. Their last lines say only
+# that they failed.
 _CAUSE = re.compile(
     r"^(?:.*\b(?:error|ERROR):|e: |\* What went wrong:\n|Testing failed:\n).+(?:\n *> .+)*", re.MULTILINE
 )
@@ -35,7 +36,7 @@ _CAUSE = re.compile(
 @dataclass(frozen=True)
 class Launch:
     result: Result
-    failed: bool  # as the command says, which it must when the app died
+    failed: bool  # the command did not exit with 0, which is how it must report that the app died
     interrupted: bool  # the command was ended from outside, or at its time limit
 
 
@@ -64,7 +65,7 @@ def launch(name: str, settings: TargetSettings, place: Place, tasks: Sequence[Ta
 
 
 def _run(settings: TargetSettings, tasks: Sequence[Task], output: Path, variables: dict[str, str]) -> int | None:
-    """The exit code, or None if the time ran out or its supervisor was killed."""
+    """Runs the command and returns its exit code, or None if the time ran out or its supervisor was killed."""
     if settings.serial:
         variables = variables | {"ANDROID_SERIAL": settings.serial}
     longest = [task.planned_s + task.limit_s for task in tasks]
@@ -78,9 +79,9 @@ def _run(settings: TargetSettings, tasks: Sequence[Task], output: Path, variable
 
 
 def _result_files(folders: Sequence[Path]) -> set[tuple[Path, int]]:
-    """Each with the time of its last change, which no download can set back."""
-    found = (file for folder in folders for file in folder.rglob(_RESULT_FILES))
-    return {(file, file.stat().st_ctime_ns) for file in found if file.is_file()}
+    """Returns each result file with its ctime. Unlike the modification time, a download cannot set that back."""
+    files = (file for folder in folders for file in folder.rglob(_RESULT_FILES))
+    return {(file, file.stat().st_ctime_ns) for file in files if file.is_file()}
 
 
 def _tail(output: Path) -> str:
@@ -91,7 +92,10 @@ def _tail(output: Path) -> str:
 
 
 def _why_missing(code: int | None, printed: str, place: Place) -> TargetError:
-    """An absent phone and a failed build look alike from here, so an optional target is skipped for either."""
+    """Returns the error for a launch that gave no result.
+
+    An absent phone and a failed build look alike from here, so an optional target is skipped for either.
+    """
     if code == 0:
         return TargetError(
             f"The command succeeded, but no result came back. Check that it runs LitepickMeasureTest, that the tests "
@@ -100,7 +104,7 @@ def _why_missing(code: int | None, printed: str, place: Place) -> TargetError:
     if code is None:
         return TargetAbsent("The command gave no result in time. If its build or its queue is slow, raise `wait_s`.")
     cause = _CAUSE.search(printed)
-    detail = " ".join(plain_line(cause[0] if cause else printed.rpartition("\n")[2]).split())[:_MAX_DETAIL]
+    detail = " ".join(plain_line(cause[0] if cause else printed.rpartition("\n")[2]).split())[:_MAX_DETAIL_CHARS]
     return TargetAbsent(
         f"The command failed with exit code {code}, and no result came back: {detail.rstrip('.') or 'no output'}. "
         "Check that the app builds, and that the device is attached and unlocked."

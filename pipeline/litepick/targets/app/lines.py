@@ -30,13 +30,13 @@ _LINE = re.compile(
 
 @dataclass
 class Run:
-    """What one process wrote."""
+    """The parts of the records that one process wrote, and the number of parts that each record should have."""
 
     parts: dict[int, dict[int, bytes]] = field(default_factory=lambda: defaultdict(dict))
     lengths: dict[int, int] = field(default_factory=dict)
 
     def records(self) -> list[bytes]:
-        """Up to the first that is not whole."""
+        """Returns the records in order, stopping before the first one that is incomplete."""
         whole: list[bytes] = []
         while (length := self.lengths.get(len(whole))) and len(parts := self.parts[len(whole)]) == length:
             whole.append(b"".join(data for _, data in sorted(parts.items())))
@@ -48,12 +48,12 @@ class Run:
 
 
 @dataclass
-class Found:
+class RunsInFiles:
     runs: list[Run]
     other_jobs: set[str]
 
 
-def find_runs(files: Iterable[Path], job_id: str) -> Found:
+def find_runs(files: Iterable[Path], job_id: str) -> RunsInFiles:
     runs: dict[bytes, Run] = defaultdict(Run)
     other_jobs = set()
     for file in files:
@@ -76,4 +76,4 @@ def find_runs(files: Iterable[Path], job_id: str) -> Found:
                     decoded = base64.b64decode(data, validate=True)
                     runs[run].parts[int(record)][int(part)] = decoded
                     runs[run].lengths[int(record)] = int(length)
-    return Found(list(runs.values()), other_jobs)
+    return RunsInFiles(list(runs.values()), other_jobs)

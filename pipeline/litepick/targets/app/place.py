@@ -1,4 +1,4 @@
-"""Where the test lies among an app's sources, and where its job goes so that the build takes it along."""
+"""Says where the test lies among an app's sources, and where its job must go to be included in the build."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from litepick.records.names import Platform
 
 
 class Place(NamedTuple):
-    """Both paths are from the folder of the app's tests."""
+    """Both paths are relative to the folder of the app's tests."""
 
     platform: Platform
     test: str
@@ -17,10 +17,10 @@ class Place(NamedTuple):
 
 PLACES: dict[Platform, Place] = {
     "android": Place("android", "java/litepick/LitepickMeasureTest.kt", "assets/litepick-job"),
-    # Xcode copies a .bundle as it is. Of a plain folder it may flatten the files, and compile the Core ML models.
+    # Xcode copies a .bundle unchanged. In a plain folder it may flatten the files and compile the Core ML models.
     "ios": Place("ios", "LitepickMeasureTest.swift", "LitepickJob.bundle"),
 }
-# Git keeps the empty folder for the sake of this file, and Xcode needs the folder.
+# Xcode needs the job folder to exist, and this file makes Git keep it when it is otherwise empty.
 KEEPER = ".gitignore"
 KEEPER_TEXT = "*\n!.gitignore\n"
 

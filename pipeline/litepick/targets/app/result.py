@@ -1,4 +1,4 @@
-"""What the test reports: a `Hello`, then `begin` and an `Answer` for each task in order, then `end`.
+"""Reads the test's records: a `Hello`, then `begin` and an `Answer` for each task in order, then `end`.
 
 A record is one line of JSON. An answer's raw outputs follow that line.
 """
@@ -34,7 +34,7 @@ class Hello(Record):
 class Stretch(Record):
     samples_ms: Annotated[list[Milliseconds], Field(min_length=1)]  # evenly thinned when there are many
     runs: Annotated[int, Field(ge=1, le=10**12)]
-    seconds: Annotated[float, Field(ge=0, le=1e6)]  # at its end, since the first began
+    seconds: Annotated[float, Field(ge=0, le=1e6)]  # from the start of the first stretch to the end of this one
     thermal_state: ThermalState | None = None
     temperature_c: float | None = None
     saving_power: bool = False
@@ -49,8 +49,8 @@ class Answer(Record):
     memory_mb: float | None = None
     warmup_ms: list[Milliseconds] = []
     stretches: list[Stretch] = []
-    sizes: list[Annotated[int, Field(ge=0)]] = []  # of the outputs
-    same_outputs: bool = False  # as the last that were sent, and so left out
+    sizes: list[Annotated[int, Field(ge=0)]] = []  # of each output, in bytes
+    same_outputs: bool = False  # the outputs equal the last ones that were sent, so they are left out
 
 
 class _Mark(Record):
@@ -67,24 +67,27 @@ class Result:
 
 
 class Missing(Exception):
-    """No line of this job, or of any other."""
+    """The files hold no line of this job or of any other."""
 
 
 def read_result(files: Iterable[Path], job_id: str, tasks: int) -> Result:
-    """Raises `Missing`, or `TargetError` for a result that is not this job's or cannot be read."""
-    found = find_runs(files, job_id)
-    if not found.runs:
-        if not found.other_jobs:
+    """Returns the result of this job.
+
+    Raises `Missing`, or `TargetError` if the result is of another job or cannot be read.
+    """
+    scanned = find_runs(files, job_id)
+    if not scanned.runs:
+        if not scanned.other_jobs:
             raise Missing
         raise TargetError(
-            f"The result is of another job ({min(found.other_jobs)}, not {job_id}). The command must build the "
+            f"The result is of another job ({min(scanned.other_jobs)}, not {job_id}). The command must build the "
             "tests again on each launch, from the sources in `folder`, and fetch the result of that launch."
         )
-    results = [_read_run(run, tasks) for run in found.runs]
+    results = [_read_run(run, tasks) for run in scanned.runs]
     if len({result.device.model_dump_json() for result in results}) > 1:
         models = ", ".join(sorted(result.device.model or "unnamed" for result in results))
         raise TargetError(f"Several devices answered: {models}. Make the command name one, and add a target for each.")
-    # A farm may run a failed test again.
+    # A device farm may run a failed test again, so the run that answered the most tasks is used.
     return max(results, key=lambda result: len(result.answers))
 
 

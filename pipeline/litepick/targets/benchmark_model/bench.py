@@ -33,7 +33,7 @@ _NEEDS_A_MAC_BUILD = "it needs a benchmark_model built for Apple silicon: set `i
 
 
 class BenchmarkModelBench:
-    _tool: Tool  # from `open` on
+    _tool: Tool  # set by `open`
 
     def __init__(self, machine: Machine, settings: TargetSettings, *, download: bool = True) -> None:
         self._machine = machine
@@ -54,7 +54,7 @@ class BenchmarkModelBench:
             return device.model_copy(update={"runtime": "benchmark_model, which the first run downloads"})
         site = self._settings.download_from
         self._tool, digest = install(self._machine, self._settings, lambda: official_binary(device, site))
-        if not self._can(USE_DEFAULT_CPU):
+        if not self._has_flag(USE_DEFAULT_CPU):
             raise TargetError(
                 f"This benchmark_model has no --{USE_DEFAULT_CPU}, so it is LiteRT 2's tool of that name, or from "
                 "before 2020. Use TensorFlow Lite's, from tflite/tools/benchmark. For an app on LiteRT 2, set "
@@ -67,8 +67,11 @@ class BenchmarkModelBench:
     def prove(self, job: BenchJob) -> Proof:
         store, graph = self._machine.store, read_graph(Path(job.artifact.path))
         inputs = [input_flags(graph, job.signature, sample, store.put_bytes) for sample in job.samples]
-        # On inputs that the tool made up, there is nothing to compare its outputs with.
-        saving = {"output_filepath": store.scratch(_OUTPUTS)} if all(inputs) and self._can("output_filepath") else {}
+        # Outputs are saved only if the tool can take the samples. On inputs that it made up, there is nothing to
+        # compare its outputs with.
+        saving = (
+            {"output_filepath": store.scratch(_OUTPUTS)} if all(inputs) and self._has_flag("output_filepath") else {}
+        )
         coverage = self._coverage(job, graph, {**inputs[0], **saving})
         if not saving:
             return Proof(coverage, None)
@@ -99,11 +102,11 @@ class BenchmarkModelBench:
         return log
 
     def _coverage(self, job: BenchJob, graph: Graph, flags: Flags) -> Coverage | None:
-        """Of one run with these flags."""
+        """Runs the job once with these flags, and returns its coverage."""
         store, delegate = self._machine.store, job.candidate.delegate
         file = store.scratch("runtime-info")
         export: Flags = {"export_model_runtime_info": True, "model_runtime_info_output_file": file}
-        exporting = all(map(self._can, export))
+        exporting = all(map(self._has_flag, export))
         log = self._run_once(job, graph, {**flags, **export} if exporting else flags)
         runtime_info = store.get(file) if exporting and not log.find("Failed to generate model runtime info") else b""
         coverage = read_coverage(log, graph, job.signature, delegate, runtime_info)
@@ -124,15 +127,23 @@ class BenchmarkModelBench:
         return flags | {"signature_to_run_for": job.signature, USE_DEFAULT_CPU: delegate == DEFAULT_CPU}
 
     def _cache_flags(self, job: BenchJob) -> Flags:
-        """The proof compiles, so that rounds load as an app does after its first launch, and keep the chip busy."""
-        if not (backend_for(job.candidate.delegate).caches_compilation and self._can("delegate_serialize_dir")):
+        """Returns the flags that cache a delegate's compiled model.
+
+        The proof fills the cache, so that timed rounds load as an app does after its first launch, and leave the chip
+        idle for less time.
+        """
+        if not (backend_for(job.candidate.delegate).caches_compilation and self._has_flag("delegate_serialize_dir")):
             return {}
         return {"delegate_serialize_dir": self._machine.store.cache(), "delegate_serialize_token": cache_token(job)}
 
     def _must_name_signature(self, job: BenchJob, graph: Graph) -> bool:
-        """Given several, builds that have the flag insist on it. The others run the first subgraph."""
-        insists = len(graph.signatures) > 1 and self._can("signature_to_run_for")
+        """Whether the tool needs --signature_to_run_for.
+
+        A build that has the flag insists on it for a model with several signatures. Without the flag, the tool runs the
+        first subgraph.
+        """
+        insists = len(graph.signatures) > 1 and self._has_flag("signature_to_run_for")
         return insists or graph.subgraph(job.signature).index != 0
 
-    def _can(self, flag: str) -> bool:
+    def _has_flag(self, flag: str) -> bool:
         return flag in self._tool.flags

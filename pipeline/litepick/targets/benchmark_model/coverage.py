@@ -1,4 +1,4 @@
-"""A proven run's coverage, counted as everywhere else: without the nodes that only unpack weights."""
+"""Reads the coverage of a proven run. As everywhere else, nodes that only unpack weights are not counted."""
 
 from dataclasses import replace
 
@@ -17,7 +17,10 @@ _FLEX = "TfLiteFlexDelegate"
 def read_coverage(
     log: Log, graph: Graph, signature: str, delegate: Delegate, runtime_info: bytes = b""
 ) -> Coverage | None:
-    """From the runtime info where there is one, else from the log. None where the log has no count."""
+    """Returns the coverage from the runtime info if there is any, or else from the log.
+
+    Returns None if the log has no count either.
+    """
     subgraph, backend = graph.subgraph(signature), backend_for(delegate)
     if (name := backend.tool_name) is None:
         return Coverage("measured", len(subgraph.counted), len(subgraph.counted), compute_share=1.0)
@@ -43,7 +46,8 @@ def _from_log(log: Log, graph: Graph, signature: str, name: str) -> Coverage | N
         return coverage_of_nodes(log, graph, signature, [node.index for node in subgraph.nodes], 1)
     if count is None:
         return None
-    # The other delegates leave all fp16 weights to the CPU unless they take the whole graph.
+    # XNNPACK's count includes the nodes that unpack fp16 weights. The other delegates leave all of those to the CPU,
+    # unless they take the whole graph.
     unpacks_fp16 = name == backend_for(DEFAULT_CPU).tool_name
     unpacking = [node for node in subgraph.unpacking if unpacks_fp16 or subgraph.nodes[node].op == "DENSIFY"]
     delegated = min(max(count.nodes - len(unpacking), 1), len(subgraph.counted))
@@ -58,11 +62,15 @@ def _from_log(log: Log, graph: Graph, signature: str, name: str) -> Coverage | N
 
 
 def _count_for(subgraph: Subgraph, log: Log, name: str) -> Replacement | None:
-    """Older logs do not say which subgraph a count is for, but its total does."""
+    """Returns the delegate's count for this subgraph.
+
+    Older logs do not say which subgraph a count is for, so it is recognised by its total number of nodes.
+    """
     counts = [
         count for count in log.replacements if count.delegate == name and count.subgraph in (subgraph.index, None)
     ]
-    if any(count.delegate == _FLEX for count in log.replacements):  # it comes first, and shortens the plan
+    # The Flex delegate is applied first and replaces nodes, so the totals after it do not match the subgraph.
+    if any(count.delegate == _FLEX for count in log.replacements):
         return counts[0] if len(counts) == 1 else None
     fitting = [count for count in counts if count.total in (len(subgraph.nodes), None)]
     if counts and not fitting:

@@ -1,4 +1,4 @@
-"""The official builds of `benchmark_model`, fetched once for all of a user's projects."""
+"""Downloads the official builds of `benchmark_model`, once for all of a user's projects."""
 
 import hashlib
 import urllib.parse
@@ -23,7 +23,10 @@ _BUILDS = {
 
 
 def official_binary(device: Device, site: str) -> Path:
-    """The address has no version, so the first download is kept: timings then stay comparable from run to run."""
+    """Returns the official build for the device.
+
+    Its address has no version, so the first download is kept to make timings comparable from run to run.
+    """
     return fetched(_url(device, site))
 
 
@@ -32,7 +35,10 @@ def is_downloaded(device: Device, site: str) -> bool:
 
 
 def fetched(url: str, setting: str = "benchmark_model") -> Path:
-    """A program or a library. `setting` is the one that can name a copy instead."""
+    """Returns the cached copy of a program or library, and downloads it if there is none.
+
+    `setting` is what the error tells the user to set to a copy of their own.
+    """
     file = cached_copy(url)
     if not file.exists():
         say(f"Downloading {url}")

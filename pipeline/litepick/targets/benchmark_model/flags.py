@@ -1,4 +1,4 @@
-"""A candidate as `benchmark_model` flags: what the app will do, where the tool's defaults differ."""
+"""Turns a candidate into `benchmark_model` flags, so that the tool runs it as the app will."""
 
 import hashlib
 import re
@@ -23,26 +23,26 @@ def delegate_flags(delegate: Delegate, options: Options, gpu_backend: GpuBackend
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def run_flags(seconds: float, runs: int, *, warmup_s: float, warmup_runs: int, most_s: float) -> Flags:
+def run_flags(seconds: float, runs: int, *, warmup_s: float, warmup_runs: int, max_s: float) -> Flags:
     return {
         "warmup_runs": warmup_runs,
         "warmup_min_secs": warmup_s,
         "num_runs": runs,
         "min_secs": seconds,
-        "max_secs": most_s,
+        "max_secs": max_s,
     }
 
 
 def one_run_flags(timeout_s: float) -> Flags:
-    """No warm-up, so that a model with state starts afresh."""
-    return run_flags(0, 1, warmup_s=0, warmup_runs=0, most_s=timeout_s)
+    """Returns the flags for a single run with no warm-up, so that a model with state starts afresh."""
+    return run_flags(0, 1, warmup_s=0, warmup_runs=0, max_s=timeout_s)
 
 
 def round_flags(seconds: float, min_runs: int, timeout_s: float) -> tuple[Flags, float]:
-    """Also how long the whole process may take."""
-    warmup_s, most_s = min(seconds / 2, _MAX_WARMUP_S), seconds + timeout_s
-    flags = run_flags(seconds, min_runs, warmup_s=warmup_s, warmup_runs=_WARMUP_RUNS, most_s=most_s)
-    return flags, timeout_s + warmup_s + most_s
+    """Returns the flags for one timed round, and the time limit of the whole process in seconds."""
+    warmup_s, max_s = min(seconds / 2, _MAX_WARMUP_S), seconds + timeout_s
+    flags = run_flags(seconds, min_runs, warmup_s=warmup_s, warmup_runs=_WARMUP_RUNS, max_s=max_s)
+    return flags, timeout_s + warmup_s + max_s
 
 
 def cache_token(job: BenchJob) -> str:

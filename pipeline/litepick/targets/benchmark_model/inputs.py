@@ -1,4 +1,4 @@
-"""Samples in the form that `benchmark_model` reads."""
+"""Writes samples in the form that `benchmark_model` reads."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,10 @@ from litepick.tflite.tensor import Tensor
 
 
 def input_flags(graph: Graph, signature: str, sample: Row, put: Callable[[bytes], str]) -> Flags:
-    """`put` sends a value to the target and names its file. Empty where flags cannot describe the inputs."""
+    """Returns the flags that feed the sample to the tool, or none if flags cannot describe the inputs.
+
+    `put` sends bytes to the target and returns the name of their file.
+    """
     names = {tensor: name for name, tensor in graph.signatures[signature].inputs.items()}
     tensors = graph.subgraph(signature).inputs
     if not tensors or any(tensor not in names for tensor in tensors):
@@ -19,7 +22,8 @@ def input_flags(graph: Graph, signature: str, sample: Row, put: Callable[[bytes]
     shapes = ":".join(",".join(map(str, value.shape)) for value in values)
     if not shapes:  # a lone scalar
         return {}
-    # The tool matches by position and only warns about names, whose commas and colons would break its lists.
+    # The tool matches inputs by position, and only warns if a name differs. The names are made up, because a comma or a
+    # colon in a real one would break the tool's lists.
     files = {f"input{place}": put(_encoded(*pair)) for place, pair in enumerate(zip(tensors, values, strict=True))}
     return {
         "input_layer": ",".join(files),

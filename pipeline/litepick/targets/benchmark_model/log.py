@@ -1,4 +1,4 @@
-"""Reads what `benchmark_model` printed, in any wording from 2019 on. What a log does not hold is None."""
+"""Reads what `benchmark_model` printed, in any wording from 2019 on. A value that the log lacks is None."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Literal
 from litepick.backends import all_backends
 from litepick.core.wording import plain_line
 
-_MAX_LINE = 1000
+_MAX_LINE_CHARS = 1000
 _NUMBER = r"(-?\d{1,15}(?:\.\d{1,15})?(?:e[-+]\d{1,2})?)"
 _PREFIX = re.compile(
     r"(?:\d\d-\d\d [\d:.]+ +(?P<logcat>\d+) +\d+ [A-Z] \w+ *: "
@@ -17,7 +17,7 @@ _PREFIX = re.compile(
     r"(?:(?P<level>VERBOSE|INFO|WARN|WARNING|ERROR|FATAL): )?(?:\[[\w.]+:\d+\] )?"
 )
 
-# The tool's own lines in the order in which one run prints them, and how often it may.
+# The tool's own lines in the order in which one run prints them, each with the most times that it may appear.
 _LINE_ORDER = (
     (re.compile(r"STARTING!"), 1),
     (re.compile(r"Log parameter values"), 1),
@@ -31,7 +31,7 @@ _LINE_ORDER = (
     (re.compile(r"(?:Average i|I)nference timings in us"), 1),
     (re.compile(r"(?:Memory footprint delta|Peak memory footprint)"), 1),
 )
-_TOOL_NAME_OF = {one.tool_kernel: one.tool_name for one in all_backends().values()}
+_TOOL_NAME_OF = {backend.tool_kernel: backend.tool_name for backend in all_backends().values()}
 
 Extent = Literal["full", "partial", "none", "failed"]
 
@@ -42,14 +42,14 @@ class Replacement:
 
     delegate: str
     nodes: int
-    total: int | None  # of the plan as earlier delegates left it
-    partitions: int | None = None  # with the CPU's stretches
+    total: int | None  # the nodes in the execution plan, after earlier delegates replaced theirs
+    partitions: int | None = None  # including those that stay on the CPU
     subgraph: int | None = None
 
 
 @dataclass(frozen=True)
 class Runs:
-    """One phase's runs, in microseconds."""
+    """The statistics of one phase, the warm-up or the timed runs, in microseconds."""
 
     count: int
     first: float
@@ -66,18 +66,18 @@ class ProfileRow:
 
 
 def delegate_of(kernel: str) -> str:
-    """The tool's name for the delegate behind a kernel. Metal is `GPU` too."""
+    """Returns the tool's name for the delegate behind a kernel. The tool calls Metal `GPU` too."""
     return _TOOL_NAME_OF.get(kernel) or kernel
 
 
 class Log:
-    """Delegates go by their backends' `tool_name`."""
+    """A parsed log. It names each delegate by the `tool_name` of its backend."""
 
     def __init__(self, text: str) -> None:
         self.lines: list[str] = []
         self.errors: list[str] = []
         self._processes: set[str] = set()
-        for line in filter(None, (plain_line(line[:_MAX_LINE]).strip() for line in text.splitlines())):
+        for line in filter(None, (plain_line(line[:_MAX_LINE_CHARS]).strip() for line in text.splitlines())):
             prefix = _PREFIX.match(line)
             assert prefix  # every part of it is optional
             self.lines.append(line[prefix.end() :])
@@ -87,25 +87,29 @@ class Log:
         self._text = "\n".join(self.lines)
 
     def find(self, pattern: str) -> re.Match[str] | None:
-        """The first line that starts with `pattern`."""
+        """Returns the match for the first line that starts with `pattern`."""
         return re.search(f"^(?:{pattern})", self._text, re.MULTILINE)
 
     def _all(self, pattern: str) -> list[re.Match[str]]:
         return list(re.finditer(f"^(?:{pattern})", self._text, re.MULTILINE))
 
     def _number(self, pattern: str, factor: float = 1) -> float | None:
-        found = self.find(pattern.replace("#", _NUMBER))
-        return float(found[1]) * factor if found else None
+        """Returns the number that stands in place of `#` in the pattern, multiplied by `factor`."""
+        match = self.find(pattern.replace("#", _NUMBER))
+        return float(match[1]) * factor if match else None
 
     @cached_property
     def is_one_run(self) -> bool:
-        """False when lines come twice, out of order or from several processes, or when figures disagree."""
+        """Whether the log is of a single run.
+
+        It is not if lines are repeated, out of order or from several processes, or if its figures disagree.
+        """
         steps = [step for line in self.lines for step, (pattern, _) in enumerate(_LINE_ORDER) if pattern.match(line)]
         session = self._number(r"Initialized session in #ms", 1000)
         return (
             len(self._processes) <= 1
             and steps == sorted(steps)
-            and all(steps.count(step) <= most for step, (_, most) in enumerate(_LINE_ORDER))
+            and all(steps.count(step) <= max_count for step, (_, max_count) in enumerate(_LINE_ORDER))
             and len(self._verdicts) == len(dict(self._verdicts))
             and (session is None or self.init_us is None or abs(session - self.init_us) <= 1 + session * 1e-5)
         )
@@ -119,7 +123,7 @@ class Log:
             "none": r"Though (\w+) delegate is explicitly applied",
             "failed": r"Failed to apply (\w+) delegate",
         }
-        return [(found[1].upper(), extent) for extent, pattern in patterns.items() for found in self._all(pattern)]
+        return [(match[1].upper(), extent) for extent, pattern in patterns.items() for match in self._all(pattern)]
 
     @cached_property
     def applied(self) -> dict[str, Extent]:
@@ -129,33 +133,39 @@ class Log:
     @cached_property
     def asked_for(self) -> dict[str, bool]:
         """The delegates that the command line turned on or off, as the tool echoes them."""
-        return {found[1].upper(): found[2] == "1" for found in self._all(r"Use (\w+) ?: \[([01])\]")}
+        return {match[1].upper(): match[2] == "1" for match in self._all(r"Use (\w+) ?: \[([01])\]")}
 
     @cached_property
     def replacements(self) -> list[Replacement]:
-        """In the order printed. A delegate's own count stands in where the runtime's general one is missing."""
+        """The counts of delegated nodes, in the order printed.
+
+        If the runtime printed no count for a delegate, the count that the delegate itself printed is used, and is
+        listed first.
+        """
         general = [
-            Replacement(delegate_of(found[3]), int(found[1]), _whole(found[2]), int(found[4]), _whole(found[5]))
-            for found in self._all(
+            Replacement(
+                delegate_of(match[3]), int(match[1]), _optional_int(match[2]), int(match[4]), _optional_int(match[5])
+            )
+            for match in self._all(
                 r"Replacing (\d+)(?: out of (\d+))? node\(s\) with delegate \((\w+)\) node, "
                 r"yielding (\d+) partitions(?: for subgraph (\d+)\b)?"
             )
         ]
         own = [
-            _own_count(backend.tool_name, {key: int(count) for key, count in found.groupdict().items()})
+            _own_count(backend.tool_name, {key: int(count) for key, count in match.groupdict().items()})
             for backend in all_backends().values()
             for pattern in backend.tool_counts
-            for found in self._all(pattern)
+            for match in self._all(pattern)
             if backend.tool_name
         ]
         counted = {replacement.delegate for replacement in general}
         return [replacement for replacement in own if replacement.delegate not in counted] + general
 
     def kernels(self, delegate: str) -> int | None:
-        """The delegate's own partitions."""
-        found = self.find(rf"(?:Explicitly applied|Applied) {delegate} delegate, .* w/ (\d+) delegate kernels")
-        if found := found or self.find(rf"Created (\d+) {delegate} delegate kernels"):
-            return int(found[1])
+        """Returns the number of partitions that this delegate runs."""
+        match = self.find(rf"(?:Explicitly applied|Applied) {delegate} delegate, .* w/ (\d+) delegate kernels")
+        if match := match or self.find(rf"Created (\d+) {delegate} delegate kernels"):
+            return int(match[1])
         return next((row.nodes for row in self.profile if delegate_of(row.kind) == delegate), None)
 
     @cached_property
@@ -165,13 +175,13 @@ class Log:
             r"(?:Following|Next) operations are not supported by \w+ delegate:((?:\n[A-Z][A-Z_\d]+\b.*)+)"
         )
         pairs = (line.partition(":") for line in (block[1] if block else "").splitlines())
-        # DEQUANTIZE with no reason only stands for fp16 weights.
+        # A DEQUANTIZE with no reason is left out, since it only unpacks fp16 weights.
         return [(op.removeprefix("CUSTOM "), reason.strip()) for op, _, reason in pairs if reason.strip()]
 
     @cached_property
     def accelerators(self) -> list[str] | None:
-        found = self.find(r"\w+ accelerators available: \[(.*)\]")
-        return list(filter(None, found[1].split(","))) if found else None
+        match = self.find(r"\w+ accelerators available: \[(.*)\]")
+        return list(filter(None, match[1].split(","))) if match else None
 
     @cached_property
     def profile(self) -> list[ProfileRow]:
@@ -182,13 +192,13 @@ class Log:
 
     @cached_property
     def phases(self) -> list[Runs]:
-        """The warm-up, then the timed runs."""
-        lines = (dict(re.findall(rf"(\w+)={_NUMBER}", found[0])) for found in self._all(r"count=\d{1,12} .*"))
+        """The statistics of the warm-up, followed by those of the timed runs."""
+        lines = (dict(re.findall(rf"(\w+)={_NUMBER}", match[0])) for match in self._all(r"count=\d{1,12} .*"))
         return [runs for line in lines if (runs := _runs({key: float(value) for key, value in line.items()}))]
 
     @cached_property
     def init_us(self) -> float | None:
-        return _first(
+        return _first_known(
             self._number(r"(?:Average i|I)nference timings in us: (?:Warmup: \S+ )?Init: #,"),
             self._number(r"Model initialization: +# ms", 1000),
             self._number(r"Initialized session in #ms", 1000),
@@ -196,7 +206,7 @@ class Log:
 
     @cached_property
     def first_us(self) -> float | None:
-        return _first(
+        return _first_known(
             self._number(r"Inference timings in us: .*First inference: #,"),
             self._number(r"Warmup \(first\): +# ms", 1000),
             self.phases[0].first if len(self.phases) == 2 else None,
@@ -204,7 +214,7 @@ class Log:
 
     @cached_property
     def mean_us(self) -> float | None:
-        return _first(
+        return _first_known(
             self._number(r"(?:Average i|I)nference timings in us: .*(?:Inference \(avg\)|Inference|no stats): #$"),
             self._number(r"Inference \(avg\): +# ms", 1000),
         )
@@ -212,15 +222,15 @@ class Log:
     @cached_property
     def profile_mean_us(self) -> float | None:
         regular = self._text.partition("Regular Benchmark Runs")[2]
-        found = re.search(rf"^Timings \(microseconds\): .* avg={_NUMBER} ", regular, re.MULTILINE)
-        return float(found[1]) if found else None
+        match = re.search(rf"^Timings \(microseconds\): .* avg={_NUMBER} ", regular, re.MULTILINE)
+        return float(match[1]) if match else None
 
     @cached_property
     def memory_mb(self) -> tuple[float, float] | None:
-        """After loading, and at the end."""
-        found = self.find(rf"(?:Memory footprint delta|Peak memory footprint).*: init={_NUMBER} overall={_NUMBER}")
-        found = found or self.find(rf"Init footprint: +{_NUMBER} MB\nOverall footprint: +{_NUMBER} MB")
-        return (float(found[1]), float(found[2])) if found else None
+        """The memory footprint after loading, and at the end of the run."""
+        match = self.find(rf"(?:Memory footprint delta|Peak memory footprint).*: init={_NUMBER} overall={_NUMBER}")
+        match = match or self.find(rf"Init footprint: +{_NUMBER} MB\nOverall footprint: +{_NUMBER} MB")
+        return (float(match[1]), float(match[2])) if match else None
 
 
 def _own_count(delegate: str, counts: dict[str, int]) -> Replacement:
@@ -229,7 +239,7 @@ def _own_count(delegate: str, counts: dict[str, int]) -> Replacement:
 
 
 def _runs(figures: dict[str, float]) -> Runs | None:
-    """None for a line that is cut short, or that counts no run."""
+    """Parses the figures of one phase. Returns None for a line that is cut short or that counts no run."""
     if figures.get("count", 0) < 1 or "curr" not in figures:
         return None
     if "first" not in figures:  # one run, or several that took the same time
@@ -242,9 +252,9 @@ def _runs(figures: dict[str, float]) -> Runs | None:
     return Runs(int(figures["count"]), figures["first"], figures["avg"], median, p95)
 
 
-def _whole(digits: str | None) -> int | None:
+def _optional_int(digits: str | None) -> int | None:
     return int(digits) if digits else None
 
 
-def _first(*values: float | None) -> float | None:
+def _first_known(*values: float | None) -> float | None:
     return next((value for value in values if value is not None), None)

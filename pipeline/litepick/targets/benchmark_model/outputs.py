@@ -18,13 +18,16 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 
 class OutputReader:
-    """Some shapes, such as a detector's, are not in the model's file. Those it learns by running it on this machine."""
+    """Splits the saved bytes into outputs.
+
+    Some shapes, such as a detector's, are not in the model's file, and are learnt by running the model on this machine.
+    """
 
     def __init__(self) -> None:
         self._learnt: dict[str, list[Shapes] | None] = {}
 
     def read(self, job: BenchJob, graph: Graph, files: Sequence[bytes]) -> list[Row] | None:
-        """One row for each sample's file. None where the bytes cannot be told apart, as for text."""
+        """Returns a row for each sample's file, or None if the bytes cannot be split into outputs, as with text."""
         named = graph.signatures[job.signature].outputs
         order = graph.subgraph(job.signature).outputs
         if set(order) != set(named.values()) or any(tensor.dtype not in np.sctypeDict for tensor in order):
@@ -56,7 +59,7 @@ def _shapes(model: Path, signature: str, samples: Sequence[Row]) -> list[Shapes]
 def _split(
     files: Sequence[bytes], order: Sequence[Tensor], named: Mapping[str, Tensor], shapes: Sequence[Shapes]
 ) -> list[Row] | None:
-    """None unless the shapes account for every byte."""
+    """Returns a row for each file, or None unless the shapes account for every byte."""
     rows = []
     for data, by_name in zip(files, shapes, strict=True):
         shape_of = {tensor: by_name[name] for name, tensor in named.items()}
@@ -64,6 +67,9 @@ def _split(
         if sum(sizes) != len(data):
             return None
         pieces = np.split(np.frombuffer(data, np.uint8), np.cumsum(sizes)[:-1])
-        raw = {one: piece.view(one.dtype).reshape(shape_of[one]) for one, piece in zip(order, pieces, strict=True)}
-        rows.append({name: dequantize(raw[one], one.scale, one.zero_point) for name, one in named.items()})
+        raw = {
+            tensor: piece.view(tensor.dtype).reshape(shape_of[tensor])
+            for tensor, piece in zip(order, pieces, strict=True)
+        }
+        rows.append({name: dequantize(raw[tensor], tensor.scale, tensor.zero_point) for name, tensor in named.items()})
     return rows

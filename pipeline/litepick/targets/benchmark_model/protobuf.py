@@ -8,7 +8,7 @@ from typing import Any
 
 
 def parse(schema: str, message: str, data: bytes) -> Any:
-    """None if `data` is not such a message. `schema` is a `FileDescriptorProto` in text format."""
+    """Returns the parsed message, or None if `data` is not one. `schema` is a `FileDescriptorProto` as text."""
     from google.protobuf.message import DecodeError
 
     try:

@@ -30,16 +30,16 @@ class Kernel(NamedTuple):
 
 
 def kernels_in(data: bytes, subgraph: int) -> list[Kernel] | None:
-    """None when the file does not tell."""
+    """Returns the delegate kernels in a subgraph, or None if the file has no execution plan for it."""
     model = parse(_PROTO, "Model", data)
-    for found in model.subgraphs if model else ():
-        if found.id == subgraph and (plan := set(found.execution_plan)):
-            kernels = (node.delegate for node in found.nodes if node.id in plan and node.HasField("delegate"))
-            return [Kernel(one.name.decode("latin-1"), list(one.replaced)) for one in kernels]
+    for entry in model.subgraphs if model else ():
+        if entry.id == subgraph and (plan := set(entry.execution_plan)):
+            kernels = (node.delegate for node in entry.nodes if node.id in plan and node.HasField("delegate"))
+            return [Kernel(kernel.name.decode("latin-1"), list(kernel.replaced)) for kernel in kernels]
     return None
 
 
 def partitions_of(data: bytes, subgraph: int, delegate: str) -> list[list[int]] | None:
-    """The node indices in each of the delegate's partitions. None when the file does not tell."""
+    """Returns the node indices in each of the delegate's partitions, or None if the file does not say."""
     kernels = kernels_in(data, subgraph)
-    return None if kernels is None else [one.nodes for one in kernels if delegate_of(one.name) == delegate]
+    return None if kernels is None else [kernel.nodes for kernel in kernels if delegate_of(kernel.name) == delegate]

@@ -1,4 +1,4 @@
-"""One build of `benchmark_model` on a target, and what it can do there."""
+"""Installs and runs one build of `benchmark_model` on a target, and finds out what it can do there."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -36,8 +36,11 @@ class Tool:
             )
 
     def run(self, flags: Flags, timeout_s: float, libraries: str | None = None) -> tuple[Log, int]:
-        """Its log and exit code. `libraries` is a folder on the target."""
-        # It would ignore a flag that it does not know, and time something else.
+        """Runs the tool, and returns its log and exit code.
+
+        `libraries` is a folder of shared libraries on the target.
+        """
+        # The tool would ignore a flag that it does not know, and so time something other than the candidate.
         if lacking := self.lacking(flags):
             raise CandidateFailed("unavailable", lacking)
         search = ["sh", "-c", _WITH_LIBRARIES, libraries] if libraries else []
@@ -48,7 +51,7 @@ class Tool:
         return Log(answer.text), answer.exit_code
 
     def survey(self, device: Device) -> Device:
-        """`device`, with the delegates that can be tried there, and why the others cannot."""
+        """Returns `device` with the delegates that can be tried there, and the reasons why the others cannot."""
         delegates, missing, accelerators = [], {}, []
         for backend in map(backend_for, delegates_on(device.platform)):
             if not backend.runs("tflite") or backend.needs_compiled_file:
@@ -61,28 +64,30 @@ class Tool:
                 missing[backend.name] = why
             else:
                 delegates.append(backend.name)
-        found = {"delegates": delegates, "missing": missing, "nnapi_accelerators": accelerators}
-        return device.model_copy(update=found)
+        fields = {"delegates": delegates, "missing": missing, "nnapi_accelerators": accelerators}
+        return device.model_copy(update=fields)
 
     def lacking(self, flags: Flags) -> str | None:
+        """Returns a message that names the first flag that this build lacks, or None if it has them all."""
         unknown = next((name for name in flags if name not in self.flags), None)
         return unknown and f"this build of benchmark_model has no --{unknown}"
 
     def _accelerators(self, backend: Backend) -> list[str]:
         try:
-            # It prints the list before it looks for the model.
+            # The tool prints the list of accelerators before it looks for the model, so no real model is needed.
             log, exit_code = self.run(
                 {**backend.tool_listing_flags, "graph": self._store.scratch("no-model")}, COMMAND_S
             )
         except CandidateFailed:  # a driver that hangs when asked its name
             return []
         if is_accident(exit_code):
-            raise LinkDropped(describe_exit(exit_code))  # so that it is asked again, and not taken to have none
+            # Raising this makes the caller ask again, instead of concluding that there are no accelerators.
+            raise LinkDropped(describe_exit(exit_code))
         return backend.hardware_in(log)
 
 
 def install(machine: Machine, settings: TargetSettings, official: Callable[[], Path]) -> tuple[Tool, str]:
-    """The build that the settings name, or else the official one, and its hash."""
+    """Returns the tool and its hash. It is the build that the settings name, or else the official one."""
     if settings.installed_benchmark_model:
         program = machine.connection.absolute(settings.installed_benchmark_model)
         return Tool(machine.store, program), machine.connection.shell(_HASH, program).partition(" ")[0]

@@ -1,4 +1,7 @@
-"""Decides whether a log proves that a delegate ran. The tool exits 0, with plausible timings, when it did not."""
+"""Decides whether a log proves that a delegate ran.
+
+The tool exits with 0 and prints plausible timings even when the delegate did not run.
+"""
 
 import math
 
@@ -14,13 +17,13 @@ from litepick.targets.connections.base import KILLED
 
 _DEFAULT_CPU = backend_for(DEFAULT_CPU).tool_name
 _RESOLUTION_MS = 0.001
-_MAX_DETAIL = 400
-# Said of every failure, or on runs that succeed.
+_MAX_DETAIL_CHARS = 400
+# These lines explain nothing, since the tool prints them for every failure, or also on runs that succeed.
 _UNINFORMATIVE = ("Benchmarking failed", "Failed to apply", "Restored original", "Following operations")
 
 
 def proven_round(log: Log, delegate: Delegate, exit_code: int = 0, gpu_backend: GpuBackend | None = None) -> Round:
-    """The log's timing, if all of it belongs to `delegate`. Raises `CandidateFailed` otherwise."""
+    """Returns the log's timing if all of it belongs to `delegate`, and raises `CandidateFailed` otherwise."""
     _require_clean_end(log, exit_code)
     if not log.is_one_run:
         raise CandidateFailed("unproven", "the log mixes lines of several runs")
@@ -39,12 +42,12 @@ def proven_round(log: Log, delegate: Delegate, exit_code: int = 0, gpu_backend: 
 def _require_clean_end(log: Log, exit_code: int) -> None:
     if exit_code > KILLED:
         raise CandidateFailed("crashed", describe_exit(exit_code) + reason_in(log), is_accident(exit_code))
-    if found := log.find(r"Unconsumed cmdline flags: (.*)"):
-        raise CandidateFailed("unavailable", redact(f"this benchmark_model ignored {found[1]}"))
-    if found := log.find(
+    if match := log.find(r"Unconsumed cmdline flags: (.*)"):
+        raise CandidateFailed("unavailable", redact(f"this benchmark_model ignored {match[1]}"))
+    if match := log.find(
         r"\w+ acceleration is unsupported on this platform|Could not find the specified \w+ accelerator.*"
     ):
-        raise CandidateFailed("unavailable", found[0])
+        raise CandidateFailed("unavailable", match[0])
     if "failed" in log.applied.values():
         raise CandidateFailed("refused", f"the delegate could not be applied{reason_in(log)}")
     if exit_code or log.find(r"Benchmarking failed|Node number \d+ .* failed to invoke"):
@@ -64,10 +67,14 @@ def _require_no_delegate(log: Log) -> None:
 
 def _require_delegate(log: Log, name: str) -> None:
     counts = [replacement.nodes for replacement in log.replacements if replacement.delegate == name]
-    named = {*log.applied, *(one.delegate for one in log.replacements), *filter(log.asked_for.get, log.asked_for)}
+    named = {
+        *log.applied,
+        *(replacement.delegate for replacement in log.replacements),
+        *filter(log.asked_for.get, log.asked_for),
+    }
     if log.applied.get(name) == "none" or (counts and not any(counts)):
         raise CandidateFailed("refused", "the delegate took no node, so the run was on the CPU")
-    if others := named & {one.tool_name for one in all_backends().values()} - {name, _DEFAULT_CPU}:
+    if others := named & {backend.tool_name for backend in all_backends().values()} - {name, _DEFAULT_CPU}:
         raise CandidateFailed("unproven", f"another delegate took part: {', '.join(sorted(others))}")
     if name == _DEFAULT_CPU and counts and name not in log.applied and name not in log.asked_for:
         _require_beginning(log)  # applied by default, which the tool does not announce
@@ -85,7 +92,7 @@ def _require_beginning(log: Log) -> None:
 
 def _timed_runs(log: Log) -> Runs:
     mean, phases = log.mean_us, log.phases
-    # The mean is printed twice, and a cut or a splice shows as a difference.
+    # The tool prints the mean twice. The two differ if the log was cut, or joined from several runs.
     if mean is None or mean < 0 or not phases or not math.isclose(phases[-1].mean, mean, rel_tol=1e-5):
         raise CandidateFailed("unproven", "the log ends before its timings do")
     return phases[-1]
@@ -109,7 +116,8 @@ def _round(log: Log, runs: Runs) -> Round:
 
 
 def reason_in(log: Log) -> str:
-    # Older builds and logcat do not mark their errors in this way.
+    """Returns the log's errors as a suffix for a message, starting with a colon, or an empty string."""
+    # Older builds and logcat do not prefix their errors with a level, so those are found by their words.
     lines = log.errors or [line for line in log.lines if "error" in line.lower() or "fail" in line.lower()]
     informative = dict.fromkeys(line for line in lines if not line.startswith(_UNINFORMATIVE))
-    return f": {redact(' '.join(informative))[:_MAX_DETAIL]}" if informative else ""
+    return f": {redact(' '.join(informative))[:_MAX_DETAIL_CHARS]}" if informative else ""

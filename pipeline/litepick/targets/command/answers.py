@@ -1,4 +1,4 @@
-"""What a program's answer proves. It is held to the same rules as `benchmark_model` itself."""
+"""Decides what a program's answer proves, by the same rules that apply to `benchmark_model` itself."""
 
 from litepick.backends import PLAIN_CPU
 from litepick.records.coverage import Coverage

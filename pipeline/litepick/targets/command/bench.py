@@ -27,7 +27,7 @@ from litepick.targets.coreml.features import features_of
 from litepick.tflite.graph import Graph
 from litepick.tflite.reader import read_graph
 
-_MAX_DETAIL = 600
+_MAX_DETAIL_CHARS = 600
 
 
 class _NoAnswer(TargetError):
@@ -39,7 +39,7 @@ class CommandBench:
         self._name = name
         self._settings = settings
         self._reads_conditions = False
-        self._answers: set[tuple[Candidate, int]] = set()
+        self._timings_seen: set[tuple[Candidate, int]] = set()
 
     def identify(self) -> str:
         identity = self._ask_about_device("describe").id or " ".join(self._settings.command)
@@ -55,9 +55,9 @@ class CommandBench:
         for delegate in (*device.missing, *device.fixed_options):
             backend_for(delegate)  # refuses a mistyped name
         self._reads_conditions = result.reads_conditions
-        missing = {one: "the command does not offer it" for one in offered if one not in device.delegates}
-        missing |= {one: self._detail(why) for one, why in device.missing.items()}
-        return device.model_copy(update={"missing": missing, "runtime": device.runtime and self._hide(device.runtime)})
+        missing = {name: "the command does not offer it" for name in offered if name not in device.delegates}
+        missing |= {name: self._detail(why) for name, why in device.missing.items()}
+        return device.model_copy(update={"missing": missing, "runtime": device.runtime and self._scrub(device.runtime)})
 
     def prove(self, job: BenchJob) -> Proof:
         graph = _graph_of(job)
@@ -79,13 +79,13 @@ class CommandBench:
         with _scratch_folder() as folder:
             limit_s = job.timeout_s + seconds
             result = self._ask_about_candidate("time", job, folder, limit_s, seconds=seconds, min_runs=min_runs)
-        found = round_in(result, job)
-        # A saved figure, given again, is no new evidence: it would make noise look like none.
-        answer = (job.candidate, hash(found and found.model_dump_json()))
-        if answer in self._answers:
+        round_ = round_in(result, job)
+        # A saved timing that is given again is no new evidence, and counting it would make the noise look like zero.
+        answer = (job.candidate, hash(round_ and round_.model_dump_json()))
+        if answer in self._timings_seen:
             return None
-        self._answers.add(answer)
-        return found
+        self._timings_seen.add(answer)
+        return round_
 
     def conditions(self) -> Conditions:
         if not self._reads_conditions:
@@ -93,11 +93,11 @@ class CommandBench:
         try:
             result = self._ask_about_device("conditions")
         except _NoAnswer:
-            return Conditions()  # one missing reading is not worth a run
+            return Conditions()  # one missing reading is no reason to fail the run
         return Conditions.plausible([result.temperature_c], result.battery_percent)
 
     def close(self) -> None:
-        """Nothing lasts from one call to the next."""
+        """Does nothing, since no process or file lasts from one call to the next."""
 
     def _ask_about_device(self, action: Literal["describe", "conditions"]) -> CommandResult:
         try:
@@ -125,7 +125,7 @@ class CommandBench:
         try:
             return self._ask(question, folder, limit_s)
         except TargetAbsent as error:
-            raise LinkDropped(str(error)) from error  # it was there a moment ago
+            raise LinkDropped(str(error)) from error  # the device answered earlier, so it is worth a retry
 
     def _ask(self, question: CommandJob, folder: Path, limit_s: float) -> CommandResult:
         job_file, result_file = folder / "job.json", folder / "result.json"
@@ -134,20 +134,20 @@ class CommandBench:
         try:
             finished = LocalConnection().run(words, limit_s + self._settings.wait_s)
         except TimedOut as error:
-            # The program reports a model's own timeout, so this is a queue or a service that stalled.
+            # The program itself reports a model that times out, so this must be a queue or a service that stalled.
             raise CandidateFailed("timed_out", str(error), accident=True) from error
         if not result_file.is_file():
             died, code = finished.exit_code > KILLED, finished.exit_code
-            detail = f"the command wrote no result: {self._hide(finished.last_line)}"
+            detail = f"the command wrote no result: {self._scrub(finished.last_line)}"
             # A harness that runs the model itself can crash with it. Any other exit says nothing of the model.
             raise CandidateFailed("crashed" if died else "failed", detail, accident=not died or is_accident(code))
         try:
             result = CommandResult.read(result_file, decode_text)
         except ManifestError as error:
             raise CandidateFailed("failed", self._detail(str(error)), accident=True) from error
-        return self._unless_failed(result)
+        return self._require_success(result)
 
-    def _unless_failed(self, result: CommandResult) -> CommandResult:
+    def _require_success(self, result: CommandResult) -> CommandResult:
         detail = self._detail(result.detail) or f"the command answered {result.status!r}"
         if result.status == "absent":
             raise TargetAbsent(detail)
@@ -155,12 +155,12 @@ class CommandBench:
             raise LinkDropped(detail)
         if result.status != "ok":
             raise CandidateFailed(result.status, detail)
-        return result.model_copy(update={"log": result.log and self._hide(result.log)})
+        return result.model_copy(update={"log": result.log and self._scrub(result.log)})
 
     def _detail(self, text: str) -> str:
-        return " ".join(plain_line(self._hide(text)).split())[:_MAX_DETAIL].rstrip(".")
+        return " ".join(plain_line(self._scrub(text)).split())[:_MAX_DETAIL_CHARS].rstrip(".")
 
-    def _hide(self, text: str) -> str:
+    def _scrub(self, text: str) -> str:
         return scrub(text, self._settings.command)
 
 
@@ -182,5 +182,5 @@ def _model_file(job: BenchJob) -> ModelFile:
         sha256=entry.sha256,
         format=entry.format,
         signature=job.signature,
-        features={one.source.name: one.converted.name for one in (*inputs, *outputs)},
+        features={feature.source.name: feature.converted.name for feature in (*inputs, *outputs)},
     )

@@ -36,7 +36,10 @@ def answer(job: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def file_name(job: dict[str, Any]) -> str:
-    """It holds the hash and every option, so that a log never answers for another file or other settings."""
+    """Returns the name of a candidate's log.
+
+    It holds the file's hash and every option, so that a log is never used for another file or other settings.
+    """
     candidate = job["candidate"]
     options = ",".join(f"{key}={str(value).lower()}" for key, value in sorted(candidate["options"].items()))
     return quote(f"{candidate['variant']}-{job['model']['sha256'][:8]}.{candidate['delegate']}.{options}.txt", "=,")

@@ -1,4 +1,4 @@
-"""Samples as files for the program, and its outputs as arrays."""
+"""Writes samples to files for the user's program, and reads its output files as arrays."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,15 +12,20 @@ from litepick.targets.command.protocol import TensorFile
 from litepick.tflite.session import dequantize, quantize
 from litepick.tflite.tensor import Tensor
 
-_NUMBERS = {"bool", "float16", "float32", "float64"} | {f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
+_NUMERIC_DTYPES = {"bool", "float16", "float32", "float64"} | {
+    f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)
+}
 _MAX_OUTPUT_BYTES = 2**30
 
 
 def write_samples(samples: Sequence[Row], inputs: Mapping[str, Tensor], folder: Path) -> list[dict[str, TensorFile]]:
-    """`inputs` is empty for a Core ML model, whose values need no quantizing."""
+    """Writes a file for each input of each sample.
+
+    `inputs` is empty for a Core ML model, whose values need no quantizing.
+    """
 
     def write(file: Path, values: Array, tensor: Tensor | None) -> TensorFile:
-        if tensor and tensor.dtype in _NUMBERS:
+        if tensor and tensor.dtype in _NUMERIC_DTYPES:
             values = quantize(values, tensor.dtype, tensor.scale, tensor.zero_point)
         file.write_bytes(values.tobytes())
         return TensorFile(path=str(file), dtype=values.dtype.name, shape=list(values.shape))
@@ -43,8 +48,8 @@ def read_outputs(files: Mapping[str, TensorFile], outputs: Mapping[str, Tensor],
 
 def _read(name: str, described: TensorFile, folder: Path) -> Array:
     try:
-        if described.dtype not in _NUMBERS:
-            raise ValueError(f"{described.dtype!r} is not one of {', '.join(sorted(_NUMBERS))}")
+        if described.dtype not in _NUMERIC_DTYPES:
+            raise ValueError(f"{described.dtype!r} is not one of {', '.join(sorted(_NUMERIC_DTYPES))}")
         file = (folder / described.path).resolve()
         if not file.is_relative_to(folder.resolve()) or not file.is_file():
             raise ValueError("its path names no file in the job's folder")

@@ -1,4 +1,4 @@
-"""An Android device, through the user's own `adb`."""
+"""Connects to an Android device through the user's own `adb`."""
 
 import os
 import re
@@ -32,7 +32,7 @@ class AdbConnection(Connection):
         try:
             states = self._states()
             # From here on the serial is fixed, so that a phone plugged in later cannot stand in for this one.
-            self._serial = self._serial or _the_only_one(states)
+            self._serial = self._serial or _only_serial(states)
             if states.get(self._serial) != _READY and _NETWORK_SERIAL.fullmatch(self._serial):
                 self._adb("disconnect", self._serial)
                 self._adb("connect", self._serial)
@@ -82,7 +82,7 @@ def _find_adb() -> str:
     return program
 
 
-def _the_only_one(states: dict[str, str]) -> str:
+def _only_serial(states: dict[str, str]) -> str:
     if not states:
         raise TargetAbsent("No phone is attached. Plug one in, with USB debugging on, until `adb devices` lists it.")
     if len(states) > 1:

@@ -1,4 +1,4 @@
-"""Running a program on a machine so that it outlives neither its time limit, the link, nor litepick."""
+"""Runs a program on a machine, and kills it when its time is up, when the link drops, or when litepick dies."""
 
 import contextlib
 import os
@@ -18,17 +18,18 @@ from litepick.core.wording import plain_line
 from litepick.targets.bench import LinkDropped
 from litepick.targets.connections.output import MAX_OUTPUT_BYTES, read_until_exit
 
-COMMAND_S = 60.0  # for anything but a model or a transfer
+COMMAND_S = 60.0  # the time limit for everything except running a model or copying a file
 TRANSFER_S = 1800.0
 KILLED = 128  # a shell adds to this the number of the signal that killed a program
 _GRACE_S = 5.0
-_MAX_DETAIL = 400
+_MAX_DETAIL_CHARS = 400
 
-# Nothing is written to the supervisor's input. It ends when the time is up, when the link drops and when litepick
-# dies, however that happens, and then the watcher kills the program and its process group. The marks, in $0, cut
-# off what a login script prints, and tell the program's exit code from adb's or ssh's own.
-# The watcher first stops the supervisor, which would otherwise wake and kill it between two of its steps.
-# One line, for the sake of login shells such as csh.
+# The supervisor is a shell script that runs the program beside a watcher. The watcher reads the supervisor's input, to
+# which nothing is ever written. That input closes when the time is up, when the link drops, or when litepick dies in
+# any way, and the watcher then kills the program and its process group. It first stops the supervisor, which would
+# otherwise wake up and kill the watcher halfway through. A random mark, passed in $0, is printed before and after the
+# program's output. That separates the output from what a login script prints, and the program's exit code from that of
+# adb or ssh. The script is one line, because login shells such as csh need that.
 _SUPERVISOR = (
     'exec 3<&0; echo "$0"; "$@" </dev/null 3<&- & program=$!; '
     "{ read -r _ <&3; kill -s STOP $$; kill -9 $program; kill -9 -$$; kill -9 $$; } >/dev/null 2>&1 & watcher=$!; "
@@ -37,7 +38,7 @@ _SUPERVISOR = (
 
 
 class TimedOut(LinkDropped):
-    """The program was killed at its time limit. Unless it ran a model, the machine is to blame."""
+    """The program was killed at its time limit. That is the machine's fault, unless the program was running a model."""
 
 
 @dataclass(frozen=True)
@@ -53,25 +54,25 @@ class Finished:
     @property
     def last_line(self) -> str:
         last = (self.stderr.strip() or self.stdout.strip()).rpartition(b"\n")[2].decode(errors="replace")
-        return plain_line(redact(last)).strip()[:_MAX_DETAIL] or f"exit code {self.exit_code}"
+        return plain_line(redact(last)).strip()[:_MAX_DETAIL_CHARS] or f"exit code {self.exit_code}"
 
 
 class Connection(ABC):
-    """Every call but `connect` may raise `LinkDropped`."""
+    """A way to run programs on one machine. Every call except `connect` may raise `LinkDropped`."""
 
     @abstractmethod
     def connect(self) -> str:
-        """Connects, or connects again, and names the physical machine. Raises `TargetAbsent`."""
+        """Connects, or connects again, and returns a name for the physical machine. Raises `TargetAbsent`."""
 
     @abstractmethod
     def push(self, source: Path, destination: str) -> None: ...
 
     @abstractmethod
     def _client(self, words: Sequence[str]) -> list[str]:
-        """The command that makes the machine run `words`."""
+        """Returns the local command that makes the machine run `words`."""
 
     def pull(self, source: str) -> bytes:
-        return self._succeed(["cat", source], TRANSFER_S, limit=None).stdout
+        return self._run_checked(["cat", source], TRANSFER_S, limit=None).stdout
 
     def run(self, words: Sequence[str], timeout_s: float = COMMAND_S, limit: int | None = MAX_OUTPUT_BYTES) -> Finished:
         mark = secrets.token_hex(8)
@@ -79,7 +80,7 @@ class Connection(ABC):
             client = run_client(self._client(["sh", "-c", _SUPERVISOR, mark, *words]), timeout_s, limit=limit)
         except TimedOut:
             if words != ["true"]:
-                self.run(["true"])  # a dead link must not pass for a hung program
+                self.run(["true"])  # raises if the link is dead, which must not be taken for a hung program
             raise
         # Android before 7 ends lines with CRLF.
         marked = re.search(rf"{mark}\r?\n(.*){mark} (\d+)\r?\n".encode(), client.stdout, re.DOTALL)
@@ -88,8 +89,11 @@ class Connection(ABC):
         return Finished(int(marked[2]), marked[1], client.stderr)
 
     def shell(self, script: str, *arguments: str) -> str:
-        """What a script that must succeed prints. Values belong in `arguments`, where they stay text."""
-        printed = self._succeed(["sh", "-c", script, "sh", *arguments], COMMAND_S).stdout
+        """Runs a script that must succeed, and returns what it prints.
+
+        Pass values in `arguments`, where the shell does not interpret them.
+        """
+        printed = self._run_checked(["sh", "-c", script, "sh", *arguments], COMMAND_S).stdout
         return printed.decode(errors="replace").replace("\r", "").strip()
 
     def absolute(self, path: str) -> str:
@@ -97,7 +101,7 @@ class Connection(ABC):
             return path
         return self.shell('echo "$HOME"') + path[1:] if path.startswith("~/") else f"{self.shell('pwd')}/{path}"
 
-    def _succeed(self, words: Sequence[str], timeout_s: float, limit: int | None = MAX_OUTPUT_BYTES) -> Finished:
+    def _run_checked(self, words: Sequence[str], timeout_s: float, limit: int | None = MAX_OUTPUT_BYTES) -> Finished:
         finished = self.run(words, timeout_s, limit)
         if finished.exit_code:
             raise TargetError(f"A command failed on the target: {finished.last_line}")

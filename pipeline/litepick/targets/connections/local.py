@@ -1,4 +1,4 @@
-"""This machine."""
+"""Runs programs on this machine, through the same interface as on a remote one."""
 
 import shutil
 from collections.abc import Sequence

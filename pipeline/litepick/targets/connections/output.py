@@ -6,14 +6,15 @@ import subprocess
 import time
 
 MAX_OUTPUT_BYTES = 4 * 2**20
-_CHUNK_BYTES = 2**20  # no pipe holds more
+_CHUNK_BYTES = 2**20  # no pipe holds more, so one read empties it
 _POLL_S = 0.05
 
 
 def read_until_exit(process: subprocess.Popen[bytes], timeout_s: float, limit: int | None) -> tuple[bytes, bytes]:
-    """Its stdout and stderr, each cut in the middle once it is twice `limit`. Raises `subprocess.TimeoutExpired`.
+    """Returns the process's stdout and stderr, or raises `subprocess.TimeoutExpired`.
 
-    It does not wait for the pipes to close, because a server that adb or ssh leaves running holds them open.
+    Whenever either grows past twice `limit`, its middle is cut out. This does not wait for the pipes to close, because
+    a server that adb or ssh leaves running holds them open.
     """
     assert process.stdout and process.stderr
     stdout, stderr, deadline = bytearray(), bytearray(), time.monotonic() + timeout_s

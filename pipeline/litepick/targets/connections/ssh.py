@@ -1,4 +1,4 @@
-"""A Linux board or a Mac, through the user's own `ssh`, config and keys."""
+"""Connects to a Linux board or a Mac through the user's own `ssh`, config and keys."""
 
 import shlex
 import shutil
@@ -46,7 +46,7 @@ class SshConnection(Connection):
                     "Check that it is switched on, and that ssh is enabled there.",
                 )
                 raise TargetAbsent(f"Cannot log in to {name}: {answer.last_line.rstrip('.')}. {remedy}")
-            # Asked of the machine, because projects may know it by different names.
+            # The name comes from the machine itself, because projects may know it by different host names.
             return "ssh " + " ".join(self.shell("uname -n; cat /etc/machine-id 2>/dev/null; true").split())
         except LinkDropped as error:
             raise TargetAbsent(f"Cannot reach {name}: {error}. Check the network.") from error

@@ -1,4 +1,4 @@
-"""litepick's folder on a target. Files are named by their hash, so each is sent once."""
+"""Manages litepick's folder on a target. Files are named by their hash, so each is sent only once."""
 
 import contextlib
 import hashlib
@@ -21,15 +21,15 @@ _OPEN = (
     'mkdir -p "$1" && cd "$1" || exit; '
     f'find . -maxdepth 1 "(" {_OWN_NAMES} ")" -mtime +{_KEEP_DAYS} -exec rm -r {{}} +; ls'
 )
-# adb keeps a file's old date, which would count against it.
-_ADOPT = 'cd "$1" && chmod 755 "$2" && touch "$2" && mv -f "$2" "$3"'
-# Copies, since Android's shell may not make hard links, and a DSP may not follow soft ones.
+# The file is touched because adb keeps its old date, which would get it deleted as expired.
+_MOVE_INTO_PLACE = 'cd "$1" && chmod 755 "$2" && touch "$2" && mv -f "$2" "$3"'
+# This makes copies, since Android's shell may be unable to make hard links, and a DSP may not follow symbolic ones.
 _COPY = 'cd "$1" && d=$2 && shift 2 && mkdir -p "$d" && while [ $# != 0 ]; do cp "$1" "$d/$2" || exit; shift 2; done'
 _RUN = 'cd "$1" && rm -f "$2"* && shift 2 && exec "$@"'
 
 
 class Store:
-    """The names that it gives out are relative to the folder, and need no quoting in any program's flags."""
+    """The folder on the target. Its file names are relative to it, and need no quoting in any program's flags."""
 
     def __init__(self, connection: Connection, folder: str) -> None:
         self._connection = connection
@@ -44,10 +44,10 @@ class Store:
     def put(self, file: Path, digest: str) -> str:
         name = _PREFIX + digest[:32]
         if name not in self._present:
-            # Under another name until it is whole.
+            # The file has a scratch name until it has fully arrived, so that a partial file is never used.
             draft = self.scratch("draft")
             self._connection.push(file, f"{self._folder}/{draft}")
-            self._connection.shell(_ADOPT, self._folder, draft, name)
+            self._connection.shell(_MOVE_INTO_PLACE, self._folder, draft, name)
             self._present.add(name)
         return name
 
@@ -58,18 +58,18 @@ class Store:
             return self.put(Path(file.name), hashlib.sha256(data).hexdigest())
 
     def put_named(self, purpose: str, files: Mapping[str, Path]) -> str:
-        """The full path of a folder that has these files under these names, until `close`."""
+        """Puts the files in a folder under the given names, and returns its full path. It lasts until `close`."""
         folder = f"{self.cache()}/{purpose}"
         pairs = [word for name, file in files.items() for word in (self.put(file, sha256(file)), name)]
         self._connection.shell(_COPY, self._folder, folder, *pairs)
         return f"{self._folder}/{folder}"
 
     def scratch(self, purpose: str) -> str:
-        """A name for a program to write to. The next `run` removes the file, so that none is ever stale."""
+        """Returns a file name for a program to write to. Each `run` first removes such files, so none is stale."""
         return self._scratch + purpose
 
     def cache(self) -> str:
-        """A folder for programs to write to, which lasts until `close`."""
+        """Returns a folder for programs to write to, which lasts until `close`."""
         if self._cache not in self._present:
             self._connection.shell('mkdir -p "$1/$2"', self._folder, self._cache)
             self._present.add(self._cache)
@@ -82,9 +82,9 @@ class Store:
         return self._connection.pull(f"{self._folder}/{name}")
 
     def get_if_there(self, name: str) -> bytes:
-        """Empty where a program did not write it."""
-        found = self._connection.run(["cat", f"{self._folder}/{name}"], limit=None)
-        return b"" if found.exit_code else found.stdout
+        """Returns the file's bytes, which are empty if the file does not exist."""
+        finished = self._connection.run(["cat", f"{self._folder}/{name}"], limit=None)
+        return b"" if finished.exit_code else finished.stdout
 
     def close(self) -> None:
         with contextlib.suppress(TargetError):

@@ -24,7 +24,7 @@ ALSO_DEPENDS_ON = ("on_mac.py",)  # for the stages' fingerprints
 _SCRIPT = Path(__file__).with_name("on_mac.py")
 _IMPORT_S = 120  # coremltools imports TensorFlow and PyTorch where it finds them
 _CPU = "MLCPUComputeDevice"
-_WARMUPS_KEPT = 10
+_MAX_WARMUPS_KEPT = 10
 
 
 class WithCoreMl:
@@ -48,7 +48,7 @@ class WithCoreMl:
             version = self._ask({"action": "describe"}, 0)["version"]
         except CandidateFailed as failure:
             if failure.accident:
-                raise LinkDropped(failure.detail) from failure  # so that it is asked again
+                raise LinkDropped(failure.detail) from failure  # makes the caller try again
             why = f"it needs coremltools: install that on the Mac, or set `python` ({failure.detail})"
             return device.model_copy(update={"missing": device.missing | {BACKEND.name: why}})
         return device.model_copy(
@@ -64,11 +64,14 @@ class WithCoreMl:
             return self._bench.prove(job)
         store, outputs = self._machine.store, features_of(job.artifact)[1]
         file = store.scratch("outputs")
-        request = {"action": "prove", "outputs": [one.converted.name for one in outputs], "outputs_file": file}
+        request = {"action": "prove", "outputs": [feature.converted.name for feature in outputs], "outputs_file": file}
         placement = self._ask(self._request(job) | request, job.timeout_s * len(job.samples))["placement"]
         with np.load(io.BytesIO(store.get(file))) as arrays:
             rows = [
-                {one.source.name: one.from_core_ml(arrays[f"{sample}_{place}"]) for place, one in enumerate(outputs)}
+                {
+                    feature.source.name: feature.from_core_ml(arrays[f"{sample}_{place}"])
+                    for place, feature in enumerate(outputs)
+                }
                 for sample in range(len(job.samples))
             ]
         return Proof(_coverage(placement, job.candidate.options["compute_units"] == "cpu_only"), rows)
@@ -78,7 +81,7 @@ class WithCoreMl:
             return self._bench.time(job, seconds, min_runs)
         request = {"action": "time", "seconds": seconds, "min_runs": min_runs}
         result = self._ask(self._request(job) | request, job.timeout_s + seconds)
-        warmup = result["warmup_ms"][:_WARMUPS_KEPT]
+        warmup = result["warmup_ms"][:_MAX_WARMUPS_KEPT]
         start = {"load_ms": result["load_ms"], "first_ms": warmup[0], "warmup_ms": warmup}
         return round_of(result["samples_ms"]).model_copy(update=start)
 
@@ -92,9 +95,9 @@ class WithCoreMl:
     def _request(self, job: BenchJob) -> dict[str, Any]:
         inputs = features_of(job.artifact)[0]
         arrays: dict[str, Any] = {
-            f"{number}_{place}": one.for_core_ml(sample[one.source.name])
+            f"{number}_{place}": feature.for_core_ml(sample[feature.source.name])
             for number, sample in enumerate(job.samples)
-            for place, one in enumerate(inputs)
+            for place, feature in enumerate(inputs)
         }
         packed = io.BytesIO()
         np.savez(packed, **arrays)
@@ -102,13 +105,17 @@ class WithCoreMl:
             "archive": self._archive(job),
             "model": Path(job.artifact.path).name,
             "compute_units": job.candidate.options["compute_units"],
-            "inputs": [one.converted.name for one in inputs],
+            "inputs": [feature.converted.name for feature in inputs],
             "inputs_file": self._machine.store.put_bytes(packed.getvalue()),
             "samples": len(job.samples),
         }
 
     def _archive(self, job: BenchJob) -> str:
-        """A .mlpackage is a folder, and Core ML goes by a model's suffix."""
+        """Sends the model to the Mac as a zip, and returns the zip's name there.
+
+        A zip is needed because a .mlpackage is a folder, and because Core ML recognises a model by the suffix of its
+        name.
+        """
         model = Path(job.artifact.path)
         key = hashlib.sha256(f"{model.name} {job.artifact.sha256}".encode()).hexdigest()
         if key not in self._archives:
@@ -131,19 +138,19 @@ class WithCoreMl:
 
 
 def _coverage(placement: list[dict[str, Any]] | None, cpu_only: bool) -> Coverage | None:
-    """The ops that Core ML plans to run where they were asked to."""
+    """Counts the ops that Core ML plans to run on the requested compute units. Returns None if there is no plan."""
     if not placement:
         return None
     if cpu_only:
         return Coverage("measured", len(placement), len(placement), compute_share=1.0)
-    left = {place: op for place, op in enumerate(placement) if op["device"] == _CPU}
-    if len(left) == len(placement):
+    on_cpu = {place: op for place, op in enumerate(placement) if op["device"] == _CPU}
+    if len(on_cpu) == len(placement):
         raise CandidateFailed("refused", "Core ML places every op on the CPU")
     cost = sum(op["cost"] or 0 for op in placement)
     return Coverage(
         "measured",
-        len(placement) - len(left),
+        len(placement) - len(on_cpu),
         len(placement),
-        compute_share=1 - sum(op["cost"] or 0 for op in left.values()) / cost if cost else None,
-        left_on_cpu=tuple(LeftOnCpu(place, op["op"], "Core ML prefers the CPU") for place, op in left.items()),
+        compute_share=1 - sum(op["cost"] or 0 for op in on_cpu.values()) / cost if cost else None,
+        left_on_cpu=tuple(LeftOnCpu(place, op["op"], "Core ML prefers the CPU") for place, op in on_cpu.items()),
     )

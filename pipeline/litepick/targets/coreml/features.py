@@ -16,6 +16,8 @@ from litepick.tflite.session import dequantize
 
 @dataclass(frozen=True)
 class Feature:
+    """An input or output of the source model, with the tensor that stands for it in Core ML."""
+
     source: TensorSpec
     converted: TensorSpec
 
@@ -23,20 +25,23 @@ class Feature:
         return _fitted(values, self.converted)
 
     def from_core_ml(self, values: Array) -> Array:
-        """As the reference holds it: in the source's type, or dequantized."""
-        values, steps = _fitted(values, self.source), self.source.quantization
-        return dequantize(values, steps.scale, steps.zero_point) if steps else values
+        """Returns an output in the form of the reference outputs: in the source's type, or dequantized."""
+        values, quantization = _fitted(values, self.source), self.source.quantization
+        return dequantize(values, quantization.scale, quantization.zero_point) if quantization else values
 
 
 def features_of(entry: IndexEntry) -> tuple[list[Feature], list[Feature]]:
-    """Its inputs, and its outputs."""
+    """Returns the input features and the output features of a Core ML variant."""
     entry_point = Source.read(SourceFolder().record).main_entry_point
     converted = Artifact.read(ArtifactFolder(Path(entry.path).parent).record)
-    return list(map(Feature, entry_point.inputs, converted.inputs)), list(
-        map(Feature, entry_point.outputs, converted.outputs)
-    )
+    inputs = list(map(Feature, entry_point.inputs, converted.inputs))
+    outputs = list(map(Feature, entry_point.outputs, converted.outputs))
+    return inputs, outputs
 
 
 def _fitted(values: Array, spec: TensorSpec) -> Array:
-    """Values of the wrong size keep their shape, for the comparison of outputs to report."""
+    """Gives the values the spec's type and shape.
+
+    Values of the wrong size keep their shape, so that the comparison of outputs reports them.
+    """
     return np.asarray(values.reshape(spec.shape) if values.size == math.prod(spec.shape) else values, spec.dtype)

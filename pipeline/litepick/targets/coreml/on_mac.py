@@ -1,4 +1,4 @@
-"""Copied to the Mac and run there, so it needs nothing but coremltools, numpy and Python 3.9.
+"""Runs a Core ML model. This script is copied to the Mac, so it needs only coremltools, numpy and Python 3.9.
 
     python on_mac.py REQUEST.json RESULT.json
 
@@ -76,7 +76,7 @@ def _timings(model: Any, feed: dict[str, Any], seconds: float, runs: int) -> lis
 
 
 def _placement(model: Any, units: Any) -> list[dict[str, Any]] | None:
-    """Where Core ML plans to run each op. None before macOS 14.4."""
+    """Returns where Core ML plans to run each op, or None before macOS 14.4."""
     try:
         from coremltools.models.compute_plan import MLComputePlan
 

@@ -1,1 +1,1 @@
-"""The host: LiteRT in child processes of this machine, on the CPU, XNNPACK and its GPU accelerator."""
+"""Runs models on the host with LiteRT, in child processes, on the plain CPU, XNNPACK and the GPU accelerator."""

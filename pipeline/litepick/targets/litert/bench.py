@@ -26,7 +26,7 @@ _ADAPTER_TIMEOUT_S = 30
 
 
 class LiteRtBench:
-    """`gpu`: `auto` uses a real adapter, and `software` also one like lavapipe, which is never timed."""
+    """With `gpu="auto"` it uses only a real GPU. `software` also allows one like lavapipe, which is never timed."""
 
     def __init__(self, gpu: Literal["auto", "software", "off"] = "auto") -> None:
         self._gpu = gpu
@@ -56,8 +56,8 @@ class LiteRtBench:
         return machine.model_copy(update={"delegates": offered, "missing": missing, "fixed_options": fixed})
 
     def prove(self, job: BenchJob) -> Proof:
-        _refuse_what_it_cannot_set(job.candidate)
-        timeout_s = job.timeout_s * (1 + len(job.samples) / 10)  # loading is most of it
+        _refuse_unsettable_options(job.candidate)
+        timeout_s = job.timeout_s * (1 + len(job.samples) / 10)  # loading takes far longer than a sample
         if job.candidate.delegate != "gpu":
             return self._call(timeout_s, cpu.prove, job)
         outputs = self._call(timeout_s, gpu.run, job)
@@ -65,18 +65,19 @@ class LiteRtBench:
         return Proof(gpu_log.read_coverage(self._sandbox.output, graph, job.signature), outputs)
 
     def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round | None:
-        _refuse_what_it_cannot_set(job.candidate)
+        _refuse_unsettable_options(job.candidate)
         on_gpu = job.candidate.delegate == "gpu"
         if on_gpu and self._software_gpu:
             return None
-        # Peak memory never falls, so only a fresh process shows a candidate's own. Without forks, one round gets one.
+        # Peak memory never falls, so only a fresh process shows what a candidate itself uses. Where the sandbox cannot
+        # fork, a fresh process is slow to start, so only a candidate's first round gets one.
         fresh = self._sandbox.forks or job.candidate not in self._memory_measured
         if fresh and not self._sandbox.forks:
             self._sandbox.close()
         self._memory_measured.add(job.candidate)
         job = replace(job, samples=job.samples[:1])
-        found = self._call(job.timeout_s + seconds, gpu.time if on_gpu else cpu.time, job, seconds, min_runs)
-        return found if fresh else found.model_copy(update={"peak_memory_mb": None})
+        round_ = self._call(job.timeout_s + seconds, gpu.time if on_gpu else cpu.time, job, seconds, min_runs)
+        return round_ if fresh else round_.model_copy(update={"peak_memory_mb": None})
 
     def conditions(self) -> Conditions:
         # A processor's own sensor swings by tens of degrees in a moment, and says nothing of stored heat.
@@ -94,7 +95,7 @@ class LiteRtBench:
             raise CandidateFailed(failure.outcome, scrub(detail), failure.accident) from None
 
     def _find_adapter(self) -> gpu_log.Adapter | str:
-        """The adapter to use, or why there is none."""
+        """Returns the GPU adapter to use, or a message that says why there is none."""
         if self._gpu == "off":
             return "the target's file has `gpu: off`"
         if sys.platform == "linux" and not _has_vulkan_loader():
@@ -103,7 +104,7 @@ class LiteRtBench:
             self._sandbox.call(_ADAPTER_TIMEOUT_S, gpu.choose_adapter)
         except CandidateFailed as failure:
             if failure.accident and failure.outcome == "crashed":
-                raise LinkDropped(failure.detail) from failure  # so that it is asked again
+                raise LinkDropped(failure.detail) from failure  # makes the caller try again
             if failure.outcome != "failed":
                 return f"its driver does not start: {scrub(failure.detail)}"
         adapter = gpu_log.read_adapter(self._sandbox.output)
@@ -114,7 +115,7 @@ class LiteRtBench:
         return adapter
 
 
-def _refuse_what_it_cannot_set(candidate: Candidate) -> None:
+def _refuse_unsettable_options(candidate: Candidate) -> None:
     for name, value in _FIXED_OPTIONS.get(candidate.delegate, {}).items():
         if candidate.options.get(name, value) != value:
             raise CandidateFailed("unavailable", f"LiteRT's Python API cannot set {name}")

@@ -1,4 +1,7 @@
-"""Plain CPU and XNNPACK, through the Interpreter that apps use. Native code: call it in the `Sandbox`."""
+"""Runs a model on the plain CPU or XNNPACK, through the Interpreter that apps use.
+
+This is native code, so call it in the `Sandbox`.
+"""
 
 from functools import partial
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""LiteRT's GPU accelerator, on Vulkan or Metal. Native code: call it in the `Sandbox`; `gpu_log` reads its output."""
+"""Runs a model on LiteRT's GPU accelerator, on Vulkan or Metal.
+
+This is native code, so call it in the `Sandbox`. The `gpu_log` module reads what it prints.
+"""
 
 from functools import partial
 from pathlib import Path
@@ -35,7 +38,7 @@ def _compiled(job: BenchJob) -> CompiledSession:
 
 
 def run(job: BenchJob) -> list[Row]:
-    """Each sample from a fresh state, which for a model with variables means compiling it again."""
+    """Runs each sample from a fresh state, which for a model with variables means compiling it again."""
     graph = read_graph(Path(job.artifact.path))
     if any(node.op == "VAR_HANDLE" for node in graph.all_nodes()):
         return [_compiled(job).run(sample) for sample in job.samples]
@@ -48,7 +51,7 @@ def time(job: BenchJob, seconds: float, min_runs: int) -> Round:
 
 
 def choose_adapter() -> None:
-    """The runtime names its adapter only when it compiles something."""
+    """Compiles a tiny model, because the runtime logs the name of its adapter only when it compiles something."""
     CompiledModel.from_buffer(_smallest_model(), options=Options(_GPU_THEN_CPU))
 
 

@@ -1,4 +1,7 @@
-"""The GPU accelerator's evidence is what it prints. Its `is_fully_accelerated` says yes with nodes left on the CPU."""
+"""Reads what the GPU accelerator prints, which is the only reliable evidence of what it ran.
+
+Its `is_fully_accelerated` returns true even when nodes are left on the CPU.
+"""
 
 import re
 from dataclasses import dataclass
@@ -9,6 +12,8 @@ from litepick.tflite.graph import Graph
 from litepick.tflite.placement import coverage_of
 
 _ADAPTER = re.compile(r"Selected adapter: (?P<name>.*?), arch=.*adapterType=(?P<kind>.*)")
+_MAX_ERROR_CHARS = 300
+_MAX_DETAIL_CHARS = 600
 _KERNEL = re.compile(r"Initializing \w+-based API from|Initialized \w+-based API")
 _SPLIT = re.compile(
     r"not supported by GPU delegate:\n(?P<reasons>(?:\w+.*: .*\n)*?)"
@@ -24,13 +29,13 @@ class Adapter:
 
 
 def read_adapter(log: str) -> Adapter | None:
-    found = _ADAPTER.search(log)
-    return Adapter(found["name"], "software" in found["kind"].lower()) if found else None
+    match = _ADAPTER.search(log)
+    return Adapter(match["name"], "software" in match["kind"].lower()) if match else None
 
 
 def first_error(log: str) -> str | None:
-    found = _ERROR.search(log)
-    return found[1].strip()[:300] if found else None
+    match = _ERROR.search(log)
+    return match[1].strip()[:_MAX_ERROR_CHARS] if match else None
 
 
 def read_coverage(log: str, graph: Graph, signature: str) -> Coverage:
@@ -38,7 +43,7 @@ def read_coverage(log: str, graph: Graph, signature: str) -> Coverage:
     split = _split_of(log, graph, signature)
     refusals = split["reasons"].splitlines() if split else []
     if split and _on_gpu(split) == 0:
-        raise CandidateFailed("refused", f"the GPU took no node: {'; '.join(refusals)}"[:600])
+        raise CandidateFailed("refused", f"the GPU took no node: {'; '.join(refusals)}"[:_MAX_DETAIL_CHARS])
     if not _KERNEL.search(log):
         raise CandidateFailed("unproven", "it ran, but the runtime's log shows no GPU kernel")
     by_op = dict(line.split(": ", 1) for line in refusals)
@@ -52,15 +57,23 @@ def read_coverage(log: str, graph: Graph, signature: str) -> Coverage:
 
 
 def _split_of(log: str, graph: Graph, signature: str) -> re.Match[str] | None:
-    """There is a report for each subgraph that is not taken whole, and only its total says for which."""
+    """Returns the log's report of how this signature was split between the GPU and the CPU, if it has one.
+
+    The runtime prints a report for each subgraph that the GPU does not take whole, and only the total number of nodes
+    shows which subgraph that is.
+    """
     reports = list(_SPLIT.finditer(log))
     totals = [_on_gpu(report) + int(report["left"]) for report in reports]
-    begun = max(log.count("Following operations"), log.count("will run on the GPU"), log.count("will run on the CPU"))
-    if begun != len(reports) or not set(totals) <= {len(subgraph.nodes) for subgraph in graph.subgraphs}:
+    reports_begun = max(
+        log.count("Following operations"), log.count("will run on the GPU"), log.count("will run on the CPU")
+    )
+    if reports_begun != len(reports) or not set(totals) <= {len(subgraph.nodes) for subgraph in graph.subgraphs}:
         raise CandidateFailed("unproven", "it ran, but the runtime's account of what the GPU took cannot be read")
-    ours = len(graph.subgraph(signature).nodes)
+    node_count = len(graph.subgraph(signature).nodes)
     return min(
-        (report for report, total in zip(reports, totals, strict=True) if total == ours), key=_on_gpu, default=None
+        (report for report, total in zip(reports, totals, strict=True) if total == node_count),
+        key=_on_gpu,
+        default=None,
     )
 
 

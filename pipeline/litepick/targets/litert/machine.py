@@ -1,4 +1,4 @@
-"""What this machine is, as far as it bears on timings."""
+"""Describes this machine, as far as that bears on timings."""
 
 import math
 import os
@@ -30,7 +30,10 @@ def describe_machine() -> Device:
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """A container sees all of its host's cores, but threads beyond its quota only stall."""
+    """Returns the number of cores within the CPU quota.
+
+    A container sees all of its host's cores, but threads beyond its quota only stall.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for files in _CPU_QUOTAS:
         with suppress(OSError, ValueError):
@@ -42,8 +45,8 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 def _linux_processor() -> str | None:
     with suppress(OSError):
-        if found := re.search(r"^(?:model name|Model|CPU part)\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M):
-            return " ".join(found[1].split())
+        if match := re.search(r"^(?:model name|Model|CPU part)\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M):
+            return " ".join(match[1].split())
     return None
 
 

@@ -1,4 +1,4 @@
-"""A clean process for each call, without paying each time to start Python and import LiteRT."""
+"""Gives each call a clean process, without starting Python and importing LiteRT every time."""
 
 import sys
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from litepick.targets.bench import CandidateFailed
 R = TypeVar("R")
 
 _ENVIRONMENT = {
-    # A process with threads cannot fork safely, and NumPy's would compete with the model's.
+    # A process with threads cannot fork safely, and NumPy's threads would compete with the model's.
     "OPENBLAS_NUM_THREADS": "1",
     # The GPU accelerator's evidence is in its informational lines.
     "TF_CPP_MIN_LOG_LEVEL": "0",
@@ -19,7 +19,10 @@ _ENVIRONMENT = {
 
 
 class Sandbox:
-    """One worker holds the imports and forks for each call. Apple's frameworks forbid that, so there it runs them."""
+    """Keeps one worker that has done the imports, and forks it for each call.
+
+    Apple's frameworks do not allow forking, so on a Mac the worker runs the calls itself.
+    """
 
     def __init__(self) -> None:
         self.forks = sys.platform == "linux"
@@ -31,7 +34,7 @@ class Sandbox:
         return self._worker.output
 
     def call(self, timeout_s: float, function: Callable[..., R], *args: Any) -> R:
-        """Raises `CandidateFailed`."""
+        """Runs the function in a child process, and turns any failure into `CandidateFailed`."""
         self._worker.timeout_s = timeout_s
         try:
             answer = self._worker.call(_result_or_failure, function, args)
@@ -44,7 +47,7 @@ class Sandbox:
         return answer
 
     def close(self) -> None:
-        """The next call, if there is one, starts a new worker."""
+        """Ends the worker. The next call, if there is one, starts a new worker."""
         self._worker.close()
 
 

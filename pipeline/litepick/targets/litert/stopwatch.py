@@ -1,4 +1,4 @@
-"""One round on this machine: load, first inference, warm-up, then the timed runs. Native code runs here."""
+"""Times one round on this machine: the load, the first inference, the warm-up, and then the timed runs."""
 
 import resource
 import sys
@@ -16,13 +16,17 @@ _MAX_WARM_UPS_KEPT = 10
 _WARM_UP_WINDOW_S = 0.003
 _MAX_WARM_UP_S = 0.1
 _YARDSTICK_S = 0.001
-_SETTLED = 0.95  # a window that is not this much faster than the one before ends the warm-up
+# The warm-up ends when a window's median time is more than this share of the previous window's.
+_SETTLED_RATIO = 0.95
 
-Round.model_rebuild()  # once in the worker, not again in each of its forks
+Round.model_rebuild()  # builds the validator once in the worker, so that its forks need not
 
 
 def time_round(load: Callable[[], Invoke], seconds: float, min_runs: int) -> Round:
-    """`load` returns a call that runs one inference. Peak memory is the model's own only in a fresh process."""
+    """Times one round.
+
+    `load` returns a call that runs one inference. The peak memory is the model's own only in a fresh process.
+    """
     memory_before = _peak_memory_mb()
     start = perf_counter()
     invoke = load()
@@ -46,21 +50,27 @@ def time_round(load: Callable[[], Invoke], seconds: float, min_runs: int) -> Rou
 
 
 def _warm_up(invoke: Invoke, first_s: float) -> list[float]:
-    """Until the runs stop getting faster. A slow model is warm after its first."""
+    """Runs the model until it stops getting faster, and returns the times.
+
+    A slow model needs no warm-up beyond its first run.
+    """
     deadline = perf_counter() + _MAX_WARM_UP_S - first_s
     runs: list[float] = []
     previous = first_s
     while perf_counter() < deadline:
         window = _run_for(invoke, _WARM_UP_WINDOW_S, 1)
         runs += window
-        if median(window) > previous * _SETTLED:
+        if median(window) > previous * _SETTLED_RATIO:
             break
         previous = median(window)
     return runs
 
 
 def _yardstick() -> None:
-    # Not a model, or a slower release of LiteRT would pass for a slower machine.
+    """Does a fixed piece of work, whose time shows how fast the machine is at the moment.
+
+    It runs no model, since a slower release of LiteRT would then look like a slower machine.
+    """
     sum(range(2000))
 
 

@@ -1,1 +1,4 @@
-"""LiteRT 2's own `benchmark_model`, which runs CompiledModel. Follows litert/tools/benchmark_litert_model.h."""
+"""Runs LiteRT 2's own `benchmark_model`, which uses CompiledModel.
+
+The flags follow litert/tools/benchmark_litert_model.h.
+"""

@@ -24,7 +24,7 @@ _NEEDED_FLAGS = ("use_npu", "result_file_path", "model_runtime_info_output_file"
 
 
 class LiteRtBenchmarkBench:
-    # From `open` on.
+    # These are set by `open`.
     _tool: Tool
     _files: Files
 
@@ -50,18 +50,18 @@ class LiteRtBenchmarkBench:
                 "litert/tools, or leave `benchmark_model` unset to download it."
             )
         backends = [backend_for(delegate) for delegate in delegates_on(device.platform)]
-        reasons = {backend.name: self._why_not(backend) for backend in backends}
-        found = {
+        reasons = {backend.name: self._why_unavailable(backend) for backend in backends}
+        fields = {
             "runtime": f"LiteRT's benchmark_model sha256:{digest}" if digest else "LiteRT's benchmark_model",
             "runtime_release": self._runtime if official else self._settings.runtime,
             "delegates": [delegate for delegate, why in reasons.items() if not why],
             "missing": {delegate: why for delegate, why in reasons.items() if why},
-            "fixed_options": {one.name: dict.fromkeys(one.compiled_model_lacks, False) for one in backends},
+            "fixed_options": {backend.name: dict.fromkeys(backend.compiled_model_lacks, False) for backend in backends},
         }
-        return device.model_copy(update=found)
+        return device.model_copy(update=fields)
 
     def prove(self, job: BenchJob) -> Proof:
-        """The tool takes no samples and saves no outputs."""
+        """Proves only the coverage, since the tool takes no samples and saves no outputs."""
         return self._run(job, one_run_flags(job.timeout_s), job.timeout_s)
 
     def time(self, job: BenchJob, seconds: float, min_runs: int) -> Round:
@@ -76,7 +76,7 @@ class LiteRtBenchmarkBench:
     def close(self) -> None:
         self._machine.close()
 
-    def _why_not(self, backend: Backend) -> str | None:
+    def _why_unavailable(self, backend: Backend) -> str | None:
         if refusal := backend.runtime_refusal("android", True):
             return refusal
         if not backend.compiled_model_kernels:
@@ -93,7 +93,7 @@ class LiteRtBenchmarkBench:
             "signature_to_run_for": job.signature,
             "num_threads": job.candidate.options["threads"],
             **self._accelerator_flags(job, libraries),
-            **self._if_known(input_flags(job, graph)),
+            **self._if_supported(input_flags(job, graph)),
             **runs,
             "model_runtime_info_output_file": info,
         }
@@ -102,25 +102,29 @@ class LiteRtBenchmarkBench:
         return Proof(proven_coverage(job, graph, log, store.get_if_there(info)), None)
 
     def _accelerator_flags(self, job: BenchJob, libraries: str) -> Flags:
-        """The CPU stays allowed, as in the app, for the nodes that the accelerator leaves."""
+        """Returns the flags that choose the accelerator. As in the app, the CPU runs the nodes that it leaves."""
         backend = backend_for(job.candidate.delegate)
         flags = dict(backend.compiled_model_flags(job.candidate.options, job.gpu_backend))
         if backend.needs_compiled_file:
             flags["dispatch_library_path"] = libraries
-        if backend.on_gpu:  # the proof compiles, so that rounds load as an app does after its first launch
+        # The proof fills the GPU's cache, so that timed rounds load as an app does after its first launch.
+        if backend.on_gpu:
             cache = {"gpu_serialization_dir": self._machine.store.cache(), "gpu_model_cache_key": cache_token(job)}
-            flags |= self._if_known(cache)
+            flags |= self._if_supported(cache)
         return flags
 
-    def _if_known(self, flags: Flags) -> Flags:
+    def _if_supported(self, flags: Flags) -> Flags:
         return {} if self._tool.lacking(flags) else flags
 
     def _libraries(self, backend: Backend) -> str:
-        """Their folder on the phone. Sent when first needed, since most projects never use the NPU."""
+        """Returns the folder of the backend's libraries on the phone.
+
+        They are sent when first needed, since most projects never use the NPU.
+        """
         if backend.name not in self._folders:
             try:
                 files = self._files.for_npu() if backend.needs_compiled_file else self._files.for_cpu_or_gpu()
-            except TargetError as error:  # a download, which the next run tries again
+            except TargetError as error:  # a download failed, and the next run tries it again
                 raise CandidateFailed("unavailable", str(error), accident=True) from error
             self._folders[backend.name] = self._machine.store.put_named(backend.name, files)
         return self._folders[backend.name]

@@ -1,4 +1,4 @@
-"""The tool and the libraries that each accelerator needs beside it: from the user's folders, or from Google."""
+"""Finds the tool and the libraries that each accelerator needs, in the user's folders or on Google's site."""
 
 from fnmatch import fnmatch
 from pathlib import Path
@@ -21,7 +21,8 @@ _DISPATCH = {
     GOOGLE: "libLiteRtDispatch_GoogleTensor.so",
 }
 _PUBLISHED = (_RUNTIME, _DISPATCH[QUALCOMM], _DISPATCH[MEDIATEK])
-# Qualcomm's licence lets no one else hand these out. The runtime picks the Stub and Skel of its own Hexagon version.
+# Qualcomm's licence lets no one else distribute these. The runtime picks the Stub and Skel for the phone's Hexagon
+# version.
 _QNN = ("libQnnSystem.so", "libQnnHtp.so", "libQnnHtpV*Stub.so", "libQnnHtpV*Skel.so")
 
 
@@ -41,11 +42,14 @@ class Files:
         return cached_copy(self._url(TOOL)).exists()
 
     def official(self, name: str) -> Path:
-        """Of the app's own release."""
+        """Returns Google's copy of a file from the release that the app uses, and downloads it if necessary."""
         return fetched(self._url(name), "benchmark_model" if name == TOOL else "libraries")
 
     def for_cpu_or_gpu(self) -> dict[str, Path]:
-        """Google's build has these linked in. Another may need them beside it."""
+        """Returns the user's runtime and GPU libraries.
+
+        Google's build of the tool has them linked in, but another build may need them beside it.
+        """
         return self._matching(_RUNTIME, _GPU)
 
     def lacking_for_npu(self) -> str | None:
@@ -58,14 +62,14 @@ class Files:
         return None
 
     def for_npu(self) -> dict[str, Path]:
-        """One maker's alone, because LiteRT loads the first dispatch library that it finds."""
+        """Returns the libraries of this chip's maker only, because LiteRT loads the first dispatch library it finds."""
         names = self._npu_libraries()
         own = self._matching(*names)
         return own | {name: self.official(name) for name in names if name in self._downloadable and name not in own}
 
     @property
     def _downloadable(self) -> tuple[str, ...]:
-        """Google's libraries need not fit another build of the tool."""
+        """The libraries to take from Google. There are none for a user's own build, which they might not fit."""
         return () if self._settings.names_a_benchmark_model else _PUBLISHED
 
     def _npu_libraries(self) -> list[str]:
@@ -74,7 +78,7 @@ class Files:
         return [_RUNTIME, _DISPATCH[maker], *(_QNN if maker is QUALCOMM else ())]
 
     def _matching(self, *patterns: str) -> dict[str, Path]:
-        return {name: file for name, file in self._own.items() if any(fnmatch(name, one) for one in patterns)}
+        return {name: file for name, file in self._own.items() if any(fnmatch(name, pattern) for pattern in patterns)}
 
     def _url(self, name: str) -> str:
         if self._device.abi != _ABI:

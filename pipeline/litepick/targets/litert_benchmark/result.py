@@ -30,7 +30,7 @@ message_type {name: "Counts" field {name: "runs" number: 2 type: TYPE_INT32}}
 
 
 def read_round(data: bytes) -> Round:
-    """Raises `CandidateFailed` unless the file is whole and its figures agree."""
+    """Returns the file's timing. Raises `CandidateFailed` unless the file is complete and its figures agree."""
     result = parse(_PROTO, "Result", data)
     if result is None or result.counts.runs < 1 or not result.latency.HasField("median"):
         raise CandidateFailed("unproven", "the tool left no whole result file")

@@ -1,4 +1,4 @@
-"""Decides whether a run proves its accelerator. The tool exits 0 when the CPU did the work of a GPU or an NPU.
+"""Decides whether a run proves its accelerator. The tool exits with 0 even if the CPU did a GPU's or an NPU's work.
 
 Only the runtime's list of delegate nodes counts. `NPU accelerator registered` and `Fully accelerated` prove nothing.
 """
@@ -16,7 +16,7 @@ from litepick.targets.benchmark_model.verdict import reason_in
 from litepick.targets.connections.base import KILLED
 from litepick.tflite.graph import Graph
 
-_BACKEND_OF = {kernel: one for one in all_backends().values() for kernel in one.compiled_model_kernels}
+_BACKEND_OF = {kernel: backend for backend in all_backends().values() for kernel in backend.compiled_model_kernels}
 
 
 def require_clean_end(log: Log, exit_code: int) -> None:
@@ -31,13 +31,16 @@ def require_clean_end(log: Log, exit_code: int) -> None:
 
 
 def proven_coverage(job: BenchJob, graph: Graph, log: Log, runtime_info: bytes) -> Coverage | None:
-    """None for the NPU, each of whose nodes is a whole partition: only its compiler can count the ops."""
+    """Returns the coverage, or raises `CandidateFailed` if the accelerator did not run.
+
+    For the NPU it returns None, because each node there is a whole partition, and only the compiler can count the ops.
+    """
     backend = backend_for(job.candidate.delegate)
     kernels = kernels_in(runtime_info, graph.subgraph(job.signature).index)
     if kernels is None:
         raise CandidateFailed("unproven", "the tool left no account of which accelerator ran which node")
     took_part = {_BACKEND_OF[kernel.name] for kernel in kernels if kernel.name in _BACKEND_OF}
-    if others := sorted(one.title for one in took_part if one is not backend and not one.on_cpu):
+    if others := sorted(other.title for other in took_part if other is not backend and not other.on_cpu):
         raise CandidateFailed("unproven", f"another accelerator took part: {', '.join(others)}")
     own = [kernel for kernel in kernels if kernel.name in backend.compiled_model_kernels and kernel.nodes]
     if not own and (backend.on_cpu or log.find("No operations will run on the GPU")):

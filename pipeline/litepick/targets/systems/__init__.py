@@ -1,1 +1,1 @@
-"""What a machine says about itself: its hardware, temperature and battery."""
+"""Asks a machine about its hardware, temperature and battery."""

@@ -1,4 +1,4 @@
-"""An Android device, from `getprop` and `dumpsys`."""
+"""Describes an Android device from the output of `getprop` and `dumpsys`."""
 
 import re
 
@@ -11,24 +11,27 @@ from litepick.targets.connections.base import Connection
 _EMULATED_HARDWARE = {"goldfish", "ranchu", "vbox86", "cutf_cvm"}
 _SOFTWARE_GPU = re.compile(r"SwiftShader|llvmpipe|Android Emulator", re.IGNORECASE)
 _SKIN, _BATTERY = 3, 2  # Android's sensor types
-_MOCK_SENSOR = "test temperature sensor"  # of Android's sample thermal service, which some phones ship; it never moves
+# Some phones ship Android's sample thermal service, whose sensor has this name and never changes.
+_MOCK_SENSOR = "test temperature sensor"
 _VENDOR_LIBRARIES = "/vendor/etc/public.libraries.txt"
 _FIRST_API_WITH_HIDDEN_LIBRARIES = 24
-# Prints nothing if the list may exist but cannot be read.
+# This prints the list followed by a line with `#`, or only that line if there is no list. It prints nothing if the list
+# may exist but cannot be read.
 _READ_LIST = 'if [ -e "$1" ]; then cat "$1" && printf "\\n#"; elif ls "${1%/*}" >/dev/null; then echo "#"; fi; true'
 
 
 def describe(connection: Connection) -> Device:
     printed = connection.shell("getprop; dumpsys SurfaceFlinger | grep GLES:; grep ^processor /proc/cpuinfo; true")
-    # Android's own word for a property that the maker left unset.
-    found = re.findall(r"^\[([^\]]+)\]: \[(?!unknown\])(.+)\]$", printed, re.MULTILINE)
-    properties: dict[str, str] = dict(found)
+    # Android reports `unknown` for a property that the maker left unset, so those are left out.
+    pairs = re.findall(r"^\[([^\]]+)\]: \[(?!unknown\])(.+)\]$", printed, re.MULTILINE)
+    properties: dict[str, str] = dict(pairs)
     api_level = properties.get("ro.build.version.sdk", "")
     if not api_level.isdecimal():
         raise TargetError("The device reports no Android API level. For a Linux board, use runner: ssh.")
     abi = properties.get("ro.product.cpu.abi")
     gpu = re.search(r"^GLES: [^,\n]*, (.+?), OpenGL ES", printed, re.MULTILINE)
-    # Where an app can read the SoC, its class matches on this value. The board's name would match no phone.
+    # Where apps can read the SoC, a device class is matched on it. The board's name would match no phone, so it is used
+    # only on older versions of Android.
     apps_read_the_soc = int(api_level) >= FIRST_API_WITH_SOC_MODEL
     return Device(
         platform="android",
@@ -49,7 +52,10 @@ def describe(connection: Connection) -> Device:
 
 
 def conditions(connection: Connection) -> Conditions:
-    """The skin's temperature, else the battery's: the chip's own swings too fast to say when a phone is cool."""
+    """Reads the battery level and the skin's temperature, or else the battery's.
+
+    The chip's own temperature swings too fast to show when a phone is cool.
+    """
     printed = connection.shell("dumpsys battery; dumpsys thermalservice; true")
     battery = {key: int(value) for key, value in re.findall(r"^ +(\w+): (-?\d+)$", printed, re.MULTILINE)}
     readings = (
@@ -62,7 +68,10 @@ def conditions(connection: Connection) -> Conditions:
 
 
 def _apps_can_load_opencl(connection: Connection, api_level: int, abi: str) -> bool | None:
-    """Apps see only the vendor's libraries in its list. A line may end in 32 or 64, to hold for those apps alone."""
+    """Whether OpenCL is in the list of vendor libraries that apps may load, or None if that is not known.
+
+    A line of the list that ends in 32 or 64 applies only to apps of that width.
+    """
     if api_level < _FIRST_API_WITH_HIDDEN_LIBRARIES:
         return None
     lines = [line.split() for line in connection.shell(_READ_LIST, _VENDOR_LIBRARIES).splitlines()]

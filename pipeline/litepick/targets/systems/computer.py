@@ -1,12 +1,12 @@
-"""A Linux machine or a Mac."""
+"""Describes a Linux machine or a Mac."""
 
 from litepick.core.errors import TargetError
 from litepick.records.measurement import Device
 from litepick.targets.bench import Conditions
 from litepick.targets.connections.base import Connection
 
-_FACTS_OF_ALL = {"abi": "uname -m", "cores": "nproc || getconf _NPROCESSORS_ONLN"}
-_FACTS = {
+_COMMON_COMMANDS = {"abi": "uname -m", "cores": "nproc || getconf _NPROCESSORS_ONLN"}
+_COMMANDS_BY_KERNEL = {
     "Linux": {
         "os_version": "uname -r",
         "model": "tr -d '\\000' </proc/device-tree/model",
@@ -22,14 +22,17 @@ _FACTS = {
 
 def describe(connection: Connection) -> Device:
     kernel = connection.shell("uname -s")
-    if kernel not in _FACTS:
+    if kernel not in _COMMANDS_BY_KERNEL:
         raise TargetError(f"The target runs {kernel}, not Linux or macOS. For that, use runner: command.")
     known = {"platform": "macos", "manufacturer": "Apple"} if kernel == "Darwin" else {"platform": "linux"}
-    return Device.model_validate(known | _ask(connection, _FACTS_OF_ALL | _FACTS[kernel]))
+    return Device.model_validate(known | _ask(connection, _COMMON_COMMANDS | _COMMANDS_BY_KERNEL[kernel]))
 
 
 def conditions(connection: Connection) -> Conditions:
-    """A board's first thermal zone. A PC's swings too fast to say when it is cool, and a Mac's needs root."""
+    """Reads the battery level and, on a board, the first thermal zone.
+
+    A PC's temperature swings too fast to show when it is cool, and reading a Mac's needs root.
+    """
     questions = {
         "millidegrees": "test -e /proc/device-tree && cat /sys/class/thermal/thermal_zone0/temp",
         "percent": "cat /sys/class/power_supply/BAT0/capacity",
@@ -39,7 +42,7 @@ def conditions(connection: Connection) -> Conditions:
 
 
 def _ask(connection: Connection, commands: dict[str, str]) -> dict[str, str]:
-    """What each command prints, for those that print anything, in one call."""
+    """Runs all the commands in one call, and returns the output of each that prints anything."""
     printed = connection.shell("; ".join(f'echo "{key}=$({command})"' for key, command in commands.items()))
     pairs = (line.partition("=") for line in printed.splitlines())
     return {key: value.strip() for key, _, value in pairs if key in commands and value.strip()}
