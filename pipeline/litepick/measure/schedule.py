@@ -192,7 +192,7 @@ class Schedule:
 
     def _announce(self, unproved: Sequence[Candidate]) -> None:
         begun = len(self._jobs) - len(unproved)
-        resuming = f", resuming with {begun} begun" if begun else ""
+        resuming = f", resuming with {begun} already started" if begun else ""
         to_time = [
             Measurement(candidate=candidate, outcome="ok") for candidate in unproved if not self._why_untimed(candidate)
         ]

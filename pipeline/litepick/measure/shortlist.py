@@ -152,11 +152,9 @@ def _is_near(first: Measurement, second: Measurement) -> bool:
 
 
 def _best_of_each_delegate(group: Iterable[Measurement]) -> list[Measurement]:
-    return list(
-        {
-            measurement.candidate.delegate: measurement for measurement in sorted(group, key=_cold_ms, reverse=True)
-        }.values()
-    )
+    # For each delegate, the fastest measurement comes last and so replaces the others.
+    slowest_first = sorted(group, key=_cold_ms, reverse=True)
+    return list({measurement.candidate.delegate: measurement for measurement in slowest_first}.values())
 
 
 def _same_delegate(first: Measurement, second: Measurement) -> bool:
@@ -164,7 +162,7 @@ def _same_delegate(first: Measurement, second: Measurement) -> bool:
 
 
 def _cold_ms(measurement: Measurement) -> float:
-    return median(each.typical_ms for each in measurement.rounds)
+    return median(round_.typical_ms for round_ in measurement.rounds)
 
 
 def _hot_ms(measurement: Measurement) -> float:

@@ -171,7 +171,7 @@ class AppBench:
         if answer.status == "ok":
             return reply
         if answer.status == "timed_out":
-            raise CandidateFailed("timed_out", f"it passed measure.timeout_s={job.timeout_s:g}")
+            raise CandidateFailed("timed_out", f"it ran for longer than measure.timeout_s={job.timeout_s:g}")
         causes = " ".join(dict.fromkeys([answer.error, *_errors_in(answer.log)]))
         detail = " ".join(plain_line(scrub(causes)).split())[:_MAX_DETAIL_CHARS].rstrip(".")
         if answer.status == "not_started" and any(words in answer.error for words in _UNAVAILABLE_PHRASES):

@@ -74,7 +74,8 @@ def _require_delegate(log: Log, name: str) -> None:
     }
     if log.applied.get(name) == "none" or (counts and not any(counts)):
         raise CandidateFailed("refused", "the delegate took no node, so the run was on the CPU")
-    if others := named & {backend.tool_name for backend in all_backends().values()} - {name, _DEFAULT_CPU}:
+    known = {backend.tool_name for backend in all_backends().values()}
+    if others := (named & known) - {name, _DEFAULT_CPU}:
         raise CandidateFailed("unproven", f"another delegate took part: {', '.join(sorted(others))}")
     if name == _DEFAULT_CPU and counts and name not in log.applied and name not in log.asked_for:
         _require_beginning(log)  # applied by default, which the tool does not announce

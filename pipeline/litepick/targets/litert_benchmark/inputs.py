@@ -16,5 +16,6 @@ def input_flags(job: BenchJob, graph: Graph) -> Flags:
             low, high = min(float(array.min()) for array in values), max(float(array.max()) for array in values)
             # The tool ignores an empty range, so such a range is widened by 0.5. For an integer input it drops that
             # fraction.
-            ranges.append(f"{name},{low:.9g},{high + 0.5 * (low == high):.9g}")
+            high += 0.5 if low == high else 0
+            ranges.append(f"{name},{low:.9g},{high:.9g}")
     return {"input_layer_value_range": ":".join(ranges)} if ranges else {}

@@ -1,4 +1,4 @@
-"""Makes one variant's file for one chip, with the options under which its answers are right."""
+"""Compiles one variant for one chip, and looks for compiler options under which its answers are right."""
 
 import tempfile
 from collections.abc import Hashable, Sequence
@@ -25,13 +25,13 @@ from litepick.variants.compile.shallow_convolutions import CHANNELS, pad_channel
 from litepick.variants.compile.toolchains import Toolchain, toolchain_for
 from litepick.variants.parents import Skipped
 
-_MAX_ROW_S = 600
+_MAX_SIMULATED_ROW_S = 600
 
 
 class Compiled(NamedTuple):
     artifact: Artifact
     coverage: Coverage | None = None
-    accuracy: Accuracy | None = None  # on the simulator
+    accuracy: Accuracy | None = None  # as judged on the simulator
 
 
 class _Attempt(NamedTuple):
@@ -51,13 +51,17 @@ class Compile:
     name: str
     soc: str
     parent: Artifact  # a variant that passed the gate
-    model: Path  # its file
+    model: Path  # the parent's file
     source_name: str
     gate: Gate  # of the entry point to compile
     simulate_s: float
 
     def apply(self, folder: Path, worker: Worker) -> Compiled:
-        """Whatever goes wrong is in the artifact, and costs no other. `worker` must fork: chips share no state."""
+        """Compiles into `folder`.
+
+        A failure is recorded in the artifact, so that it affects no other artifact. `worker` must fork for each call,
+        so that no state is carried from one chip to the next.
+        """
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 toolchain = toolchain_for(self.soc, Path(scratch))
@@ -85,12 +89,15 @@ class Compile:
             raise Skipped(f"An NPU computes float layers in fp16, in which the model is not safe: {half.detail}")
 
     def _compile_until_right(self, toolchain: Toolchain, scratch: Path, worker: Worker) -> tuple[Compiled, Path]:
-        """The first attempt whose answers pass or, if none does, the one with no cure."""
+        """Compiles as is, and tries each cure in turn if the simulated answers are wrong.
+
+        Returns the first attempt that passes, or the attempt with no cure if none does.
+        """
         first, first_file = self._compile(toolchain, _Attempt(self.model, {}), scratch / "first")
-        wrong = self._simulate(toolchain, first_file, worker)
-        if wrong.status != "failed":
-            return first._replace(accuracy=wrong), first_file
-        tried, detail = {first.artifact.sha256}, wrong.detail
+        first_verdict = self._simulate(toolchain, first_file, worker)
+        if first_verdict.status != "failed":
+            return first._replace(accuracy=first_verdict), first_file
+        tried, detail = {first.artifact.sha256}, first_verdict.detail
         for number, cure in enumerate(self._cures(toolchain, scratch)):
             try:
                 compiled, file = self._compile(toolchain, cure, scratch / f"cure{number}")
@@ -100,15 +107,15 @@ class Compile:
                 continue
             tried.add(compiled.artifact.sha256)
             if (verdict := self._simulate(toolchain, file, worker)).status == "passed":
-                note = f"It is compiled with {cure}. Without that it answered wrongly ({wrong.detail})."
+                note = f"It is compiled with {cure}. Without that it answered wrongly ({first_verdict.detail})."
                 artifact = compiled.artifact.model_copy(update={"notes": [note]})
                 verdict = verdict.model_copy(update={"detail": f"with {cure}, {verdict.detail}"})
                 return Compiled(artifact, compiled.coverage, verdict), file
-            detail = f"{wrong.detail}. Nor did it pass with {cure}, {verdict.detail}"
-        return first._replace(accuracy=wrong.model_copy(update={"detail": detail})), first_file
+            detail = f"{first_verdict.detail}. Nor did it pass with {cure}, {verdict.detail}"
+        return first._replace(accuracy=first_verdict.model_copy(update={"detail": detail})), first_file
 
     def _cures(self, toolchain: Toolchain, scratch: Path) -> list[_Attempt]:
-        """Each goes further than the one before."""
+        """Returns the attempts to make after wrong answers. Each changes more than the one before."""
         padded = scratch / "padded.tflite"
         if layers := pad_channels(self.model, self.gate.entry_point.signature, padded):
             return [_Attempt(padded, options, layers) for options in ({}, *toolchain.cures)]
@@ -125,10 +132,12 @@ class Compile:
                 f"{compiler} changed the inputs or outputs of {self.parent.name}, so no chain can hold it."
             )
         coverage = compiled_coverage(plain, graph, signature, log, compiler)
-        own = {"name": self.name, "parent": self.parent.name, "soc": self.soc, "notes": []}
-        made = {"compiler": compiler, "compiler_options": options}
-        stored = {"file": file.name, "sha256": sha256(file), "bytes": file.stat().st_size}
-        return Compiled(self.parent.model_copy(update={**own, **made, **stored}), coverage), file
+        identity_fields = {"name": self.name, "parent": self.parent.name, "soc": self.soc, "notes": []}
+        compiler_fields = {"compiler": compiler, "compiler_options": options}
+        file_fields = {"file": file.name, "sha256": sha256(file), "bytes": file.stat().st_size}
+        return Compiled(
+            self.parent.model_copy(update={**identity_fields, **compiler_fields, **file_fields}), coverage
+        ), file
 
     def _simulate(self, toolchain: Toolchain, file: Path, worker: Worker) -> Accuracy:
         kind = self.gate.entry_point.samples.kind
@@ -137,25 +146,24 @@ class Compile:
                 f"there is no simulator for {toolchain.maker.name}'s NPU, and litepick is untried with its compiler"
             )
             return Accuracy(status="not_checked", detail=detail, samples=kind)
-        worker.timeout_s = MIN_ROWS * _MAX_ROW_S + 4 * self.simulate_s
+        worker.timeout_s = MIN_ROWS * _MAX_SIMULATED_ROW_S + 4 * self.simulate_s
         try:
-            return worker.call(_simulate, file, self.model, self.parent.precision, self.gate, self.simulate_s)
+            return worker.call(_simulate_in_worker, file, self.model, self.parent.precision, self.gate, self.simulate_s)
         except WorkerFailed as failure:
-            # That the simulator could not run it does not show that it is wrong, and no option would cure that.
+            # A failure of the simulator does not show that the file is wrong, and no compiler option would cure it.
             return Accuracy(status="not_checked", detail=f"the simulator could not run it: {failure}", samples=kind)
 
 
-def _simulate(file: Path, plain: Path, precision: Precision | None, gate: Gate, seconds: float) -> Accuracy:
-    """The worker's side."""
+def _simulate_in_worker(file: Path, plain: Path, precision: Precision | None, gate: Gate, seconds: float) -> Accuracy:
     from litepick.variants.compile.simulator import Simulator
 
     return judge_simulated(Simulator(file, gate.entry_point.signature), plain, precision, gate, seconds)
 
 
 def _interface(graph: Graph, signature: str) -> list[dict[str, Hashable]] | None:
-    if (found := graph.signatures.get(signature)) is None:
+    if (interface := graph.signatures.get(signature)) is None:
         return None
     return [
         {name: (tensor.dtype, tensor.shape, tensor.scale, tensor.zero_point) for name, tensor in tensors.items()}
-        for tensors in (found.inputs, found.outputs)
+        for tensors in (interface.inputs, interface.outputs)
     ]

@@ -1,4 +1,4 @@
-"""What the compiler took of a graph. The compiled file shows which nodes are left, and the log says why."""
+"""Works out which nodes the compiler took. The compiled file shows which are left, and the log says why."""
 
 import re
 from collections import defaultdict
@@ -16,19 +16,20 @@ _VALIDATED = re.compile(r"QNN op validation failed: '[^'\n]*' \(type=(\w+)")
 
 
 def compiled_coverage(plain: Graph, compiled: Graph, signature: str, log: str, compiler: str) -> Coverage:
-    nodes, after = plain.subgraph(signature).nodes, compiled.subgraph(signature).nodes
+    nodes, compiled_nodes = plain.subgraph(signature).nodes, compiled.subgraph(signature).nodes
     reasons = _reasons(log, nodes)
-    # The compiler renumbers everything, but keeps the tensors' names. Where those repeat, the log decides.
-    alike: dict[Hashable, list[int]] = defaultdict(list)
+    # The compiler renumbers everything but keeps the tensors' names, so nodes are matched by their outputs. Among nodes
+    # whose names repeat, those that the log refuses count as left on the CPU first.
+    by_identity: dict[Hashable, list[int]] = defaultdict(list)
     for node in sorted(nodes, key=lambda node: node.index in reasons):
-        alike[_identity(node)].append(node.index)
+        by_identity[_identity(node)].append(node.index)
     left, added = set(), 0
-    for node in (node for node in after if node.op != DISPATCH_OP):
-        if same := alike[_identity(node)]:
-            left.add(same.pop())
+    for node in (node for node in compiled_nodes if node.op != DISPATCH_OP):
+        if matches := by_identity[_identity(node)]:
+            left.add(matches.pop())
         else:
             added += 1
-    partitions = sum(node.op == DISPATCH_OP for node in after)
+    partitions = sum(node.op == DISPATCH_OP for node in compiled_nodes)
     coverage = coverage_of(
         plain,
         signature,
@@ -45,7 +46,10 @@ def _identity(node: Node) -> Hashable:
 
 
 def _reasons(log: str, nodes: tuple[Node, ...]) -> dict[int, str]:
-    """By node index. Where the maker's validator objected, its message comes just before the plugin's."""
+    """Returns the reason for each refused node, by its index.
+
+    If the maker's validator objected to a node, its message comes just before the plugin's.
+    """
     reasons, start = {}, 0
     for refusal in _REFUSED.finditer(log):
         validated, start = _VALIDATED.search(log, start, refusal.start()), refusal.end()

@@ -1,4 +1,4 @@
-"""Which chip makers' compilers this machine has. Light, because `configure` asks on every run."""
+"""Finds out which chip makers' compilers this machine has. It imports none, because `configure` asks on every run."""
 
 import os
 import platform
@@ -23,7 +23,7 @@ _HOW_TO_GET = {
 
 
 def what_is_missing(soc: str) -> str | None:
-    """Why nothing can be compiled for this chip here, and what to do about it."""
+    """Returns why nothing can be compiled for this chip here, with the remedy, or None if nothing is missing."""
     maker = maker_of(soc)
     if maker is None:
         return (
@@ -38,5 +38,5 @@ def what_is_missing(soc: str) -> str | None:
 
 
 def without_compiler(socs: Iterable[str]) -> list[str]:
-    """The chips for which an install would change the outcome."""
+    """Returns the chips whose maker litepick knows, but whose compiler this machine cannot run."""
     return [soc for soc in socs if maker_of(soc) and what_is_missing(soc)]

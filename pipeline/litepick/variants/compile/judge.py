@@ -1,7 +1,7 @@
-"""Holds a compiled file's simulated outputs to the gate, on as many samples as the time allows.
+"""Judges a compiled file's simulated outputs with the accuracy gate, on as many samples as the time allows.
 
-A few samples show whether it is broken, by the check that a delegate gets on a phone, and how long one takes.
-Then it is judged against the source model, as any variant is.
+A few samples come first. They show how long a sample takes, and whether the file is broken, by the same check that
+a delegate gets on a phone. Then the file is judged against the source model, as any variant is.
 """
 
 import math
@@ -19,7 +19,10 @@ from litepick.records.rows import Array, Row, spread_over
 from litepick.tflite.session import working_sessions
 from litepick.tflite.state import Runs
 
-MIN_ROWS = 4  # however long they take; a power of two, so that every larger choice includes them
+# This many rows are simulated however long they take. It is a power of two, so that every larger choice of rows
+# includes them.
+MIN_ROWS = 4
+# Simulating fewer rows than this earns a warning, unless there are no more.
 _ENOUGH_ROWS = 64
 
 
@@ -31,7 +34,10 @@ def judge_simulated(
     seconds: float,
     clock: Callable[[], float] = time.monotonic,
 ) -> Accuracy:
-    """`plain` is the file that was compiled. Native code: call it in a `Worker`."""
+    """Returns the verdict on the simulator's outputs.
+
+    `plain` is the file before compiling. This runs native code, so call it in a `Worker`.
+    """
     rows = gate.inputs
     first = [rows[number] for number in spread_over(len(rows), MIN_ROWS)]
     start, outputs = clock(), list(map(simulator.run, first))
@@ -42,31 +48,34 @@ def judge_simulated(
     expected = (list(map(session.run, first)) for session in sessions)
     verdicts = [judge_delegate(outputs, rows, gate.entry_point.roles, gate.limits, first) for rows in expected]
     if all(verdict.status == "failed" for verdict in verdicts):
-        return _described(verdicts[0], len(first), gate)
+        return _with_sample_count(verdicts[0], len(first), gate)
 
-    is_stream = gate.stream_reference is not None  # its rows are run twice, and must stay in order
-    count = rows_within(affordable / (1 + is_stream), len(rows))
+    is_stream = gate.stream_reference is not None  # a stream's rows are run twice, and must stay in order
+    count = rows_within(affordable / 2 if is_stream else affordable, len(rows))
     subset = gate.subset(range(count) if is_stream else spread_over(len(rows), count))
     # An NPU computes a float file in fp16.
     arithmetic = "fp16" if precision == "fp32" else precision
-    verdict = subset.judge_model(_Remembering(simulator, first, outputs), arithmetic)
+    verdict = subset.judge_model(_CachedOutputs(simulator, first, outputs), arithmetic)
     if verdict.status == "failed" and count < len(rows):
         control = subset.judge_model(sessions[0], precision)
         if control.status == "failed":
             detail = "too few to judge, since the plain file misses the limits on them too"
             verdict = Accuracy(status="not_checked", detail=detail, rows=count)
-    return _described(verdict, count, gate)
+    return _with_sample_count(verdict, count, gate)
 
 
 def rows_within(affordable: float, available: int) -> int:
-    """All, or else a power of two, so that a small change in the machine's speed seldom changes the result."""
+    """Returns how many rows to simulate: all of them if they are affordable, or else a power of two.
+
+    That way a small change in the machine's speed seldom changes the result.
+    """
     if affordable >= available:
         return available
     return min(1 << int(math.log2(max(affordable, MIN_ROWS))), available)
 
 
-class _Remembering:
-    """A sample can take the simulator many seconds, so none is run twice."""
+class _CachedOutputs:
+    """Wraps a model and reuses the outputs that it has already given, since a sample can take many seconds."""
 
     def __init__(self, model: Runs, rows: list[Row], outputs: list[Row]) -> None:
         self._model = model
@@ -79,7 +88,7 @@ class _Remembering:
         return self._model.run(dict(row), keep_state=keep_state)
 
 
-def _described(verdict: Accuracy, count: int, gate: Gate) -> Accuracy:
+def _with_sample_count(verdict: Accuracy, count: int, gate: Gate) -> Accuracy:
     samples = gate.entry_point.samples
     share = f"{count:,} of {samples.evaluation_rows:,} samples"
     detail, warnings = f"simulated on {share}: {verdict.detail}", verdict.warnings

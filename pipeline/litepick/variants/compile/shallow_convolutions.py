@@ -1,7 +1,8 @@
-"""A cure that changes the graph and no answer.
+"""Works around a bug in Qualcomm's compiler by padding a convolution's channels, which changes no answer.
 
 QAIRT 2.50 gets a strided convolution wrong if its kernel is over 8 long and its input has few channels, as in the
-first layer of many audio models. No option helps. With more channels, all zeros, it takes another route.
+first layer of many audio models. No compiler option helps. Once channels of zeros are added, the compiler handles
+the convolution in another way, which is correct.
 """
 
 from dataclasses import replace
@@ -23,7 +24,7 @@ _WEIGHT_TYPES = ("float32", "float16", "uint8", "int8")
 
 
 def pad_channels(model: Path, signature: str, output: Path) -> list[str]:
-    """The layers that were padded. With none, nothing is written."""
+    """Writes the padded model to `output` and returns the padded layers. If there are none, it writes nothing."""
     graph = read_graph(model)
     subgraph = graph.subgraph(signature)
     nodes = [node for node in subgraph.nodes if _is_at_risk(node, subgraph)]
@@ -46,7 +47,7 @@ def _is_at_risk(node: Node, subgraph: Subgraph) -> bool:
         weights.is_constant
         and weights.dtype in _WEIGHT_TYPES
         and not weights.is_sparse
-        and weights.shape[3:] == node.input(0).shape[3:]  # not in groups
+        and weights.shape[3:] == node.input(0).shape[3:]  # it is not a grouped convolution
         and weights.shape[3] <= _MAX_SHALLOW_CHANNELS
         and max(weights.shape[1:3]) > _MAX_SAFE_KERNEL
         and max(node.options["stride_h"], node.options["stride_w"]) > 1
@@ -66,7 +67,7 @@ def _padded_input(node: Node, subgraph: Subgraph) -> Tensor:
 
 
 def _padded_weights(node: Node, subgraph: Subgraph) -> Tensor:
-    """Weights that a DEQUANTIZE node unpacks get a new such node."""
+    """Returns the padded weights. If a DEQUANTIZE node unpacks them, a new one is added for the padded copy."""
     stored = _stored_weights(node, subgraph)
     padded = _wider(stored)
     padded.set_values(np.pad(stored.values(), _paddings(stored), constant_values=stored.zero_point))

@@ -26,8 +26,8 @@ _ONNX_IR_VERSION = 10
 _ONNX_OPSET = 21
 
 
-class _Stretch(NamedTuple):
-    """One partition, or the nodes between two."""
+class _Segment(NamedTuple):
+    """One NPU partition, or the CPU nodes between two partitions."""
 
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
@@ -35,17 +35,17 @@ class _Stretch(NamedTuple):
 
 
 class Simulator:
-    """Has the interface of a `Session`. The compiler takes no model with state inside it, so there is none to keep."""
+    """Runs a compiled file as a `Session` would. It keeps no state, since the compiler takes no model that has any."""
 
     def __init__(self, model: Path, signature: str) -> None:
         graph = read_graph(model)
         self._signature, subgraph = graph.signatures[signature], graph.subgraph(signature)
-        self._stretches: list[_Stretch] = []
+        self._segments: list[_Segment] = []
         for on_npu, nodes in itertools.groupby(subgraph.nodes, lambda node: node.op == DISPATCH_OP):
             if on_npu:
-                self._stretches += [_on_simulator(graph, node) for node in nodes]
+                self._segments += [_on_simulator(graph, node) for node in nodes]
             else:
-                self._stretches.append(_on_cpu(graph, subgraph, list(nodes)))
+                self._segments.append(_on_cpu(graph, subgraph, list(nodes)))
 
     def run(self, inputs: Mapping[str, Array], *, keep_state: bool = False) -> Row:
         values = {
@@ -56,15 +56,15 @@ class Simulator:
         def value_of(tensor: Tensor) -> Array:
             return tensor.values() if tensor.is_constant else values[tensor]
 
-        for stretch in self._stretches:
-            values |= zip(stretch.outputs, stretch.run(list(map(value_of, stretch.inputs))), strict=True)
+        for segment in self._segments:
+            values |= zip(segment.outputs, segment.run(list(map(value_of, segment.inputs))), strict=True)
         outputs = self._signature.outputs
         return {name: dequantize(value_of(tensor), tensor.scale, tensor.zero_point) for name, tensor in outputs.items()}
 
 
 @functools.cache
 def _onnx_runtime() -> tuple[Any, Any]:
-    """The library, and the options that select the simulator."""
+    """Returns the onnxruntime module, and the session options that select the simulator."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; without it the Linux build reports to Microsoft
     import onnxruntime
     import onnxruntime_qnn as qnn
@@ -76,7 +76,7 @@ def _onnx_runtime() -> tuple[Any, Any]:
     return onnxruntime, options
 
 
-def _on_simulator(graph: Graph, node: Node) -> _Stretch:
+def _on_simulator(graph: Graph, node: Node) -> _Segment:
     from onnx import helper
 
     def declared(prefix: str, tensors: Sequence[Tensor]) -> list[Any]:
@@ -92,8 +92,8 @@ def _on_simulator(graph: Graph, node: Node) -> _Stretch:
     inputs, outputs = declared("input", node.inputs), declared("output", node.outputs)
     context = helper.make_node(
         "EPContext",
-        [each.name for each in inputs],
-        [each.name for each in outputs],
+        [info.name for info in inputs],
+        [info.name for info in outputs],
         name=name,
         domain="com.microsoft",
         embed_mode=1,
@@ -112,13 +112,15 @@ def _on_simulator(graph: Graph, node: Node) -> _Stretch:
 
     def run(values: list[Array]) -> list[Array]:
         # QNN has no scalars.
-        found = session.run(None, {each.name: np.atleast_1d(value) for each, value in zip(inputs, values, strict=True)})
-        return [value.reshape(tensor.shape) for value, tensor in zip(found, node.outputs, strict=True)]
+        results = session.run(
+            None, {info.name: np.atleast_1d(value) for info, value in zip(inputs, values, strict=True)}
+        )
+        return [value.reshape(tensor.shape) for value, tensor in zip(results, node.outputs, strict=True)]
 
-    return _Stretch(node.inputs, node.outputs, run)
+    return _Segment(node.inputs, node.outputs, run)
 
 
-def _on_cpu(graph: Graph, subgraph: Subgraph, nodes: list[Node]) -> _Stretch:
+def _on_cpu(graph: Graph, subgraph: Subgraph, nodes: list[Node]) -> _Segment:
     inputs, outputs = (
         by_index(inputs_of(nodes)),
         by_index(tensor for node in nodes for tensor in node.outputs if tensor),
@@ -129,4 +131,4 @@ def _on_cpu(graph: Graph, subgraph: Subgraph, nodes: list[Node]) -> _Stretch:
         results = session.run_raw(dict(zip(inputs, values, strict=True)), keep_state=True)
         return [results[name] for name in outputs]
 
-    return _Stretch(list(inputs.values()), list(outputs.values()), run)
+    return _Segment(list(inputs.values()), list(outputs.values()), run)

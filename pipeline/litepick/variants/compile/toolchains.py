@@ -1,4 +1,4 @@
-"""What differs between the chip makers' compilers. LiteRT drives each through a plugin of its own."""
+"""Describes what differs between the chip makers' compilers. LiteRT drives each through a plugin of its own."""
 
 import os
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from litepick.records.names import Options
 from litepick.variants.compile.installed import GOOGLE_LIBRARIES, what_is_missing
 from litepick.variants.parents import Skipped
 
-# Optimisations that Qualcomm calls inexact: the first for some quantization ranges, the second for shallow
-# convolutions and asymmetric weights. Turning one off may cost speed, so each is kept while the answers are right.
+# These turn off optimisations that Qualcomm calls inexact: `fold_relu` for some quantization ranges, and `conv_hmx` for
+# shallow convolutions and asymmetric weights. That may cost speed, so it is done only when the answers are wrong.
 _QUALCOMM_CURES: tuple[Options, ...] = (
     {"qualcomm_use_fold_relu": False},
     {"qualcomm_use_fold_relu": False, "qualcomm_use_conv_hmx": False},
@@ -32,7 +32,7 @@ class Toolchain:
 
 
 def toolchain_for(soc: str, scratch: Path) -> Toolchain:
-    """It lasts as long as `scratch` does. Raises `Skipped` with what is missing."""
+    """Returns the chip's toolchain, which is valid while `scratch` exists. Raises `Skipped` if something is missing."""
     maker = maker_of(soc)
     if (missing := what_is_missing(soc)) or maker is None:
         raise Skipped(missing)
@@ -51,7 +51,7 @@ def toolchain_for(soc: str, scratch: Path) -> Toolchain:
 
 
 def package_folder(name: str) -> Path:
-    """Without importing it."""
+    """Returns the folder of an installed package, without importing it."""
     spec = find_spec(name)
     assert spec and spec.origin, name
     return Path(spec.origin).parent

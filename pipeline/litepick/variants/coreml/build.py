@@ -1,4 +1,4 @@
-"""The `coreml` stage. Whatever goes wrong here is a finding about one Core ML variant, and costs nothing else."""
+"""Builds the Core ML variants. A failure is recorded for the one variant that it concerns, and stops nothing else."""
 
 import shutil
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class CoreMl:
         # A worker is killed when its work is done, and would leave coremltools' temporary files behind.
         scratch = folder / ".scratch"
         scratch.mkdir(parents=True)
-        # A DVC remote cannot carry an empty folder.
+        # This file keeps the folder from being empty, which a DVC remote cannot store.
         (folder / "variants.txt").write_text("".join(f"{name}\n" for name in self.variants))
         artifacts = []
         try:
@@ -90,15 +90,15 @@ def _build(
         unchecked_because = str(error)
     vision, notes = None, saved.notes
     if any(spec.image for spec in entry_point.inputs):
-        own = folder.root / "vision"
-        own.mkdir()
+        vision_folder = folder.root / "vision"
+        vision_folder.mkdir()
         try:
             vision = worker.call(
-                steps.save_for_vision, settings, parent, prepared, entry_point, path, saved, own / path.name
+                steps.save_for_vision, settings, parent, prepared, entry_point, path, saved, vision_folder / path.name
             )
-            vision = vision.model_copy(update={"path": f"{own.name}/{vision.path}"})
+            vision = vision.model_copy(update={"path": f"{vision_folder.name}/{vision.path}"})
         except LitepickError as error:
-            shutil.rmtree(own)
+            shutil.rmtree(vision_folder)
             notes = [*notes, f"it has no twin for Vision: {error}"]
     return Artifact(
         name=name,

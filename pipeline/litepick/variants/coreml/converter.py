@@ -1,4 +1,4 @@
-"""From the float graph to a Core ML model of one format and precision."""
+"""Converts the float graph to a Core ML model of one format and precision."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,12 +26,16 @@ _PASSES = """
 """
 _QUANTIZE = "compression::linear_quantize_weights"
 _WEIGHTED_LAYERS = ("convolution", "innerProduct", "batchedMatmul", "embeddingND", "loop", "branch")
-_MIN_WEIGHTS = 1024
-_MAX_WEIGHT = 1000
+# A constant counts as weights if it has this many values, none as large as the next limit, and not all whole numbers.
+_MIN_COMPRESSED_SIZE = 1024
+_MAX_COMPRESSED_MAGNITUDE = 1000
 
 
 def convert(graph: Graph, entry_point: EntryPoint, settings: CoreMlSettings, *, half: bool) -> Any:
-    """With the source's tensors, as arrays. `half` lets an ML program compute in half precision."""
+    """Returns a Core ML model whose features are arrays that match the source's tensors.
+
+    `half` lets an ML program compute in half precision.
+    """
     inputs = {input_key(place): (spec.shape, feature_type(spec)) for place, spec in enumerate(entry_point.inputs)}
 
     def body(features: list[Value]) -> dict[str, Value]:
@@ -41,7 +45,7 @@ def convert(graph: Graph, entry_point: EntryPoint, settings: CoreMlSettings, *, 
 
 
 def feature_type(spec: TensorSpec) -> str:
-    """Core ML's arrays hold float32 or int32."""
+    """Returns the MIL type for a source tensor. Core ML's arrays hold only float32 or int32."""
     if not any(kind in spec.dtype for kind in ("float", "int", "bool")):
         raise ModelError(f"{spec.name!r} is {spec.dtype}, and Core ML's arrays hold only numbers")
     if len(spec.shape) > MAX_RANK:
@@ -50,7 +54,11 @@ def feature_type(spec: TensorSpec) -> str:
 
 
 def run_graph(graph: Graph, entry_point: EntryPoint, features: Sequence[Value]) -> list[Value]:
-    """Takes and gives what the .tflite does, in the source's order: a quantized tensor is its integers."""
+    """Translates the entry point's graph, and returns its outputs.
+
+    Inputs and outputs are in the source's order and in the form that the .tflite has, so a quantized tensor holds its
+    integers.
+    """
     subgraph, signature = graph.subgraph(entry_point.signature), graph.signatures[entry_point.signature]
     given = {
         signature.inputs[spec.name]: decoded(value, spec)
@@ -70,11 +78,12 @@ def convert_program(
     half: bool,
     **options: Any,
 ) -> Any:
-    """`options` go to `coremltools.convert`."""
+    """Builds a MIL program from `body`, and converts it. `options` are passed to `coremltools.convert`."""
     is_program = settings.format == "mlpackage"
     precision = ct.precision.FLOAT16 if half and settings.weights != "fp32" else ct.precision.FLOAT32
     passes, opset = ct.PassPipeline([f"common::{name}" for name in _PASSES.split()]), ct.target.iOS15
-    # As a pass: `linear_quantize_weights` would run all the others too, and one of them fails in half precision.
+    # Quantization is added as a pass, because calling `linear_quantize_weights` would run all the other passes too, and
+    # one of them fails in half precision.
     if is_program and settings.weights == "int8":
         optimize = ct.optimize.coreml
         passes.append_pass(_QUANTIZE)
@@ -91,20 +100,23 @@ def convert_program(
     )
     if not is_program and settings.weights != "fp32":
         bits = 16 if settings.weights == "fp16" else 8
-        return ct.models.neural_network.quantization_utils.quantize_weights(model, bits, selector=_Weights(bits))
+        return ct.models.neural_network.quantization_utils.quantize_weights(model, bits, selector=_WeightSelector(bits))
     return model
 
 
 @dataclass(frozen=True)
-class _Weights:
-    """Tells coremltools what to compress in a neural network. It would also round indices and masks."""
+class _WeightSelector:
+    """Tells coremltools what to compress in a neural network. By default it would also round indices and masks."""
 
     bits: int
 
     def do_quantize(self, layer: Any, weight_param: str | None = None) -> bool:
-        if layer.HasField("loadConstantND") and len(stored := layer.loadConstantND.data.floatValue) >= _MIN_WEIGHTS:
+        if (
+            layer.HasField("loadConstantND")
+            and len(stored := layer.loadConstantND.data.floatValue) >= _MIN_COMPRESSED_SIZE
+        ):
             values = np.array(stored)
-            return bool(np.abs(values).max() < _MAX_WEIGHT and np.any(values != values.round()))
+            return bool(np.abs(values).max() < _MAX_COMPRESSED_MAGNITUDE and np.any(values != values.round()))
         if (kind := layer.WhichOneof("layer")) not in _WEIGHTED_LAYERS:
             return False
         if self.bits == 8:
@@ -113,7 +125,7 @@ class _Weights:
         if weight_param is not None or kind in ("loop", "branch"):
             return True
         parameters = getattr(layer, kind)
-        return all(_fits_half(one.floatValue) for one in (parameters.weights, parameters.bias))
+        return all(_fits_half(stored.floatValue) for stored in (parameters.weights, parameters.bias))
 
 
 def _fits_half(values: Sequence[float]) -> bool:

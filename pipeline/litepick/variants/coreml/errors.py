@@ -1,4 +1,4 @@
-"""What the check of a Core ML file can find, apart from wrong answers."""
+"""The error that the check of a Core ML file raises for a file that is invalid, as opposed to inaccurate."""
 
 from litepick.core.errors import ModelError
 

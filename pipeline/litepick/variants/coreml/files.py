@@ -1,4 +1,4 @@
-"""Saves a Core ML model under the source's names, the same bytes every time, and reads back what it is."""
+"""Saves a Core ML model reproducibly, with the source's tensor names, and reads facts back from its spec."""
 
 import json
 import uuid
@@ -17,7 +17,7 @@ _IOS_OF_SPECIFICATION = {4: "13.0", 5: "14.0", 6: "15.0", 7: "16.0", 8: "17.0", 
 
 
 def input_key(place: int) -> str:
-    """A name that no inner tensor has. `save` replaces it."""
+    """Returns a temporary name for an input, which no inner tensor has. `save` replaces it."""
     return f"litepick_input_{place}"
 
 
@@ -26,7 +26,7 @@ def output_key(place: int) -> str:
 
 
 def feature_names(entry_point: EntryPoint) -> dict[str, str]:
-    """By key, the nearest that Core ML allows to the name of each of the source's inputs and outputs."""
+    """Maps each temporary name to the source's name for that tensor, or to the nearest that Core ML allows."""
     sanitizer = NameSanitizer(prefix="var_")
     keys = [*map(input_key, range(len(entry_point.inputs))), *map(output_key, range(len(entry_point.outputs)))]
     wanted = distinct(tensor.name for tensor in (*entry_point.inputs, *entry_point.outputs))
@@ -34,7 +34,7 @@ def feature_names(entry_point: EntryPoint) -> dict[str, str]:
 
 
 def save(model: Any, path: Path, names: Mapping[str, str]) -> Any:
-    """Returns the saved spec."""
+    """Saves the model with its features renamed by `names`, and returns the saved spec."""
     spec = model.get_spec()
     spec.description.metadata.userDefined.pop(_DATE, None)
     _rename(spec, names)
@@ -46,7 +46,7 @@ def save(model: Any, path: Path, names: Mapping[str, str]) -> Any:
 
 
 def tensors(features: Any, source: list[TensorSpec]) -> list[TensorSpec]:
-    """A neural network states no shapes for its outputs, so those are the source's."""
+    """Describes the features. A neural network states no shapes for its outputs, so the source's are used."""
     kinds = ct.proto.FeatureTypes_pb2.ArrayFeatureType.ArrayDataType
     return [
         TensorSpec(
@@ -61,7 +61,10 @@ def tensors(features: Any, source: list[TensorSpec]) -> list[TensorSpec]:
 
 
 def precision(spec: Any) -> Precision:
-    """Of the weights as stored: coremltools leaves small ones alone, whatever it is asked."""
+    """Returns the precision of the weights as stored.
+
+    That may differ from what was asked for, because coremltools leaves small weights alone.
+    """
     if spec.HasField("mlProgram"):
         operations = [operation for block in _blocks(spec) for operation in block.operations]
         packed = any(operation.type.startswith("constexpr_") for operation in operations)
@@ -79,7 +82,10 @@ def oldest_ios(spec: Any) -> str:
 
 
 def _rename(spec: Any, names: Mapping[str, str]) -> None:
-    """coremltools' `rename_feature` would merge an input `x` with an inner tensor of that name."""
+    """Renames features throughout the spec.
+
+    The `rename_feature` of coremltools would merge an input `x` with an inner tensor of that name.
+    """
     table = {new: f"{new}__inner" for new in names.values()} | dict(names)
     named = [*spec.description.input, *spec.description.output]
     lists = []
@@ -128,7 +134,7 @@ def _blocks(spec: Any) -> list[Any]:
 
 
 def _fix_identifiers(path: Path) -> None:
-    """A package gives its parts random UUIDs."""
+    """Replaces the random UUIDs of a package's parts with fixed ones, so that the bytes are reproducible."""
     manifest = json.loads(path.read_text())
     entries = manifest["itemInfoEntries"]
     fixed = {key: str(uuid.uuid5(uuid.NAMESPACE_URL, entry["path"])).upper() for key, entry in entries.items()}

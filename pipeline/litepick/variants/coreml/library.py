@@ -18,7 +18,7 @@ try:
 finally:
     for _name in _hidden:
         del sys.modules[_name]
-# Every conversion ends in a full collection, which would go over all that was just imported.
+# Every conversion ends in a full garbage collection. Freezing keeps that from scanning all that was just imported.
 gc.freeze()
 
 __all__ = ["NameSanitizer", "ct", "load_program", "mb", "mil", "types"]

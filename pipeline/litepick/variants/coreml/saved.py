@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Saved:
-    """As read from the file. The tensors are in the order of the source's."""
+    """Facts that were read from the saved file. The tensors are in the order of the source's."""
 
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
@@ -26,14 +26,21 @@ class Saved:
 
 
 def run_as_source(runner: "Runner", saved: Saved, entry_point: EntryPoint, row: Row) -> Row:
-    """Takes and gives tensors with the source's names, shapes and types."""
+    """Runs the file on one row. Inputs and outputs have the source's names, shapes and types."""
     pairs = zip(entry_point.inputs, saved.inputs, strict=True)
-    found = runner.run({new.name: np.asarray(row[old.name], new.dtype).reshape(new.shape) for old, new in pairs})
+    outputs = runner.run(
+        {
+            converted.name: np.asarray(row[source.name], converted.dtype).reshape(converted.shape)
+            for source, converted in pairs
+        }
+    )
     results = zip(entry_point.outputs, saved.outputs, strict=True)
-    return {old.name: real_values(found[new.name].reshape(old.shape), old) for old, new in results}
+    return {
+        source.name: real_values(outputs[converted.name].reshape(source.shape), source) for source, converted in results
+    }
 
 
 def real_values(values: Array, spec: TensorSpec) -> Array:
-    """An output as the reference holds it: in the source's type, or dequantized."""
+    """Returns an output in the form of the reference outputs: in the source's type, or dequantized."""
     values = np.asarray(values, spec.dtype)
     return dequantize(values, spec.quantization.scale, spec.quantization.zero_point) if spec.quantization else values

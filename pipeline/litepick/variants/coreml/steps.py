@@ -19,10 +19,12 @@ from litepick.tflite.reader import read_graph
 from litepick.variants.coreml.saved import Saved, run_as_source
 from litepick.variants.parents import Parent
 
-# In multiply-adds, not seconds, so that every machine checks the same rows.
-_WORK_TO_CHECK = 10**10
-# Full-precision weights have no rounding to average over: the graph is right, or it is far off.
-_WORK_TO_CHECK_FP32 = 4 * 10**9
+# The work that checking one file may take. It is in multiply-adds, not seconds, so that every machine checks the same
+# rows.
+_CHECK_BUDGET = 10**10
+# An fp32 file needs fewer rows. It has no rounding error to average over, so it is either right or far off.
+_CHECK_BUDGET_FP32 = 4 * 10**9
+# The evaluator's overhead for each op, in multiply-adds.
 _WORK_PER_OP = 30_000
 _MIN_ROWS = 16
 
@@ -44,20 +46,20 @@ def save_for_vision(
     parent: Parent,
     prepared: PreparedSource,
     entry_point: EntryPoint,
-    twin: Path,
+    base_path: Path,
     saved: Saved,
     path: Path,
 ) -> VisionModel:
     from litepick.variants.coreml import vision
 
     with np.errstate(all="ignore"):
-        return vision.make(settings, parent, prepared, entry_point, twin, saved, path)
+        return vision.make(settings, parent, prepared, entry_point, base_path, saved, path)
 
 
 def write_outputs(
     path: Path, saved: Saved, parent: Parent, entry_point: EntryPoint, samples: EntryPointFolder, folder: ArtifactFolder
 ) -> None:
-    """Runs the saved file on the first evaluation rows, and writes what it gives as the source would name it."""
+    """Runs the saved file on the first evaluation rows, and writes its outputs under the source's names."""
     from litepick.variants.coreml.evaluate import load_runner
 
     runner, rows = load_runner(path), Rows(samples.evaluation)
@@ -74,8 +76,8 @@ def write_outputs(
 
 
 def _affordable_rows(tflite: Path, signature: str, precision: Precision, ops_run: int) -> int:
-    """`ops_run` counts every turn of a loop."""
+    """Returns how many rows fit in the budget. `ops_run` is the ops of one run, with every loop iteration."""
     graph = read_graph(tflite)
     work = sum(work_per_node(graph, graph.subgraph(signature))) + ops_run * _WORK_PER_OP
-    budget = _WORK_TO_CHECK_FP32 if precision == "fp32" else _WORK_TO_CHECK
+    budget = _CHECK_BUDGET_FP32 if precision == "fp32" else _CHECK_BUDGET
     return max(_MIN_ROWS, int(budget // max(work, 1)))

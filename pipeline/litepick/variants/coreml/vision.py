@@ -1,4 +1,7 @@
-"""A second file that Vision and Xcode's preview can use: pictures in, and from a classifier a label out."""
+"""Makes a second Core ML file, which Vision and Xcode's preview can use.
+
+It takes pictures, and gives a label if the model is a classifier.
+"""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -33,7 +36,8 @@ from litepick.variants.parents import Parent
 LABEL, PROBABILITIES = "classLabel", "classLabel_probs"
 _COLORS = {"rgb": ct.colorlayout.RGB, "bgr": ct.colorlayout.BGR, "grey": ct.colorlayout.GRAYSCALE}
 _ROWS_TO_CHECK = 4
-# Shares of an output's size. The second is for rounded activations, which the scaling's last bit can tip.
+# The largest errors allowed, relative to an output's norm. The second is for a model with rounded activations, where a
+# last-bit difference in scaling the pixels can change how a value is rounded.
 _MAX_ERROR, _MAX_ROUNDED_ERROR = 1e-3, 0.05
 
 
@@ -42,11 +46,15 @@ def make(
     parent: Parent,
     prepared: PreparedSource,
     entry_point: EntryPoint,
-    twin: Path,
+    base_path: Path,
     saved: Saved,
     path: Path,
 ) -> VisionModel:
-    """Saves it at `path`, and raises `ModelError` unless it gives what `twin` gives on the same pictures."""
+    """Saves the Vision model at `path`.
+
+    Raises `ModelError` unless it gives the same answers on the same pictures as the variant's main file, at
+    `base_path`.
+    """
     folder = prepared.folder_of(entry_point)
     for spec in entry_point.inputs:
         if spec.image and (spec.image.channels not in _COLORS or np.prod(spec.shape) != np.prod(_shape(spec.image))):
@@ -55,14 +63,17 @@ def make(
     half = parent.half_precision.safe
     files.save(_convert(settings, parent, entry_point, logits), path, files.feature_names(entry_point))
     rounded = prepared.source.quantized or (half and settings.format == "mlpackage" and settings.weights != "fp32")
-    _check(path, twin, saved, entry_point, folder, logits, _MAX_ROUNDED_ERROR if rounded else _MAX_ERROR)
+    _check(path, base_path, saved, entry_point, folder, logits, _MAX_ROUNDED_ERROR if rounded else _MAX_ERROR)
     answers = {"label": LABEL, "probabilities": PROBABILITIES} if entry_point.classifier else {}
     return VisionModel(path=path.name, sha256=sha256(path), bytes=size_in_bytes(path), **answers)
 
 
 def _gives_logits(entry_point: EntryPoint, folder: EntryPointFolder) -> bool:
-    if (classifier := entry_point.classifier) is None or classifier.scores != "per_label":
-        return classifier is not None and classifier.scores == "one_logit"
+    classifier = entry_point.classifier
+    if classifier is None:
+        return False
+    if classifier.scores != "per_label":
+        return classifier.scores == "one_logit"
     return any(row[classifier.output].min() < 0 or row[classifier.output].max() > 1 for row in Rows(folder.reference))
 
 
@@ -71,13 +82,14 @@ def _shape(image: Image) -> tuple[int, int, int, int]:
 
 
 def _labels(entry_point: EntryPoint) -> list[str]:
-    """They are the keys of a dictionary, and ImageNet's hold `crane` twice."""
+    """Returns the labels made distinct, because they become a dictionary's keys and ImageNet has `crane` twice."""
     return distinct(entry_point.labels or [])
 
 
 def _convert(settings: CoreMlSettings, parent: Parent, entry_point: EntryPoint, logits: bool) -> Any:
     graph = read_graph(parent.model)
-    # An ML program adds an op that makes this output from the scores. A neural network renames nothing.
+    # An ML program adds an op that makes the probabilities output from the scores. A neural network does not, so there
+    # the scores must already have that name.
     scores_name = PROBABILITIES if settings.format == "mlmodel" else "litepick_scores"
     specs = {files.input_key(place): spec for place, spec in enumerate(entry_point.inputs)}
     inputs = {
@@ -87,8 +99,8 @@ def _convert(settings: CoreMlSettings, parent: Parent, entry_point: EntryPoint, 
 
     def body(features: list[Value]) -> dict[str, Value]:
         given = [
-            _scaled(one, spec, spec.image) if spec.image else one
-            for one, spec in zip(features, entry_point.inputs, strict=True)
+            _scaled(feature, spec, spec.image) if spec.image else feature
+            for feature, spec in zip(features, entry_point.inputs, strict=True)
         ]
         outputs: dict[str, Value] = {}
         for place, (value, spec) in enumerate(
@@ -113,7 +125,10 @@ def _convert(settings: CoreMlSettings, parent: Parent, entry_point: EntryPoint, 
 
 
 def _scaled(pixels: Value, spec: TensorSpec, image: Image) -> Value:
-    """In the graph, since Core ML's own scaler has one gain for all channels."""
+    """Scales pixels to the model's input.
+
+    It is done in the graph, since Core ML's own scaler has one gain for all channels.
+    """
     gains, offsets = image.scaling()
     values = pixels.transpose([0, 2, 3, 1])
     values = values * np.array(gains) if any(gain != 1 for gain in gains) else values
@@ -130,45 +145,56 @@ def _probabilities(scores: Value, logits: bool) -> Value:
 
 
 def _check(
-    path: Path, twin: Path, saved: Saved, entry_point: EntryPoint, folder: EntryPointFolder, logits: bool, limit: float
+    path: Path,
+    base_path: Path,
+    saved: Saved,
+    entry_point: EntryPoint,
+    folder: EntryPointFolder,
+    logits: bool,
+    limit: float,
 ) -> None:
-    runner, twin_runner = load_runner(path), load_runner(twin)
+    runner, base_runner = load_runner(path), load_runner(base_path)
     pairs: dict[str, list[tuple[Array, Array]]] = {spec.name: [] for spec in entry_point.outputs}
     for row in islice(Rows(folder.evaluation), _ROWS_TO_CHECK):
         tensors, features = _as_pictures(row, entry_point, saved.inputs)
-        expected, found = run_as_source(twin_runner, saved, entry_point, tensors), runner.run(features)
+        expected, outputs = run_as_source(base_runner, saved, entry_point, tensors), runner.run(features)
         for spec, feature in zip(entry_point.outputs, saved.outputs, strict=True):
             if entry_point.classifier and spec.name == entry_point.classifier.output:
-                given = np.array([found[PROBABILITIES][label] for label in _labels(entry_point)])
+                given = np.array([outputs[PROBABILITIES][label] for label in _labels(entry_point)])
                 pairs[spec.name].append((given, _expected_probabilities(expected[spec.name].ravel(), logits)))
             else:
-                pairs[spec.name].append((real_values(found[feature.name], spec).ravel(), expected[spec.name].ravel()))
+                pairs[spec.name].append((real_values(outputs[feature.name], spec).ravel(), expected[spec.name].ravel()))
     for name, values in pairs.items():
         given, wanted = np.array(values, np.float64).swapaxes(0, 1)
         if not (error := np.linalg.norm(given - wanted) / (np.linalg.norm(wanted) or 1)) <= limit:
             off = percent(float(error)) if np.isfinite(error) else "more than any number"
-            raise ModelError(f"its output {name!r} is off by {off} from that of {twin.name}")
+            raise ModelError(f"its output {name!r} is off by {off} from that of {base_path.name}")
 
 
 def _as_pictures(row: Row, entry_point: EntryPoint, features: Sequence[TensorSpec]) -> tuple[Row, Row]:
-    """The nearest sample that a picture can be: as the source's tensors, and as the Vision model's features."""
+    """Rounds a sample's images to whole pixel values.
+
+    Returns the result twice: as the source's tensors, and as the Vision model's features.
+    """
     tensors, pictures = dict(row), {}
     for spec, feature in zip(entry_point.inputs, features, strict=True):
         if (image := spec.image) is None:
             pictures[feature.name] = np.asarray(row[spec.name], feature.dtype).reshape(feature.shape)
             continue
         scale, zero_point = (spec.quantization.scale, spec.quantization.zero_point) if spec.quantization else (0, 0)
-        gains, offsets = (np.array(one, np.float32) for one in image.scaling())
-        values, first = dequantize(row[spec.name], scale, zero_point), image.layout == "nchw"
+        gains, offsets = (np.array(per_channel, np.float32) for per_channel in image.scaling())
+        values, channels_first = dequantize(row[spec.name], scale, zero_point), image.layout == "nchw"
         values = (
             np.moveaxis(values.reshape(_shape(image)[1:]), 0, -1)
-            if first
+            if channels_first
             else values.reshape(image.height, image.width, -1)
         )
         pixels = np.round((values - offsets) / gains).clip(0, 255).astype(np.uint8)
         pictures[feature.name] = pixels[..., ::-1] if image.channels == "bgr" else pixels
         values = pixels * gains + offsets
-        tensors[spec.name] = quantize(np.moveaxis(values, -1, 0) if first else values, spec.dtype, scale, zero_point)
+        tensors[spec.name] = quantize(
+            np.moveaxis(values, -1, 0) if channels_first else values, spec.dtype, scale, zero_point
+        )
     return tensors, pictures
 
 

@@ -1,4 +1,4 @@
-"""The functions that both Core ML formats have, under the names of their MIL ops."""
+"""Implements the functions that both Core ML formats have, under the names of their MIL ops."""
 
 from collections.abc import Callable
 from typing import Any
@@ -73,7 +73,11 @@ def depth_to_space(x: Array, block: int) -> Array:
 
 
 def as_input(values: Array, feature: Any) -> Array:
-    """Core ML gives a model a picture, here [height, width, RGB or grey], as [1, its own channels, height, width]."""
+    """Returns the values as the model receives them.
+
+    Core ML turns a picture of [height, width, RGB or grey] into [1, channels, height, width], with the channels in the
+    model's own order.
+    """
     if not feature.type.HasField("imageType"):
         return values
     image = feature.type.imageType
@@ -84,10 +88,10 @@ def as_input(values: Array, feature: Any) -> Array:
 
 
 def classify(probabilities: Array, labels: list[str]) -> list[Any]:
-    """The likeliest label, and every label's probability."""
+    """Returns the likeliest label, and a dictionary of every label's probability."""
     return [labels[probabilities.argmax()], dict(zip(labels, probabilities.flat, strict=True))]
 
 
 def draw(distribution: str, first: float, second: float, shape: Any) -> Any:
-    """Seeded, so that a stage's outputs are the same every time."""
+    """Draws random numbers from a fixed seed, so that a stage's outputs are the same every time."""
     return getattr(np.random.default_rng(0), distribution)(first, second, tuple(shape))

@@ -1,4 +1,4 @@
-"""Convolution, pooling and resizing, for both Core ML formats. Arrays are [batch, channels, *space]."""
+"""Implements convolution, pooling and resizing for both Core ML formats. Arrays are [batch, channels, *space]."""
 
 import itertools
 import math
@@ -20,6 +20,7 @@ def sliced(x: Array, last_axes: Iterable[slice]) -> Array:
 
 
 def spans(kernel: Sizes, dilations: Sizes) -> list[int]:
+    """Returns the extent of a dilated kernel along each axis."""
     return [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
 
 
@@ -30,6 +31,7 @@ def same_padding(sizes: Sizes, window: Sizes, strides: Sizes, *, heavy_start: bo
 
 
 def split_padding(totals: Sizes, *, heavy_start: bool = False) -> Padding:
+    """Halves each axis's padding. An odd element goes at the end, or at the start with `heavy_start`."""
     halves = [(total // 2, total - total // 2) for total in totals]
     return [(more, less) for less, more in halves] if heavy_start else halves
 
@@ -50,7 +52,10 @@ def convolve(x: Array, weights: Array, strides: Sizes, dilations: Sizes, padding
 
 
 def deconvolve(x: Array, weights: Array, strides: Sizes, dilations: Sizes, starts: Sizes, sizes: Sizes) -> Array:
-    """`weights` is [inputs, outputs, *kernel]. The result is `sizes` of the full one, from `starts` on."""
+    """Computes a transposed convolution, and returns the part that begins at `starts` and measures `sizes`.
+
+    `weights` is [inputs, outputs, *kernel].
+    """
     _, outputs, *kernel = weights.shape
     batch, _, *space = x.shape
     full = transposed_sizes(space, spans(kernel, dilations), strides)
@@ -82,7 +87,11 @@ def per_channel(values: Array, like: Array) -> Array:
 
 
 def resize_bilinear(x: Array, sizes: Sizes, sampling: str) -> Array:
-    """`sampling` is `corners` (the end pixels line up), `centres` (half-pixel) or `origin` (only the first do)."""
+    """Resizes the last two axes.
+
+    `sampling` is `corners` (the first and last pixels line up), `centres` (half-pixel centres) or `origin` (only the
+    first pixels line up).
+    """
     for axis, size in zip((-2, -1), sizes, strict=True):
         old, places = x.shape[axis], np.arange(size)
         points = {
@@ -101,7 +110,7 @@ def _padded(x: Array, padding: Padding, value: float) -> Array:
 
 
 def _windows(x: Array, kernel: Sizes, strides: Sizes, dilations: Sizes) -> Iterator[Array]:
-    """For each position in the kernel, a view of the elements that it meets."""
+    """Yields, for each position in the kernel, a view of the elements that it is applied to."""
     per_axis = [
         [slice(tap * dilation, size - (taps - 1 - tap) * dilation, stride) for tap in range(taps)]
         for size, taps, stride, dilation in zip(x.shape[2:], kernel, strides, dilations, strict=True)

@@ -31,13 +31,17 @@ class Network:
         self.ops_run = 0
 
     def run(self, inputs: Row) -> dict[str, Any]:
-        about = self._description
-        values = {feature.name: as_input(inputs[feature.name], feature).astype(np.float32) for feature in about.input}
+        description = self._description
+        values = {
+            feature.name: as_input(inputs[feature.name], feature).astype(np.float32) for feature in description.input
+        }
         self._step(values)
         if self._labels:
             answers = classify(values[self._scores], self._labels)
-            values.update(zip((about.predictedFeatureName, about.predictedProbabilitiesName), answers, strict=True))
-        return {feature.name: values[feature.name] for feature in about.output}
+            values.update(
+                zip((description.predictedFeatureName, description.predictedProbabilitiesName), answers, strict=True)
+            )
+        return {feature.name: values[feature.name] for feature in description.output}
 
     def _sequence(self, network: Any) -> Step:
         steps = [self._step_for(layer) for layer in network.layers]

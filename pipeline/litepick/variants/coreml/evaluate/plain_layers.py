@@ -1,4 +1,7 @@
-"""The other .mlmodel layers, as NeuralNetwork.proto defines them. Each takes its settings `p`, then its inputs."""
+"""Implements the .mlmodel layers that hold no large weights, as NeuralNetwork.proto defines them.
+
+Each function takes the layer's parameters `p`, and then its inputs.
+"""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -22,7 +25,7 @@ _ACTIVATIONS: dict[str, Layer] = {
     "sigmoidHard": lambda p, x: np.clip(p.alpha * x + p.beta, 0, 1),
     "ELU": lambda p, x: np.where(x < 0, p.alpha * np.expm1(x), x),
 }
-_DEFAULT_EPSILON = 1e-6  # where a layer's is 0
+_DEFAULT_EPSILON = 1e-6  # used when a layer's own epsilon is 0
 _UNARY: dict[str, Layer] = {
     "SQRT": lambda p, x: np.sqrt(x),
     "RSQRT": lambda p, x: 1 / np.sqrt(x + (p.epsilon or _DEFAULT_EPSILON)),
@@ -65,7 +68,7 @@ _WITH_ALPHA: dict[str, Layer] = {
 }
 
 
-def _name(p: Any, field: str) -> str:
+def _enum_name(p: Any, field: str) -> str:
     return str(p.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number[getattr(p, field)].name)
 
 
@@ -82,9 +85,9 @@ def _activation(p: Any, x: Array) -> Any:
 
 def _pooling(p: Any, x: Array) -> Any:
     if p.globalPooling:
-        return _pick({"MAX": np.max, "AVERAGE": np.mean}, _name(p, "type"))(x, axis=(-2, -1), keepdims=True)
+        return _pick({"MAX": np.max, "AVERAGE": np.mean}, _enum_name(p, "type"))(x, axis=(-2, -1), keepdims=True)
     average = partial(kernels.average_pool, count_padding=not p.avgPoolExcludePadding)
-    pool = _pick({"MAX": kernels.max_pool, "AVERAGE": average}, _name(p, "type"))
+    pool = _pick({"MAX": kernels.max_pool, "AVERAGE": average}, _enum_name(p, "type"))
     return pool(x, p.kernelSize, p.stride, padding_of(p, x.shape[2:], p.kernelSize))
 
 
@@ -101,17 +104,17 @@ def _upsample(p: Any, x: Array) -> Any:
     factors = p.scalingFactor or p.fractionalScalingFactor
     sizes = [int(size * factor) for size, factor in zip(x.shape[-2:], factors, strict=True)]
     sampling = {"DEFAULT": "origin", "ALIGN_CORNERS_TRUE": "corners", "ALIGN_CORNERS_FALSE": "centres"}
-    return kernels.resize_bilinear(x, sizes, sampling[_name(p, "linearUpsampleMode")])
+    return kernels.resize_bilinear(x, sizes, sampling[_enum_name(p, "linearUpsampleMode")])
 
 
 def _resize_bilinear(p: Any, x: Array) -> Any:
     sampling = {"STRICT_ALIGN_ENDPOINTS_MODE": "corners", "UPSAMPLE_MODE": "origin"}
-    return kernels.resize_bilinear(x, p.targetSize, _pick(sampling, _name(p.mode, "samplingMethod")))
+    return kernels.resize_bilinear(x, p.targetSize, _pick(sampling, _enum_name(p.mode, "samplingMethod")))
 
 
 def _reorganize(p: Any, x: Array) -> Any:
     modes = {"SPACE_TO_DEPTH": functions.space_to_depth, "DEPTH_TO_SPACE": functions.depth_to_space}
-    return _pick(modes, _name(p, "mode"))(x, p.blockSize)
+    return _pick(modes, _enum_name(p, "mode"))(x, p.blockSize)
 
 
 def _mean_variance_norm(p: Any, x: Array) -> Any:
@@ -119,12 +122,12 @@ def _mean_variance_norm(p: Any, x: Array) -> Any:
 
 
 def _slice(p: Any, x: Array) -> Any:
-    after = [slice(None)] * {"CHANNEL_AXIS": 2, "HEIGHT_AXIS": 1, "WIDTH_AXIS": 0}[_name(p, "axis")]
+    after = [slice(None)] * {"CHANNEL_AXIS": 2, "HEIGHT_AXIS": 1, "WIDTH_AXIS": 0}[_enum_name(p, "axis")]
     return kernels.sliced(x, [slice(p.startIndex, p.endIndex, p.stride), *after])
 
 
 def _scatter(p: Any, x: Array, places: Array, updates: Array) -> Any:
-    return functions.scatter(x, places, updates, p.axis, _name(p, "mode").removeprefix("SCATTER_").lower())
+    return functions.scatter(x, places, updates, p.axis, _enum_name(p, "mode").removeprefix("SCATTER_").lower())
 
 
 def _ignoring_settings(function: Layer, p: Any, *inputs: Array) -> Any:
@@ -147,8 +150,8 @@ PLAIN_LAYERS: dict[str, Callable[..., Any]] = {
         for name, function in functions.REDUCTIONS.items()
     },
     "activation": _activation,
-    "unary": lambda p, x: _pick(_UNARY, _name(p, "type"))(p, (p.scale or 1) * x + p.shift),
-    "gelu": lambda p, x: _pick(functions.GELU, _name(p, "mode"))(x),
+    "unary": lambda p, x: _pick(_UNARY, _enum_name(p, "type"))(p, (p.scale or 1) * x + p.shift),
+    "gelu": lambda p, x: _pick(functions.GELU, _enum_name(p, "mode"))(x),
     "clip": lambda p, x: np.clip(x, p.minVal, p.maxVal),
     "softmaxND": lambda p, x: special.softmax(x, axis=p.axis),
     "mvn": _mean_variance_norm,

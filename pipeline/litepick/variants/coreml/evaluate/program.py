@@ -1,4 +1,4 @@
-"""Runs the ML program in a .mlpackage. Each op sums in float32, and its result is rounded to its stated type."""
+"""Runs the ML program in a .mlpackage. Each op computes in float32, and its result is rounded to its stated type."""
 
 from pathlib import Path
 from typing import Any
@@ -146,7 +146,7 @@ _BINARY: dict[str, functions.Function] = {
     "real_div": np.divide,
     "floor_div": np.floor_divide,
 }
-# As coremltools' op definitions describe them, for the ops and settings that litepick writes.
+# These follow coremltools' op definitions, for only the ops and settings that litepick writes.
 _OPS: dict[str, functions.Function] = {
     **{name: lambda op, x, function=function: function(x) for name, function in functions.UNARY.items()},
     **{name: lambda op, x, y, function=function: function(x, y) for name, function in _BINARY.items()},

@@ -1,4 +1,7 @@
-"""The .mlmodel layers that hold weights. Each entry decodes them once, and returns the layer's function."""
+"""Implements the .mlmodel layers that hold weights.
+
+Each entry takes the layer's parameters `p`, decodes the weights once, and returns the layer's function.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +16,12 @@ Layer = Callable[..., Any]
 
 
 def decode(stored: Any, shape: tuple[int, ...] = (-1,), channel_axis: int = 0) -> Array:
-    """A `WeightParams` as float32."""
+    """Returns the values of a `WeightParams` as float32."""
     if stored.float16Value:
         return np.frombuffer(stored.float16Value, "<f2").astype(np.float32).reshape(shape)
     if not stored.HasField("quantization"):
-        # The packed floats end the message. Reading them one by one takes a hundred times as long.
+        # The packed floats are the last bytes of the serialized message. Reading them one by one takes a hundred times
+        # as long.
         packed, size = stored.SerializeToString(), 4 * len(stored.floatValue)
         return np.frombuffer(packed[len(packed) - size :], "<f4").reshape(shape)
     linear = stored.quantization.linearQuantization
@@ -32,11 +36,11 @@ def decode(stored: Any, shape: tuple[int, ...] = (-1,), channel_axis: int = 0) -
 def mixes_float_widths(p: Any) -> bool:
     """Whether a layer has float16 weights and a float32 bias, or the reverse. Core ML's validator refuses both."""
     stored = [value for field, value in p.ListFields() if field.name in ("weights", "scale", "bias")]
-    return any(one.float16Value for one in stored) and any(one.floatValue for one in stored)
+    return any(weights.float16Value for weights in stored) and any(weights.floatValue for weights in stored)
 
 
 def padding_of(p: Any, sizes: kernels.Sizes, window: kernels.Sizes) -> kernels.Padding:
-    """For convolution and pooling, whose settings have the same fields."""
+    """Returns the padding of a convolution or pooling layer, whose parameters have the same fields."""
     if p.HasField("same"):
         return kernels.same_padding(sizes, window, p.stride, heavy_start=_heavy_start(p))
     return borders(p.valid.paddingAmounts)
@@ -46,7 +50,7 @@ def borders(amounts: Any) -> kernels.Padding:
     return [(edge.startEdgeSize, edge.endEdgeSize) for edge in amounts.borderAmounts] or [(0, 0), (0, 0)]
 
 
-def _three(p: Any, field: str) -> list[int]:
+def _depth_height_width(p: Any, field: str) -> list[int]:
     return [getattr(p, field + axis) for axis in ("Depth", "Height", "Width")]
 
 
@@ -90,7 +94,11 @@ def _deconvolution(p: Any) -> Layer:
 
 
 def _convolution_3d(p: Any) -> Layer:
-    kernel, strides, dilations = _three(p, "kernel"), _three(p, "stride"), _three(p, "dilation")
+    kernel, strides, dilations = (
+        _depth_height_width(p, "kernel"),
+        _depth_height_width(p, "stride"),
+        _depth_height_width(p, "dilation"),
+    )
     weights, bias = decode(p.weights, (p.outputChannels, -1, *kernel)), _bias(p)
     edges = (("Front", "Back"), ("Top", "Bottom"), ("Left", "Right"))
     custom = [(getattr(p, f"customPadding{start}"), getattr(p, f"customPadding{end}")) for start, end in edges]
@@ -129,13 +137,13 @@ def _embedding(p: Any) -> Layer:
 
 
 def _scale(p: Any) -> Layer:
-    factor = _over_an_image(p.scale, p.shapeScale)
-    bias = _over_an_image(p.bias, p.shapeBias) if p.hasBias else 0
+    factor = _decode_for_image(p.scale, p.shapeScale)
+    bias = _decode_for_image(p.bias, p.shapeBias) if p.hasBias else 0
     return lambda x: x * factor + bias
 
 
-def _over_an_image(stored: Any, shape: kernels.Sizes) -> Array:
-    """A lone size counts channels."""
+def _decode_for_image(stored: Any, shape: kernels.Sizes) -> Array:
+    """Decodes values so that they broadcast over [channels, height, width]. A single size is the channels."""
     return decode(stored, tuple(shape)).reshape((*shape, 1, 1)[:3])
 
 

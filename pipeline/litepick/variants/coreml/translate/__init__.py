@@ -1,1 +1,1 @@
-"""From a .tflite graph to a MIL program. Each module of ops has a lookup, `OPS`, and `program` joins them."""
+"""Translates a .tflite graph to a MIL program. Each module of ops has a table, `OPS`, and `program` joins them."""

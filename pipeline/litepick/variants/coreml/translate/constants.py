@@ -12,12 +12,15 @@ def is_quantized(tensor: Tensor) -> bool:
 
 
 def mil_type(tensor: Tensor) -> str:
-    """Core ML has one type of integer. A quantized tensor is held as the real numbers that it stands for."""
+    """Returns the tensor's type in Core ML, where every integer is int32.
+
+    A quantized tensor is held as the real numbers that it stands for.
+    """
     if tensor.dtype not in _READABLE:
         raise Unsupported(f"Core ML has no tensors of {tensor.dtype}")
     return "fp32" if "float" in tensor.dtype or is_quantized(tensor) else "bool" if tensor.dtype == "bool" else "int32"
 
 
 def read_constant(tensor: Tensor) -> Array:
-    mil_type(tensor)  # which refuses the types that cannot be read
+    mil_type(tensor)  # raises for a type that cannot be read
     return tensor.real_values()

@@ -10,8 +10,11 @@ from litepick.variants.coreml.translate.values import Unsupported, Value, Var
 State = list[Value]
 
 
-def loop(goes_on: Callable[[State], Value], step: Callable[[State], State], start: State) -> State:
-    """The functions must take any value from outside through `borrow`."""
+def loop(should_continue: Callable[[State], Value], step: Callable[[State], State], start: State) -> State:
+    """Builds a while loop, and returns its final state.
+
+    Both functions must pass any value from outside the loop through `borrow`.
+    """
 
     def state(variables: Sequence[Var]) -> State:
         return [Value.of(var).reshape(like.shape) for var, like in zip(variables, start, strict=True)]
@@ -19,8 +22,9 @@ def loop(goes_on: Callable[[State], Value], step: Callable[[State], State], star
     def is_first_trace(variables: Sequence[Var]) -> bool:
         return any(var.val is not None for var in variables)
 
-    # MIL first traces a loop with its constant start values, and again only with those that one step has changed.
-    # A value that first changes in a later step would be refused, so the first trace is told that all are unknown.
+    # MIL traces a loop first with its constant start values, and then again, treating as variable only the values that
+    # the first step changed. It would refuse a value that first changes in a later step, so the first trace returns an
+    # unknown value for every one.
     def body(*variables: Var) -> list[Var]:
         if is_first_trace(variables):
             return [_unknown(like).var() for like in start]
@@ -30,18 +34,22 @@ def loop(goes_on: Callable[[State], Value], step: Callable[[State], State], star
         return _copies(results)
 
     def condition(*variables: Var) -> Var:
-        flag = _unknown(Value.constant(True)) if is_first_trace(variables) else goes_on(state(variables))
+        flag = _unknown(Value.constant(True)) if is_first_trace(variables) else should_continue(state(variables))
         return _scalar(flag)
 
-    return state(_as_list(mb.while_loop(_cond=condition, _body=body, loop_vars=[one.var() for one in start])))
+    return state(_as_list(mb.while_loop(_cond=condition, _body=body, loop_vars=[value.var() for value in start])))
 
 
 def borrow(value: Value) -> Value:
-    """For use in an inner block, whose variables must not be remembered outside it."""
+    """Returns a copy of the value for use in an inner block.
+
+    The copy has its own cache of MIL variables, because those made inside a block must not be used outside it.
+    """
     return replace(value)
 
 
 def _unknown(like: Value) -> Value:
+    """Returns a value of the same shape and type that MIL cannot fold into a constant."""
     return Value.of(mb.random_uniform(shape=list(like.shape or [1]))).cast(like.dtype)
 
 
@@ -50,7 +58,10 @@ def _scalar(flag: Value) -> Var:
 
 
 def _copies(results: State) -> list[Var]:
-    """A neural network overwrites a block's inputs one by one, so no result may be one of them."""
+    """Copies a block's results.
+
+    A neural network overwrites the block's inputs one by one, so no result may be one of those inputs.
+    """
     return [mb.identity(x=result.var()) for result in results]
 
 
@@ -60,7 +71,7 @@ def _as_list(results: Var | Sequence[Var]) -> list[Var]:
 
 def _while(op: Op, *inputs: Value) -> State:
     body = op.graph.subgraphs[op["body_subgraph_index"]]
-    # What the body hands on unchanged stays outside the loop, so that weights remain constants.
+    # Values that the body passes on unchanged stay outside the loop, so that weights remain constants.
     changing = [place for place, tensor in enumerate(body.inputs) if tensor is not body.outputs[place]]
 
     def whole(state: State) -> State:

@@ -1,4 +1,7 @@
-"""Non-maximum suppression, as a loop of plain ops. Core ML's own layer leaves its ties and thresholds undefined."""
+"""Builds non-maximum suppression as a loop of plain ops.
+
+Core ML's own layer does not define how it treats ties and values at the thresholds.
+"""
 
 import numpy as np
 from flatbuffers import flexbuffers
@@ -13,63 +16,72 @@ from litepick.variants.coreml.translate.values import Unsupported, Value, binary
 _DROPPED = -60_000.0  # below any score, and within half precision
 
 
-def _suppress(boxes: Value, scores: Value, alive: Value, most: int, overlap: Value, *, strict: bool) -> State:
-    """The chosen boxes' indices, padded with zeros to `most`, and their count. `strict` lets `overlap` itself pass."""
+def _suppress(boxes: Value, scores: Value, alive: Value, max_boxes: int, overlap: Value, *, strict: bool) -> State:
+    """Returns the chosen boxes' indices, padded with zeros to `max_boxes`, and their count.
+
+    With `strict`, a box whose overlap is exactly `overlap` is kept.
+    """
     first, second = part(boxes, 1, 0, 2), part(boxes, 1, 2, 2)
     corners = binary("minimum", first, second), binary("maximum", first, second)
 
-    def goes_on(state: State) -> Value:
-        left, _, count = state
-        any_left = binary("greater", reduce("max", left, [0]), _DROPPED)
-        return binary("logical_and", any_left, binary("less", count, most))
+    def should_continue(state: State) -> Value:
+        remaining, _, count = state
+        any_left = binary("greater", reduce("max", remaining, [0]), _DROPPED)
+        return binary("logical_and", any_left, binary("less", count, max_boxes))
 
     def step(state: State) -> State:
-        left, chosen, count = state
+        remaining, chosen, count = state
         low, high = map(borrow, corners)
-        best = find("argmax", left, 0).reshape([1])
+        best = find("argmax", remaining, 0).reshape([1])
         sides = binary("minimum", high, take(high, best, 0)) - binary("maximum", low, take(low, best, 0))
-        shared, areas = (reduce("prod", one, [1]).reshape([-1]) for one in (unary("relu", sides), high - low))
+        shared, areas = (reduce("prod", value, [1]).reshape([-1]) for value in (unary("relu", sides), high - low))
         union = areas + take(areas, best, 0) - shared
         ratio = select(binary("greater", shared, 0), shared / union, 0)
-        left = select(binary("greater" if strict else "greater_equal", ratio, borrow(overlap)), _DROPPED, left)
-        return [scatter(left, best, Value.constant([_DROPPED])), scatter(chosen, count, best), count + 1]
+        remaining = select(
+            binary("greater" if strict else "greater_equal", ratio, borrow(overlap)), _DROPPED, remaining
+        )
+        return [scatter(remaining, best, Value.constant([_DROPPED])), scatter(chosen, count, best), count + 1]
 
-    start = [select(alive, scores, _DROPPED), Value.constant(np.zeros(most, int)), Value.constant([0])]
-    return loop(goes_on, step, start)[1:]
+    start = [select(alive, scores, _DROPPED), Value.constant(np.zeros(max_boxes, int)), Value.constant([0])]
+    return loop(should_continue, step, start)[1:]
 
 
 def _padded(values: Value, count: Value) -> Value:
-    """Zeros in the rows from `count` on."""
+    """Returns the values with zeros in the rows from `count` on."""
     rows = np.arange(values.shape[0]).reshape(-1, *[1] * (values.rank - 1))
     return select(binary("greater", count, rows), values, 0)
 
 
 def _non_max_suppression(
-    op: Op, boxes: Value, scores: Value, most: Value, overlap: Value, least: Value, sigma: Value | None = None
+    op: Op, boxes: Value, scores: Value, max_boxes: Value, overlap: Value, min_score: Value, sigma: Value | None = None
 ) -> State:
     if sigma and sigma.array().any():
         raise Unsupported("it is soft suppression")
-    chosen, count = _suppress(boxes, scores, binary("greater", scores, least), most.ints()[0], overlap, strict=False)
+    chosen, count = _suppress(
+        boxes, scores, binary("greater", scores, min_score), max_boxes.ints()[0], overlap, strict=False
+    )
     return [chosen, *([_padded(take(scores, chosen, 0), count)] if sigma else []), count.reshape([])]
 
 
 def _detection_postprocess(op: Op, offsets: Value, scores: Value, anchors: Value) -> State:
-    """The end of an SSD: boxes, classes, scores and their count."""
+    """Translates the last op of an SSD, which returns boxes, classes, scores and their count."""
     options = flexbuffers.Loads(bytes(op.node.custom_options or b""))
     if options.get("use_regular_nms") or options["max_classes_per_detection"] != 1:
         raise Unsupported("it keeps several classes per box")
-    coded = part(offsets.reshape(offsets.shape[1:]), 1, 0, 4) / np.array([options[f"{one}_scale"] for one in "yxhw"])
+    coded = part(offsets.reshape(offsets.shape[1:]), 1, 0, 4) / np.array(
+        [options[f"{field}_scale"] for field in "yxhw"]
+    )
     extents = part(anchors, 1, 2, 2)
     centres = part(coded, 1, 0, 2) * extents + part(anchors, 1, 0, 2)
     halves = unary("exp", part(coded, 1, 2, 2)) * (extents * 0.5)
     boxes = concatenate([centres - halves, centres + halves], 1)
-    # A first class beyond `num_classes` is the background.
+    # If there is one class more than `num_classes`, the first is the background.
     scores = part(scores.reshape(scores.shape[1:]), 1, scores.shape[2] - options["num_classes"], options["num_classes"])
     best = reduce("max", scores, [1]).reshape([-1])
     alive, overlap = binary("greater_equal", best, options["nms_score_threshold"]), options["nms_iou_threshold"]
     chosen, count = _suppress(boxes, best, alive, options["max_detections"], Value.constant(overlap), strict=True)
-    found = [_padded(take(one, chosen, 0), count) for one in (boxes, find("argmax", scores, 1), best)]
-    return [*(one.with_rank(one.rank + 1) for one in found), count]
+    detections = [_padded(take(value, chosen, 0), count) for value in (boxes, find("argmax", scores, 1), best)]
+    return [*(value.with_rank(value.rank + 1) for value in detections), count]
 
 
 OPS: dict[str, Translation] = {

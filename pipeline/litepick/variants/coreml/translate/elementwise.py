@@ -10,7 +10,7 @@ from litepick.variants.coreml.library import mb
 from litepick.variants.coreml.translate.op import Op, Translation
 from litepick.variants.coreml.translate.values import Value, binary, channels_first, select, unary
 
-# Core ML adds an epsilon before some functions, and takes 0 to mean 1e-6.
+# Core ML adds an epsilon before some functions, and takes 0 to mean 1e-6. The smallest float32 stands in for 0.
 NO_EPSILON = float(np.finfo(np.float32).tiny)
 
 _UNARY = {
@@ -52,7 +52,8 @@ def _divide(op: Op, x: Value, y: Value) -> Value:
 
 def _power(op: Op, x: Value, y: Value) -> Value:
     if y.data is not None and y.size > 1:
-        # coremltools writes a constant exponent into a neural network only if it is one number.
+        # coremltools writes a constant exponent into a neural network only if it is one number. Adding a zero that is
+        # computed from x makes the exponent a variable.
         y = y + binary("minimum", unary("abs", x), 0)
     return binary("pow", x, y)
 
@@ -76,7 +77,7 @@ def _prelu(op: Op, x: Value, slopes: Value) -> Value:
 
 
 def _select_rows(op: Op, condition: Value, a: Value, b: Value) -> Value:
-    """The first SELECT lines a vector of conditions up with the first axis."""
+    """Translates SELECT, which, unlike SELECT_V2, lines a vector of conditions up with the first axis."""
     return select(condition.reshape(condition.shape + (1,) * (a.rank - condition.rank)), a, b)
 
 

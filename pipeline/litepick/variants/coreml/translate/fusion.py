@@ -15,10 +15,11 @@ from litepick.variants.coreml.translate.constants import is_quantized, read_cons
 # tensor that follows from x is written as a polynomial in x, mean(x), mean(x^2) and 1 / sqrt(variance + epsilon).
 Powers = tuple[int, ...]
 Polynomial = dict[Powers, Array]
+# A term's `Powers` are its exponents of those four quantities, in that order.
 _ONE, _X, _MEAN, _MEAN_SQUARE, _RSQRT = (0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1)
 _SQUARED_MEAN, _SQRT, _SCALED_X, _SCALED_MEAN = (0, 2, 0, 0), (0, 0, 0, -1), (1, 0, 0, 1), (0, 1, 0, 1)
 _MAX_TERMS = 6
-_ROUNDING = 1e-6
+_RELATIVE_TOLERANCE = 1e-6
 
 
 def fuse(subgraph: Subgraph) -> list[Node]:
@@ -41,7 +42,7 @@ def fuse(subgraph: Subgraph) -> list[Node]:
 
 
 def _zero_padding_of(node: Node, subgraph: Subgraph) -> Node | None:
-    """The PAD before a convolution that can do that padding itself."""
+    """Returns the PAD node before a convolution, if the convolution can do that padding itself."""
     pad = subgraph.producers.get(node.input())
     if node.op not in ("CONV_2D", "DEPTHWISE_CONV_2D") or node.options["padding"] != "VALID" or pad is None:
         return None
@@ -50,7 +51,10 @@ def _zero_padding_of(node: Node, subgraph: Subgraph) -> Node | None:
 
 
 def _is_set_row(node: Node, subgraph: Subgraph) -> bool:
-    """TensorFlow's converter writes `rows[i] = row` as `rows[:i] + [row] + rows[i + 1:]`, whose sizes vary."""
+    """Whether the node is the end of a `rows[i] = row`.
+
+    TensorFlow's converter writes that as `rows[:i] + [row] + rows[i + 1:]`, whose parts vary in size.
+    """
     if node.op != "CONCATENATION" or len(node.inputs) != 3 or node.options["axis"]:
         return False
     head, tail = (subgraph.producers.get(node.input(place)) for place in (0, 2))
@@ -60,6 +64,8 @@ def _is_set_row(node: Node, subgraph: Subgraph) -> bool:
 
 
 class _Normalization:
+    """Follows the tensors that derive from a reduction's input, x, to find where x has been normalised."""
+
     def __init__(self, reduction: Node, subgraph: Subgraph) -> None:
         self._subgraph = subgraph
         self._x, self._axes = reduction.input(), _axes_of(reduction)
@@ -68,8 +74,8 @@ class _Normalization:
         self._epsilon: float | None = None
 
     def find(self) -> dict[Node, Node]:
-        """A LAYER_NORM for each node whose result is one."""
-        found = {}
+        """Maps each node whose result is a layer normalisation of x to a LAYER_NORM node that replaces it."""
+        layer_norms = {}
         waiting = sorted(node.index for node in self._subgraph.consumers[self._x])
         while waiting:
             node = self._subgraph.nodes[heapq.heappop(waiting)]
@@ -82,7 +88,7 @@ class _Normalization:
             if self._is_normalized(terms, node.output):
                 weights = {"scale": terms[_SCALED_X], "offset": terms.get(_ONE, np.zeros(()))}
                 options = {**node.options, **weights, "axes": self._axes, "epsilon": self._epsilon}
-                found[node] = replace(node, op="LAYER_NORM", inputs=(self._x,), options=options)
+                layer_norms[node] = replace(node, op="LAYER_NORM", inputs=(self._x,), options=options)
                 if len(readers) > 1:  # going on would normalise x once for each of them
                     continue
             # Keras clips the variance at 0, which changes nothing.
@@ -90,12 +96,12 @@ class _Normalization:
                 self._known[node.output] = terms
                 for reader in readers:
                     heapq.heappush(waiting, reader.index)
-        return found
+        return layer_norms
 
     def _is_normalized(self, terms: Polynomial, tensor: Tensor) -> bool:
         if terms.keys() - {_ONE} != {_SCALED_X, _SCALED_MEAN} or tensor.shape != self._x.shape:
             return False
-        return np.allclose(terms[_SCALED_X], -terms[_SCALED_MEAN], _ROUNDING, 0)
+        return np.allclose(terms[_SCALED_X], -terms[_SCALED_MEAN], _RELATIVE_TOLERANCE, 0)
 
     def _result_of(self, node: Node) -> Polynomial | None:
         if node.op in ("ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE"):
@@ -121,7 +127,10 @@ class _Normalization:
         return terms if node.op in ("RESHAPE", "EXPAND_DIMS") and is_statistic and is_flat_or_aligned else None
 
     def _operand(self, tensor: Tensor, result: Tensor) -> Polynomial | None:
-        """None unless its elements line up with those of x. A tensor of lower rank is a statistic, in a row."""
+        """Returns an operand as a polynomial, or None unless its elements line up with those of x.
+
+        A tensor of lower rank is a flattened statistic of x.
+        """
         sizes = zip(result.shape, self._x.shape, strict=False)
         aligned = result.rank == self._x.rank and all(size in (1, whole) for size, whole in sizes)
         if tensor in self._known:
@@ -135,7 +144,10 @@ class _Normalization:
         return None
 
     def _is_variance(self, terms: Polynomial) -> bool:
-        """With the one epsilon that this normalisation has."""
+        """Whether the terms are the variance plus an epsilon.
+
+        The first epsilon is remembered, and any later one must equal it.
+        """
         epsilon = terms[_ONE].item() if _ONE in terms else 0.0
         plain = {powers: coefficient for powers, coefficient in terms.items() if powers != _ONE}
         if not _is_plain_variance(plain) or epsilon < 0 or self._epsilon not in (None, epsilon):
@@ -146,7 +158,9 @@ class _Normalization:
 
 def _is_plain_variance(terms: Polynomial) -> bool:
     signs = {_MEAN_SQUARE: 1, _SQUARED_MEAN: -1}
-    return terms.keys() == signs.keys() and all(np.allclose(terms[key], signs[key], _ROUNDING, 0) for key in signs)
+    return terms.keys() == signs.keys() and all(
+        np.allclose(terms[key], signs[key], _RELATIVE_TOLERANCE, 0) for key in signs
+    )
 
 
 def _axes_of(reduction: Node) -> list[int]:
@@ -184,6 +198,6 @@ def _collect(terms: list[tuple[Powers, Array]]) -> Polynomial:
     collected: Polynomial = {}
     for powers, coefficient in terms:
         total = np.asarray(collected.pop(powers, 0) + coefficient)
-        if np.any(np.abs(total) > _ROUNDING * np.abs(coefficient)):
+        if np.any(np.abs(total) > _RELATIVE_TOLERANCE * np.abs(coefficient)):
             collected[powers] = total
     return collected

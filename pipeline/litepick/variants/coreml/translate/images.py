@@ -1,4 +1,4 @@
-"""Convolution, pooling and resizing. TFLite has the channels last, and Core ML first."""
+"""Translates convolution, pooling and resizing. TFLite has the channels last, and Core ML has them first."""
 
 import math
 import struct
@@ -42,7 +42,7 @@ def _conv_2d(op: Op, x: Value, weights: Value, bias: Value | None = None) -> Val
 
 
 def _window_3d(op: Op) -> tuple[list[int], list[int], bool]:
-    """Strides, dilations, and whether the padding is SAME."""
+    """Returns the strides, the dilations, and whether the padding is SAME."""
     strides, dilations = [op[f"stride_{axis}"] for axis in "dhw"], [op[f"dilation_{axis}_factor"] for axis in "dhw"]
     return strides, dilations, op["padding"] == "SAME"
 
@@ -60,10 +60,13 @@ def _conv_3d(op: Op, x: Value, weights: Value, bias: Value | None = None) -> Val
 
 
 def _trimmed(x: Value, sizes: Sequence[int], spans: Sequence[int], strides: Sequence[int], same: bool) -> Array:
-    """Per spatial axis, what a transposed convolution loses of its full result, before and after."""
+    """Returns how much is cut from the start and the end of a transposed convolution's full result, per axis."""
     wanted, steps = np.array(sizes), np.array(strides)
-    before = np.maximum((-(-wanted // steps) - 1) * steps + spans - wanted, 0) // 2 * same
-    return np.stack([before, (np.array(x.shape[1:-1]) - 1) * steps + spans - before - wanted], axis=1)
+    forward_sizes = -(-wanted // steps)  # the sizes that a forward convolution would give, rounded up
+    same_padding = np.maximum((forward_sizes - 1) * steps + spans - wanted, 0)
+    before = same_padding // 2 if same else np.zeros_like(same_padding)
+    full = (np.array(x.shape[1:-1]) - 1) * steps + spans
+    return np.stack([before, full - before - wanted], axis=1)
 
 
 def _transposed_conv(
@@ -85,14 +88,17 @@ def _transpose_conv(op: Op, shape: Value, weights: Value, x: Value, bias: Value 
 
 
 def _mediapipe_transpose_conv(op: Op, x: Value, weights: Value, bias: Value) -> Value:
-    """Its options are the bytes of a `TfLiteTransposeConvParams`."""
+    """Translates MediaPipe's custom op, whose options are the bytes of a `TfLiteTransposeConvParams`."""
     padding, stride_w, stride_h = struct.unpack_from("<3i", bytes(op.node.custom_options or b""))
     same = padding == _SAME_IN_THE_C_API
     return _transposed_conv(x, weights, bias, op.node.output.shape[1:3], [stride_h, stride_w], same)
 
 
 def _conv_3d_transpose(op: Op, shape: Value, weights: Value, x: Value, bias: Value | None = None) -> Value:
-    """As a plain convolution: coremltools and NeuralNetwork.proto disagree on how the transposed one holds weights."""
+    """Translates the op as a plain convolution of a dilated input.
+
+    That is because coremltools and NeuralNetwork.proto disagree on how a transposed 3D convolution holds its weights.
+    """
     strides, dilations, same = _window_3d(op)
     kernel = Value.constant(np.flip(weights.array(), (0, 1, 2)).transpose(3, 4, 0, 1, 2))
     spans = (np.array(kernel.shape[2:]) - 1) * dilations + 1
@@ -120,7 +126,7 @@ def _resize_bilinear(op: Op, x: Value, size: Value) -> Value:
     if not op["half_pixel_centers"]:
         mode = "STRICT_ALIGN_CORNERS" if op["align_corners"] else "DEFAULT"
         return _on_image("resize_bilinear", x, target_size_height=height, target_size_width=width, sampling_mode=mode)
-    # Core ML rounds the new size down, so a fractional factor aims just above it.
+    # Core ML rounds the new size down, so a fractional factor is made slightly larger than the exact one.
     factors = [(new + 0.01 * bool(new % old)) / old for new, old in zip(sizes, x.shape[1:3], strict=True)]
     return _upsample("upsample_bilinear", x, factors, align_corners=False)
 
@@ -136,7 +142,10 @@ def _resize_nearest(op: Op, x: Value, size: Value) -> Value:
 
 
 def _nearest(op: Op, old: int, new: int) -> Array:
-    """In float32, as TFLite's kernel has it: float64 would settle some ties otherwise."""
+    """Returns the source index for each new index.
+
+    It computes in float32, as TFLite's kernel does, because float64 would break some ties differently.
+    """
     corners = op["align_corners"] and new > 1
     scale = np.float32(old - corners) / np.float32(new - corners)
     points = (np.arange(new, dtype=np.float32) + np.float32(0.5 * op["half_pixel_centers"])) * scale

@@ -1,4 +1,4 @@
-"""Slices, gathers and scatters, whose places may be worked out while the model runs."""
+"""Translates slices, gathers and scatters, whose indices may be computed while the model runs."""
 
 import math
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from litepick.variants.coreml.translate.reductions import reduce
 from litepick.variants.coreml.translate.shapes import crop, expand, part, take
 from litepick.variants.coreml.translate.values import Unsupported, Value, binary, broadcast_to, select
 
-_LARGEST = float(np.finfo(np.float32).max)
+_MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def scatter(rows: Value, indices: Value, updates: Value, mode: str = "update") -> Value:
-    """Into the first axis."""
+    """Writes or accumulates `updates` into `rows`, at `indices` along the first axis."""
     data, changes = rows.numeric.reshape([rows.shape[0], -1]), updates.numeric.reshape([indices.size, -1])
     result = mb.scatter(data=data.var(), indices=indices.reshape([-1]).var(), updates=changes.var(), mode=mode)
     return Value.of(result).reshape(rows.shape).cast(rows.dtype)
@@ -77,7 +77,9 @@ def _strided_slice(op: Op, x: Value, begin: Value, end: Value, strides: Value) -
 
 
 def _gather(x: Value, indices: Value, axis: int, batch_axes: int) -> Value:
-    axis, batch_axes = axis % x.rank, batch_axes + indices.rank * (batch_axes < 0)
+    axis %= x.rank
+    if batch_axes < 0:
+        batch_axes += indices.rank
     batch = math.prod(x.shape[:batch_axes])
     shape = [*x.shape[:axis], *indices.shape[batch_axes:], *x.shape[axis + 1 :]]
     if batch == 1:
@@ -88,7 +90,10 @@ def _gather(x: Value, indices: Value, axis: int, batch_axes: int) -> Value:
 
 
 def _flat_indices(indices: Value, shape: Sequence[int]) -> Value:
-    """The last axis of `indices` holds a place in the leading axes of `shape`."""
+    """Turns coordinates into flat indices.
+
+    The last axis of `indices` holds coordinates in the leading axes of `shape`.
+    """
     count = indices.shape[-1]
     if count > 1:
         indices = reduce("sum", indices * np.array([math.prod(shape[axis + 1 : count]) for axis in range(count)]), [-1])
@@ -124,7 +129,7 @@ def _update_slice(op: Op, x: Value, update: Value, begin: Value) -> Value:
 def _segments(mode: str, empty: float) -> Translation:
     def translate(op: Op, x: Value, ids: Value, segments: Value | None = None) -> Value:
         count = segments.ints()[0] if segments else max(ids.ints()) + 1
-        # Rows with a negative id are left out, by way of one more segment.
+        # Rows with a negative id go to one extra segment, which is then dropped.
         start = Value.constant(np.full((count + 1, *x.shape[ids.rank :]), empty).clip(*_limits(x))).cast(x.dtype)
         return part(scatter(start, select(binary("less", ids, 0), count, ids), x, mode), 0, 0, count)
 
@@ -132,7 +137,8 @@ def _segments(mode: str, empty: float) -> Translation:
 
 
 def _limits(x: Value) -> tuple[float, float]:
-    return (-_LARGEST, _LARGEST) if x.dtype == "fp32" else (-(2**31), 2**31 - 128)  # the last that float32 holds
+    # 2**31 - 128 is the largest int32 that float32 holds exactly.
+    return (-_MAX_FLOAT32, _MAX_FLOAT32) if x.dtype == "fp32" else (-(2**31), 2**31 - 128)
 
 
 def _one_hot(op: Op, indices: Value, depth: Value, on: Value, off: Value) -> Value:

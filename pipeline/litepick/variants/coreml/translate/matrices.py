@@ -1,4 +1,4 @@
-"""Matrix products, and the Fourier transform, which Core ML can only express as one."""
+"""Translates matrix products, and the Fourier transform, which Core ML can express only as a matrix product."""
 
 import math
 from typing import NamedTuple
@@ -22,9 +22,9 @@ def matmul(x: Value, y: Value) -> Value:
     x, y = x.with_rank(rank), y if y.rank == 2 else y.with_rank(rank)
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     if rank > 4:
-        flat = [broadcast_to(one, batch + one.shape[-2:]).reshape([-1, *one.shape[-2:]]) for one in (x, y)]
+        flat = [broadcast_to(matrix, batch + matrix.shape[-2:]).reshape([-1, *matrix.shape[-2:]]) for matrix in (x, y)]
         return matmul(*flat).reshape([*batch, x.shape[-2], y.shape[-1]])
-    # Turning the product round leaves attention's result channels-first, as its values were.
+    # Computing the transpose of the product keeps attention's result channels-first, as its values were.
     if y.rank == rank and _is_swapped(y) and not _is_swapped(x) and x.data is None:
         return _swap(_product(_swap(y), _swap(x)))
     return _product(x, y)
@@ -43,7 +43,7 @@ def _is_swapped(x: Value) -> bool:
 
 
 def _product(x: Value, y: Value) -> Value:
-    a, b = (one.var(_swapped_axes(one) if _is_swapped(one) else None) for one in (x, y))
+    a, b = (matrix.var(_swapped_axes(matrix) if _is_swapped(matrix) else None) for matrix in (x, y))
     return Value.of(mb.matmul(x=a, y=b, transpose_x=_is_swapped(x), transpose_y=_is_swapped(y)))
 
 
@@ -60,7 +60,10 @@ def _fully_connected(op: Op, x: Value, weights: Value, bias: Value | None = None
 
 
 def _dense(x: Value, weights: Value, bias: Value | None) -> Value:
-    """Takes `x` as it is stored, where a 1x1 convolution or reordered weights allow that."""
+    """Builds a fully connected layer.
+
+    To avoid transposing `x`, it uses a 1x1 convolution or reorders the weights where that is possible.
+    """
     units, depth = weights.shape
     if x.rank in (3, 4) and x.order == channels_first(x.rank):
         return convolve(x, weights.reshape([units, depth, *[1] * (x.rank - 2)]), bias)
@@ -89,11 +92,11 @@ def _fourier_matrices(samples: int, length: int, frequencies: int) -> Complex:
 
 
 def _rfft_2d(op: Op, x: Value, lengths: Value) -> Complex:
-    """A short signal is not padded, since zeros add nothing to the sums."""
+    """Translates RFFT2D. A signal that is too short is not padded, since zeros would add nothing to the sums."""
     height, width = lengths.ints()
     x = crop(x, [*map(range, x.shape[:-2]), range(min(height, x.shape[-2])), range(min(width, x.shape[-1]))])
     across = _fourier_matrices(x.shape[-1], width, width // 2 + 1)
-    real, imaginary = (_dense(x, _swap(one), None).reshape([*x.shape[:-1], -1]) for one in across)
+    real, imaginary = (_dense(x, _swap(matrix), None).reshape([*x.shape[:-1], -1]) for matrix in across)
     if height == 1:
         return Complex(real, imaginary)
     cos, sin = map(_swap, _fourier_matrices(x.shape[-2], height, height))

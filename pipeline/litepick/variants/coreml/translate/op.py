@@ -1,4 +1,4 @@
-"""What an op's translation is given: an `Op`, then a `Value` per input, or None where one is left out."""
+"""Defines what an op's translation is given: an `Op`, and then a `Value` per input, or None for an absent input."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -30,7 +30,7 @@ _MODULES = (control_flow, detection, elementwise, images, indexing, matrices, re
 OPS: dict[str, Translation] = {name: function for module in _MODULES for name, function in module.OPS.items()}
 # These only move elements, so they apply to each part of a complex number.
 _MOVES = frozenset(["EXPAND_DIMS", "GATHER", "RESHAPE", "SLICE", "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE"])
-_MAX_REASON = 120
+_MAX_REASON_CHARS = 120
 
 
 def build_program(
@@ -52,7 +52,10 @@ def build_program(
 
 
 def translate(graph: Graph, index: int, inputs: Sequence[Value]) -> list[Value]:
-    """The outputs of this subgraph. Raises `ModelError`, with the op and its layer, for what Core ML cannot express."""
+    """Translates a subgraph, and returns its outputs.
+
+    If Core ML cannot express an op, it raises a `ModelError` that names the op and its layer.
+    """
     subgraph = graph.subgraphs[index]
     values: dict[Tensor, Any] = dict(zip(subgraph.inputs, inputs, strict=True))
 
@@ -71,7 +74,7 @@ def translate(graph: Graph, index: int, inputs: Sequence[Value]) -> list[Value]:
             results = _translate_node(node, subgraph, graph, list(map(value_of, node.inputs)))
         # MIL's builder raises ValueError for a form of op that it does not take.
         except (Unsupported, ValueError) as error:
-            reason = str(error).partition("\n")[0][:_MAX_REASON]
+            reason = str(error).partition("\n")[0][:_MAX_REASON_CHARS]
             raise ModelError(f"there is no translation of {_name(node)}: {reason}") from error
         values.update(zip(node.outputs, results, strict=True))
     outputs = list(map(value_of, subgraph.outputs))
@@ -102,7 +105,7 @@ def _translate_node(node: Node, subgraph: Subgraph, graph: Graph, inputs: list[A
 
 
 def _as_tensor(value: Value, tensor: Tensor) -> Value:
-    """What the tensor's type keeps of the value."""
+    """Casts the value to the tensor's type, and rounds it to the tensor's steps if that is quantized."""
     value = value.cast(mil_type(tensor))
     if not (is_quantized(tensor) and tensor.scale) or value.data is not None:
         return value

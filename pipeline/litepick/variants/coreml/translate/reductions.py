@@ -1,4 +1,4 @@
-"""Ops that look along whole axes: reductions, softmax and normalisation."""
+"""Translates the ops that work along whole axes: reductions, softmax and normalisation."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _MIN_L2_NORM = 1e-6  # as in TFLite's kernel
 
 
 def reduce(name: str, x: Value, axes: Sequence[int]) -> Value:
-    """The reduced axes stay, with size 1."""
+    """Applies the MIL op `reduce_<name>`, and keeps the reduced axes with size 1."""
 
     def build(var: Var, flags: list[bool]) -> Var:
         return getattr(mb, f"reduce_{name}")(x=var, axes=np.flatnonzero(flags), keep_dims=True)
@@ -23,9 +23,9 @@ def reduce(name: str, x: Value, axes: Sequence[int]) -> Value:
 
 
 def find(name: str, x: Value, axis: int) -> Value:
-    """`argmax` or `argmin`."""
-    found = along(x, axis, lambda var, place: getattr(mb, f"reduce_{name}")(x=var, axis=place, keep_dims=True))
-    return _without(found, [axis])
+    """Returns the index of the largest or smallest value along an axis. `name` is `argmax` or `argmin`."""
+    indices = along(x, axis, lambda var, place: getattr(mb, f"reduce_{name}")(x=var, axis=place, keep_dims=True))
+    return _without(indices, [axis])
 
 
 def _without(x: Value, axes: Sequence[int]) -> Value:

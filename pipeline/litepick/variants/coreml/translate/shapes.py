@@ -1,4 +1,4 @@
-"""Ops that move, join, pad or make elements, at places that are known in advance."""
+"""Translates the ops that move, join, pad or create elements at positions that are known in advance."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ Padding = Sequence[tuple[int, int]]  # before and after, per axis
 
 
 def take(x: Value, indices: Value, axis: int) -> Value:
-    """As `numpy.take`."""
+    """Works as `numpy.take` does."""
     axis %= x.rank
     flat = indices.reshape([-1]).var()
     taken = along(x.numeric, axis, lambda var, place: mb.gather(x=var, indices=flat, axis=place))
@@ -36,7 +36,7 @@ def crop(x: Value, ranges: Sequence[range]) -> Value:
     if x.data is not None or not all(ranges):
         data = np.empty(x.shape, np.float32) if x.data is None else x.data
         return Value.constant(data[np.ix_(*(np.array(places, int) for places in ranges))]).cast(x.dtype)
-    # Slices of a neural network are meant for positive strides.
+    # A neural network's slices are meant for positive strides, so an axis with a negative one is reversed first.
     x = reverse(x, [axis for axis, places in enumerate(ranges) if places.step < 0])
     forwards = [
         places if places.step > 0 else range(size - 1 - places[0], size - places[-1], -places.step)
@@ -64,20 +64,20 @@ def reverse(x: Value, axes: Sequence[int]) -> Value:
 
 
 def concatenate(parts: Sequence[Value], axis: int) -> Value:
-    first, *others = filled = [one for one in parts if one.size] or [parts[0]]
+    first, *others = filled = [piece for piece in parts if piece.size] or [parts[0]]
     axis %= first.rank
     if not others:
         return first
     if first.rank > MAX_RANK:
         before, after = first.shape[:axis], first.shape[axis + 1 :]
-        folded = [one.reshape([math.prod(before), -1, math.prod(after)]) for one in filled]
+        folded = [piece.reshape([math.prod(before), -1, math.prod(after)]) for piece in filled]
         return concatenate(folded, 1).reshape([*before, -1, *after])
     order = shared_order(filled)
-    return Value.of(mb.concat(values=[one.var(order) for one in filled], axis=order.index(axis)), order)
+    return Value.of(mb.concat(values=[piece.var(order) for piece in filled], axis=order.index(axis)), order)
 
 
 def pad(x: Value, padding: Padding, fill: Value | None = None) -> Value:
-    """A negative amount crops."""
+    """Pads with `fill`, or with zeros. A negative amount crops."""
     kept = [range(-min(start, 0), size + min(end, 0)) for (start, end), size in zip(padding, x.shape, strict=True)]
     x, padding = crop(x, kept), [(max(start, 0), max(end, 0)) for start, end in padding]
     fill = fill or Value.constant(0).cast(x.dtype)
@@ -87,12 +87,12 @@ def pad(x: Value, padding: Padding, fill: Value | None = None) -> Value:
     for axis, sizes in enumerate(padding):
         start, end = ([*x.shape[:axis], size, *x.shape[axis + 1 :]] for size in sizes)
         edges = [broadcast_to(fill.reshape([]), shape) if all(shape) else None for shape in (start, end)]
-        x = concatenate([one for one in (edges[0], x, edges[1]) if one], axis)
+        x = concatenate([piece for piece in (edges[0], x, edges[1]) if piece], axis)
     return x
 
 
 def dilate(x: Value, factors: Sequence[int], fill: Value | None = None) -> Value:
-    """Puts `factor - 1` fillers between neighbours."""
+    """Puts `factor - 1` copies of `fill` between neighbouring elements along each axis."""
     for axis, factor in enumerate(factors):
         if factor > 1:
             before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
@@ -159,7 +159,7 @@ def _split_evenly(op: Op, axis: Value, x: Value) -> list[Value]:
 
 def _unpack(op: Op, x: Value) -> list[Value]:
     axis = op["axis"] % x.rank
-    return [one.reshape(x.shape[:axis] + x.shape[axis + 1 :]) for one in _split(x, axis, [1] * x.shape[axis])]
+    return [piece.reshape(x.shape[:axis] + x.shape[axis + 1 :]) for piece in _split(x, axis, [1] * x.shape[axis])]
 
 
 def _with_blocks(name: str) -> Translation:
@@ -194,9 +194,11 @@ def _set_diagonal(op: Op, x: Value, diagonal: Value) -> Value:
 
 
 def _random(name: str, **settings: float) -> Translation:
-    return lambda _, shape: Value.of(getattr(mb, name)(shape=[math.prod(shape.ints())], **settings)).reshape(
-        shape.ints()
-    )
+    def translate(op: Op, shape: Value) -> Value:
+        flat = getattr(mb, name)(shape=[math.prod(shape.ints())], **settings)
+        return Value.of(flat).reshape(shape.ints())
+
+    return translate
 
 
 OPS: dict[str, Translation] = {
@@ -211,7 +213,7 @@ OPS: dict[str, Translation] = {
     "MATRIX_DIAG": lambda _, x: select(Value.constant(np.eye(x.shape[-1], dtype=bool)), expand(x, -1), 0),
     "MATRIX_SET_DIAG": _set_diagonal,
     "MIRROR_PAD": _mirror_pad,
-    "PACK": lambda op, *parts: concatenate([expand(one, op["axis"]) for one in parts], op["axis"]),
+    "PACK": lambda op, *parts: concatenate([expand(piece, op["axis"]) for piece in parts], op["axis"]),
     **dict.fromkeys(["PAD", "PADV2"], lambda _, x, amounts, fill=None: pad(x, _pairs(amounts), fill)),
     "RANDOM_STANDARD_NORMAL": _random("random_normal", mean=0.0, stddev=1.0),
     "RANDOM_UNIFORM": _random("random_uniform", low=0.0, high=1.0),

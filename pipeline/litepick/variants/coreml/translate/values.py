@@ -1,4 +1,4 @@
-"""A tensor of the TFLite graph, and where its elements lie in a MIL variable.
+"""Defines `Value`, which is a tensor of the TFLite graph together with where its elements lie in a MIL variable.
 
 Reshaping or transposing a `Value` adds no op. An op asks for the order of axes that it needs, and most take the order
 that their input already has. So a convolution's channels-first result stays that way up to the model's outputs.
@@ -27,7 +27,7 @@ class Unsupported(Exception):
 
 
 class Span(NamedTuple):
-    """Part of an axis: so many elements, so far apart in the variable."""
+    """A part of an axis, which has `size` elements that lie `stride` apart in the variable."""
 
     size: int
     stride: int
@@ -38,7 +38,7 @@ class Value:
     shape: Axes
     dtype: str  # a key of `NUMPY_TYPES`
     order: Axes  # the order of axes that is nearest to how it is stored
-    data: Array | None = None  # a constant has this, and any other value the next two
+    data: Array | None = None  # set for a constant; any other value has `stored` and `spans`
     stored: Var = None
     spans: tuple[tuple[Span, ...], ...] = ()  # per axis, the outermost first
     _vars: dict[Axes, Var] = field(default_factory=dict, init=False)
@@ -53,7 +53,10 @@ class Value:
 
     @staticmethod
     def of(var: Var, order: Sequence[int] | None = None) -> "Value":
-        """Axis `i` of `var` is axis `order[i]` of the result. What MIL has worked out already becomes a constant."""
+        """Wraps a MIL variable, whose axis `i` becomes axis `order[i]` of the result.
+
+        A variable whose values MIL already knows becomes a constant.
+        """
         if var.val is not None:
             value = Value.constant(np.reshape(var.val, var.shape))
         else:
@@ -72,7 +75,7 @@ class Value:
 
     @property
     def numeric(self) -> "Value":
-        """For the many MIL ops that take no booleans."""
+        """This value with booleans cast to floats, for the many MIL ops that take no booleans."""
         return self.cast("fp32") if self.dtype == "bool" else self
 
     def array(self) -> Array:
@@ -84,7 +87,10 @@ class Value:
         return [int(number) for number in self.array().flat]
 
     def var(self, order: Sequence[int] | None = None) -> Var:
-        """With its axes in this order, by default its own. A scalar gets one axis, as a neural network requires."""
+        """Returns a MIL variable with the axes in this order, by default the tensor's own.
+
+        A scalar gets one axis, as a neural network requires.
+        """
         axes = tuple(range(self.rank) if order is None else order)
         if len(axes) > MAX_RANK:
             raise Unsupported(f"it has {len(axes)} axes, and Core ML allows {MAX_RANK}")
@@ -96,7 +102,7 @@ class Value:
         return self.data is not None or len(self.spans_in(order)) <= 1
 
     def spans_in(self, order: Iterable[int]) -> list[Span]:
-        """Those of these axes in turn, with neighbours in memory joined."""
+        """Returns the spans of these axes in turn, and joins those that are neighbours in memory."""
         joined: list[Span] = []
         for span in (span for axis in order for span in self.spans[axis] if span.size > 1):
             if joined and joined[-1].stride == span.size * span.stride:
@@ -133,7 +139,7 @@ class Value:
         return self.reshape((1,) * (rank - self.rank) + self.shape)
 
     def map(self, build: Callable[[Var], Var]) -> "Value":
-        """For an op that treats each element by itself."""
+        """Applies an elementwise op, which can work on the variable in whatever order it is stored."""
         if self.data is not None:
             return Value.of(build(self.reshape([-1]).var())).reshape(self.shape)
         var = build(self.stored)
@@ -181,11 +187,11 @@ def unary(name: str, x: Value, **settings: Any) -> Value:
 
 
 def binary(name: str, x: Operand, y: Operand) -> Value:
-    return _broadcast(lambda a, b: getattr(mb, name)(x=a, y=b), *_alike(x, y))
+    return _broadcast(lambda a, b: getattr(mb, name)(x=a, y=b), *_as_values(x, y))
 
 
 def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
-    a, b = _alike(if_true, if_false)
+    a, b = _as_values(if_true, if_false)
     # MIL takes the result's shape from the two choices alone.
     if (shape := np.broadcast_shapes(condition.shape, a.shape, b.shape)) != np.broadcast_shapes(a.shape, b.shape):
         a = broadcast_to(a, shape)
@@ -209,12 +215,18 @@ def broadcast_to(x: Value, shape: Sequence[int]) -> Value:
 
 
 def shared_order(values: Sequence[Value]) -> Axes:
-    """That of the largest. Among equals a permuted one wins, since the next convolution will want it again."""
+    """Returns the order of axes of the largest value, preferring variables to constants.
+
+    Among equals a permuted order wins, since the next convolution will want it again.
+    """
     return max(values, key=lambda value: (value.data is None, value.size, value.order)).order
 
 
 def per_axis(x: Value, settings: Sequence[T], idle: T, build: Callable[[Var, list[T]], Var]) -> Value:
-    """For an op that keeps the rank and has a setting per axis. `build` gets them in the variable's order."""
+    """Applies an op that keeps the rank and has a setting per axis.
+
+    `idle` is the setting that leaves an axis unchanged. `build` gets the settings in the order of the variable's axes.
+    """
     if all(setting == idle for setting in settings):
         return x
     if x.rank <= MAX_RANK:
@@ -227,28 +239,32 @@ def per_axis(x: Value, settings: Sequence[T], idle: T, build: Callable[[Var, lis
 
 
 def along(x: Value, axis: int, build: Callable[[Var, int], Var]) -> Value:
-    """For an op that keeps the rank and works on one axis."""
+    """Applies an op that keeps the rank and works on one axis."""
     chosen = [other == axis % x.rank for other in range(x.rank)]
     return per_axis(x, chosen, False, lambda var, flags: build(var, flags.index(True)))
 
 
-def _alike(*operands: Operand) -> list[Value]:
-    """Plain numbers take the type of the value beside them."""
-    dtype = next((NUMPY_TYPES[one.dtype] for one in operands if isinstance(one, Value)), np.float32)
-    return [one if isinstance(one, Value) else Value.constant(np.asarray(one, dtype)) for one in operands]
+def _as_values(*operands: Operand) -> list[Value]:
+    """Turns plain numbers and arrays into constants, in the type of the first operand that is a `Value`."""
+    dtype = next((NUMPY_TYPES[operand.dtype] for operand in operands if isinstance(operand, Value)), np.float32)
+    return [
+        operand if isinstance(operand, Value) else Value.constant(np.asarray(operand, dtype)) for operand in operands
+    ]
 
 
 def _broadcast(build: Callable[..., Var], *operands: Value) -> Value:
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
-    numbers = {one: one.data.flat[0] for one in operands if one.data is not None and one.size == 1}
-    tensors = [one for one in operands if one not in numbers]
+    numbers = {operand: operand.data.flat[0] for operand in operands if operand.data is not None and operand.size == 1}
+    tensors = [operand for operand in operands if operand not in numbers]
     if len(tensors) == 1:
-        return tensors[0].map(lambda var: build(*(numbers.get(one, var) for one in operands))).reshape(shape)
+        return tensors[0].map(lambda var: build(*(numbers.get(operand, var) for operand in operands))).reshape(shape)
     if not tensors:
-        return Value.of(build(*(numbers[one] for one in operands))).reshape(shape)
-    aligned = dict(zip(tensors, _within_max_rank([one.with_rank(max(len(shape), 1)) for one in tensors]), strict=True))
+        return Value.of(build(*(numbers[operand] for operand in operands))).reshape(shape)
+    aligned = dict(
+        zip(tensors, _within_max_rank([operand.with_rank(max(len(shape), 1)) for operand in tensors]), strict=True)
+    )
     order = shared_order(list(aligned.values()))
-    arguments = [numbers[one] if one in numbers else aligned[one].var(order) for one in operands]
+    arguments = [numbers[operand] if operand in numbers else aligned[operand].var(order) for operand in operands]
     return Value.of(build(*arguments), order).reshape(shape)
 
 
@@ -265,7 +281,10 @@ def _within_max_rank(operands: list[Value]) -> list[Value]:
 
 
 def _regroup(spans: list[Span], shape: Axes) -> tuple[tuple[Span, ...], ...] | None:
-    """None where an axis would end in the middle of a span's row."""
+    """Divides the spans among the axes of a new shape.
+
+    Returns None if an axis does not divide a span evenly, in which case the elements must really be moved.
+    """
     groups = []
     for size in shape:
         group = []
@@ -283,7 +302,7 @@ def _regroup(spans: list[Span], shape: Axes) -> tuple[tuple[Span, ...], ...] | N
 
 
 def _nearest_order(spans: Sequence[Sequence[Span]]) -> Axes:
-    """An axis of size 1 stays behind the one before it."""
+    """Orders the axes from the largest stride to the smallest. An axis of size 1 follows the axis before it."""
     strides = [math.inf]
     for group in spans:
         strides.append(max((span.stride for span in group), default=strides[-1]))
@@ -298,11 +317,11 @@ def _permuted(var: Var, wanted: list[Span]) -> Var:
     spans = sorted(wanted, key=lambda span: -span.stride)
     if len(spans) <= MAX_RANK:
         return mb.transpose(x=_reshaped(var, [span.size for span in spans]), perm=list(map(spans.index, wanted)))
-    # Too many for one transpose, so each is brought forward in turn.
+    # There are too many spans for one transpose, so each is brought forward in turn.
     for place, span in enumerate(wanted):
-        if (found := spans.index(span)) > place:
-            parts = (spans[:place], spans[place:found], [span], spans[found + 1 :])
-            sizes = [math.prod(one.size for one in part) for part in parts]
+        if (position := spans.index(span)) > place:
+            parts = (spans[:place], spans[place:position], [span], spans[position + 1 :])
+            sizes = [math.prod(inner.size for inner in part) for part in parts]
             var = mb.transpose(x=_reshaped(var, sizes), perm=[0, 2, 1, 3])
-            spans.insert(place, spans.pop(found))
+            spans.insert(place, spans.pop(position))
     return var
