@@ -101,7 +101,6 @@ def test_published_logs_give_their_finer_points(published):
         ProfileRow("STRIDED_SLICE", 6, 8.347),
         ProfileRow("RESIZE_NEAREST_NEIGHBOR", 2, 0.879),
     ]
-    assert logs["android_nnapi_partial_op_profile"].profile_mean_us == 158715
     timing = proven_round(logs["android_xnnpack_partial"], "xnnpack")
     assert (timing.typical_ms, timing.p95_ms, timing.runs) == (273.231, 293.513, 25)
     assert outcome(published["android_nnapi_failed"], "nnapi") == "refused"

@@ -220,12 +220,6 @@ class Log:
         )
 
     @cached_property
-    def profile_mean_us(self) -> float | None:
-        regular = self._text.partition("Regular Benchmark Runs")[2]
-        match = re.search(rf"^Timings \(microseconds\): .* avg={_NUMBER} ", regular, re.MULTILINE)
-        return float(match[1]) if match else None
-
-    @cached_property
     def memory_mb(self) -> tuple[float, float] | None:
         """The memory footprint after loading, and at the end of the run."""
         match = self.find(rf"(?:Memory footprint delta|Peak memory footprint).*: init={_NUMBER} overall={_NUMBER}")
