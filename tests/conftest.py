@@ -64,11 +64,11 @@ def prepared(tmp_path, monkeypatch):
     from litepick.config.model import ModelSettings
     from litepick.config.samples import SampleSettings
     from litepick.core.layout import SourceFolder
-    from litepick.sources import prepare
+    from litepick.stages import convert as convert_stage
     from tests.support.variants import InProcessWorker
 
-    monkeypatch.setattr(prepare, "Worker", InProcessWorker)
-    monkeypatch.setattr(prepare, "tensorflow_worker", InProcessWorker)
+    monkeypatch.setattr(convert_stage, "Worker", InProcessWorker)
+    monkeypatch.setattr(convert_stage, "tensorflow_worker", InProcessWorker)
 
     def run(model, *, settings=None, sampling=None, **arrays):
         path = model if isinstance(model, Path) else model.write(tmp_path / "model.tflite")
@@ -76,6 +76,6 @@ def prepared(tmp_path, monkeypatch):
             np.savez(tmp_path / "samples.npz", **arrays)
         named = ModelSettings(**{"path": str(path), "samples": str(tmp_path / "samples.npz"), **(settings or {})})
         folder = SourceFolder(tmp_path / "source")
-        return folder, prepare.prepare_source(named, SampleSettings(**sampling or {}), folder)
+        return folder, convert_stage.prepare_source(named, SampleSettings(**sampling or {}), folder)
 
     return run

@@ -11,7 +11,7 @@ from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
 from litepick.core.layout import SourceFolder
 from litepick.records.rows import Rows
-from litepick.sources.prepare import prepare_source
+from litepick.stages.convert import prepare_source
 from litepick.tflite.session import Session
 from litepick.variants.quantize.calibration import calibrate
 from tests.support.entry_points import entry_folder, gate_of

@@ -12,7 +12,7 @@ from litepick.core.layout import SourceFolder
 from litepick.records.artifact import Artifact
 from litepick.records.check import CheckedVariant
 from litepick.records.prepared import PreparedSource
-from litepick.sources.prepare import prepare_source
+from litepick.stages.convert import prepare_source
 from litepick.tflite.session import dequantize, quantize
 
 pytestmark = pytest.mark.slow

@@ -2,8 +2,8 @@ import pytest
 
 from litepick.core.layout import SourceFolder
 from litepick.core.worker import Worker
-from litepick.sources import prepare
 from litepick.sources.loading import tensorflow_worker
+from litepick.stages import convert as convert_stage
 from litepick.variants.coreml import build
 from tests.support import source_models
 from tests.support.converting import Converted
@@ -38,9 +38,9 @@ def litert():
 @pytest.fixture
 def convert(tensorflow, litert, monkeypatch, tmp_path):
     """`prepare_source` on the shared workers. Takes a path, and the other model settings by name."""
-    monkeypatch.setattr(prepare, "tensorflow_worker", lambda *_: Lent(tensorflow))
+    monkeypatch.setattr(convert_stage, "tensorflow_worker", lambda *_: Lent(tensorflow))
     monkeypatch.setattr(build, "Worker", lambda *_: Lent(litert))
-    monkeypatch.setattr(prepare, "Worker", lambda *_: Lent(litert))
+    monkeypatch.setattr(convert_stage, "Worker", lambda *_: Lent(litert))
     return lambda path, **settings: Converted(path, SourceFolder(tmp_path / "source"), **settings)
 
 

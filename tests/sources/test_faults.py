@@ -9,7 +9,7 @@ import pytest
 from litepick.core.errors import ModelError
 from litepick.core.layout import SourceFolder
 from litepick.core.worker import Worker
-from litepick.sources import prepare
+from litepick.stages import convert as convert_stage
 from litepick.variants import profile
 from litepick.variants.coreml import build, steps
 from tests.support import faulty_steps
@@ -35,8 +35,8 @@ def model(tmp_path):
     [(faulty_steps.abort, r"died \(Aborted\): check failed"), (faulty_steps.hang, r"no answer.*model\.timeout_s")],
 )
 def test_the_tflite_converter(model, tmp_path, monkeypatch, fault, message):
-    monkeypatch.setattr(prepare, "tensorflow_worker", lambda *_: Hurried(600))
-    monkeypatch.setattr(prepare.steps, "write_float", fault)
+    monkeypatch.setattr(convert_stage, "tensorflow_worker", lambda *_: Hurried(600))
+    monkeypatch.setattr("litepick.sources.steps.write_float", fault)
     with pytest.raises(ModelError, match=f"Converting .*net.tflite failed: .*{message}"):
         Converted(model, SourceFolder(tmp_path / "source"))
     assert list(tmp_path.iterdir()) == [model]

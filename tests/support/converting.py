@@ -8,7 +8,7 @@ from litepick.config.samples import SampleSettings
 from litepick.core.layout import ArtifactFolder
 from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Rows
-from litepick.sources.prepare import prepare_source
+from litepick.stages.convert import prepare_source
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.coreml.build import CoreMl

@@ -9,7 +9,7 @@ from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
 from litepick.core.layout import SourceFolder
 from litepick.records.source import Classifier
-from litepick.sources.prepare import prepare_source
+from litepick.stages.convert import prepare_source
 from litepick.tflite.session import Session, dequantize
 from tests.support.bundles import Build, plan, step
 from tests.support.graphs import SIGNATURE, Net

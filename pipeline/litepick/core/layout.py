@@ -28,8 +28,10 @@ TRACKED = BUILD / "tracked.json"
 LOGS = BUILD / "logs"
 SET_ASIDE = BUILD / "set_aside"  # files that were in the way and may be the user's; litepick never clears it
 
-# What must outlive a stage that DVC reruns: unfinished measurements, and runs still to be logged.
+# This folder holds what must outlive a stage that DVC reruns, such as unfinished measurements and runs still to be
+# logged. Neither git nor DVC stores it.
 STATE = Path(".litepick")
+KEPT_CONVERSION = STATE / "conversion"
 
 MANIFEST_NAME = "manifest.json"
 SCHEMA_NAME = "manifest.schema.json"

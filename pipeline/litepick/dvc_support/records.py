@@ -18,7 +18,7 @@ STAGE_COMMAND = "litepick stage"
 
 def recorded_outputs() -> set[str]:
     """Returns the path of each file that dvc.lock or the run cache lists as an output of a litepick stage."""
-    cache = _cache_folder()
+    cache = dvc_cache_folder()
     stages = [*read_yaml(layout.DVC_LOCK).get("stages", {}).values(), *map(read_yaml, cache.glob("runs/*/*/*"))]
     outputs = (out for stage in stages if is_litepick_stage(stage) for out in stage.get("outs", ()))
     return {name for out in outputs for name in _files_of(out, cache)}
@@ -41,7 +41,7 @@ def dvc_root() -> Path:
     return next((folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / ".dvc").is_dir()), Path.cwd())
 
 
-def _cache_folder() -> Path:
+def dvc_cache_folder() -> Path:
     from dvc.config import Config
 
     folder = dvc_root() / ".dvc"

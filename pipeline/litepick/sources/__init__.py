@@ -1,1 +1,1 @@
-"""Loads the model that the user brought, and turns it into the float .tflite."""
+"""Loads the user's model, turns it into one float .tflite, and gives the model's own answers on any rows."""

@@ -1,23 +1,23 @@
-"""What `prepare_source` asks of the model that its worker hosts."""
+"""The functions that `Conversion` calls in its worker. Each takes the loaded model as its first argument."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
 
 from litepick.core.errors import ModelError
-from litepick.core.layout import EntryPointFolder
+from litepick.core.layout import EntryPointFolder, StressFolder
 from litepick.core.terminal import progress
 from litepick.records.rows import Row, Rows
-from litepick.records.source import SampleInfo, TensorSpec
+from litepick.records.source import TensorSpec
 from litepick.sources.base import SourceModel
 from litepick.sources.conversion_check import find_fault
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import open_session
 from litepick.tflite.state import run_stream
 
-# The gate judges every row later. These few only serve to name the cause.
+# The gate judges every row later. A few rows are enough to tell that the converter is the cause of a failure.
 _ROWS_TO_CHECK = 16
 _SELECTING_OPS = ("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "WHERE", "UNIQUE")
 
@@ -34,7 +34,7 @@ def write_float(
 
 
 def write_reference(
-    model: SourceModel, folder: EntryPointFolder, info: SampleInfo, *, needs_flex: bool
+    model: SourceModel, folder: EntryPointFolder, stream_state: dict[str, str] | None, *, needs_flex: bool
 ) -> dict[str, list[int]]:
     """Writes the source's own outputs on the evaluation rows, and returns their shapes as the .tflite gives them."""
     rows = Rows(folder.evaluation)
@@ -44,10 +44,9 @@ def write_reference(
     first = model.run(rows[0]) if needs_flex else open_session(folder.model, model.signature).run(rows[0])
     shapes = {name: list(np.shape(values)) for name, values in first.items()}
     Rows.write(folder.reference, _checked(map(model.run, rows), len(rows), shapes, folder.model))
-    if info.stream:
-        Rows.write(
-            folder.stream_reference, _checked(run_stream(model, rows, info.state), len(rows), shapes, folder.model)
-        )
+    if stream_state is not None:
+        streamed = run_stream(model, rows, stream_state)
+        Rows.write(folder.stream_reference, _checked(streamed, len(rows), shapes, folder.model))
     return shapes
 
 
@@ -55,6 +54,27 @@ def check_conversion(model: SourceModel, folder: EntryPointFolder) -> str | None
     """Says how the float .tflite differs from the source, if it does."""
     pairs = zip(Rows(folder.evaluation), Rows(folder.reference), strict=True)
     return find_fault(model, folder.model, model.signature, islice(pairs, _ROWS_TO_CHECK))
+
+
+def write_answers(
+    model: SourceModel, rows_folder: Path, stress: StressFolder, shapes: dict[str, list[int]], title: str
+) -> int:
+    """Writes the rows that the source can run, if there are any, with its answers. Returns their number."""
+    rows = Rows(rows_folder)
+    answers = [_answer(model, row, shapes) for row in progress(rows, len(rows), title)] if rows else []
+    if not any(answers):
+        return 0
+    Rows.write(stress.inputs, compress(rows, answers))
+    return len(Rows.write(stress.reference, filter(None, answers)))
+
+
+def _answer(model: SourceModel, row: Row, shapes: dict[str, list[int]]) -> Row | None:
+    """Returns None if the source gives NaN or refuses the row. It may have checks that the converter dropped."""
+    try:
+        outputs = {name: np.reshape(values, shapes[name]) for name, values in model.run(row).items()}
+    except Exception:  # noqa: BLE001 - each framework has errors of its own
+        return None
+    return None if any(np.isnan(values).any() for values in outputs.values()) else outputs
 
 
 def _checked(rows: Iterable[Row], count: int, shapes: dict[str, list[int]], model: Path) -> Iterator[Row]:

@@ -1,1 +1,1 @@
-"""One module per stage of dvc.yaml: read the config, call one function, write files."""
+"""One module for each stage of dvc.yaml. Each reads its config, puts its steps together and writes its files."""

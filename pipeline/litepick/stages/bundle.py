@@ -1,3 +1,5 @@
+"""Writes what dist/ will hold, with the report and the summary for reviewers."""
+
 import json
 
 from litepick.bundle.self_check.memo import Memo

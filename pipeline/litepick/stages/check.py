@@ -1,3 +1,5 @@
+"""Judges each variant's accuracy, predicts its coverage and compiles it for NPUs, all without a device."""
+
 from litepick.accuracy.gate import Gate
 from litepick.check.compiled import with_compiled_files
 from litepick.check.half_precision import with_float32_copies

@@ -1,22 +1,44 @@
+"""Turns the user's model into a float .tflite, prepares its samples, and then calibrates and rewrites the graph."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
 from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
 from litepick.core.layout import SourceFolder
 from litepick.core.terminal import say, warn
+from litepick.core.worker import Worker
 from litepick.dvc_support.handover import read_config
+from litepick.dvc_support.kept_conversion import KeptConversion
 from litepick.dvc_support.registry_access import reach_registry_of
-from litepick.sources.prepare import prepare_source
+from litepick.prepare.app_notes import write_metadata
+from litepick.prepare.entry_point import EntryPointPreparation
+from litepick.prepare.labels import read_labels
+from litepick.records.prepared import PreparedSource
+from litepick.records.source import Source
+from litepick.sources.conversion import Conversion
+from litepick.sources.journal import Journal, NotRecorded, Recorder
+from litepick.sources.loading import tensorflow_worker
+from litepick.sources.origin import locate
+from litepick.sources.shapes import fix_shapes
+from litepick.variants.profile import profile_source
 from litepick.variants.rewriting import rewrite_source
+
+_FLEX_WARNING = (
+    "This machine's LiteRT has no Flex delegate, so the .tflite is not checked. The app must link Select TF Ops."
+)
 
 
 def run() -> None:
     config = read_config("convert")
-    model = ModelSettings(**config["model"])
+    model, folder = ModelSettings(**config["model"]), SourceFolder()
     reach_registry_of(model)
-    source = prepare_source(model, SampleSettings(**config["samples"]), SourceFolder())
+    kept = KeptConversion(config, folder.model)
+    source = prepare_source(model, SampleSettings(**config["samples"]), folder, kept)
+    kept.drop_needless_copy()
     if model.rewrite:
-        source = rewrite_source(
-            SourceFolder(), tuple(config["oldest_runtime"]), model.timeout_s, config["compiled_model"]
-        )
+        source = rewrite_source(folder, tuple(config["oldest_runtime"]), model.timeout_s, config["compiled_model"])
     entry_point = source.main_entry_point
     samples = entry_point.samples
     say(
@@ -25,3 +47,65 @@ def run() -> None:
     )
     for warning in (*filter(None, [entry_point.conversion_fault]), *source.warnings, *samples.warnings):
         warn(warning)
+
+
+def prepare_source(
+    model: ModelSettings, samples: SampleSettings, folder: SourceFolder, kept: KeptConversion | None = None
+) -> Source:
+    """Does all of the stage's work but the rewriting. It replaces `folder`, and leaves no folder behind on failure."""
+    try:
+        if kept is None:
+            source = _convert(model, samples, folder, Recorder())
+        else:
+            source = _reuse_or_convert(model, samples, folder, kept)
+        write_metadata(folder.model, source)
+        if not source.flex_ops:
+            with Worker(model.timeout_s) as worker:
+                source = profile_source(worker, PreparedSource(source, folder))
+        source.write(folder.record)
+    except BaseException:
+        shutil.rmtree(folder.root, ignore_errors=True)
+        raise
+    return source
+
+
+def _reuse_or_convert(
+    model: ModelSettings, samples: SampleSettings, folder: SourceFolder, kept: KeptConversion
+) -> Source:
+    if replayer := kept.replayer():
+        # The rows are drawn anew. If they come out differently, the source has to answer again.
+        with suppress(NotRecorded):
+            source = _convert(model, samples, folder, replayer)
+            say(f"Reused the last conversion of {model.path}, since nothing that it depends on has changed.")
+            return source
+    kept.discard()
+    recorder = Recorder()
+    source = _convert(model, samples, folder, recorder)
+    kept.save(recorder)
+    return source
+
+
+def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder, journal: Journal) -> Source:
+    """Replaces `folder` with the float graph, the samples and the source's answers."""
+    shutil.rmtree(folder.root, ignore_errors=True)
+    # The scratch folder is inside the stage's output, so that the next run clears what a killed run left.
+    scratch = folder.root / "scratch"
+    scratch.mkdir(parents=True)
+    origin = locate(model, scratch)
+    with tensorflow_worker(model.timeout_s, scratch) as worker:
+        conversion = Conversion(worker, origin, model, scratch, journal)
+        labels = read_labels(Path(model.labels)) if model.labels else None
+        loaded = conversion.load()
+        float_graph = conversion.write_float(fix_shapes(loaded.inputs, model, samples), folder.model)
+        preparation = EntryPointPreparation(worker, conversion, loaded, float_graph, model, folder)
+        entry_point, label_warnings = preparation.write(samples, labels, scratch)
+    shutil.rmtree(scratch)
+    return Source(
+        name=origin.name,
+        source_sha256=conversion.source_sha256,
+        format=conversion.format,
+        entry_points=[entry_point],
+        quantized=preparation.is_quantized,
+        flex_ops=float_graph.flex_ops,
+        warnings=float_graph.warnings + label_warnings + ([_FLEX_WARNING] if float_graph.flex_ops else []),
+    )

@@ -1,3 +1,5 @@
+"""Builds the Core ML variants, or records why each one could not be built."""
+
 from litepick.config.coreml import CoreMlSettings
 from litepick.core import layout
 from litepick.core.terminal import say

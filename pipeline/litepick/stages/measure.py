@@ -1,3 +1,5 @@
+"""Measures all the candidates on one target, or reads the records that phones in the field have sent."""
+
 import hashlib
 import json
 from typing import Any

@@ -1,3 +1,5 @@
+"""Shows the decision, and replaces dist/ with the new bundle unless the selection has a problem."""
+
 from litepick.bundle.publish import publish
 from litepick.bundle.verify import verify
 from litepick.core import layout

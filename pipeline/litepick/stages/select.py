@@ -1,3 +1,5 @@
+"""Chooses each platform's chain of candidates, as the policy says."""
+
 from litepick.bundle.verify import read_manifest
 from litepick.config.delegate import DelegateSettings
 from litepick.config.policy import PolicySettings

@@ -1,3 +1,5 @@
+"""Logs the run to MLflow, or keeps it for the next run if the server cannot be reached."""
+
 import json
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""What a float graph's values do on the samples: whether they fit in fp16, and their ranges for quantizing."""
+"""Runs a float graph on the samples, to find whether its values fit in fp16 and what their ranges are."""
 
 from pathlib import Path
 
@@ -6,15 +6,29 @@ from litepick.core.errors import LitepickError
 from litepick.core.worker import Worker
 from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Rows
-from litepick.records.source import EntryPoint, HalfPrecision
+from litepick.records.source import EntryPoint, HalfPrecision, Source
 from litepick.tflite.half_precision import assess_half_precision
 from litepick.variants.quantize.calibration import calibrate
+
+
+def profile_source(worker: Worker, prepared: PreparedSource) -> Source:
+    """Calibrates each entry point, and returns the source with each one's verdict on half precision."""
+    entry_points, warnings = [], list(prepared.source.warnings)
+    for entry_point in prepared.source.entry_points:
+        folder = prepared.folder_of(entry_point)
+        half, more_warnings = profile(worker, folder.model, folder.ranges, prepared, entry_point)
+        entry_points.append(entry_point.model_copy(update={"half_precision": half}))
+        warnings += more_warnings
+    return prepared.source.model_copy(update={"entry_points": entry_points, "warnings": warnings})
 
 
 def profile(
     worker: Worker, model: Path, ranges: Path, prepared: PreparedSource, entry_point: EntryPoint
 ) -> tuple[HalfPrecision, list[str]]:
-    """Writes `ranges` where it can. A failure gives only a warning, since the float variants can still ship."""
+    """Returns the verdict on half precision and any warnings, and writes `ranges` if the graph can be calibrated.
+
+    A failure gives only a warning, since the float variants can still ship.
+    """
     folder, samples = prepared.folder_of(entry_point), entry_point.samples
     warnings, state = [], samples.state if samples.stream else None
     try:

@@ -10,7 +10,7 @@ from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
 from litepick.core.layout import SourceFolder
 from litepick.records.candidate import Candidate
-from litepick.sources.prepare import prepare_source
+from litepick.stages.convert import prepare_source
 from litepick.targets.litert.bench import LiteRtBench
 from litepick.targets.lock import FOLDER_VARIABLE
 from litepick.tflite.reader import read_graph

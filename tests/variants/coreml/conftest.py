@@ -5,7 +5,7 @@ import pytest
 
 from litepick.core.layout import SourceFolder
 from litepick.core.worker import Worker
-from litepick.sources import prepare
+from litepick.stages import convert as convert_stage
 from litepick.variants.coreml import build
 from tests.support.converting import Converted
 
@@ -20,7 +20,7 @@ def worker():
 @pytest.fixture
 def convert(worker, monkeypatch, tmp_path):
     """The `convert` stage for a `Net`, by default on samples of noise."""
-    for module, name in ((prepare, "tensorflow_worker"), (prepare, "Worker"), (build, "Worker")):
+    for module, name in ((convert_stage, "tensorflow_worker"), (convert_stage, "Worker"), (build, "Worker")):
         monkeypatch.setattr(module, name, lambda *_: contextlib.nullcontext(worker))
 
     def run(net, **settings):

@@ -13,7 +13,7 @@ from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
 from litepick.core.layout import SourceFolder
 from litepick.records.rows import Rows
-from litepick.sources.prepare import prepare_source
+from litepick.stages.convert import prepare_source
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from tests.support.entry_points import entry_folder

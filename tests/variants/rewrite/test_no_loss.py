@@ -9,7 +9,7 @@ from litepick.config.samples import SampleSettings
 from litepick.config.variant import VariantSettings
 from litepick.core.layout import SourceFolder
 from litepick.records.prepared import PreparedSource
-from litepick.sources.prepare import prepare_source
+from litepick.stages.convert import prepare_source
 from litepick.tflite.kernel_faults import faults_of
 from litepick.tflite.reader import read_graph
 from litepick.variants import rewriting

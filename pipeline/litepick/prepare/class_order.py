@@ -1,5 +1,6 @@
 """Checks the order of the classes against the source's answers, wherever the labels and their names came from."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,14 @@ from litepick.records.rows import Array, Rows
 
 _MIN_SAMPLES_PER_CLASS = 3
 # A model that cannot tell two classes apart gives each the other's answer half of the time. A wrong order does so on
-# at least this share, and on so many samples that chance is no explanation.
-_MIN_MOVED_SHARE, _SIGNIFICANCE = 0.75, 0.02
+# at least this share of the samples.
+_MIN_MOVED_SHARE = 0.75
+_SIGNIFICANCE = 0.02  # the p-value below which chance is no explanation
+
+
+class LabelledAnswers(NamedTuple):
+    labels: Array  # in the shape in which they are stored
+    answers: Array  # the source's top class for each label, as a flat array
 
 
 class Renumbered(NamedTuple):
@@ -24,20 +31,27 @@ class Renumbered(NamedTuple):
     warning: str
 
 
+def read_labelled_answers(folder: EntryPointFolder, roles: Roles) -> LabelledAnswers | None:
+    """Returns None unless each sample has exactly one class as its label."""
+    role, labels = roles.classes(roles.labelled), read_labels(folder.labels)
+    if labels is None or role is None or role.name != "classes" or not role.exclusive or labels.dtype.kind == "f":
+        return None
+    answers = np.concatenate([top_classes(role, row[str(roles.labelled)]) for row in Rows(folder.reference)])
+    return LabelledAnswers(labels, answers) if answers.size == labels.size else None
+
+
 def settle_class_order(
-    folder: EntryPointFolder, roles: Roles, names: list[str] | None, guessed: list[str] | None
+    labelled: LabelledAnswers, labels_file: Path, names: list[str] | None, guessed: list[str] | None
 ) -> Renumbered | None:
     """Raises `SampleError` if the source numbers its classes in another way than the labels do.
 
     `guessed` is the order in which the samples' own labels were numbered, if nothing stated it. Where another order
-    fits the answers, the stored labels are renumbered and that order is returned.
+    fits the answers, the labels in `labels_file` are renumbered and that order is returned.
     """
-    if (found := _labels_and_answers(folder, roles)) is None:
-        return None
-    labels, answers = found
-    numbers = _fitting_numbers(labels.ravel(), answers, guessed) if guessed else None
+    labels, answers = labelled
+    numbers = _better_numbering(labels.ravel(), answers, guessed) if guessed else None
     if guessed and numbers is not None:
-        np.save(folder.labels, numbers[labels])
+        np.save(labels_file, numbers[labels])
         order = [guessed[place] for place in np.argsort(numbers)]
         warning = "The samples' classes were numbered in the order that fits the source model's answers."
         return Renumbered(order, f"{warning} To be sure of it, list them in the model's order in model.labels.")
@@ -46,30 +60,19 @@ def settle_class_order(
     return None
 
 
-def answers_follow_labels(folder: EntryPointFolder, roles: Roles) -> bool:
-    """Whether, in some order of the classes, the source gets at least half way from chance to being always right."""
+def answers_follow_labels(labelled: LabelledAnswers) -> bool:
+    """Says whether, in some order of the classes, the source gets at least half way from chance to a perfect score."""
     from scipy.optimize import linear_sum_assignment
     from scipy.stats import chi2_contingency, contingency
 
-    if (found := _labels_and_answers(folder, roles)) is None:
-        return False
-    counts = contingency.crosstab(*(each.ravel() for each in found)).count
+    counts = contingency.crosstab(labelled.labels.ravel(), labelled.answers).count
     recalls = counts / counts.sum(axis=1, keepdims=True)
     best = recalls[linear_sum_assignment(recalls, maximize=True)].sum() / len(recalls)
     return bool(best > (1 + 1 / len(recalls)) / 2 and chi2_contingency(counts).pvalue < _SIGNIFICANCE)
 
 
-def _labels_and_answers(folder: EntryPointFolder, roles: Roles) -> tuple[Array, Array] | None:
-    """None unless each sample has one class."""
-    role, labels = roles.classes(roles.labelled), read_labels(folder.labels)
-    if labels is None or role is None or role.name != "classes" or not role.exclusive or labels.dtype.kind == "f":
-        return None
-    answers = np.concatenate([top_classes(role, row[str(roles.labelled)]) for row in Rows(folder.reference)])
-    return (labels, answers) if answers.size == labels.size else None
-
-
-def _fitting_numbers(labels: Array, answers: Array, guessed: list[str]) -> Array | None:
-    """The class number of each guessed one, unless the guess is as good as any."""
+def _better_numbering(labels: Array, answers: Array, guessed: list[str]) -> Array | None:
+    """Returns a new number for each guessed class, or None if no other order fits the answers better."""
     # Keras and torchvision sort class folders as text, which puts 10 before 2.
     as_text = np.argsort(np.argsort(guessed))
     right, right_as_text = np.sum(labels == answers), np.sum(as_text[labels] == answers)
@@ -81,10 +84,11 @@ def _fitting_numbers(labels: Array, answers: Array, guessed: list[str]) -> Array
 
 
 def _misplaced(labels: Array, answers: Array) -> dict[int, int]:
-    """The answer that most samples of a label get, for the labels that have changed places."""
+    """Finds the labels that have changed places, and maps each to the answer that most of its samples get."""
     from scipy.special import bdtrc
 
-    moved, counts = {}, {}
+    moved = {}
+    counts = {}  # for each moved label, how many samples get its usual answer and how many are right
     for label in np.unique(labels).tolist():
         given = answers[labels == label]
         values, times = np.unique(given, return_counts=True)
@@ -105,10 +109,12 @@ def _contradiction(moved: dict[int, int], names: list[str] | None, *, is_stated:
     def title(index: int) -> str:
         return class_title(index, names[index] if names and index in range(len(names)) else None)
 
-    found = listed((f"{title(answer)} to most samples of {title(label)}" for label, answer in sorted(moved.items())), 3)
+    mix_ups = listed(
+        (f"{title(answer)} to most samples of {title(label)}" for label, answer in sorted(moved.items())), 3
+    )
     remedy = (
         "List the classes in the model's own order in model.labels, or correct the samples' labels."
         if is_stated
         else "Number the labels as the model does, or name them and list the model's classes in model.labels."
     )
-    return f"The source model answers {found}, so an app would read those classes wrongly. {remedy}"
+    return f"The source model answers {mix_ups}, so an app would read those classes wrongly. {remedy}"

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from litepick.prepare.app_notes import find_classifier
+from litepick.prepare.labels import labels_in
 from litepick.records.source import Classifier, Image
-from litepick.sources.app_notes import find_classifier
-from litepick.sources.labels import labels_in
 from litepick.tflite import metadata
 from litepick.tflite.flatbuffer import Buffer
 from litepick.tflite.reader import read_graph

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from litepick.core.errors import ConfigError
+from litepick.prepare.labels import labels_that_fit, read_labels
 from litepick.samples.labels import encode_labels
-from litepick.sources.labels import labels_that_fit, read_labels
 from tests.support.samples import spec
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from litepick.prepare.labels import labels_in
 from litepick.records.rows import Rows
 from litepick.records.source import Classifier, Image, Source, TensorSpec
-from litepick.sources.labels import labels_in
 from litepick.tflite import metadata
 from litepick.tflite.reader import read_graph
 from litepick.tflite.writer import save_graph
