@@ -9,10 +9,11 @@ from litepick.records.roles import Classes
 from litepick.records.rows import Array
 
 WRONG, RIGHT, UNLABELLED = range(3)
-# A changed answer is a near-tie if the reference finds its own at most this many times as likely.
+# A changed answer is a near-tie if the reference rates its own answer at most this many times as likely.
 NEAR_TIE_ODDS = 1.5
 # A probability is confident if it is above this, or as near to 0 as this is to 1.
 CONFIDENT = 0.9
+# Indices from this number on are too many to be judged class by class.
 MAX_CLASSES = 4096
 
 
@@ -27,7 +28,10 @@ class Answers(NamedTuple):
 
 
 def class_count(role: Classes) -> int:
-    """A single score stands for two classes. Indices do not say how many there are."""
+    """Returns the number of classes.
+
+    A single score stands for two. Indices do not show the number, so they get `MAX_CLASSES`.
+    """
     if role.scores == "indices":
         return MAX_CLASSES
     return max(role.width, 2) if role.exclusive else role.width
@@ -39,14 +43,14 @@ def has_countable_classes(role: Classes, examples: list[Array]) -> bool:
 
 
 def top_classes(role: Classes, output: Array) -> Array:
-    """The best class of each sample, pixel or time step."""
+    """Returns the best class of each sample, pixel or time step."""
     if role.scores == "indices":
         return output.ravel().astype(np.int64)
     return np.asarray(_score_of_each_class(role, output).argmax(axis=1))
 
 
 def probabilities(role: Classes, output: Array) -> Array:
-    """With a row for each sample, pixel or time step, and a column for each class."""
+    """Returns a table with a row for each sample, pixel or time step, and a column for each class."""
     scores = _score_of_each_class(role, output).astype(np.float64)
     if role.scores == "probabilities":
         return scores
@@ -57,21 +61,24 @@ def probabilities(role: Classes, output: Array) -> Array:
 
 
 def near_ties(role: Classes, answers: Array, reference: Array) -> Array:
-    """Where the reference rates these answers as highly as its own, or almost."""
+    """Returns, for each answer, whether the reference rates it as highly as its own answer, or almost as highly."""
     if role.scores == "indices":
         return np.zeros(len(answers), bool)
     scores = _score_of_each_class(role, reference)
-    best, given = scores.max(axis=1), scores[np.arange(len(scores)), answers]
+    best, of_answer = scores.max(axis=1), scores[np.arange(len(scores)), answers]
     if role.scores == "probabilities":
-        return np.asarray(best <= NEAR_TIE_ODDS * given)
+        return np.asarray(best <= NEAR_TIE_ODDS * of_answer)
     # Large logits have large rounding errors, so the margin grows with them.
-    return np.asarray(best - given <= np.maximum(math.log(NEAR_TIE_ODDS), scores.std(axis=1) / 4))
+    return np.asarray(best - of_answer <= np.maximum(math.log(NEAR_TIE_ODDS), scores.std(axis=1) / 4))
 
 
 def compare_answers(role: Classes, output: Array, reference: Array, labels: Array | None) -> Answers:
+    """Lists the source's answers, then the candidate's where they differ, then the labels that both missed."""
     if not role.exclusive:
         return _independent_answers(role, output, reference, labels)
-    source, candidate = (np.clip(top_classes(role, each), -1, MAX_CLASSES * role.width) for each in (reference, output))
+    source, candidate = (
+        np.clip(top_classes(role, values), -1, MAX_CLASSES * role.width) for values in (reference, output)
+    )
     near_tie = near_ties(role, candidate, reference)
     if labels is None or labels.size != source.size:
         labels = np.full(source.size, -1)
@@ -86,7 +93,7 @@ def compare_answers(role: Classes, output: Array, reference: Array, labels: Arra
 
 
 def _independent_answers(role: Classes, output: Array, reference: Array, labels: Array | None) -> Answers:
-    """A class is present where its own score is above even odds."""
+    """Compares classes that do not exclude each other. A class is present where its own score is above even odds."""
     is_probability = role.scores == "probabilities"
     threshold = 0.5 if is_probability else 0
     margin = NEAR_TIE_ODDS / (1 + NEAR_TIE_ODDS) - 0.5 if is_probability else math.log(NEAR_TIE_ODDS)

@@ -1,6 +1,7 @@
-"""Rows between two classes. On easy samples any file gives the source's scores, so they cannot show its error.
+"""Makes rows that lie between two classes.
 
-Each is a blend of two samples that the source gives different classes, in the proportion that makes it least sure.
+On easy samples any file gives the source's scores, so such samples cannot show a file's error. Each row made here is a
+blend of two samples to which the source gives different classes, in the proportion that makes the source least sure.
 """
 
 import itertools
@@ -15,10 +16,10 @@ from litepick.accuracy.pushed_rows import Run
 from litepick.records.roles import Classes, Roles
 from litepick.records.rows import Array, Row
 
-_UNSURE_ROWS = 32  # wanted in all, among the samples and the blends
-_PAIRS_PER_ROW = 3
-_HALVINGS = 7
-_UNSURE_ENOUGH = 0.75
+_WANTED_UNSURE_ROWS = 32  # how many unsure rows are wanted, counting both the samples and the blends
+_MAX_PAIRS_PER_ROW = 3
+_BISECTION_STEPS = 7
+_TARGET_CONFIDENCE = 0.75  # the search stops at a blend on which the source is less confident than this
 
 
 def borderline_rows(
@@ -37,67 +38,73 @@ class _Search:
 
     def rows(self, samples: Sequence[Row], reference: Sequence[Row]) -> Iterator[Row]:
         by_answer: defaultdict[bytes, list[int]] = defaultdict(list)
-        wanted = _UNSURE_ROWS
+        wanted = _WANTED_UNSURE_ROWS
         for number, outputs in enumerate(reference):
-            answer, sureness = self._read(outputs)
+            answer, confidence = self._answer_and_confidence(outputs)
             by_answer[answer].append(number)
-            wanted -= sureness < CONFIDENT
-        # Each sample meets one of the next class, so that every class takes part.
-        in_turn = (each for turn in itertools.zip_longest(*by_answer.values()) for each in turn if each is not None)
+            wanted -= confidence < CONFIDENT
+        # Take a sample of each class in turn, and pair it with the next, so that every class takes part.
+        turns = itertools.zip_longest(*by_answer.values())
+        in_turn = (number for turn in turns for number in turn if number is not None)
         answer_of = {number: answer for answer, numbers in by_answer.items() for number in numbers}
-        pairs = ((one, other) for one, other in itertools.pairwise(in_turn) if answer_of[one] != answer_of[other])
-        tried = itertools.islice(pairs, max(wanted, 0) * _PAIRS_PER_ROW)
-        blends = (self._least_sure(samples[one], samples[other], answer_of[one]) for one, other in tried)
+        pairs = (
+            (first, second) for first, second in itertools.pairwise(in_turn) if answer_of[first] != answer_of[second]
+        )
+        tried = itertools.islice(pairs, max(wanted, 0) * _MAX_PAIRS_PER_ROW)
+        blends = (self._least_sure(samples[first], samples[second], answer_of[first]) for first, second in tried)
         return itertools.islice(filter(None, blends), max(wanted, 0))
 
-    def _least_sure(self, one: Row, other: Row, first_answer: bytes) -> Row | None:
-        """By bisection towards the blend at which the answer changes. None if the source is confident of them all."""
+    def _least_sure(self, first: Row, second: Row, first_answer: bytes) -> Row | None:
+        """Bisects towards the blend at which the answer changes, and returns the least sure blend on the way.
+
+        Returns None if the source is confident of every blend that was tried.
+        """
         low, high, best, lowest = 0.0, 1.0, None, CONFIDENT
         seed = int(self._random.integers(2**32))
-        for _ in range(_HALVINGS):
+        for _ in range(_BISECTION_STEPS):
             share = (low + high) / 2
-            blend = {name: self._blend(name, values, other[name], share, seed) for name, values in one.items()}
+            blend = {name: self._blend(name, values, second[name], share, seed) for name, values in first.items()}
             if (outputs := self._run(blend)) is None:
                 break
-            answer, sureness = self._read(outputs)
-            if sureness < lowest:
-                best, lowest = blend, sureness
-            if lowest < _UNSURE_ENOUGH:
+            answer, confidence = self._answer_and_confidence(outputs)
+            if confidence < lowest:
+                best, lowest = blend, confidence
+            if lowest < _TARGET_CONFIDENCE:
                 break
             low, high = (share, high) if answer == first_answer else (low, share)
         return best
 
-    def _blend(self, name: str, one: Array, other: Array, share: float, seed: int) -> Array:
+    def _blend(self, name: str, first: Array, second: Array, share: float, seed: int) -> Array:
         if name in self._tokens:
-            return _with_tokens_of(one, other, share, np.random.default_rng(seed))
-        if self._tokens and one.dtype.kind != "f":
-            return one  # a mask, which stays that of the first sample's text
-        mixed = one + share * (other.astype(np.float64) - one)
-        is_whole = not (np.any(one % 1) or np.any(other % 1))
-        return np.asarray(np.round(mixed) if is_whole else mixed, one.dtype)
+            return _mix_tokens(first, second, share, np.random.default_rng(seed))
+        if self._tokens and first.dtype.kind != "f":
+            return first  # this input is a mask, and the blend keeps the length of the first sample's text
+        mixed = first + share * (second.astype(np.float64) - first)
+        is_whole = not (np.any(first % 1) or np.any(second % 1))
+        return np.asarray(np.round(mixed) if is_whole else mixed, first.dtype)
 
-    def _read(self, outputs: Row) -> tuple[bytes, float]:
-        """The row's classes, and the probability of the one that the source is least sure of."""
+    def _answer_and_confidence(self, outputs: Row) -> tuple[bytes, float]:
+        """Returns the row's classes as a key, and the probability of the answer that the source is least sure of."""
         scores = probabilities(self._role, finite_row(outputs)[self._output])
         if self._role.exclusive:
             return scores.argmax(axis=1).tobytes(), float(scores.max(axis=1).min())
         return (scores > 0.5).tobytes(), float(np.maximum(scores, 1 - scores).min())
 
 
-def _with_tokens_of(one: Array, other: Array, share: float, random: np.random.Generator) -> Array:
-    """Tokens have no average. So a share of one text's tokens is replaced by the other's, at random places."""
-    places, tokens = _places_of_text(one, other), other.ravel()[_places_of_text(other, one)]
-    blend = one.copy()
+def _mix_tokens(first: Array, second: Array, share: float, random: np.random.Generator) -> Array:
+    """Replaces a share of the first text's tokens with the second's, at random places, since tokens have no average."""
+    places, tokens = _text_positions(first, second), second.ravel()[_text_positions(second, first)]
+    blend = first.copy()
     if len(places) and len(tokens):
         count = round(share * len(places))
         blend.flat[random.permutation(places)[:count]] = np.resize(random.permutation(tokens), count)
     return blend
 
 
-def _places_of_text(row: Array, other: Array) -> Array:
-    """All but the padding, and the markers that both rows begin with."""
-    values, others = row.ravel(), other.ravel()
+def _text_positions(row: Array, second: Array) -> Array:
+    """Returns the positions in `row` that hold neither padding nor a start marker that both rows begin with."""
+    values, second_values = row.ravel(), second.ravel()
     distinct, counts = np.unique(values, return_counts=True)
     is_padding = (values == distinct[counts.argmax()]) & (counts.max() > 1)
-    is_marker = (np.arange(len(values)) == 0) & (values == others)
+    is_marker = (np.arange(len(values)) == 0) & (values == second_values)
     return np.flatnonzero(~is_padding & ~is_marker)

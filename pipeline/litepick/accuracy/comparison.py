@@ -1,4 +1,4 @@
-"""Streams a candidate's outputs past the reference's. It gathers figures; the callers hold them to limits."""
+"""Compares a candidate's outputs with the reference's, row by row. It gathers figures, and callers apply limits."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -33,7 +33,7 @@ class Comparison:
         examples = example_rows(reference)
         self.roles = roles
         self.measures: list[Measure] = []
-        # Of the outputs whose values can be compared one by one. Indices and the boxes of a list cannot.
+        # This has only the outputs whose values can be compared one by one, so no indices and no listed boxes.
         self.differences: dict[str, Differences] = {}
         for name in examples[0]:
             values = [row[name] for row in examples]
@@ -42,7 +42,7 @@ class Comparison:
                 self.measures += _measures(name, role, differences, values)
                 if _has_quantities(name, role):
                     self.differences[name] = differences
-        every_role = [role for each in roles.by_output.values() for role in each]
+        every_role = [role for own_roles in roles.by_output.values() for role in own_roles]
         needs_inputs = any(isinstance(role, Residual) or getattr(role, "mask", None) for role in every_role)
         self._inputs = inputs if needs_inputs else ()
         self._labels = labels if roles.labelled else None
@@ -53,7 +53,7 @@ class Comparison:
         self.rows = 0
 
     def add(self, output: Row, reference: Row) -> None:
-        """The next row."""
+        """Adds the next row to every figure."""
         pair = self.pair(output, reference, self._inputs[self.rows] if self._inputs else {})
         labelled = pair if self._labels is None else pair._replace(labels=self._labels[self.rows].ravel())
         for name, differences in self.differences.items():
@@ -65,7 +65,7 @@ class Comparison:
         self.rows += 1
 
     def pair(self, output: Row, reference: Row, inputs: Row) -> Pair:
-        """In the reference's shapes, and finite. It counts the values that were not."""
+        """Returns the row with finite values in the reference's shapes, and counts the values that were not finite."""
         aligned = {name: self._aligned(name, output, expected) for name, expected in reference.items()}
         return Pair(finite_row(aligned), finite_row(reference), inputs)
 
@@ -75,40 +75,43 @@ class Comparison:
         if output[name].size != expected.size:
             raise Mismatch(f"{name!r} has the shape {list(output[name].shape)}, not {list(expected.shape)}")
         values = output[name].reshape(expected.shape)
-        # The reference may have its own, such as masked logits. They must then be matched exactly.
-        special = ~(np.isfinite(values) & np.isfinite(expected))
-        if special.any():
-            wrong = special & (values != expected) & ~(np.isnan(values) & np.isnan(expected))
+        # The reference may have infinities of its own, such as masked logits. The candidate must match them exactly.
+        not_finite = ~(np.isfinite(values) & np.isfinite(expected))
+        if not_finite.any():
+            wrong = not_finite & (values != expected) & ~(np.isnan(values) & np.isnan(expected))
             if wrong.any():
                 self.non_finite[name] = self.non_finite.get(name, 0) + int(wrong.sum())
         return values
 
     @property
     def finite_measures(self) -> list[Measure]:
-        """The figures of an output with NaNs or infinities of its own would mean nothing."""
+        """Leaves out the outputs with unexpected NaNs or infinities, whose figures would mean nothing."""
         return [measure for measure in self.measures if measure.name not in self.non_finite]
 
     @property
     def finite_differences(self) -> dict[str, Differences]:
-        return {name: each for name, each in self.differences.items() if name not in self.non_finite}
+        return {name: differences for name, differences in self.differences.items() if name not in self.non_finite}
 
     @property
     def agreements(self) -> list[Agreement]:
-        return [each.agreement for each in self.finite_measures if each.agreement and each.agreement.total]
+        return [measure.agreement for measure in self.finite_measures if measure.agreement and measure.agreement.total]
 
     @property
     def class_counts(self) -> list[ClassCounts]:
         return [measure.counts for measure in self.finite_measures if measure.counts]
 
     def class_name(self, output: str, index: int, names: list[str] | None) -> str | None:
-        """From a list of class names, if it can be that of this output. A detector's list often starts at 1."""
+        """Returns the class's name, or None if `names` cannot be the list of this output's classes.
+
+        For indices the list may have any length, since they do not show how many classes there are.
+        """
         role = self.roles.classes(output)
         if not (role and names and index in range(len(names))):
             return None
         return names[index] if role.scores == "indices" or class_count(role) == len(names) else None
 
     def hard_failures(self) -> Iterator[str]:
-        """Failures that no setting turns off."""
+        """Yields the failures that no setting can turn off."""
         for name, count in self.non_finite.items():
             yield f"{name!r} has {count:,} NaN or infinite values"
         for name, differences in self.finite_differences.items():
@@ -137,6 +140,7 @@ def _measures(name: str, role: Role, differences: Differences, examples: list[Ar
 
 
 def _has_quantities(name: str, role: Role) -> bool:
+    """Returns whether the output's values can be subtracted from the reference's, position by position."""
     if isinstance(role, Detections) and role.listed:
         return name not in (role.listed.boxes, role.listed.classes)
     return not (isinstance(role, Classes) and role.scores == "indices")

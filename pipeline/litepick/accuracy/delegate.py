@@ -1,4 +1,4 @@
-"""Judges a few of a delegate's outputs against the same file's on this machine's CPU."""
+"""Judges a delegate's outputs on a few rows, against the same file's outputs on this machine's CPU."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -16,10 +16,10 @@ from litepick.records.rows import Array, Row
 
 # A few rows show little of an output's spread, so it counts as at least this share of the output's size.
 _MIN_SPREAD = 0.1
-# A single row or channel fails only when it is this many times past the limit: rounding can flip an arg-max.
+# A single row or channel fails only when it is this many times over the limit, since rounding can flip an arg-max.
 _OUTLIER_FACTOR = 20
 _MIN_AGREEMENT = 0.5
-_PROBABILITY_STEPS = 256
+_PROBABILITY_STEPS = 256  # an 8-bit softmax or sigmoid gives multiples of one over this
 
 
 def judge_delegate(
@@ -29,7 +29,7 @@ def judge_delegate(
     settings: AccuracySettings,
     inputs: Sequence[Row] = (),
 ) -> Accuracy:
-    """Half precision, other kernels, and an int8 file computed in float all pass. Broken outputs do not."""
+    """Looks only for broken outputs. Half precision, other kernels, and an int8 file computed in float all pass."""
     rows = min(len(outputs), len(expected))
     if not rows:
         return Accuracy(status="not_checked", detail="there are no outputs to compare")
@@ -45,8 +45,8 @@ def judge_delegate(
     if limit := settings.max_delegate_error:
         for name, error in errors.items():
             problems += islice(_problems(name, error, comparison, limit), 1)
-        problems += (str(each) for each in comparison.agreements if each.rate_with_ties < _MIN_AGREEMENT)
-    agreement = min((each.rate for each in comparison.agreements), default=None)
+        problems += (str(matches) for matches in comparison.agreements if matches.rate_with_ties < _MIN_AGREEMENT)
+    agreement = min((matches.rate for matches in comparison.agreements), default=None)
     typical = max((error.typical for error in errors.values()), default=None)
     figures = {"agreement": agreement, "error": typical}
     summary = ", ".join(f"{name} {percent(value)}" for name, value in figures.items() if value is not None)
@@ -64,15 +64,17 @@ def _problems(name: str, error: RowErrors, comparison: Comparison, limit: float)
     setting, differences = f"(accuracy.max_delegate_error is {limit})", comparison.differences[name]
     if error.typical > limit:
         yield f"{name!r} differs from the CPU's by {percent(error.typical)} of its spread {setting}"
-    for each in comparison.measures:
-        if each.name == name and isinstance(each, ResidualMeasure) and each.error > limit:
-            found = f"the difference of {name!r} from the input {each.role.input!r} is off by {percent(each.error)}"
-            yield f"{found} {setting}"
+    for measure in comparison.measures:
+        if measure.name == name and isinstance(measure, ResidualMeasure) and measure.error > limit:
+            problem = (
+                f"the difference of {name!r} from the input {measure.role.input!r} is off by {percent(measure.error)}"
+            )
+            yield f"{problem} {setting}"
     if error.worst > _OUTLIER_FACTOR * limit:
         yield f"on one sample, {name!r} differs from the CPU's by {percent(error.worst)} of its spread"
     # Classes that exclude each other share one scale, and one near-tie can be most of a rare class's spread.
-    likeliest = comparison.roles.by_output[name][0]
-    if isinstance(likeliest, Classes) and likeliest.exclusive:
+    likeliest_role = comparison.roles.by_output[name][0]
+    if isinstance(likeliest_role, Classes) and likeliest_role.exclusive:
         return
     if differences.lost_channel:
         yield f"{differences.lost_channel} of {name!r} is constant, and the CPU's is not"
@@ -81,7 +83,10 @@ def _problems(name: str, error: RowErrors, comparison: Comparison, limit: float)
 
 
 def _without_8_bit_rounding(outputs: Sequence[Row], expected: Sequence[Row]) -> list[Row]:
-    """An 8-bit softmax or sigmoid gives 0 where float gives 0.001, which is no error however small the rest is."""
+    """Returns the outputs with each value that is within one step of an 8-bit probability replaced by the expected one.
+
+    An 8-bit softmax or sigmoid gives 0 where float gives 0.001. That is no error, however small the other values are.
+    """
     rows = [dict(row) for row in outputs]
     for name, example in expected[0].items():
         if not all(name in row and row[name].size == example.size for row in rows):

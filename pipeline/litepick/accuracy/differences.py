@@ -1,4 +1,4 @@
-"""Running sums of how far one output strays from its reference, channel by channel."""
+"""Keeps running sums of how far one output is from its reference, channel by channel."""
 
 import statistics
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from litepick.records.rows import Array
 # A channel that stays within 0 to 1 may be the score of a class that no sample shows. Its spread counts as at least
 # this share of the highest such score.
 _FAINT_SCORE = 0.05
-_MIN_FEATURES = 32
+_MIN_FEATURES = 32  # an output with this many channels may be a layer of features
 # Below this many values, a channel's spread is mostly chance.
 _MIN_VALUES = 8
 _TINY = 1e-30
@@ -28,7 +28,7 @@ class RowErrors(NamedTuple):
 
 
 class Differences:
-    """It holds one row, and a few numbers for each channel and each row."""
+    """Its memory stays small, since it keeps only the first row, and a few numbers for each channel and row."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self._views = [_Channels(shape, axis) for axis in channel_axes(shape)]
@@ -52,17 +52,20 @@ class Differences:
 
     @property
     def spread(self) -> float:
-        """The reference's deviation from its channel means."""
+        """The root mean square deviation of the reference from its channel means."""
         return self._spread(MIN_SPREAD)
 
     @property
     def error(self) -> float:
-        """The root mean square difference, over the spread. Always answering the channel means scores 1."""
+        """The root mean square difference, divided by the spread.
+
+        An output that always gives the channel means has 1.
+        """
         return rms(np.array(self.by_row)) / self.spread
 
     @property
     def common_error(self) -> float:
-        """`error`, or that of the 95th percentile row if it is less: rounding can flip an arg-max now and then."""
+        """The smaller of `error` and the 95th percentile row's error, since rounding can flip an arg-max now and then."""
         return min(self.error, float(np.quantile(self.by_row, 0.95, method="lower")) / self.spread)
 
     def row_errors(self, min_spread: float) -> RowErrors:
@@ -71,7 +74,7 @@ class Differences:
 
     @property
     def worst_channel(self) -> WorstChannel | None:
-        """None where there is one channel, or too little is known of each."""
+        """The channel with the largest error, or None if there is only one channel or each has too few values."""
         judged = [view for view in self._views if view.count >= _MIN_VALUES and view.width > 1]
         return max((view.worst() for view in judged), default=None)
 
@@ -81,10 +84,13 @@ class Differences:
 
     @property
     def lost_channel(self) -> str | None:
-        """One that has become constant. Among many channels with few values each, that also happens by chance."""
+        """The name of a channel that is constant although the reference's varies, or None.
+
+        Among many channels that can happen by chance, so a wide output needs more values for it to count.
+        """
         for view in self._views:
-            fewest = _MIN_VALUES if view.width >= _MIN_FEATURES else 3
-            if view.count >= fewest and view.lost.any():
+            min_values = _MIN_VALUES if view.width >= _MIN_FEATURES else 3
+            if view.count >= min_values and view.lost.any():
                 return view.place(int(view.lost.argmax()))
         return None
 
@@ -94,7 +100,7 @@ class Differences:
 
     @property
     def ignores_input(self) -> bool:
-        """The output ignores the input, and the reference does not."""
+        """Whether the output is the same on every row, although the reference varies."""
         return self.reference_varies and not self._output_moved
 
     @property
@@ -106,6 +112,8 @@ class Differences:
 
 
 class _Channels:
+    """The running sums of each channel along one axis."""
+
     def __init__(self, shape: tuple[int, ...], axis: int) -> None:
         self._axis = axis
         self._is_last = axis == len(shape) - 1
@@ -130,6 +138,7 @@ class _Channels:
 
     @property
     def size(self) -> Array:
+        """The root mean square of each of the reference's channels."""
         return np.sqrt(self._squares / self.count)
 
     @property
@@ -138,14 +147,16 @@ class _Channels:
 
     @property
     def lost(self) -> Array:
+        """Whether each channel is constant in the output, although it clearly varies in the reference."""
         reference_range, output_range = self._high - self._low
         return np.asarray((output_range == 0) & (reference_range > 10 * self._floor))
 
     @property
     def errors(self) -> Array:
-        """Each as a share of the channel's own spread."""
+        """The error of each channel, as a share of that channel's own spread."""
         errors = np.sqrt(self._squared_error / self.count) / np.maximum(self.spread, self._floor)
-        # Scores that are high at a few of many positions have a spread under the floor, even though they matter.
+        # A lost channel counts as wholly wrong. Its error alone may look small, since a score that is high at only a
+        # few of many positions has a spread under the floor.
         return np.asarray(np.maximum(errors, self.lost))
 
     def worst(self) -> WorstChannel:
@@ -155,13 +166,14 @@ class _Channels:
 
     @property
     def _floor(self) -> Array:
-        """The least that each channel's spread counts as."""
+        """The lower limit on each channel's spread."""
         floor: Array = np.maximum(MIN_SPREAD * self.size, _TINY)
         scores = (self._low[0] >= 0) & (self._high[0] <= 1)
         if scores.any():
             floor[scores] = np.maximum(floor[scores], _FAINT_SCORE * self._high[0, scores].max())
         if self.width >= _MIN_FEATURES and np.mean(self._low[0] == 0) > 0.5:
-            # Features after a ReLU: those that seldom fire get the same noise as the rest, and matter no more.
+            # These are features after a ReLU. One that seldom fires gets as much noise as the others, and the noise
+            # matters no more there, so it is measured by the median spread.
             floor = np.maximum(floor, np.median(self.spread))
-        # A channel that is always 0 has nothing of its own to be measured by.
+        # A channel that is always 0 has no scale of its own, so it gets that of the whole output.
         return np.where(self.size == 0, np.maximum(floor, rms(self.spread)), floor)

@@ -21,8 +21,8 @@ from litepick.records.rows import Array, Row, Rows
 from litepick.records.source import EntryPoint
 from litepick.tflite.state import Runs, run_stream
 
-# These limits tell a quantized file from the source. A file that is the source, but for its converter, cannot be
-# replaced by a better one, so it is not held to them.
+# These limits are fine enough to tell a quantized file from the source. They do not apply to a file that is only the
+# converted source, since no better file could replace it.
 _FINE_LIMITS = ["max_score_error", "max_regression_error", "min_neighbour_recall"]
 _REPLACED_BY_METRIC = [
     *["min_relative_score", "min_agreement", "max_error", "max_channel_error", "max_fp16_error", "min_cosine"],
@@ -99,11 +99,11 @@ class Gate:
         """
         rows = self.inputs.subset(range(len(self.inputs))[:max_rows])
 
-        def shown() -> Iterable[Row]:
+        def rows_with_progress() -> Iterable[Row]:
             return progress(rows, len(rows), title) if title else rows
 
         fresh = self.judge_outputs(
-            map(model.run, shown()),
+            map(model.run, rows_with_progress()),
             precision,
             pushed=map(model.run, self.pushed.inputs),
             borderline=map(model.run, self.borderline.inputs),
@@ -111,7 +111,7 @@ class Gate:
         if fresh.status != "passed" or self.stream_reference is None:
             return fresh
         # Rounding builds up in a state, so a float file gets the general limits here.
-        outputs = run_stream(model, shown(), self.entry_point.samples.state)
+        outputs = run_stream(model, rows_with_progress(), self.entry_point.samples.state)
         stream = self._compare(outputs, self.stream_reference, self._limits_for(precision), None, Stress())
         if stream.status == "passed" and (fresh.source_top1 or 0) > (stream.source_top1 or 0):
             return fresh  # the labels show that the app resets the state for each sample

@@ -1,4 +1,4 @@
-"""The user's own metric function."""
+"""Calls the user's own metric function."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from litepick.records.rows import Array, Row
 def metric_scores(
     function: str, outputs: Sequence[Row], reference: Sequence[Row], labels: Array | None
 ) -> tuple[float | None, float]:
-    """The candidate's score, which is None if it is not finite, and the source's."""
+    """Returns the candidate's score and the source's. The candidate's is None if it is not finite."""
     metric = load_function(function)
     try:
         source_score, score = (float(metric(rows, reference, labels)) for rows in (reference, outputs))

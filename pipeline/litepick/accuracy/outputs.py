@@ -22,10 +22,11 @@ def row_bytes(row: Row) -> int:
 
 
 def finite_row(row: Row) -> Row:
-    """Finite, with at least one axis, and without empty outputs."""
+    """Returns the outputs with finite values and at least one axis each. Empty outputs are left out."""
     return {name: _finite(np.atleast_1d(values)) for name, values in row.items() if values.size}
 
 
 def _finite(values: Array) -> Array:
+    """Replaces NaNs and infinities with the lowest finite value, or with 0 if that is lower."""
     finite = np.isfinite(values)
     return values if finite.all() else np.where(finite, values, values[finite].min(initial=0))

@@ -23,20 +23,21 @@ from litepick.records.rows import Array, Row, spread_over
 from litepick.tflite.heads import Head
 
 _MAX_ROWS, _MIN_ROWS = 512, 4
-_MAX_BYTES = 32 * 2**20
+_MAX_BYTES = 32 * 2**20  # limits the outputs that are held at once, and likewise the inputs
 _ROWS_OF_LARGE_INPUTS = 16
-_MIN_FEATURES = 32
-_MIXED_UNITS_RATIO = 30
-_MOSTLY_ONE_SIGN = 0.6  # the mean sign, if four values in five share one
+_MIN_ROWS_FOR_CORRELATION = 16
+_MIN_FEATURES = 32  # a narrower output is not taken for a hidden layer
+_MIXED_UNITS_RATIO = 30  # a value this many times the highest possible score must be in another unit
+_MOSTLY_ONE_SIGN = 0.6  # the size of the mean sign when four values in five have the same sign
 _FEW_NUMBERS = 4  # such as the coordinates of a point or a box
 
 
 @dataclass(frozen=True)
 class Clues:
-    """What is known besides the source's answers."""
+    """What is known of the outputs, besides the source's answers."""
 
     heads: Mapping[str, Head] = field(default_factory=dict)
-    class_names: int = 0  # how many there are
+    class_names: int = 0  # how many class names the model has
     state: Collection[str] = ()  # the outputs that are fed back as inputs
     declared: Mapping[str, RoleName] = field(default_factory=dict)
 
@@ -50,22 +51,26 @@ def find_roles(
     clues, numbers = clues or Clues(), _rows_to_read(reference)
     rows = [finite_row(reference[number]) for number in numbers]
     are_small = bool(inputs) and row_bytes(inputs[0]) * len(numbers) <= _MAX_BYTES
-    given = [inputs[number] for number in numbers[: None if are_small else _ROWS_OF_LARGE_INPUTS]] if inputs else []
+    known_inputs = (
+        [inputs[number] for number in numbers[: None if are_small else _ROWS_OF_LARGE_INPUTS]] if inputs else []
+    )
     outputs = {
-        name: Evidence(name, np.stack([row[name] for row in rows]), given, clues.heads.get(name, "unknown"))
+        name: Evidence(name, np.stack([row[name] for row in rows]), known_inputs, clues.heads.get(name, "unknown"))
         for name in rows[0]
     }
     listed = detections.recognise_list(outputs)
     roles: dict[str, list[Role]] = {}
     for name, evidence in outputs.items():
         if declared := clues.declared.get(name):
-            roles[name] = [Detections(listed=listed) if declared == "detections" else _declared(declared, evidence)]
+            roles[name] = [
+                Detections(listed=listed) if declared == "detections" else _declared_role(declared, evidence)
+            ]
         elif listed and (evidence.values[0].size == 1 or evidence.shape[:2] == outputs[listed.scores].shape):
             roles[name] = [Detections(listed=listed)]
         elif name in clues.state and not evidence.holds_indices:
             roles[name] = [Features()]
         else:
-            roles[name] = _recognised(evidence, outputs, clues.class_names)
+            roles[name] = _roles_without_labels(evidence, outputs, clues.class_names)
     if labels is None:
         return Roles(by_output=roles)
     return _with_labels(roles, outputs, rows, labels[numbers], clues.declared)
@@ -77,8 +82,7 @@ def _rows_to_read(reference: Sequence[Row]) -> list[int]:
     return sorted({*range(min(count // 4, len(reference))), *spread_over(len(reference), count)})
 
 
-def _recognised(evidence: Evidence, outputs: Mapping[str, Evidence], class_names: int) -> list[Role]:
-    """Without the labels."""
+def _roles_without_labels(evidence: Evidence, outputs: Mapping[str, Evidence], class_names: int) -> list[Role]:
     if evidence.holds_indices:
         return [as_classes(evidence)]
     if (axis := classifiers.softmax_axis(evidence)) is not None:
@@ -87,7 +91,7 @@ def _recognised(evidence: Evidence, outputs: Mapping[str, Evidence], class_names
         return [Embedding(width=evidence.width)]
     if close_input := residual.recognise_residual(evidence):
         return [close_input]
-    is_named = class_names == max(evidence.width, 2)
+    has_class_names = class_names == max(evidence.width, 2)
     if detections.holds_candidates(evidence, outputs):
         return [Detections(), *_as_detector_scores(evidence)]
     if detections.could_be_grid(evidence) and _has_mixed_units(evidence):
@@ -95,14 +99,14 @@ def _recognised(evidence: Evidence, outputs: Mapping[str, Evidence], class_names
     if evidence.values.dtype.kind != "f":
         return [as_regression(evidence)]
     if classifiers.within_0_and_1(evidence) and evidence.head in ("sigmoid", "unknown"):
-        return _of_sigmoids(evidence, is_named)
-    if (is_named and evidence.head != "concatenation") or classifiers.could_be_logits(evidence):
-        return _of_possible_logits(evidence, is_named)
-    return _of_plain_numbers(evidence)
+        return _roles_of_sigmoids(evidence, has_class_names)
+    if (has_class_names and evidence.head != "concatenation") or classifiers.could_be_logits(evidence):
+        return _roles_of_possible_logits(evidence, has_class_names)
+    return _roles_of_plain_numbers(evidence)
 
 
 def _as_softmax(evidence: Evidence, axis: int) -> Classes:
-    """The logarithms of a softmax are logits."""
+    """Describes a softmax output. Negative values are those of a log-softmax, which are logits."""
     return as_classes(evidence, axis).model_copy(update={"scores": "logits" if evidence.low < 0 else "probabilities"})
 
 
@@ -113,40 +117,44 @@ def _as_detector_scores(evidence: Evidence) -> list[Role]:
     return [as_classes(evidence, exclusive=False).model_copy(update={"name": "mask"})] if are_scores else []
 
 
-def _of_sigmoids(evidence: Evidence, is_named: bool) -> list[Role]:
-    """A sigmoid also squeezes a measurement, a coordinate or a pixel into 0 to 1."""
+def _roles_of_sigmoids(evidence: Evidence, has_class_names: bool) -> list[Role]:
+    """A sigmoid may give class scores, but it may also squeeze a measurement, a coordinate or a pixel into 0 to 1."""
     classes = as_classes(evidence, exclusive=evidence.width == 1)
-    if is_named or classifiers.are_decided(evidence):
+    if has_class_names or classifiers.are_decided(evidence):
         return [classes]
     return [classes, as_regression(evidence)] if evidence.width == 1 else [as_regression(evidence), classes]
 
 
-def _of_possible_logits(evidence: Evidence, is_named: bool) -> list[Role]:
+def _roles_of_possible_logits(evidence: Evidence, has_class_names: bool) -> list[Role]:
     classes: list[Role] = [as_classes(evidence)]
     if evidence.width > 1 and classifiers.often_find_nothing(evidence):
         classes.append(as_classes(evidence, exclusive=False))
-    if is_named or classifiers.are_trained_logits(evidence):
+    if has_class_names or classifiers.are_trained_logits(evidence):
         return classes
-    others = _of_plain_numbers(evidence)
+    others = _roles_of_plain_numbers(evidence)
     # Hidden layers are nearly always a multiple of 32 wide, and the number of classes seldom is.
     if _neighbours_move_together(evidence) or evidence.width % _MIN_FEATURES == 0:
         return others
     return [*others, *classes] if evidence.width <= _FEW_NUMBERS or evidence.is_map else [*classes, *others]
 
 
-def _of_plain_numbers(evidence: Evidence) -> list[Role]:
+def _roles_of_plain_numbers(evidence: Evidence) -> list[Role]:
     signs_of_regression = (_neighbours_move_together, _has_mixed_units, follows_its_inputs)
     if evidence.width < _MIN_FEATURES or any(shows(evidence) for shows in signs_of_regression):
         return [as_regression(evidence)]
     vector = embedding.vector_per_sample(evidence)
-    roles: list[Role] = (
-        [Features()] if vector is None else [vector, Features()] if vector.mask else [Features(), vector]
-    )
+    roles: list[Role] = [Features()]
+    if vector:
+        # An input that masks the tokens makes an embedding the likelier role.
+        roles.insert(0 if vector.mask else 1, vector)
     return [*roles, as_regression(evidence)] if _could_be_measurements(evidence) else roles
 
 
 def _could_be_measurements(evidence: Evidence) -> bool:
-    """A projection for another model is about as often negative as positive, and has a hidden layer's width."""
+    """Returns whether a wide output could be measured quantities, and not features for another model.
+
+    Features from a linear layer are about as often negative as positive, and have a hidden layer's width.
+    """
     if evidence.head == "concatenation":
         return True  # each channel may have a meaning and a unit of its own
     is_signed = abs(np.mean(np.sign(evidence.vectors()))) < _MOSTLY_ONE_SIGN
@@ -154,7 +162,10 @@ def _could_be_measurements(evidence: Evidence) -> bool:
 
 
 def _has_mixed_units(evidence: Evidence) -> bool:
-    """Scores of 0 to 1 beside much larger values, such as boxes in pixels. After a ReLU, those are quiet features."""
+    """Returns whether scores of 0 to 1 stand beside much larger values, such as boxes in pixels.
+
+    This never holds after a ReLU, where small channels are only features that seldom fire.
+    """
     for vectors in map(evidence.vectors, evidence.channel_axes if evidence.head != "hidden" else ()):
         low, high = vectors.min(axis=0), vectors.max(axis=0)
         if ((low >= 0) & (high > 0) & (high <= 1)).any() and high.max() > _MIXED_UNITS_RATIO:
@@ -163,23 +174,26 @@ def _has_mixed_units(evidence: Evidence) -> bool:
 
 
 def _neighbours_move_together(evidence: Evidence) -> bool:
-    """The steps of a forecast and the points of an outline do. Features and logits are in no order."""
+    """Returns whether neighbouring values are correlated, as the steps of a forecast or the points of an outline are.
+
+    Features and logits are in no order, so theirs are not.
+    """
     vectors = evidence.vectors(limit=256)
     vectors = vectors[:, vectors.std(axis=0) > 0]
     count, width = vectors.shape
-    if width < 2 or count < _ROWS_OF_LARGE_INPUTS:
+    if width < 2 or count < _MIN_ROWS_FOR_CORRELATION:
         return False
     vectors = (vectors - vectors.mean(axis=0)) / vectors.std(axis=0)
 
     def correlation(distance: int) -> float:
         return float(np.mean(vectors[:, distance:] * vectors[:, :-distance]))
 
-    # Points have up to four coordinates each.
+    # A point has up to four coordinates, so the same coordinate of the next point is up to four places away.
     near = max(map(correlation, range(1, min(max(width // 4, 1), 4) + 1)))
     return near > 0.9 or (width >= _MIN_FEATURES and near - correlation(width // 2) > 0.3)
 
 
-def _declared(name: RoleName, evidence: Evidence) -> Role:
+def _declared_role(name: RoleName, evidence: Evidence) -> Role:
     start = f"model.outputs gives {evidence.name!r} the role {name}"
     if name in ("classes", "mask"):
         return _as_stated_classes(evidence, None).model_copy(update={"name": name})
@@ -197,9 +211,9 @@ def _declared(name: RoleName, evidence: Evidence) -> Role:
 
 
 def _as_stated_classes(evidence: Evidence, axis: int | None) -> Classes:
-    """For an output that the user or the labels say has classes."""
-    if not evidence.holds_indices and (found := classifiers.softmax_axis(evidence)) is not None:
-        return _as_softmax(evidence, found)
+    """Describes an output as classes, because the user or the labels say that it holds classes."""
+    if not evidence.holds_indices and (softmax_axis := classifiers.softmax_axis(evidence)) is not None:
+        return _as_softmax(evidence, softmax_axis)
     return as_classes(evidence, axis, exclusive=evidence.head != "sigmoid" or evidence.width == 1 or axis is not None)
 
 
@@ -210,10 +224,10 @@ def _with_labels(
     labels: Array,
     declared: Mapping[str, RoleName],
 ) -> Roles:
-    """The labels belong to the output that does best on them, and they settle its role."""
+    """Gives the labels to the output that scores best on them, and lets them settle that output's role."""
     best: tuple[tuple[bool, float], str, list[Role]] | None = None
     for name, evidence in outputs.items():
-        for reading in _readings_with_labels(evidence, roles[name], labels):
+        for reading in _roles_given_labels(evidence, roles[name], labels):
             if name in declared and type(reading[0]) is not type(roles[name][0]):
                 continue
             if name in declared:
@@ -229,47 +243,50 @@ def _with_labels(
     return Roles(by_output=roles | {best[1]: best[2]}, labelled=best[1])
 
 
-def _readings_with_labels(evidence: Evidence, found: list[Role], labels: Array) -> Iterator[list[Role]]:
-    """Each list of roles that the output would have if the labels were its own."""
-    first, size, per_row = found[0], evidence.values[0].size, labels[0].size
+def _roles_given_labels(evidence: Evidence, known_roles: list[Role], labels: Array) -> Iterator[list[Role]]:
+    """Yields each list of roles that the output could have if the labels belonged to it."""
+    first, size, per_row = known_roles[0], evidence.values[0].size, labels[0].size
     are_whole = labels.dtype.kind in "iu"
     if isinstance(first, Detections):
         return
     if evidence.holds_indices:
-        yield from [found] if are_whole and per_row == size else []
+        yield from [known_roles] if are_whole and per_row == size else []
         return
     is_softmax = classifiers.softmax_axis(evidence) is not None
     are_flags = are_whole and labels.min() >= 0 and labels.max() <= 1
     is_score = evidence.low < 0 or classifiers.within_0_and_1(evidence)
     if per_row == size and not is_softmax:
-        if are_flags and is_score and not _fits_0_and_1(evidence, labels):
+        if are_flags and is_score and not _is_trained_to_0_and_1(evidence, labels):
             yield [as_classes(evidence, exclusive=evidence.width == 1)]
         elif not embedding.has_unit_length(evidence):
-            yield [as_regression(evidence, labels), *(role for role in found if role.name == "residual")]
+            yield [as_regression(evidence, labels), *(role for role in known_roles if role.name == "residual")]
     elif per_row == size:
-        yield found
+        yield known_roles
     for axis in evidence.channel_axes if are_whole and per_row < size else ():
         if per_row * evidence.shape[axis] == size:
             role = _as_stated_classes(evidence, axis)
             in_range = labels.max() < class_count(role) or per_row > 1  # a mask marks pixels to ignore with 255
-            if in_range and role.axis == axis and _may_hold(role, evidence, found, labels):
+            if in_range and role.axis == axis and _labels_fit_classes(role, evidence, known_roles, labels):
                 yield [role]
 
 
-def _fits_0_and_1(evidence: Evidence, labels: Array) -> bool:
-    """A linear output that was trained towards 0 and 1 has its threshold at 0.5, and is no logit."""
+def _is_trained_to_0_and_1(evidence: Evidence, labels: Array) -> bool:
+    """Returns whether a linear output was trained towards 0 and 1. Its threshold is then 0.5, so it is no logit."""
     if classifiers.within_0_and_1(evidence) and evidence.head != "linear":
         return False
     values, targets = evidence.values.ravel(), labels.ravel()
     return bool(np.mean((values > 0.5) == targets) > np.mean((values > 0) == targets) + 0.1)
 
 
-def _may_hold(role: Classes, evidence: Evidence, found: list[Role], labels: Array) -> bool:
-    """An embedding's samples often have class labels too, but its largest value does not follow them."""
-    if isinstance(found[0], Classes):
+def _labels_fit_classes(role: Classes, evidence: Evidence, known_roles: list[Role], labels: Array) -> bool:
+    """Returns whether the labels can be this output's classes.
+
+    The samples of an embedding often have class labels too, but the position of its largest value does not follow them.
+    """
+    if isinstance(known_roles[0], Classes):
         return True
     answers = np.concatenate([top_classes(role, values) for values in evidence.values])
     commonest = np.unique(labels, return_counts=True)[1].max() / labels.size
     follows_labels = np.mean(answers == labels.ravel()) > (commonest + 1) / 2 - 0.2 > commonest
-    covers_classes = len(np.unique(labels)) >= role.width / 2 and isinstance(found[0], Regression)
+    covers_classes = len(np.unique(labels)) >= role.width / 2 and isinstance(known_roles[0], Regression)
     return bool(follows_labels or covers_classes or len(np.unique(labels)) == role.width)

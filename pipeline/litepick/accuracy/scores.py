@@ -1,4 +1,4 @@
-"""How well outputs do on the labels: top-1 accuracy for classes, and R² for numbers."""
+"""Scores outputs against the labels, by top-1 accuracy for classes and by R² for numbers."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -15,7 +15,7 @@ def read_labels(path: Path) -> Array | None:
 
 
 class Score(ABC):
-    """One output's score, for the candidate and for the source: 1 - loss / possible loss."""
+    """One output's score, for the candidate and for the source. A score is `1 - loss / possible loss`."""
 
     name: str
 

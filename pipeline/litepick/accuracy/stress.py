@@ -13,9 +13,9 @@ from litepick.config.accuracy import AccuracySettings
 from litepick.core.wording import percent
 from litepick.records.rows import Row
 
-# The worst quarter of the pushed rows is held against as many of the worst samples.
+# This share of the pushed rows, the worst ones, is compared with as many of the worst samples.
 _WORST_SHARE = 0.25
-_GROWTH = 3
+_MAX_ERROR_GROWTH = 3  # the error on those pushed rows may be this many times the error on those samples
 
 
 class StressRow(NamedTuple):
@@ -30,7 +30,7 @@ class Stress(NamedTuple):
 
 
 def add_stress(comparison: Comparison, stress: Stress) -> dict[Measure, list[float]]:
-    """Call it after the samples. Returns the errors of the pushed rows."""
+    """Adds the stress rows, which must come after the samples. Returns each measure's errors on the pushed rows."""
     for row in stress.borderline:
         pair = comparison.pair(*row)
         for measure in comparison.measures:
@@ -46,12 +46,15 @@ def add_stress(comparison: Comparison, stress: Stress) -> dict[Measure, list[flo
 
 
 def clipping(measure: Measure, pushed_errors: list[float], limits: AccuracySettings) -> Iterator[str]:
-    """Rounding stays about the same beyond the samples' range, and clipping does not."""
+    """Yields a problem if the error grows beyond the samples' range, as it does with clipping but not with rounding."""
     if not pushed_errors or (tolerance := measure.tolerance(limits)) is None:
         return
     count = max(round(len(pushed_errors) * _WORST_SHARE), 1)
-    beyond, within = (rms(np.sort(each)[-count:]) / measure.row_scale for each in (pushed_errors, measure.row_errors))
-    if beyond > max(tolerance, _GROWTH * within):
+    beyond, within = (
+        rms(np.sort(errors_by_row)[-count:]) / measure.row_scale
+        for errors_by_row in (pushed_errors, measure.row_errors)
+    )
+    if beyond > max(tolerance, _MAX_ERROR_GROWTH * within):
         yield (
             f"on inputs beyond the samples' range, {measure.name!r} is off by {percent(beyond)} "
             f"{measure.row_error_is}, against {percent(within)} on the worst samples. Add samples from the whole "

@@ -1,4 +1,4 @@
-"""Holds a candidate's outputs to the limits of conf/accuracy.yaml, in the role of each."""
+"""Checks each of a candidate's outputs against the limits that conf/accuracy.yaml sets for its role."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -19,7 +19,7 @@ from litepick.records.artifact import Precision
 from litepick.records.roles import Roles
 from litepick.records.rows import Array, Row
 
-_WORST_ROWS = 5
+_WORST_ROWS_LISTED = 5
 _HIGHER_IS_BETTER = ("agreement", "cosine", "neighbour_recall")
 
 
@@ -35,7 +35,7 @@ def judge(
     precision: Precision | None = None,
     stress: Stress | None = None,
 ) -> Accuracy:
-    """By the built-in checks alone. `outputs` may stop short of the end of `expected`."""
+    """Returns the verdict of the built-in checks, without the user's metric. `outputs` may end before `expected`."""
     if not expected:
         return Accuracy(status="not_checked", detail="there are no samples")
     comparison = Comparison(roles, expected, labels, inputs)
@@ -49,7 +49,7 @@ def judge(
         return Accuracy(status="failed", detail=str(mismatch))
 
     measures = comparison.finite_measures
-    found = Accuracy(
+    verdict = Accuracy(
         status="passed",
         detail="",
         rows=comparison.rows,
@@ -57,38 +57,38 @@ def judge(
         non_finite=sum(comparison.non_finite.values()),
         worst_rows=[_worst_rows(measure) for measure in measures if any(measure.row_errors)],
     ).model_copy(update=_figures(comparison))
-    found, lost_classes = _with_classes(found, comparison, class_names, settings)
+    verdict, lost_classes = _with_classes(verdict, comparison, class_names, settings)
     problems = [*comparison.hard_failures(), *_low_score(comparison, settings)]
     for name in dict.fromkeys(measure.name for measure in measures):
-        own = [measure for measure in measures if measure.name == name]
+        own_measures = [measure for measure in measures if measure.name == name]
         # One reason is enough for each output.
         reasons = chain(
-            *(measure.problems(settings) for measure in own),
+            *(measure.problems(settings) for measure in own_measures),
             _more_than_rounding(name, comparison, settings, precision),
-            *(clipping(measure, pushed_errors[measure], settings) for measure in own),
-            _unproven_answer(own, settings, precision),
+            *(clipping(measure, pushed_errors[measure], settings) for measure in own_measures),
+            _unproven_answer(own_measures, settings, precision),
         )
         problems += islice(reasons, 1)
     if problems := [*problems, *lost_classes]:
-        return found.model_copy(update={"status": "failed", "detail": "; ".join(problems)})
-    return found.model_copy(update={"detail": _summary(found)})
+        return verdict.model_copy(update={"status": "failed", "detail": "; ".join(problems)})
+    return verdict.model_copy(update={"detail": _summary(verdict)})
 
 
-def with_metric(found: Accuracy, score: float | None, source_score: float, settings: AccuracySettings) -> Accuracy:
-    """The verdict of a file that passed the built-in checks, once the user's own metric is known."""
-    shown = "is not finite" if score is None else f"{score:.4g}"
-    message = f"{str(settings.metric).rpartition(':')[2]} {shown} against the source's {source_score:.4g}"
+def with_metric(verdict: Accuracy, score: float | None, source_score: float, settings: AccuracySettings) -> Accuracy:
+    """Adds the user's own metric to the verdict of a file that passed the built-in checks. The metric may fail it."""
+    score_text = "is not finite" if score is None else f"{score:.4g}"
+    message = f"{str(settings.metric).rpartition(':')[2]} {score_text} against the source's {source_score:.4g}"
     scores = {"metric": score, "source_metric": source_score, "higher_is_better": settings.higher_is_better}
-    found = found.model_copy(update={**scores, "label_error": None, "source_label_error": None, "detail": message})
+    verdict = verdict.model_copy(update={**scores, "label_error": None, "source_label_error": None, "detail": message})
     sign = 1 if settings.higher_is_better else -1
     if score is None or _below_min_score(sign * score, sign * source_score, settings):
         detail = f"{message} (accuracy.min_relative_score is {settings.min_relative_score})"
-        return found.model_copy(update={"status": "failed", "detail": detail})
-    return found
+        return verdict.model_copy(update={"status": "failed", "detail": detail})
+    return verdict
 
 
 def _figures(comparison: Comparison) -> dict[str, float]:
-    """Each is that of the output that does worst by it."""
+    """Returns each figure by its name in `Accuracy`, taken from the output that does worst by that figure."""
     figures: dict[str, float] = {}
     for name, value in (item for measure in comparison.finite_measures for item in measure.figures().items()):
         worse = min if name in _HIGHER_IS_BETTER else max
@@ -101,40 +101,41 @@ def _figures(comparison: Comparison) -> dict[str, float]:
 
 def _worst_rows(measure: Measure) -> WorstRows:
     errors = np.array(measure.row_errors) / measure.row_scale
-    rows = [row for row in np.argsort(-errors, kind="stable")[:_WORST_ROWS].tolist() if errors[row]]
+    rows = [row for row in np.argsort(-errors, kind="stable")[:_WORST_ROWS_LISTED].tolist() if errors[row]]
     rounded = [float(f"{errors[row]:.3g}") for row in rows]
     return WorstRows(output=measure.name, role=measure.role.name, rows=rows, errors=rounded)
 
 
 def _with_classes(
-    found: Accuracy, comparison: Comparison, names: list[str] | None, settings: AccuracySettings
+    verdict: Accuracy, comparison: Comparison, names: list[str] | None, settings: AccuracySettings
 ) -> tuple[Accuracy, list[str]]:
-    """Adds the figures of each class, and returns the problem if one is lost."""
-    # No class is held to more than the whole set is.
+    """Adds the figures of each class to the verdict. Also returns a problem, in a list, if a class is lost."""
+    # A single class must not get a stricter limit than the whole set has, so the lower of the two settings applies.
     setting, limit = "min_agreement", settings.min_agreement
     if limit is not None and settings.min_relative_score is not None and settings.min_relative_score < limit:
         setting, limit = "min_relative_score", settings.min_relative_score
     findings = class_findings(comparison.class_counts, comparison.score.output if comparison.score else None, limit)
     if not findings:
-        return found, []
+        return verdict, []
     worst, *others = (
-        each.model_copy(update={"name": comparison.class_name(each.output, each.index, names)}) for each, _ in findings
+        figures.model_copy(update={"name": comparison.class_name(figures.output, figures.index, names)})
+        for figures, _ in findings
     )
-    classes = sorted([worst, *others], key=lambda each: (each.output, each.index))
-    found = found.model_copy(update={"worst_class": worst, "classes": classes})
+    classes = sorted([worst, *others], key=lambda figures: (figures.output, figures.index))
+    verdict = verdict.model_copy(update={"worst_class": worst, "classes": classes})
     message = f"{worst.title} of {worst.output!r} {findings[0].words}"
     if worst.verdict == "unclear":
         advice = "It is too rare to judge whether that is chance: add samples of it."
-        found = found.model_copy(update={"warnings": [f"{message[0].upper()}{message[1:]}. {advice}"]})
-    return found, [f"{message} (accuracy.{setting} is {limit})"] if worst.verdict == "lost" else []
+        verdict = verdict.model_copy(update={"warnings": [f"{message[0].upper()}{message[1:]}. {advice}"]})
+    return verdict, [f"{message} (accuracy.{setting} is {limit})"] if worst.verdict == "lost" else []
 
 
 def _low_score(comparison: Comparison, settings: AccuracySettings) -> Iterator[str]:
     # A relative limit means nothing when the source's own score is 0 or negative.
     score = comparison.score
     if score and score.source_value > 0 and _below_min_score(score.value, score.source_value, settings):
-        found = f"{score.name} {score.value:.3f} against the source's {score.source_value:.3f}"
-        yield f"{found} (accuracy.min_relative_score is {settings.min_relative_score})"
+        problem = f"{score.name} {score.value:.3f} against the source's {score.source_value:.3f}"
+        yield f"{problem} (accuracy.min_relative_score is {settings.min_relative_score})"
 
 
 def _below_min_score(score: float, source_score: float, settings: AccuracySettings) -> bool:
@@ -147,8 +148,9 @@ def _below_min_score(score: float, source_score: float, settings: AccuracySettin
 def _more_than_rounding(
     name: str, comparison: Comparison, settings: AccuracySettings, precision: Precision | None
 ) -> Iterator[str]:
+    """Yields a problem if a float file is further from the source than rounding in its precision explains."""
     differences = comparison.differences.get(name)
-    # Whole numbers do not round. They stay the same, or they jump.
+    # Whole numbers have no small rounding errors: they either stay the same or jump.
     if precision in ("fp32", "fp16") and differences and differences.has_fractions:
         after = f"of its spread, which is more than {precision} rounding explains"
         yield from over_limit(
@@ -157,11 +159,14 @@ def _more_than_rounding(
 
 
 def _unproven_answer(measures: list[Measure], settings: AccuracySettings, precision: Precision | None) -> Iterator[str]:
-    """Calibrated ranges end near what the samples showed, so an alarm that none of them raises may be out of reach."""
+    """Yields a problem if a file with integer activations may be unable to give an answer that no sample shows.
+
+    Calibrated ranges end near the values of the samples, so an alarm that no sample raises may be out of reach.
+    """
     if precision not in ("int8", "int16") or settings.min_agreement is None:
         return
     for measure in measures:
-        # A number that merely could be a logit is no alarm just because it is always negative.
+        # If a logit is not the output's likeliest role, values that are always negative do not suggest an alarm.
         if not isinstance(measure, AnswersMeasure) or (measure.role.exclusive and measure is not measures[0]):
             continue
         if answer := measure.answer_never_given:
@@ -171,23 +176,23 @@ def _unproven_answer(measures: list[Measure], settings: AccuracySettings, precis
             )
 
 
-def _summary(found: Accuracy) -> str:
+def _summary(verdict: Accuracy) -> str:
     parts = []
-    if found.top1 is not None:
-        parts.append(f"top-1 accuracy {found.top1:.3f} against the source's {found.source_top1:.3f}")
-    elif found.label_error is not None and found.source_label_error is not None:
-        ours, theirs = number(found.label_error), number(found.source_label_error)
-        parts.append(f"mean error on the labels {ours} against the source's {theirs}")
-    elif found.metric is not None:
-        parts.append(f"R² {found.metric:.3f} against the source's {found.source_metric:.3f}")
-    if found.agreement is not None:
-        parts.append(f"agreement {percent(found.agreement)}")
-    if found.score_error is not None:
-        parts.append(f"score error {found.score_error:.3f}")
-    if found.error is not None:
-        parts.append(f"error {percent(found.error)}")
-    if found.cosine is not None:
-        parts.append(f"cosine {found.cosine:.3f}")
-    if found.neighbour_recall is not None:
-        parts.append(f"{percent(found.neighbour_recall, 0)} of the {NEIGHBOURS} nearest neighbours kept")
+    if verdict.top1 is not None:
+        parts.append(f"top-1 accuracy {verdict.top1:.3f} against the source's {verdict.source_top1:.3f}")
+    elif verdict.label_error is not None and verdict.source_label_error is not None:
+        error, source_error = number(verdict.label_error), number(verdict.source_label_error)
+        parts.append(f"mean error on the labels {error} against the source's {source_error}")
+    elif verdict.metric is not None:
+        parts.append(f"R² {verdict.metric:.3f} against the source's {verdict.source_metric:.3f}")
+    if verdict.agreement is not None:
+        parts.append(f"agreement {percent(verdict.agreement)}")
+    if verdict.score_error is not None:
+        parts.append(f"score error {verdict.score_error:.3f}")
+    if verdict.error is not None:
+        parts.append(f"error {percent(verdict.error)}")
+    if verdict.cosine is not None:
+        parts.append(f"cosine {verdict.cosine:.3f}")
+    if verdict.neighbour_recall is not None:
+        parts.append(f"{percent(verdict.neighbour_recall, 0)} of the {NEIGHBOURS} nearest neighbours kept")
     return ", ".join(parts) or "the outputs are empty"

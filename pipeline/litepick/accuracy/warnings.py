@@ -1,4 +1,4 @@
-"""Whether the samples can tell a good variant from a bad one."""
+"""Warns when the samples cannot tell a good variant from a bad one."""
 
 from collections.abc import Iterator
 
@@ -16,9 +16,10 @@ from litepick.records.roles import Roles
 from litepick.records.rows import Array, Rows
 from litepick.records.source import SampleInfo
 
-# With fewer, one changed answer uses up the whole of the default 2% allowance.
+# With fewer rows, one changed answer uses up the whole of the default 2% allowance.
 _MIN_ROWS = 50
-# A class is too rare with fewer rows than the first, or than the second if another is `_RARE_FACTOR` times as common.
+# A class is too rare if it has fewer rows than the first number. It is also too rare if it has fewer than the second,
+# and another class is `_RARE_FACTOR` times as common.
 _MIN_ROWS_PER_CLASS, _ENOUGH_ROWS_PER_CLASS = 10, 100
 _RARE_FACTOR = 4
 _CHECK_PREPARATION = "Check that they are prepared as in training (samples.range, for pictures)."
@@ -27,40 +28,48 @@ _CHECK_PREPARATION = "Check that they are prepared as in training (samples.range
 def sample_warnings(
     folder: EntryPointFolder, info: SampleInfo, roles: Roles, class_names: list[str] | None = None
 ) -> list[str]:
-    """Warnings, from the source's outputs and the labels. Generated inputs carry their own."""
+    """Returns warnings from the source's outputs and the labels. Generated inputs have a warning of their own."""
     if info.kind == "generated" or not Rows(folder.reference):
         return []
-    few = info.evaluation_rows < _MIN_ROWS
+    has_few_rows = info.evaluation_rows < _MIN_ROWS
     labels, inputs = read_labels(folder.labels), Rows(folder.evaluation).without(info.state)
-    # A model with state may be meant for a stream, or be reset for each sample.
+    # A model with state may be meant for a stream or be reset for each sample, so the way with fewer warnings counts.
     references = [Rows(path) for path in (folder.reference, folder.stream_reference) if path.exists()]
-    found = min((_about(reference, roles, labels, inputs, class_names, few=few) for reference in references), key=len)
+    warnings = min(
+        (
+            _reference_warnings(reference, roles, labels, inputs, class_names, has_few_rows=has_few_rows)
+            for reference in references
+        ),
+        key=len,
+    )
     too_few = (
         f"Accuracy rests on only {info.evaluation_rows} of the samples, too few to tell a good variant from a "
         "slightly worse one. Give a few hundred, and if they are large, raise samples.max_megabytes."
     )
-    return [too_few, *found] if few else found
+    return [too_few, *warnings] if has_few_rows else warnings
 
 
-def _about(
-    reference: Rows, roles: Roles, labels: Array | None, inputs: Rows, names: list[str] | None, *, few: bool
+def _reference_warnings(
+    reference: Rows, roles: Roles, labels: Array | None, inputs: Rows, names: list[str] | None, *, has_few_rows: bool
 ) -> list[str]:
     comparison = Comparison(roles, reference, labels, inputs)
     undefined = set()
     for row in reference:
         undefined |= {name for name, values in row.items() if np.isnan(values).any()}
         comparison.add(row, row)
-    found = [f"The source model's {name!r} is NaN on some samples. {_CHECK_PREPARATION}" for name in sorted(undefined)]
-    if not found and comparison.rows > 1:
-        found += _about_outputs(comparison)
+    warnings = [
+        f"The source model's {name!r} is NaN on some samples. {_CHECK_PREPARATION}" for name in sorted(undefined)
+    ]
+    if not warnings and comparison.rows > 1:
+        warnings += _output_warnings(comparison)
     if labels is not None:
-        found += _about_labels(comparison.score, labels)
-    return found if found or few else list(_about_rare_classes(comparison, names))
+        warnings += _label_warnings(comparison.score, labels)
+    return warnings if warnings or has_few_rows else list(_rare_class_warnings(comparison, names))
 
 
-def _about_outputs(comparison: Comparison) -> Iterator[str]:
+def _output_warnings(comparison: Comparison) -> Iterator[str]:
     has_indices = any(measure.name not in comparison.differences for measure in comparison.measures)
-    if not has_indices and not any(each.reference_varies for each in comparison.differences.values()):
+    if not has_indices and not any(differences.reference_varies for differences in comparison.differences.values()):
         yield f"The source model's outputs hardly vary between samples, so they prove little. {_CHECK_PREPARATION}"
         return
     for name, (count, counts) in _classes_by_output(comparison).items():
@@ -74,17 +83,20 @@ def _about_outputs(comparison: Comparison) -> Iterator[str]:
 
 
 def _classes_by_output(comparison: Comparison) -> dict[str, tuple[int, ClassCounts]]:
-    """For outputs whose likeliest role has classes. The number is that of classes which exclude each other, or 0."""
-    found = {}
+    """Returns the number of classes and their counts, for each output whose likeliest role has classes.
+
+    The number is 0 if the classes do not exclude each other, or if it is unknown.
+    """
+    by_output = {}
     for measure in comparison.measures:
         if measure.counts and measure.role is comparison.roles.by_output[measure.name][0]:
             role = measure.role if isinstance(measure, AnswersMeasure) else None
             is_known = role and role.exclusive and role.scores != "indices"
-            found[measure.name] = class_count(role) if role and is_known else 0, measure.counts
-    return found
+            by_output[measure.name] = class_count(role) if role and is_known else 0, measure.counts
+    return by_output
 
 
-def _about_labels(score: Score | None, labels: Array) -> Iterator[str]:
+def _label_warnings(score: Score | None, labels: Array) -> Iterator[str]:
     advice = f"{_CHECK_PREPARATION} If they are, the labels may be in another order than the classes (model.labels)."
     if isinstance(score, Top1):
         commonest = np.unique(labels, return_counts=True)[1].max() / labels.size
@@ -99,7 +111,7 @@ def _about_labels(score: Score | None, labels: Array) -> Iterator[str]:
         yield f"The source model is further from the samples' labels than their mean is. {_CHECK_PREPARATION}"
 
 
-def _about_rare_classes(comparison: Comparison, names: list[str] | None) -> Iterator[str]:
+def _rare_class_warnings(comparison: Comparison, names: list[str] | None) -> Iterator[str]:
     for name, (count, counts) in _classes_by_output(comparison).items():
         rows = counts.rows(labelled=name == comparison.roles.labelled)
         if not rows or (len(rows) == 1 and count == 2):

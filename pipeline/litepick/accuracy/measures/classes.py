@@ -1,4 +1,4 @@
-"""Classes and masks. The app reads the best class, and holds its score against a threshold."""
+"""Measures classes and masks. The app reads the best class, and compares its score with a threshold."""
 
 from collections.abc import Iterator
 
@@ -28,12 +28,12 @@ _BANDS = (
     ("where the source's are near 1", 1 / 3),
     ("on blends of two samples, where the source is unsure", 2),
 )
-_MIN_SCORES = 8  # fewer are averaged as if the rest had not moved
-_TOLERATED_CHANGE = 0.2  # of one mask's pixels, or one row's indices
+_MIN_SCORES = 8  # a band with fewer scores is averaged over this many, as if the missing ones had not moved
+_TOLERATED_CHANGE = 0.2  # the share of one mask's pixels, or of one row's indices, that may change
 
 
 class AnswersMeasure(Measure):
-    """Agreement, and each class by itself. That is all for a mask or for indices."""
+    """Measures the agreement with the source, overall and for each class. A mask or indices need no more."""
 
     row_error_is = "of its answers"
     role: Classes
@@ -44,7 +44,7 @@ class AnswersMeasure(Measure):
         if has_countable_classes(role, examples):
             self.counts = ClassCounts(name)
         self._as_probabilities = Differences((1, class_count(role) if role.scores == "logits" else 1))
-        self._given: set[int] = set()
+        self._classes_seen: set[int] = set()
 
     def add(self, pair: Pair) -> None:
         super().add(pair)
@@ -59,18 +59,19 @@ class AnswersMeasure(Measure):
             self._as_probabilities.add(probabilities(role, output), probabilities(role, reference))
 
     def note_answers(self, pair: Pair) -> None:
+        """Records which classes the source gives on this row, for an output that answers yes or no."""
         if self._is_yes_or_no:
             best = probabilities(self.role, pair.reference[self.name]).max(axis=0)
-            self._given.update(np.flatnonzero(best >= 0.5).tolist())
+            self._classes_seen.update(np.flatnonzero(best >= 0.5).tolist())
 
     @property
     def answer_never_given(self) -> str | None:
-        """In words, if the source's score stayed on one side of even odds on every row."""
+        """The answer that the source gave on no row, in words. It is None unless a score stayed on one side of 0.5."""
         if not self._is_yes_or_no:
             return None
         if self.role.exclusive:
-            return next((f"class {index}" for index in (1, 0) if index not in self._given), None)
-        return None if self._given else "any class"
+            return next((f"class {index}" for index in (1, 0) if index not in self._classes_seen), None)
+        return None if self._classes_seen else "any class"
 
     @property
     def _is_yes_or_no(self) -> bool:
@@ -90,12 +91,12 @@ class AnswersMeasure(Measure):
         return None if limits.min_agreement is None else _TOLERATED_CHANGE
 
     def figures(self) -> dict[str, float]:
-        found = {"agreement": self.agreement.rate} if self.agreement else {}
+        by_name = {"agreement": self.agreement.rate} if self.agreement else {}
         if self.role.scores != "indices":
-            found["error"] = self._error
+            by_name["error"] = self._error
         if not self.role.exclusive and (worst := self.differences.worst_channel):
-            found["channel_error"] = worst.error
-        return found
+            by_name["channel_error"] = worst.error
+        return by_name
 
     def problems(self, limits: AccuracySettings) -> Iterator[str]:
         yield from disagreement(self.agreement, limits)
@@ -108,12 +109,16 @@ class AnswersMeasure(Measure):
 
     @property
     def _error(self) -> float:
-        """A certain class's logit may be clipped with no harm, so logits also pass as their softmax would."""
-        return min(each.error for each in (self.differences, self._as_probabilities) if each.by_row)
+        """The smaller of the errors of the logits and of their softmax, since clipping a very high logit changes
+        nothing.
+        """
+        return min(
+            differences.error for differences in (self.differences, self._as_probabilities) if differences.by_row
+        )
 
 
 class ScoresMeasure(AnswersMeasure):
-    """Also compares the probabilities. Easy samples agree on anything, so the unsure scores are judged apart."""
+    """Also compares the probabilities. Any file agrees on easy samples, so the unsure scores are judged separately."""
 
     row_error_is = "in a probability"
 
@@ -124,7 +129,7 @@ class ScoresMeasure(AnswersMeasure):
 
     def add(self, pair: Pair) -> None:
         super().add(pair)
-        scores, moves = self._moved(pair)
+        scores, moves = self._scores_and_moves(pair)
         bands = np.digitize(scores, (1 - CONFIDENT, CONFIDENT))
         self._scores += np.bincount(bands, minlength=len(_BANDS))
         self._moves += np.bincount(bands, moves, minlength=len(_BANDS))
@@ -134,10 +139,10 @@ class ScoresMeasure(AnswersMeasure):
         self._moves[-1] += self.row_error(pair)
 
     def row_error(self, pair: Pair) -> float:
-        return float(self._moved(pair)[1].max())
+        return float(self._scores_and_moves(pair)[1].max())
 
     def tolerance(self, limits: AccuracySettings) -> float | None:
-        # Single rows move further than the mean does.
+        # A single row moves further than the mean does, so it is allowed three times the limit.
         return limits.max_score_error and 3 * limits.max_score_error
 
     def figures(self) -> dict[str, float]:
@@ -149,18 +154,21 @@ class ScoresMeasure(AnswersMeasure):
         for (where, factor), move in zip(_BANDS, self._mean_moves.tolist(), strict=True):
             if limit and move > limit * factor:
                 allowed = "" if factor == 1 else f", which allows {limit * factor:.2g} there"
-                found = f"the probabilities of {self.name!r} move by {move:.2g} on average {where}"
-                yield f"{found} (accuracy.max_score_error is {limit}{allowed})"
+                problem = f"the probabilities of {self.name!r} move by {move:.2g} on average {where}"
+                yield f"{problem} (accuracy.max_score_error is {limit}{allowed})"
 
     @property
     def _mean_moves(self) -> Array:
         return np.asarray(self._moves / np.maximum(self._scores, _MIN_SCORES))
 
-    def _moved(self, pair: Pair) -> tuple[Array, Array]:
-        """The source's scores, and how far the candidate's are from each. Of exclusive classes, the best one counts."""
+    def _scores_and_moves(self, pair: Pair) -> tuple[Array, Array]:
+        """Returns the source's scores, and how far the candidate's are from each.
+
+        Where classes exclude each other, each position gives only its best score and its largest move.
+        """
         output, reference = (probabilities(self.role, row[self.name]) for row in (pair.output, pair.reference))
         moves = np.abs(output - reference)
         if not self.role.exclusive:
             return reference.ravel(), moves.ravel()
-        # Of two classes, either may be the rare one, so they get a band each.
+        # Either of two classes may be the rare one. Taking the second one's score puts them in different bands.
         return reference[:, 1] if self.role.width <= 2 else reference.max(axis=1), moves.max(axis=1)

@@ -16,11 +16,11 @@ from litepick.records.rows import Array, Row
 # An object that one model scores confidently must be in the other's list too, where this lower score is enough.
 _MATCH_SCORE = 0.3
 _MIN_IOU = 0.5
-_TOLERATED_CHANGE = 0.5  # of one picture's objects
+_TOLERATED_CHANGE = 0.5  # the share of one picture's objects that may change
 
 
 class DetectionsMeasure(Measure):
-    """It stands for the boxes and the classes of a list together. The scores and the count are plain numbers."""
+    """Measures the boxes and the classes of a list together. Its scores and its count are judged as plain numbers."""
 
     row_error_is = "of its objects"
     agreement: Agreement
@@ -35,15 +35,15 @@ class DetectionsMeasure(Measure):
     def add(self, pair: Pair) -> None:
         super().add(pair)
         self.agreement.add(self._matches(pair))
-        self.counts.add(self.detected(pair.output, pair.reference))
+        self.counts.add(self._detected(pair.output, pair.reference))
 
-    def detected(self, output: Row, reference: Row) -> Answers:
-        """The objects that the source is confident of, and then those that only the candidate has."""
-        wanted, kept = _found(self._listed, reference, output)
-        given, known = _found(self._listed, output, reference)
-        classes = class_indices(np.concatenate([wanted, given[~known]]))
-        by_source = np.arange(len(classes)) < len(wanted)
-        by_candidate = np.concatenate([kept, ~known[~known]])
+    def _detected(self, output: Row, reference: Row) -> Answers:
+        """Lists the objects that the source is confident of, and then the objects that only the candidate has."""
+        source_classes, kept = _find_objects(self._listed, reference, output)
+        candidate_classes, in_source = _find_objects(self._listed, output, reference)
+        classes = class_indices(np.concatenate([source_classes, candidate_classes[~in_source]]))
+        by_source = np.arange(len(classes)) < len(source_classes)
+        by_candidate = np.concatenate([kept, ~in_source[~in_source]])
         return Answers(classes, by_source, by_candidate, np.zeros_like(by_source), np.full(len(classes), UNLABELLED))
 
     def row_error(self, pair: Pair) -> float:
@@ -64,24 +64,24 @@ class DetectionsMeasure(Measure):
         return disagreement(self.agreement, limits)
 
     def _matches(self, pair: Pair) -> Array:
-        """For each object that either side is confident of, whether the other has it too."""
+        """Returns, for each object that either model is confident of, whether the other model has it too."""
         sides = (pair.reference, pair.output), (pair.output, pair.reference)
-        return np.concatenate([_found(self._listed, wanted, among)[1] for wanted, among in sides])
+        return np.concatenate([_find_objects(self._listed, wanted, among)[1] for wanted, among in sides])
 
 
-def _found(names: DetectionList, wanted: Row, among: Row) -> tuple[Array, Array]:
-    """The class of each confident object in `wanted`, and whether `among` has it."""
+def _find_objects(names: DetectionList, wanted: Row, among: Row) -> tuple[Array, Array]:
+    """Returns the class of each confident object in `wanted`, and whether `among` has that object."""
     sure, seen = wanted[names.scores][0] >= CONFIDENT_SCORE, among[names.scores][0] >= _MATCH_SCORE
     same_class = wanted[names.classes][0][sure, np.newaxis] == among[names.classes][0][seen]
     overlap = _iou(wanted[names.boxes][0][sure], among[names.boxes][0][seen])
     return wanted[names.classes][0][sure], np.asarray((same_class & (overlap >= _MIN_IOU)).any(axis=1))
 
 
-def _iou(these: Array, those: Array) -> Array:
-    """Intersection over union of each pair of boxes, given as two corners."""
-    these, those = these[:, np.newaxis].astype(np.float64), those[np.newaxis].astype(np.float64)
-    sides = np.minimum(these[..., 2:], those[..., 2:]) - np.maximum(these[..., :2], those[..., :2])
+def _iou(first: Array, second: Array) -> Array:
+    """Returns the intersection over union of each pair of boxes. A box is given as two corners."""
+    first, second = first[:, np.newaxis].astype(np.float64), second[np.newaxis].astype(np.float64)
+    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
     shared = np.maximum(sides, 0).prod(axis=-1)
-    areas = (these[..., 2:] - these[..., :2]).prod(axis=-1) + (those[..., 2:] - those[..., :2]).prod(axis=-1)
+    areas = (first[..., 2:] - first[..., :2]).prod(axis=-1) + (second[..., 2:] - second[..., :2]).prod(axis=-1)
     overlap = shared / np.maximum(areas - shared, 1e-12)
-    return np.where((these == those).all(axis=-1), 1.0, overlap)  # a box of no area still matches itself
+    return np.where((first == second).all(axis=-1), 1.0, overlap)  # a box of no area still matches itself

@@ -20,7 +20,7 @@ _NEAR_TIE = 0.1
 
 
 class EmbeddingMeasure(Measure):
-    """A row's error is the distance between the two unit vectors. Neighbours are sought among the first 500."""
+    """A row's error is the distance between the two unit vectors. Neighbours are sought among the first 500 vectors."""
 
     row_error_is = "of its length"
     role: Embedding
@@ -48,13 +48,13 @@ class EmbeddingMeasure(Measure):
 
     def figures(self) -> dict[str, float]:
         recalls = self._neighbours_kept()
-        found = {"cosine": self._cosine, "error": self.differences.error}
-        return found | ({"neighbour_recall": recalls[0]} if recalls else {})
+        by_name = {"cosine": self._cosine, "error": self.differences.error}
+        return by_name | ({"neighbour_recall": recalls[0]} if recalls else {})
 
     def problems(self, limits: AccuracySettings) -> Iterator[str]:
         if limits.min_cosine is not None and self._cosine < limits.min_cosine:
-            found = f"{self.name!r} has a cosine of {self._cosine:.3f} with the source's"
-            yield f"{found} (accuracy.min_cosine is {limits.min_cosine})"
+            problem = f"{self.name!r} has a cosine of {self._cosine:.3f} with the source's"
+            yield f"{problem} (accuracy.min_cosine is {limits.min_cosine})"
         limit, recalls = limits.min_neighbour_recall, self._neighbours_kept()
         if limit is not None and recalls and recalls[1] < limit:
             yield (
@@ -74,17 +74,22 @@ class EmbeddingMeasure(Measure):
         return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30))
 
     def _neighbours_kept(self) -> tuple[float, float] | None:
-        """The share of the candidate's neighbours that are the source's too, without and with near-ties."""
+        """Returns the share of the candidate's neighbours that are the source's too, without and with near-ties.
+
+        Returns None if there are too few vectors to tell.
+        """
         if len(self._outputs) < _MIN_VECTORS:
             return None
-        ours, theirs = _similarities(self._outputs), _similarities(self._references)
-        in_source = np.take_along_axis(theirs, np.argsort(-ours, axis=1, kind="stable")[:, :NEIGHBOURS], axis=1)
-        farthest_neighbour = np.sort(theirs, axis=1)[:, -NEIGHBOURS, np.newaxis]
-        margin = _NEAR_TIE * theirs.std(axis=1, keepdims=True) + 1e-6  # the last term is float32's rounding
+        by_candidate, by_source = _similarities(self._outputs), _similarities(self._references)
+        in_source = np.take_along_axis(
+            by_source, np.argsort(-by_candidate, axis=1, kind="stable")[:, :NEIGHBOURS], axis=1
+        )
+        farthest_neighbour = np.sort(by_source, axis=1)[:, -NEIGHBOURS, np.newaxis]
+        margin = _NEAR_TIE * by_source.std(axis=1, keepdims=True) + 1e-6  # the last term is float32's rounding
         return float(np.mean(in_source >= farthest_neighbour)), float(np.mean(in_source >= farthest_neighbour - margin))
 
 
 def _similarities(vectors: list[Array]) -> Array:
-    """Of each vector with each of the others."""
+    """Returns the cosine of each unit vector with each of the others."""
     stacked, count = np.stack(vectors).astype(np.float64), len(vectors)
     return np.asarray((stacked @ stacked.T)[~np.eye(count, dtype=bool)].reshape(count, count - 1))

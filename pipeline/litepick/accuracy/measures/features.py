@@ -1,4 +1,4 @@
-"""Features that feed another model. It reads all their channels together, so no single one decides."""
+"""Measures features that feed another model. That model reads all the channels together, so no single one decides."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,6 @@ class FeaturesMeasure(Measure):
     def problems(self, limits: AccuracySettings) -> Iterator[str]:
         name = repr(self.name)
         yield from over_limit(self.differences.error, limits, "max_error", f"{name} is off by", "of its spread")
-        # A few loud channels set the spread of the whole, and would hide the loss of all the others.
+        # A few large channels set the spread of the whole output, and would hide the loss of all the others.
         before, error = f"the median channel of {name} is off by", self.differences.median_channel_error
         yield from over_limit(error, limits, "max_channel_error", before, "of its own spread")

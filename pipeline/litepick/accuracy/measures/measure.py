@@ -1,4 +1,4 @@
-"""What the gate asks of every role."""
+"""The interface through which the gate measures an output in any role."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ class Agreement:
 
 
 class Measure(ABC):
-    """Gathers the figures of one output in one role, row by row, and holds them to the limits."""
+    """Gathers the figures of one output in one role, row by row, and checks them against the limits."""
 
     row_error_is: ClassVar[str]  # what `row_error` measures, for messages
 
@@ -68,14 +68,14 @@ class Measure(ABC):
         self.row_errors.append(self.row_error(pair))
 
     def add_borderline(self, pair: Pair) -> None:  # noqa: B027 - only classes have a border
-        """A made-up row between two classes."""
+        """Adds a made-up row that lies between two classes."""
 
     def row_error(self, pair: Pair) -> float:
-        """How wrong one row is. Divided by `row_scale`, it is a share of 1."""
+        """Returns the error of one row. Dividing it by `row_scale` gives a share, where 1 is 100%."""
         return rms(pair.output[self.name].astype(float) - pair.reference[self.name])
 
     def pushed_error(self, pair: Pair) -> float:
-        """The same for a made-up row beyond the samples' range."""
+        """Returns the error of a made-up row beyond the samples' range, in the units of `row_error`."""
         return self.row_error(pair)
 
     @property
@@ -83,20 +83,23 @@ class Measure(ABC):
         return self.differences.spread
 
     def tolerance(self, limits: AccuracySettings) -> float | None:
-        """The error of a row, as a share, that is no fault by itself. None if the limit is turned off."""
+        """Returns the largest error of one row, as a share, that is acceptable. Returns None if the limit is off."""
         return limits.max_error
 
     @abstractmethod
     def figures(self) -> dict[str, float]:
-        """By their names in `Accuracy`."""
+        """Returns the measured figures, by their names in `Accuracy`."""
 
     @abstractmethod
     def problems(self, limits: AccuracySettings) -> Iterator[str]:
-        """The most general first. Each names its setting."""
+        """Yields a message for each limit that is exceeded, the most general first. Each names its setting."""
 
 
 def over_limit(error: float, limits: AccuracySettings, setting: str, before: str, after: str = "") -> Iterator[str]:
-    """The problem, if `error` is over that setting's limit. It is shown as a percentage between the two texts."""
+    """Yields a problem if `error` is over the setting's limit.
+
+    The error stands between `before` and `after`, in percent.
+    """
     if (limit := getattr(limits, setting)) and error > limit:
         words = " ".join(filter(None, [before, percent(error, 2 if error < 0.01 else 1), after]))
         yield f"{words} (accuracy.{setting} is {limit})"

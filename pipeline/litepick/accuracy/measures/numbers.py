@@ -1,4 +1,4 @@
-"""The checks that every output of plain numbers gets: as a whole, channel by channel, and on its unusual rows."""
+"""Checks an output of plain numbers as a whole, channel by channel, and on its unusual rows."""
 
 from collections.abc import Iterator
 

@@ -1,8 +1,8 @@
-"""Numbers that the app uses as they are, such as a forecast, a price or a position.
+"""Measures numbers that the app uses as they are, such as a forecast, a price or a position.
 
-An error that is small against an output's spread can still be most of what the model knows: a forecast varies with
-the level of its series, which its input gives away. So a file is held to the source's own error on the labels. With
-no labels, it is held to a small share of what no single input value predicts.
+An error that is small against an output's spread can still be most of what the model knows. For example, a forecast
+varies with the level of its series, which the input already shows. So a file's error on the labels must stay close to
+the source's own. With no labels, its error must be a small share of the spread that no single input value predicts.
 """
 
 import math
@@ -21,7 +21,7 @@ from litepick.records.rows import Array
 
 # The source's error on one value counts as at least this share of its mean error on all values.
 _MIN_ERROR_SHARE = 1e-3
-_CHANNEL_FACTOR = 10  # one value among many may lose this many times what all may lose together
+_CHANNEL_FACTOR = 10  # the error of a single value may grow this many times as much as the mean error may
 
 
 class RegressionMeasure(NumbersMeasure):
@@ -33,7 +33,7 @@ class RegressionMeasure(NumbersMeasure):
         self._pooled = tuple(axis for axis, size in enumerate(role.spread_shape) if size == 1)
         self._squares = np.zeros(self._spread.shape)
         self._relative_squares = 0.0
-        # Summed over the labelled rows, for each value: the candidate's errors, then the source's.
+        # For each kind of error, this holds the candidate's and the source's sums over the labelled rows, by value.
         self._label_errors: dict[str, Array] = {}
         self._labelled_rows = 0
         self._largest = 0.0
@@ -48,9 +48,9 @@ class RegressionMeasure(NumbersMeasure):
 
     def _add_labelled(self, pair: Pair, targets: Array) -> None:
         errors = [np.abs(row[self.name] - targets) for row in (pair.output, pair.reference)]
-        kinds = {"mean": errors, "squared": [np.square(each) for each in errors]}
+        kinds = {"mean": errors, "squared": [np.square(error) for error in errors]}
         if small := self.role.small_value:
-            kinds["relative"] = [each / np.maximum(np.abs(targets), small) for each in errors]
+            kinds["relative"] = [error / np.maximum(np.abs(targets), small) for error in errors]
         for kind, sides in kinds.items():
             self._label_errors[kind] = self._label_errors.get(kind, 0) + np.array(list(map(self._by_channel, sides)))
         self._labelled_rows += 1
@@ -59,7 +59,10 @@ class RegressionMeasure(NumbersMeasure):
         return max(rms(self._difference(pair) / self._spread), self._relative_error(pair))
 
     def pushed_error(self, pair: Pair) -> float:
-        """Rounding grows with an output that is larger than on any sample, as an exponential soon is."""
+        """Scales the error down if the output is larger than on any sample, since rounding errors grow with the output.
+
+        An exponential output gets that large quickly.
+        """
         return self.row_error(pair) / (max(self._size(pair) / self._largest, 1) if self._largest else 1)
 
     @property
@@ -75,10 +78,10 @@ class RegressionMeasure(NumbersMeasure):
         return self.role.label_error * math.sqrt(limits.min_relative_score**-2 - 1)
 
     def figures(self) -> dict[str, float]:
-        found = super().figures() | {"regression_error": max(self._error, self._relative)}
+        by_name = super().figures() | {"regression_error": max(self._error, self._relative)}
         if self._labelled_rows:
-            found["label_error"], found["source_label_error"] = self._on_labels("mean").reshape(2, -1).mean(axis=1)
-        return found
+            by_name["label_error"], by_name["source_label_error"] = self._on_labels("mean").reshape(2, -1).mean(axis=1)
+        return by_name
 
     def problems(self, limits: AccuracySettings) -> Iterator[str]:
         name = repr(self.name)
@@ -101,18 +104,24 @@ class RegressionMeasure(NumbersMeasure):
         allowed = 1 / limits.min_relative_score - 1
         titles = {"mean": "mean", "squared": "root mean square", "relative": "mean relative"}
         for kind in self._label_errors:
-            ours, theirs = self._on_labels(kind).reshape(2, -1)
-            # Each value counts alike, whatever its unit.
-            growth = (ours - theirs) / np.maximum(theirs, _MIN_ERROR_SHARE * theirs.mean() + 1e-30)
+            errors, source_errors = self._on_labels(kind).reshape(2, -1)
+            # The growth is relative, so that each value counts alike, whatever its unit.
+            growth = (errors - source_errors) / np.maximum(
+                source_errors, _MIN_ERROR_SHARE * source_errors.mean() + 1e-30
+            )
             place = ""
             if growth.mean() <= allowed:
                 if growth.max() <= _CHANNEL_FACTOR * allowed:
                     continue
-                ours, theirs, place = ours[growth.argmax()], theirs[growth.argmax()], f"value {growth.argmax()} of "
-            shown = percent if kind == "relative" else number
+                errors, source_errors, place = (
+                    errors[growth.argmax()],
+                    source_errors[growth.argmax()],
+                    f"value {growth.argmax()} of ",
+                )
+            format_error = percent if kind == "relative" else number
             yield (
-                f"the {titles[kind]} error of {place}{self.name!r} on the labels is {shown(ours.mean())}, and the "
-                f"source's is {shown(theirs.mean())} (accuracy.min_relative_score is {limits.min_relative_score})"
+                f"the {titles[kind]} error of {place}{self.name!r} on the labels is {format_error(errors.mean())}, and the "
+                f"source's is {format_error(source_errors.mean())} (accuracy.min_relative_score is {limits.min_relative_score})"
             )
 
     def _on_labels(self, kind: str) -> Array:
@@ -121,7 +130,7 @@ class RegressionMeasure(NumbersMeasure):
 
     @property
     def _error(self) -> float:
-        """That of the worst value or channel."""
+        """The error of the worst value or channel, in units of its spread."""
         return math.sqrt(self._squares.max() / len(self.row_errors))
 
     @property

@@ -25,7 +25,10 @@ class ResidualMeasure(NumbersMeasure):
 
     @property
     def error(self) -> float:
-        """On the typical row: a threshold is set by the normal rows, and anomalies would dominate a mean."""
+        """The median row's error, as a share of the median residual.
+
+        The app sets its threshold by the normal rows, and anomalies would dominate a mean.
+        """
         size = statistics.median(self._sizes)
         return statistics.median(self.row_errors) / size if size else 0
 

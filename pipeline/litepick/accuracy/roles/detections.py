@@ -1,4 +1,4 @@
-"""Detections. A finished list is compared as a set, since two scores that swap places reorder every output."""
+"""Recognises a detector's outputs, either as a finished list of objects or as raw candidates."""
 
 from collections.abc import Mapping
 
@@ -11,15 +11,15 @@ from litepick.records.rows import Array, Row
 
 CONFIDENT_SCORE = 0.5  # an object counts as detected from this score on
 _MIN_CANDIDATES = 64
-_BOX_AND_SCORE = 5  # numbers
+_BOX_AND_SCORE = 5  # how many numbers a box and its score take
 
 
 def recognise_list(outputs: Mapping[str, Evidence]) -> DetectionList | None:
-    """Boxes [1, N, 4], with whole-numbered classes and falling scores, both [1, N]."""
-    for boxes, shape in ((name, each.shape) for name, each in outputs.items()):
+    """Looks for boxes of shape [1, N, 4], with whole-numbered classes and falling scores of shape [1, N]."""
+    for boxes, shape in ((name, evidence.shape) for name, evidence in outputs.items()):
         if len(shape) != 3 or shape[0] != 1 or shape[2] != 4:
             continue
-        lists = {name: each.values for name, each in outputs.items() if each.shape == shape[:2]}
+        lists = {name: evidence.values for name, evidence in outputs.items() if evidence.shape == shape[:2]}
         classes = [name for name, values in lists.items() if np.array_equal(values, np.round(values))]
         scores = [name for name, values in lists.items() if name not in classes and (np.diff(values) <= 0).all()]
         if len(classes) == len(scores) == 1:
@@ -28,7 +28,10 @@ def recognise_list(outputs: Mapping[str, Evidence]) -> DetectionList | None:
 
 
 def holds_candidates(evidence: Evidence, outputs: Mapping[str, Evidence]) -> bool:
-    """The raw head of a detector has a row for each of many candidates, joined from several scales or beside boxes."""
+    """Returns whether the output is a detector's raw head, with a row for each of many candidates.
+
+    Such an output is joined from several scales, or comes with an output of boxes.
+    """
     if not _takes_picture(evidence) or len(evidence.shape) != 3 or max(evidence.shape) < _MIN_CANDIDATES:
         return False
     has_boxes = any(other.shape == (*evidence.shape[:2], 4) for other in outputs.values())
@@ -37,7 +40,7 @@ def holds_candidates(evidence: Evidence, outputs: Mapping[str, Evidence]) -> boo
 
 
 def could_be_grid(evidence: Evidence) -> bool:
-    """The raw head of a detector with one scale joins a box and its scores in each cell of a grid."""
+    """Returns whether the output could be a detector's single grid, in which each cell joins a box and its scores."""
     is_joined_map = len(evidence.shape) == 4 and evidence.head == "concatenation"
     return _takes_picture(evidence) and is_joined_map and evidence.width >= _BOX_AND_SCORE
 

@@ -1,4 +1,4 @@
-"""An embedding. Its user reads its direction, and each sample's nearest neighbours."""
+"""Recognises an output that is an embedding."""
 
 import math
 
@@ -19,7 +19,9 @@ def has_unit_length(evidence: Evidence) -> bool:
 
 
 def vector_per_sample(evidence: Evidence) -> Embedding | None:
-    """The output is one vector, or it has one for each token and an input is their mask."""
+    """Describes the output as an embedding, if it is one vector, or has a vector for each token and an input masks
+    them.
+    """
     shape, inputs = evidence.shape, evidence.inputs
     if math.prod(shape[1:] or shape) == evidence.width:
         return Embedding(width=evidence.width)

@@ -1,4 +1,4 @@
-"""What is known of an output when its role is found."""
+"""The facts about an output from which its role is recognised."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,7 @@ _COPY_VARIANCE_SHARE = 1e-9
 class Evidence:
     name: str
     values: Array  # the source's answers on some samples, stacked along a new first axis
-    inputs: list[Row]  # of the first of those samples, or of all where they are small
+    inputs: list[Row]  # the inputs of all those samples, or of only the first few if they are large
     head: Head
 
     @property
@@ -34,11 +34,16 @@ class Evidence:
 
     @property
     def holds_indices(self) -> bool:
-        return holds_indices(self.values) or self.head == "arg_max"
+        """Integers of 8 and 16 bits do not count, since they are usually pixels or sound, which need only be close."""
+        kind = self.values.dtype.kind
+        return kind == "b" or (kind in "iu" and self.values.itemsize > 2) or self.head == "arg_max"
 
     @property
     def channel_axes(self) -> list[int]:
-        """The likelier first. Models from PyTorch put the channels before the height and width."""
+        """The axes that may hold the channels, the likelier first.
+
+        PyTorch puts channels before the height and width.
+        """
         shape, last = self.shape, len(self.shape) - 1
         if len(shape) < 3:
             return [last]
@@ -52,7 +57,7 @@ class Evidence:
 
     @property
     def is_map(self) -> bool:
-        """Whether it has a height and a width, as a picture does."""
+        """Whether the output has a height and a width, as a picture does."""
         others = [size for axis, size in enumerate(self.shape) if axis not in (0, self.channel_axes[0])]
         return sum(size > 1 for size in others) >= 2
 
@@ -76,16 +81,11 @@ class Evidence:
         return np.asarray(spread * np.sqrt(unexplained).reshape(spread.shape))
 
     def vectors(self, axis: int | None = None, limit: int = 4096) -> Array:
-        """The channels at up to `limit` samples, pixels or time steps, one to a row."""
+        """Returns a table with a column for each channel, and a row for up to `limit` samples, pixels or time steps."""
         axis = self.channel_axes[0] if axis is None else axis
         vectors = np.moveaxis(self.values, axis + 1, -1).reshape(-1, self.shape[axis])
         chosen = np.random.default_rng(0).choice(len(vectors), min(len(vectors), limit), replace=False)
         return np.asarray(vectors[np.sort(chosen)], np.float64)
-
-
-def holds_indices(values: Array) -> bool:
-    """8- and 16-bit integers are usually pixels or sound, which need only be close."""
-    return values.dtype.kind == "b" or (values.dtype.kind in "iu" and values.itemsize > 2)
 
 
 def _standardised(table: Array) -> Array:

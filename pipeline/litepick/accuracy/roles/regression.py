@@ -10,10 +10,10 @@ from litepick.records.rows import Array
 # Each value of an output gets a spread of its own if there are at most this many values, and at least this many rows.
 _MAX_SEPARATE_VALUES = 1024
 _MIN_ROWS = 16
-# As shares of the values' size. Below them, float32's own rounding would decide.
+# These are shares of the values' size. Below them, float32's own rounding would decide the verdict.
 _MIN_SPREAD, _MIN_LABEL_ERROR = 1e-3, 1e-5
-_FOLLOWING = 0.4  # the share of the spread that is left by a correlation of 0.92
-_WIDE_SPAN = 30  # the ratio of large values to small ones, from which relative errors are judged
+_MAX_UNPREDICTED_SHARE = 0.4  # the share of the spread that a correlation of 0.92 leaves unexplained
+_WIDE_SPAN = 30  # relative errors are judged too if large values are this many times the small ones
 
 
 def as_regression(evidence: Evidence, labels: Array | None = None) -> Regression:
@@ -24,10 +24,10 @@ def as_regression(evidence: Evidence, labels: Array | None = None) -> Regression
     else:
         spread, size = _spread_by_channel(values)
     spread = np.maximum(spread, _MIN_SPREAD * size)
-    # A value that is always 0 has nothing of its own to be measured by.
+    # A value that is always 0 has no scale of its own, so it gets the smallest spread of the others.
     spread = np.where(spread > 0, spread, spread[spread > 0].min() if spread.any() else 1)
     label_error = None
-    if labels is not None and _labels_say_something(values, targets := labels.reshape(values.shape).astype(float)):
+    if labels is not None and _labels_are_informative(values, targets := labels.reshape(values.shape).astype(float)):
         label_error = rms((values - targets) / spread)
     return Regression(
         spread=spread.ravel().tolist(),
@@ -38,11 +38,11 @@ def as_regression(evidence: Evidence, labels: Array | None = None) -> Regression
 
 
 def follows_its_inputs(evidence: Evidence) -> bool:
-    """Whether one input value each gives most of the values away, as it does in a forecast of many series."""
+    """Returns whether most values are each predicted well by a single input value, as in a forecast of many series."""
     if not _has_separate_values(evidence.values):
         return False
     values = evidence.values.astype(np.float64)
-    return bool(np.mean(evidence.unpredicted_spread < _FOLLOWING * values.std(axis=0)) > 0.5)
+    return bool(np.mean(evidence.unpredicted_spread < _MAX_UNPREDICTED_SHARE * values.std(axis=0)) > 0.5)
 
 
 def _has_separate_values(values: Array) -> bool:
@@ -50,22 +50,22 @@ def _has_separate_values(values: Array) -> bool:
 
 
 def _spread_by_channel(values: Array) -> tuple[Array, Array]:
-    """The spread and the size of each channel, along the axis on which they differ most."""
+    """Returns the spread and the size of each channel, along the axis on which the spreads differ most."""
 
     def along(axis: int) -> tuple[Array, Array]:
         others = tuple(other for other in range(values.ndim) if other != axis + 1)
         return values.std(others, keepdims=True)[0], np.sqrt(np.square(values).mean(others, keepdims=True))[0]
 
-    return max(map(along, channel_axes(values.shape[1:])), key=lambda found: found[0].std())
+    return max(map(along, channel_axes(values.shape[1:])), key=lambda spread_and_size: spread_and_size[0].std())
 
 
-def _labels_say_something(values: Array, targets: Array) -> bool:
-    """They do not if they are the source's own answers, or if it is further from them than their mean is."""
+def _labels_are_informative(values: Array, targets: Array) -> bool:
+    """Returns False if the labels are the source's own answers, or if their mean predicts them better than it does."""
     return _MIN_LABEL_ERROR * rms(values) < rms(values - targets) < rms(targets - targets.mean(axis=0))
 
 
 def _small_value(values: Array) -> float | None:
-    """None unless the values span orders of magnitude, as sales and prices do."""
+    """Returns a typical small value if the values span orders of magnitude, as sales and prices do, or else None."""
     table = np.abs(values.reshape(len(values), -1))
     if not _has_separate_values(values) or not table.any():
         return None

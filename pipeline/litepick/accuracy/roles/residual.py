@@ -1,4 +1,4 @@
-"""An output that is close to an input, as an autoencoder's or a denoiser's is. Its user reads their difference."""
+"""Recognises an output that is close to an input, as that of an autoencoder or a denoiser is."""
 
 import statistics
 from collections.abc import Iterator
@@ -10,9 +10,9 @@ from litepick.accuracy.roles.evidence import Evidence
 from litepick.records.roles import Residual
 from litepick.records.rows import Array, Row
 
-# Gain and offset: the input as it is, or pixels of 0 to 255 that come back as 0 to 1 or as -1 to 1.
+# Each is a gain and an offset. The input comes back as it is, or pixels of 0 to 255 come back as 0 to 1 or -1 to 1.
 _RESCALINGS = ((1, 0), (1 / 255, 0), (2 / 255, -1))
-# As shares of the input's spread. Below the first, the output is a copy of the input but for rounding.
+# These are shares of the input's spread. Below the minimum, the output is a copy of the input but for rounding.
 _MIN_RESIDUAL, _MAX_RESIDUAL = 1e-5, 0.6
 
 
@@ -21,17 +21,21 @@ def recognise_residual(evidence: Evidence) -> Residual | None:
 
 
 def nearest_input(evidence: Evidence) -> Residual | None:
-    """For an output that is declared to be a residual. None if no input has its size."""
-    return min(_candidates(evidence), key=lambda found: found[1], default=(None, 0))[0]
+    """Finds the input that a declared residual is closest to.
+
+    Returns None if no varying input has the output's size.
+    """
+    return min(_candidates(evidence), key=lambda candidate: candidate[1], default=(None, 0))[0]
 
 
 def _candidates(evidence: Evidence) -> Iterator[tuple[Residual, float]]:
-    """Each input of the output's size, with the output's distance from it as a share of its spread."""
+    """Yields a role for each input of the output's size, with their distance as a share of the input's spread."""
     inputs, size = evidence.inputs, evidence.values[0].size
     for name in (name for name, values in inputs[0].items() if values.size == size) if inputs else ():
-        given = np.stack([row[name].ravel() for row in inputs]).astype(np.float32)
-        # Around each position's own mean, or any two signals with one large offset would be close.
-        spread = rms(given - given.mean(axis=0))
+        input_values = np.stack([row[name].ravel() for row in inputs]).astype(np.float32)
+        # The spread is taken around each position's own mean. Otherwise any two signals with the same large offset
+        # would seem close.
+        spread = rms(input_values - input_values.mean(axis=0))
         for gain, offset in _RESCALINGS if spread else ():
             role = Residual(input=name, gain=gain, offset=offset)
             distance = statistics.median(
@@ -41,4 +45,5 @@ def _candidates(evidence: Evidence) -> Iterator[tuple[Residual, float]]:
 
 
 def residual_size(role: Residual, output: Array, inputs: Row) -> float:
+    """Returns the root mean square difference between the output and the rescaled input."""
     return rms(output.ravel() - (inputs[role.input].ravel().astype(np.float64) * role.gain + role.offset))
