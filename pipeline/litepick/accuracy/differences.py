@@ -65,7 +65,7 @@ class Differences:
 
     @property
     def common_error(self) -> float:
-        """The smaller of `error` and the 95th percentile row's error, since rounding can flip an arg-max now and then."""
+        """The smaller of `error` and the 95th percentile row's error, since rounding can flip a rare arg-max."""
         return min(self.error, float(np.quantile(self.by_row, 0.95, method="lower")) / self.spread)
 
     def row_errors(self, min_spread: float) -> RowErrors:

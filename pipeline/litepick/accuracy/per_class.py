@@ -70,7 +70,8 @@ class _ClassTally:
             words = f"is found {right - lost + gained:,} times where the source finds it {right:,} times"
             yield _Change(lost, gained, int(dropped[1, RIGHT]) + gained, tolerance * right, words)
             new_alarms, removed_alarms = int(added[:, WRONG].sum()), int(dropped[:, WRONG].sum())
-            words = f"has {new_alarms - removed_alarms:,} more false alarms than in the source, among {by_candidate:,} answers"
+            net_alarms = new_alarms - removed_alarms
+            words = f"has {net_alarms:,} more false alarms than in the source, among {by_candidate:,} answers"
             yield _Change(new_alarms, removed_alarms, int(added[1, WRONG]) + removed_alarms, allowed_alarms, words)
         # If the labels confirm under half of the source's answers, the candidate is also compared with the source.
         if not labelled or 2 * right < by_source:

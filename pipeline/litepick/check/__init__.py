@@ -1,1 +1,1 @@
-"""Accuracy and coverage of every variant, with no device."""
+"""Checks the accuracy and predicts the coverage of every variant, without a device."""

@@ -1,4 +1,4 @@
-"""Finds out whether the model still answers rightly in half precision, by running it so."""
+"""Finds out whether the model still gives right answers in half precision, by running it in half precision."""
 
 import contextlib
 from collections.abc import Iterator
@@ -23,9 +23,9 @@ from litepick.tflite.state import Runs
 from litepick.tflite.writer import save_graph
 from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent
 
-_FORCE_FP16 = 0b111  # with the two flags for 8-bit kernels, which are on by default
+_FORCE_FP16_FLAGS = 0b111  # XNNPACK's flag for fp16, and its two flags for 8-bit kernels, which are on by default
 _MIN_ROWS = 32
-_RUNS_PER_CHECK = 20  # XNNPACK is about this much faster than the kernels that `affordable_runs` counts on
+_XNNPACK_SPEEDUP = 20  # XNNPACK is about this much faster than the kernels that `affordable_runs` counts on
 
 
 def judge_half_precision(worker: Worker, prepared: PreparedSource, gate: Gate) -> HalfPrecision:
@@ -47,10 +47,11 @@ def judge_half_precision(worker: Worker, prepared: PreparedSource, gate: Gate) -
             return HalfPrecision(safe=False, detail=f"it could not be run with fp16 rounding: {error}")
         if verdicts[-1].status != "passed":
             return HalfPrecision(safe=False, detail=f"with fp16 rounding, {verdicts[-1].detail}")
-        # XNNPACK rounds inside its nodes too, but it cannot run every model so, nor on every processor.
+        # XNNPACK's own fp16 also rounds inside each node. It is only a further check, since it does not work for every
+        # model or on every processor.
         with contextlib.suppress(WorkerFailed):
-            if (found := worker.call(_judge_on_xnnpack, graph.model, gate)) and found.status != "passed":
-                return HalfPrecision(safe=False, detail=f"in XNNPACK's fp16, {found.detail}")
+            if (on_xnnpack := worker.call(_judge_on_xnnpack, graph.model, gate)) and on_xnnpack.status != "passed":
+                return HalfPrecision(safe=False, detail=f"in XNNPACK's fp16, {on_xnnpack.detail}")
     return HalfPrecision(safe=True, detail=f"{overflow_check.detail}; with fp16 rounding, {verdicts[0].detail}")
 
 
@@ -66,6 +67,7 @@ def _judge_rounded(model: Path, gate: Gate) -> Accuracy:
 
 
 def _judge_on_xnnpack(model: Path, gate: Gate) -> Accuracy | None:
+    """Returns the verdict with XNNPACK forced to fp16, or None if the model cannot be run that way."""
     from ai_edge_litert.compiled_model import HardwareAccelerator
     from ai_edge_litert.options import CpuOptions, Options
 
@@ -75,7 +77,7 @@ def _judge_on_xnnpack(model: Path, gate: Gate) -> Accuracy | None:
     signature = entry_point.signature
     if entry_point.stateful or gate.source_is_quantized or unpassable_tensor(read_graph(model).signatures[signature]):
         return None
-    options = Options(HardwareAccelerator.CPU, cpu_options=CpuOptions(xnnpack_flags=_FORCE_FP16))
+    options = Options(HardwareAccelerator.CPU, cpu_options=CpuOptions(xnnpack_flags=_FORCE_FP16_FLAGS))
     try:
         return _judge(CompiledSession(model, signature, options), model, gate)
     except RuntimeError:
@@ -83,12 +85,12 @@ def _judge_on_xnnpack(model: Path, gate: Gate) -> Accuracy | None:
 
 
 def _judge(session: Runs, model: Path, gate: Gate) -> Accuracy:
-    rows = max(affordable_runs(read_graph(model), gate.entry_point.signature) * _RUNS_PER_CHECK, _MIN_ROWS)
+    rows = max(affordable_runs(read_graph(model), gate.entry_point.signature) * _XNNPACK_SPEEDUP, _MIN_ROWS)
     return gate.judge_model(session, "fp16", title="Checking half precision", max_rows=rows)
 
 
 def with_float32_copies(built: list[ArtifactFolder], folder: Path) -> Iterator[ArtifactFolder]:
-    """After each file whose metadata asks for fp16 arithmetic comes a copy that does not ask for it."""
+    """Yields each built file. One whose metadata asks for fp16 arithmetic is followed by a copy that does not ask."""
     for files in built:
         yield files
         artifact = Artifact.read(files.record)

@@ -1,4 +1,4 @@
-"""What is worth a device's time."""
+"""Lists the variants that are worth measuring on a device."""
 
 from litepick.core.files import sha256
 from litepick.core.layout import SourceFolder
@@ -23,9 +23,9 @@ def index_of(check: Check, folder: SourceFolder) -> Index:
 def _entry(variant: CheckedVariant) -> IndexEntry:
     artifact = variant.artifact
     assert artifact.precision and artifact.sha256 and variant.path
-    # Nodes are counted in the main subgraph alone; compute also counts the bodies of loops.
+    # Both figures are needed, since nodes are counted in the main subgraph alone, and compute in loop bodies too.
     takes_nothing = {
-        name for name, share in variant.coverage.items() if not share.delegated and not share.compute_share
+        name for name, coverage in variant.coverage.items() if not coverage.delegated and not coverage.compute_share
     }
     return IndexEntry(
         name=artifact.name,

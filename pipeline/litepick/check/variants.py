@@ -42,7 +42,7 @@ def check_variants(
     gates = {entry.signature: Gate.read(prepared, entry, accuracy) for entry in prepared.source.entry_points}
     main = prepared.source.main_entry_point
     variants: dict[str, CheckedVariant] = {}
-    first_with: dict[str | None, str] = {}
+    first_name_by_hash: dict[str | None, str] = {}
     with Worker(_SECONDS_TO_LOAD) as worker:
         entry_points = []
         for gate in gates.values():
@@ -58,13 +58,13 @@ def check_variants(
                 variants[artifact.name] = CheckedVariant(artifact=artifact)
                 continue
             path = files.root / artifact.file
-            twin = first_with.setdefault(artifact.sha256, artifact.name)
-            found: dict[str, object]
-            if twin != artifact.name:
-                found = {**dict(variants[twin]), "same_as": twin}
+            first_name = first_name_by_hash.setdefault(artifact.sha256, artifact.name)
+            fields: dict[str, object]
+            if first_name != artifact.name:
+                fields = {**dict(variants[first_name]), "same_as": first_name}
             elif artifact.format == "tflite":
                 graph = read_graph(path)
-                found = {
+                fields = {
                     **_run_entry_points(worker, artifact, path, gates),
                     **runtime_findings(artifact, graph, main, runtime),
                     **_predictions(graph, main.signature, delegates, runtime.compiled_model),
@@ -72,26 +72,26 @@ def check_variants(
             else:
                 # A Core ML model holds a single entry point.
                 verdict = _judge_coreml(artifact, files, gates[main.signature], prepared.folder_of(main))
-                found = {"accuracy": verdict, "accuracy_by_signature": {main.signature: verdict}}
-            variants[artifact.name] = CheckedVariant.model_validate({**found, "artifact": artifact, "path": str(path)})
+                fields = {"accuracy": verdict, "accuracy_by_signature": {main.signature: verdict}}
+            variants[artifact.name] = CheckedVariant.model_validate({**fields, "artifact": artifact, "path": str(path)})
     return Check(source=source, variants=variants, app_runtimes=runtime.by_platform)
 
 
 def _predictions(graph: Graph, signature: str, delegates: DelegateSettings, compiled_model: bool) -> dict[str, object]:
-    """The coverage fields of a `CheckedVariant`."""
+    """Predicts what each delegate takes, and returns the fields of a `CheckedVariant` that hold the predictions."""
     defaults = {PLAIN_CPU: predict(graph, PLAIN_CPU, signature=signature)}
-    others: dict[str, Coverage] = {}
+    with_other_options: dict[str, Coverage] = {}
     causes: dict[str, list[Cause]] = {}
     for delegate in registry(compiled_model):
-        key_of, (first, *rest) = backend_for(delegate).coverage_key, delegates.combinations(delegate)
-        prediction = Prediction(graph, rules_for(delegate, first, None, compiled_model), signature)
+        key_of, (default_options, *other_options) = backend_for(delegate).coverage_key, delegates.combinations(delegate)
+        prediction = Prediction(graph, rules_for(delegate, default_options, None, compiled_model), signature)
         defaults[delegate], causes[delegate] = prediction.coverage, list(map(_cause, rank_fixes(prediction)))
-        for options in rest:
-            if key_of(options) not in (key_of(first), *others):
-                others[key_of(options)] = predict(
+        for options in other_options:
+            if key_of(options) not in (key_of(default_options), *with_other_options):
+                with_other_options[key_of(options)] = predict(
                     graph, delegate, options, signature=signature, compiled_model=compiled_model
                 )
-    return {"coverage": defaults, "coverage_with_other_options": others, "causes": causes}
+    return {"coverage": defaults, "coverage_with_other_options": with_other_options, "causes": causes}
 
 
 def _cause(fix: Fix) -> Cause:
@@ -173,5 +173,5 @@ def _saved_rows(folder: Path) -> Sequence[Row]:
     return Rows(folder) if folder.exists() else ()
 
 
-def _not_checked(gate: Gate, why: str) -> Accuracy:
-    return Accuracy(status="not_checked", detail=why, samples=gate.entry_point.samples.kind)
+def _not_checked(gate: Gate, reason: str) -> Accuracy:
+    return Accuracy(status="not_checked", detail=reason, samples=gate.entry_point.samples.kind)

@@ -20,8 +20,9 @@ class ClassFigures(Record):
     output: str
     index: int
     name: str | None = None
-    rows: int  # that show the class
-    recall: float  # of the rows that the labels give it, or without labels of those that the source gives it
+    rows: int  # how many rows show the class
+    # The share that the file finds of the class's rows. The labels say which rows those are, or else the source does.
+    recall: float
     source_recall: float | None = None  # None without labels
     # `unclear`: it does worse than the limit allows, but on so few rows that chance could explain it.
     verdict: Literal["kept", "unclear", "lost"] = "kept"
@@ -35,7 +36,7 @@ class ClassFigures(Record):
         return f"{self.title}, {percent(self.recall)} of {self.rows:,} rows"
 
     def recall_interval(self, z: float = Z_95) -> tuple[float, float]:
-        """Wilson's, by default at 95%."""
+        """Returns the Wilson score interval of the recall, by default at 95% confidence."""
         if not self.rows:
             return 0, 1
         recall, prior = self.recall, z**2 / self.rows
@@ -59,22 +60,22 @@ class Accuracy(Record):
     rows: int = 0
     top1: float | None = None
     source_top1: float | None = None
-    agreement: float | None = None  # top-1, with the reference
-    metric: float | None = None  # the user's own, or else R² on labels that are no single class
+    agreement: float | None = None  # the share of the top-1 answers that are the same as the reference's
+    metric: float | None = None  # the user's own metric, or else R² on labels that are not a single class
     source_metric: float | None = None
-    higher_is_better: bool = True  # of the metric
-    error: float | None = None  # the worst output's, relative to the reference's spread
-    channel_error: float | None = None  # the worst channel's, relative to that channel's own spread
+    higher_is_better: bool = True  # applies to `metric`
+    error: float | None = None  # the worst output's error, relative to the reference's spread
+    channel_error: float | None = None  # the worst channel's error, relative to that channel's own spread
     non_finite: int = 0
-    pushed_rows: int = 0  # made-up rows beyond the samples' range; none where the inputs are bounded, as pixels are
-    score_error: float | None = None  # how far a probability moves on average, where it moves most
+    pushed_rows: int = 0  # how many rows beyond the samples' range were run; 0 if the inputs are bounded, as pixels are
+    score_error: float | None = None  # the mean change of a probability, in the band of scores where it is largest
     regression_error: float | None = None  # relative to the spread that no single input value predicts
     label_error: float | None = None  # a regression's mean absolute error; `metric` is then its R²
     source_label_error: float | None = None
-    # The class that the gate holds against the file, or else the one whose recall is most surely low.
+    # The class that made the file fail, or else the class whose recall is most surely low.
     worst_class: ClassFigures | None = None
     classes: list[ClassFigures] = []
     worst_rows: list[WorstRows] = []
-    cosine: float | None = None  # of an embedding with the source's, on average
-    neighbour_recall: float | None = None  # the share of each sample's 5 nearest that an embedding keeps
-    warnings: list[str] = []  # for the user, if this file ships
+    cosine: float | None = None  # the mean cosine between an embedding and the source's
+    neighbour_recall: float | None = None  # the share of each sample's 5 nearest neighbours that an embedding keeps
+    warnings: list[str] = []  # shown to the user if this file ships

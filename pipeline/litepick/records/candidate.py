@@ -13,7 +13,7 @@ class Candidate(Record):
 
     @property
     def label(self) -> str:
-        """Unique among candidates, such as `int8 on xnnpack (allow_fp16=false, threads=2)`."""
+        """A text that no other candidate has, such as `int8 on xnnpack (allow_fp16=false, threads=2)`."""
         settings = (
             f"{key}={value if isinstance(value, str) else json.dumps(value)}"
             for key, value in sorted(self.options.items())

@@ -1,4 +1,4 @@
-"""What `check` knows with no device, and the part of it that `measure` may depend on."""
+"""What `check` finds out without a device, and the part of it that `measure` may depend on."""
 
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact, Precision
@@ -9,19 +9,20 @@ from litepick.records.source import Source
 
 
 class Cause(Record):
-    """Nodes that a delegate refuses for one reason, and its share of the nodes once they are mended."""
+    """The nodes that a delegate refuses for one reason, and the share that it would take if they were fixed."""
 
     nodes: list[int]
     reason: str
     remedy: str | None = None
-    share_alone: float | None = None
-    share_with_earlier: float | None = None  # with the causes that are listed before it
+    share_alone: float | None = None  # if only this cause were fixed
+    share_with_earlier: float | None = None  # if the causes that are listed before it were fixed too
 
 
 class CheckedVariant(Record):
     artifact: Artifact
-    path: str | None = None  # of its file, from the project folder
-    same_as: str | None = None  # an earlier variant with the same bytes; this one then takes no further part
+    path: str | None = None  # the path of its file, relative to the project folder
+    # An earlier variant with the same bytes, which is measured and selected in place of this one.
+    same_as: str | None = None
     # The verdict against the source model, which is that of its worst entry point. None when there is no file.
     accuracy: Accuracy | None = None
     accuracy_by_signature: dict[str, Accuracy] = {}  # the verdict of each entry point that was judged
@@ -31,12 +32,12 @@ class CheckedVariant(Record):
     unfit_for: dict[Platform, str] = {}
     # By platform, the delegates on which the app's runtime fails or answers wrongly, although others are right.
     faulty_on: dict[Platform, dict[Delegate, str]] = {}
-    # Predicted, under the default options. `cpu` takes every node; `coreml_native` has no entry.
-    # A compiled file has just `npu`, as its compiler reported it.
+    # The predicted coverage under the default options. `cpu` takes every node, and `coreml_native` has no entry. A
+    # compiled file has only `npu`, as its compiler reported it.
     coverage: dict[Delegate, Coverage] = {}
-    # By `Backend.coverage_key`, for configured options that change the prediction.
+    # The coverage under configured options that change the prediction, by `Backend.coverage_key`.
     coverage_with_other_options: dict[str, Coverage] = {}
-    causes: dict[Delegate, list[Cause]] = {}  # of `coverage`, the largest gain first
+    causes: dict[Delegate, list[Cause]] = {}  # why `coverage` leaves nodes out, the largest possible gain first
 
 
 class Check(Record):
@@ -52,7 +53,7 @@ class IndexEntry(Record):
     precision: Precision
     path: str
     sha256: str
-    # Of a compiled file: its chip, and the variant that it was made from.
+    # For a compiled file, these are its chip and the variant that it was made from.
     soc: str | None = None
     parent: str | None = None
     # Delegates that are predicted to take no node of it, or that cannot run it.
@@ -60,7 +61,7 @@ class IndexEntry(Record):
 
 
 class Index(Record):
-    """The variants worth a device's time. While this is unchanged, nothing is measured again."""
+    """The variants that are worth measuring on a device. While this is unchanged, nothing is measured again."""
 
     source_sha256: str
     samples_sha256: str

@@ -1,4 +1,4 @@
-"""The chips whose NPU LiteRT compiles for, and their makers. Light enough for `litepick inspect` to import."""
+"""The chips whose NPU LiteRT compiles for, and their makers. It imports little, so `litepick inspect` can use it."""
 
 import re
 from typing import NamedTuple
@@ -8,7 +8,7 @@ class Maker(NamedTuple):
     name: str  # as LiteRT's compiler spells it
     package: str  # its part of the names of LiteRT's Python and Maven packages
     manufacturers: tuple[str, ...]  # as Google Play and Android's Build.SOC_MANUFACTURER have it
-    chips: str  # a pattern
+    chips: str  # a regular expression that matches the names of its chips
     min_api: int
 
 
@@ -22,11 +22,14 @@ def maker_of(soc: str) -> Maker | None:
 
 
 def soc_model(name: str) -> str:
-    """As Android's Build.SOC_MODEL spells it, from `sm8650` or `Tensor_G5`. An unknown maker's stays as it is."""
+    """Spells a name such as `sm8650` or `Tensor_G5` as Android's Build.SOC_MODEL does.
+
+    The chip of an unknown maker keeps its case.
+    """
     words = " ".join(name.replace("_", " ").split())
     return next((spelling for spelling in (words.upper(), words.title()) if maker_of(spelling)), words)
 
 
 def as_identifier(soc: str) -> str:
-    """For the names of files and device groups, and for the compiler."""
+    """Returns the spelling that is used in the names of files and device groups, and for the compiler."""
     return soc.replace(" ", "_")

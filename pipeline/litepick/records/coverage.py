@@ -23,14 +23,14 @@ class Coverage:
     evidence: Evidence
     delegated: int
     total: int
-    partitions: int | None = None  # the delegate's own, not the CPU stretches between them
+    partitions: int | None = None  # counts the delegate's own partitions, and not the stretches on the CPU between them
     compute_share: float | None = None
     left_on_cpu: tuple[LeftOnCpu, ...] = ()
     upper_bound: bool = False
     warnings: tuple[str, ...] = ()
     rules: str | None = None  # the runtime version that a prediction describes
     expected_to_fail: bool = False  # the delegate selects these nodes, then cannot be applied; `warnings` says why
-    gpu_backend: GpuBackend | None = None  # the one that ran it, which decides what the GPU delegate takes
+    gpu_backend: GpuBackend | None = None  # the backend that ran the model, which decides what the GPU delegate takes
 
     @property
     def share(self) -> float:

@@ -8,7 +8,7 @@ from litepick.records.base import Record
 from litepick.records.candidate import Candidate
 from litepick.records.names import Options, Platform
 
-# Anyone can send a record, and these names end up in the manifest and the report.
+# These names are restricted, since anyone can send a record and they end up in the manifest and the report.
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=64, pattern=r"^[\w .,()+/&@'-]*$")]
 _Word = Annotated[str, StringConstraints(max_length=200)]
 _Milliseconds = Annotated[float, Field(gt=0, le=600_000, strict=True)]
@@ -33,7 +33,7 @@ class TunedStep(Record):
 
 
 class TuningRecord(Record):
-    """Only what litepick reads of it. The record's own `winner` is not among that."""
+    """The fields that litepick reads of a loader's tuning record. It does not read the record's own `winner`."""
 
     litepick_tuning: Literal[1]
     outcome: _Word
@@ -48,7 +48,7 @@ class DeviceTimings(Record):
 
     device: FieldDevice
     runtime: str | None = None
-    records: list[dict[int, float]]  # each one's median milliseconds, by position in `candidates`
+    records: list[dict[int, float]]  # each record's median milliseconds, by position in `FieldTimings.candidates`
 
 
 class FieldTimings(Record):

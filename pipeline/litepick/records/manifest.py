@@ -30,7 +30,7 @@ class Model(Record):
     stateful: bool = False
     samples: SampleInfo | None = None
     values: Values | None = None
-    answers: dict[str, AnswerDigest] = {}  # by output, for `diff`; a platform's own manifest has none
+    answers: dict[str, AnswerDigest] = {}  # by output; only `diff` reads them, so a platform's own manifest has none
     half_precision: HalfPrecision | None = None
 
 
@@ -62,7 +62,7 @@ class SelfCheckCase(Record):
 class Binding(TensorSpec):
     """An input or output of one file, under the source model's name."""
 
-    feature: TensorSpec | None = None  # as Core ML has it, which allows fewer names and types
+    feature: TensorSpec | None = None  # the same tensor in a Core ML file, which allows fewer names and types
 
 
 class ShippedArtifact(Record):
@@ -89,7 +89,7 @@ class ShippedArtifact(Record):
     inputs: list[Binding] = []
     outputs: list[Binding] = []
     vision: VisionModel | None = None
-    self_check: list[SelfCheckCase] = []  # empty where the host could not work one out
+    self_check: list[SelfCheckCase] = []  # empty if the host could not compute one
 
 
 class Loader(Record):
@@ -118,7 +118,7 @@ class Declarations(Record):
 class ShippedPlan(Plan):
     """The decision for one platform, and what its app needs."""
 
-    model_config = ConfigDict(from_attributes=True)  # so that a bare `Plan` will do
+    model_config = ConfigDict(from_attributes=True)  # lets a plain `Plan` be passed for this
 
     loader: Loader | None = None
     app: Declarations | None = None
@@ -139,12 +139,12 @@ class Manifest(Record):
     model: Model
     artifacts: dict[str, ShippedArtifact]
     platforms: dict[Platform, ShippedPlan]
-    platform_manifests: dict[Platform, str] = {}  # empty in those manifests themselves
+    platform_manifests: dict[Platform, str] = {}  # the path of each platform's own manifest; empty in those manifests
     targets: dict[str, TargetNote] = {}
     warnings: list[str] = []
 
     def for_the_app(self) -> Self:
-        """Without the figures of each class and each sample, which only `diff` reads."""
+        """Returns a copy without the figures of each class and each sample, which only `diff` reads."""
         artifacts = {
             name: artifact.model_copy(update={"accuracy": artifact.accuracy.model_copy(update={"classes": []})})
             for name, artifact in self.artifacts.items()
@@ -166,5 +166,5 @@ def trials_of(plan: Plan) -> list[Step]:
 
 
 def all_steps_of(plan: Plan) -> list[Step]:
-    """All that a loader may start: the steps of the chains, then the trials."""
+    """Returns every step that a loader may start: the steps of the chains, and then the trials."""
     return [*steps_of(plan), *trials_of(plan)]

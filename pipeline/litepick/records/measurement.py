@@ -27,9 +27,9 @@ Outcome = Literal[
 Statistic = Literal["median", "mean"]
 ThermalState = Literal["nominal", "fair", "serious", "critical"]  # iOS's words, to which Android's are mapped
 
-FIRST_API_WITH_SOC_MODEL = 31  # before it, an app cannot read its SoC
+FIRST_API_WITH_SOC_MODEL = 31  # before this API level, an app cannot read which chip it runs on
 
-# What a device says of itself goes to terminals and reports.
+# A device's description of itself goes to terminals and reports, so it is cut short and made one plain line.
 Name = Annotated[str, AfterValidator(lambda text: plain_line(text[:400]))]
 
 
@@ -45,15 +45,17 @@ class Device(Record):
     cores: int | None = None
     gpu: Name | None = None
     software_gpu: bool = False
-    opencl_for_apps: bool | None = None  # a shell can load it where an app cannot; None if unknown
+    # Whether an app can load OpenCL, which a shell may be able to where an app cannot. None if unknown.
+    opencl_for_apps: bool | None = None
     nnapi_accelerators: list[Name] = []
-    delegates: list[Delegate] = []  # those that can be tried there
-    missing: dict[Delegate, str] = {}  # the platform's other delegates, and why not
-    fixed_options: dict[Delegate, Options] = {}  # those that its runner cannot vary, with the value that it uses
+    delegates: list[Delegate] = []  # the delegates that can be tried on it
+    missing: dict[Delegate, str] = {}  # the platform's other delegates, and why each cannot be tried
+    fixed_options: dict[Delegate, Options] = {}  # the options that its runner cannot vary, with the values that it uses
     in_process: bool = False  # litepick runs the model itself, so a round costs almost nothing to start
     in_app: bool = False  # the model ran inside the app, and so on the app's own runtime
     runtime: Name | None = None  # the program that ran the model, with its version or hash
-    runtime_release: Name | None = None  # what that was built from, such as `LiteRT 1.4`, where it is known
+    # The release that `runtime` was built from, such as `LiteRT 1.4`, if it is known.
+    runtime_release: Name | None = None
 
     @property
     def is_phone(self) -> bool:
@@ -68,7 +70,8 @@ class Round(Record):
     p95_ms: float | None = None
     mean_ms: float | None = None
     best_ms: float | None = None  # the fastest run
-    yardstick_ms: float | None = None  # a fixed piece of work, timed straight after: how fast the machine was
+    # The time of a fixed piece of work straight after the round, which shows how fast the machine was.
+    yardstick_ms: float | None = None
     runs: int
     turn: int | None = None  # which pass over the candidates; rounds of one pass were taken side by side
     samples_ms: list[float] = []  # evenly thinned when there are many; empty where the runner gives only a summary
@@ -76,7 +79,7 @@ class Round(Record):
     load_ms: float | None = None
     first_ms: float | None = None
     peak_memory_mb: float | None = None
-    thermal_state: ThermalState | None = None  # at its end
+    thermal_state: ThermalState | None = None  # at the end of the round
     saving_power: bool = False
 
 
@@ -101,13 +104,13 @@ class TimingStop(StrEnum):
 class Measurement(Record):
     candidate: Candidate
     outcome: Outcome
-    detail: str = ""  # for people; no code reads it
-    accident: bool = False  # the failure says nothing of the candidate, so the next run tries it again
+    detail: str = ""  # an explanation for people, which no code reads
+    accident: bool = False  # the candidate did not cause the failure, so the next run tries it again
     timing_stop: TimingStop | None = None
     coverage: Coverage | None = None  # None where the runner proves the delegate but gives no count
     accuracy: Accuracy | None = None  # against the same file's outputs on the host's CPU
     rounds: list[Round] = []  # empty for a software GPU and on an emulator
-    curve: list[CurvePoint] = []  # the sustained run; finalists only
+    curve: list[CurvePoint] = []  # the sustained run, which only the finalists get
 
 
 class TargetResult(Record):
@@ -115,11 +118,12 @@ class TargetResult(Record):
     target: str
     status: Literal["measured", "skipped"]
     reason: str | None = None
-    accident: bool = False  # some candidate met one
+    accident: bool = False  # at least one measurement is marked as an `accident`
     attempt: int = 0  # set by release 0.1.0 alone
     source_sha256: str
-    artifacts: dict[str, str]  # the hash of each variant that this result speaks of
+    artifacts: dict[str, str]  # the hash of each variant that this result covers
     device: Device | None = None
     measurements: list[Measurement] = []
-    field: FieldTimings | None = None  # in place of those two, for a folder of records from users' devices
+    # Replaces `device` and `measurements`, for a folder of records from users' devices.
+    field: FieldTimings | None = None
     warnings: list[str] = []

@@ -1,4 +1,4 @@
-"""The fixed vocabulary. Light enough for `litepick inspect` to import."""
+"""The names that all records share. It imports little, so that `litepick inspect` can use it."""
 
 from typing import Literal
 

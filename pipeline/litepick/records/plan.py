@@ -11,14 +11,14 @@ from litepick.records.names import Delegate, Evidence, Options
 
 
 class Latency(Record):
-    typical: float  # the sustained figure where there is one
+    typical: float  # the sustained latency, if it was measured
     statistic: Statistic
     p95: float | None = None
     low: float | None = None  # the confidence interval of `typical`
     high: float | None = None
-    cold: float | None = None  # these two only after a sustained run
+    cold: float | None = None  # `cold` and `sustained` are set only after a sustained run
     sustained: float | None = None
-    best: float | None = None  # these two let `diff` see through a shared machine's changes of speed
+    best: float | None = None  # `diff` uses `best` and `yardstick` to allow for a shared machine's changes of speed
     yardstick: float | None = None
 
 
@@ -32,9 +32,10 @@ class Step(Record):
     delegate: Delegate
     artifact: str
     options: Options
-    # min_api, max_api (int); neural_engine (bool); min_os (a dotted version); native_api (bool).
+    # The keys are min_api and max_api (int), neural_engine and native_api (bool), and min_os (a dotted version).
     requires: Options = {}
-    # The one that was measured, for the loader to force. Not an option, since loaders refuse those they do not know.
+    # The GPU backend that was measured, which the loader must force. It is not among `options`, since loaders refuse
+    # options that they do not know.
     gpu_backend: GpuBackend | None = None
     coverage: float | None
     compute_share: float | None = None
@@ -54,7 +55,8 @@ class DeviceClass(Record):
     name: str
     match: Match
     chain: list[Step]
-    trials: list[Step] = []  # in place of the platform's, which may hold what is denied to these devices
+    # These replace the platform's trials, which may include a delegate that is denied to these devices.
+    trials: list[Step] = []
 
 
 class SetAside(Record):
@@ -72,7 +74,7 @@ class Budgets(Record):
 
     load_ms: float | None = None
     memory_mb: float | None = None
-    enough_ms: float | None = None  # under `sufficient`: a chain that is this fast stays
+    enough_ms: float | None = None  # under the policy `sufficient`, a chain that is this fast is kept
 
 
 class RunnerUp(Record):
@@ -83,19 +85,19 @@ class RunnerUp(Record):
     size_ratio: float
     latency_ratio: float | None = None  # null where nothing was timed, or the host found no large gap
     latency_evidence: Evidence | None = None
-    accuracy_figure: str | None = None  # the one that was compared, such as `cosine`
-    accuracy_change: float | None = None  # above 0 where it is the more accurate
+    accuracy_figure: str | None = None  # the figure that was compared, such as `cosine`
+    accuracy_change: float | None = None  # above 0 if the runner-up is the more accurate
     summary: str
 
 
 class Plan(Record):
     delegate: Delegate
     why: str
-    runtime: str | None = None  # that the app ships; a target's own is in its `device`
+    runtime: str | None = None  # the runtime that the app ships; a target's own runtime is in its `device`
     chain: list[Step]
-    trials: list[Step] = []  # passed every check, and were not timed on the devices that get `chain`
+    trials: list[Step] = []  # steps that passed every check, but were not timed on the devices that get `chain`
     budgets: Budgets = Field(default_factory=Budgets)
-    file_evidence: Evidence | None = None  # what is known of the speed of the file against the other files
+    file_evidence: Evidence | None = None  # how the speed of this file against the other files is known
     runner_up: RunnerUp | None = None
     device_classes: list[DeviceClass] = []
     worth_measuring: list[SetAside] = []

@@ -9,13 +9,13 @@ from litepick.records.coverage import Coverage
 class AppliedRule:
     rule: str
     count: int  # the nodes that it replaced
-    layers: tuple[str, ...] = ()  # their layers' names, each once
+    layers: tuple[str, ...] = ()  # the names of those nodes' layers, without repeats
 
 
 @dataclass(frozen=True)
 class Mending:
-    """What rewriting a graph for one delegate would come to."""
+    """The predicted result of rewriting a graph for one delegate."""
 
     coverage: Coverage
     applied: tuple[AppliedRule, ...]
-    mended: frozenset[int]  # the nodes, of the graph as it is, that would leave the CPU or disappear
+    mended: frozenset[int]  # the nodes of the original graph that would leave the CPU or disappear

@@ -36,12 +36,13 @@ class Regression(Record):
     """Numbers that the app uses as they are. Errors are measured in units of `spread`."""
 
     name: Literal["regression"] = "regression"
-    # How far the source's values vary, beyond what a single input value predicts. It is flat, of `spread_shape`.
+    # How far the source's values vary, beyond what a single input value predicts. It is stored flat, and its shape is
+    # `spread_shape`.
     spread: list[float]
     spread_shape: list[int]
-    # Set where the values span orders of magnitude. A smaller value counts as this large in a relative error.
+    # This is set if the values span orders of magnitude. A relative error divides by at least this much.
     small_value: float | None = None
-    label_error: float | None = None  # the source's own, if the labels belong to this output
+    label_error: float | None = None  # the source's own error in units of `spread`, if the labels belong to this output
 
 
 class Embedding(Record):
@@ -77,5 +78,5 @@ class Roles(Record):
         return list(dict.fromkeys(role.name for role in self.by_output.get(output, ())))
 
     def classes(self, output: str | None) -> Classes | None:
-        """The first of this output's roles that has classes."""
+        """Returns the first of this output's roles that has classes, if any."""
         return next((role for role in self.by_output.get(output or "", ()) if isinstance(role, Classes)), None)

@@ -24,7 +24,8 @@ class Rows(Sequence[Row]):
         """Opens the first `limit` rows, or all of them."""
         contents = json.loads((folder / _CONTENTS).read_text(encoding="utf-8"))
         self.folder = folder
-        self.generated: bool = contents.get("generated", False)  # made up, for want of real samples
+        # The rows are made up, because there are no real samples.
+        self.generated: bool = contents.get("generated", False)
         self._numbers: Sequence[int] = range(contents["rows"])[:limit]
         self._columns = dict(enumerate(contents["columns"]))
 
@@ -39,7 +40,7 @@ class Rows(Sequence[Row]):
                 described = [{"name": k, "dtype": v.dtype.str, "shape": v.shape} for k, v in row.items()]
                 if count == 0:
                     columns = described
-                    # Numbered, because a tensor's name may be anything.
+                    # The files are numbered, because a tensor's name may not be a valid file name.
                     files = [stack.enter_context((folder / f"{i}.bin").open("wb")) for i in range(len(row))]
                 elif described != columns:
                     raise SampleError(
@@ -81,13 +82,13 @@ class Rows(Sequence[Row]):
         row = {}
         for position, column in self._columns.items():
             dtype, size = np.dtype(column["dtype"]), math.prod(column["shape"])
-            # Read, not mapped: mapped pages count towards the process's memory.
+            # The file is read and not mapped, since mapped pages count towards the process's memory.
             flat = np.fromfile(self.folder / f"{position}.bin", dtype, size, offset=number * size * dtype.itemsize)
             row[column["name"]] = flat.reshape(column["shape"])
         return row
 
 
-def spread_over(count: int, most: int) -> list[int]:
-    """At most `most` of the numbers below `count`, evenly apart."""
-    taken = min(count, most)
+def spread_over(count: int, limit: int) -> list[int]:
+    """Returns at most `limit` evenly spaced numbers below `count`."""
+    taken = min(count, limit)
     return [place * count // taken for place in range(taken)]

@@ -63,10 +63,10 @@ class Verdict(Record):
     candidate: Candidate
     outcome: Reason
     detail: str
-    coverage: Coverage | None = None  # the one that counted
-    predicted_coverage: Coverage | None = None  # only where a measurement disagrees
-    accuracy: Accuracy | None = None  # the variant's, against the source model
-    delegate_accuracy: Accuracy | None = None  # this delegate's, against the host's CPU
+    coverage: Coverage | None = None  # the coverage that the decision used
+    predicted_coverage: Coverage | None = None  # set only if a measurement disagrees with it
+    accuracy: Accuracy | None = None  # the variant's accuracy against the source model
+    delegate_accuracy: Accuracy | None = None  # this delegate's accuracy against the host's CPU
     bytes: int | None = None
     latency_ms: Latency | None = None
     latency_evidence: Evidence | None = None
@@ -78,7 +78,7 @@ class Verdict(Record):
 
 class Selection(Record):
     policy: str
-    # Why nothing may be published, with the nearest misses.
+    # The reasons why nothing may be published. Each names the candidates that came closest.
     problems: list[str] = []
     warnings: list[str] = []
     plans: dict[Platform, Plan]  # a platform with a problem may have none

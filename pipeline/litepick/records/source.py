@@ -30,7 +30,7 @@ class Image(Record):
     std: list[float] | None = None
 
     def scaling(self) -> tuple[list[float], list[float]]:
-        """Each channel's gain and offset, for pixels of 0 to 255."""
+        """Returns each channel's gain and offset, which turn pixels of 0 to 255 into the input's real values."""
         count = {"grey": 1, "rgba": 4}.get(self.channels, 3)
         means, stds = ((self.mean or [0.0]) * count)[:count], ((self.std or [1.0]) * count)[:count]
         black, white = self.range
@@ -57,11 +57,11 @@ class TensorSpec(Record):
     shape: list[int]
     dtype: str
     index: int = 0  # position among the .tflite subgraph's inputs, or its outputs
-    range: tuple[float, float] | None = None  # of the real samples; inputs only
+    range: tuple[float, float] | None = None  # the range of the real samples; inputs only
     quantization: Quantization | None = None
     image: Image | None = None  # inputs only
     role: RoleName | None = None  # outputs only
-    other_roles: list[RoleName] = []  # those that fit as well, and that the files passed in too
+    other_roles: list[RoleName] = []  # the roles that fit as well, and in which the files also passed
 
 
 class SampleInfo(Record):
@@ -104,7 +104,7 @@ class Source(Record):
     format: SourceFormat
     entry_points: list[EntryPoint]
     quantized: bool = False  # the source's own weights or activations are integers already
-    # With any, this machine cannot run the .tflite: it has no calibration ranges, and no variant can be checked.
+    # If there are any Flex ops, this machine cannot run the .tflite, so nothing can be calibrated or checked.
     flex_ops: list[str] = []
     warnings: list[str] = []
 
@@ -115,7 +115,7 @@ class Source(Record):
 
 
 def role_sentences(outputs: list[TensorSpec]) -> Iterator[str]:
-    """What the outputs are judged as. Those with the same roles share a sentence."""
+    """Yields sentences that say which roles the outputs are judged in. Outputs with the same roles share one."""
     by_roles: defaultdict[tuple[RoleName, ...], list[str]] = defaultdict(list)
     for spec in outputs:
         if spec.role:

@@ -13,7 +13,7 @@ class Statistics(Record):
     """One entry per channel or feature, averaged over the samples and rounded coarsely: no row can be read back."""
 
     mean: list[float]
-    deviation: list[float]  # mean absolute; 0 for a flag or a constant, which has no scale
+    deviation: list[float]  # the mean absolute deviation; 0 for a flag or a constant, which has no scale
     error: list[float]  # the standard error of both, as a share of `deviation`
 
 

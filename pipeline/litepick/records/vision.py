@@ -1,4 +1,4 @@
-"""A Core ML model's twin that takes a picture."""
+"""A second version of a Core ML model, which takes a picture as its input."""
 
 from litepick.records.base import Record
 

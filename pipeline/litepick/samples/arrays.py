@@ -1,4 +1,7 @@
-"""Samples in an .npz or .npy file. `numpy.load` would hold a whole array in memory, or map it, which counts too."""
+"""Reads samples from an .npz or .npy file, a few at a time.
+
+`numpy.load` would hold a whole array in memory, or map it, and mapped pages count as the process's memory too.
+"""
 
 import math
 import sys
@@ -25,9 +28,9 @@ ZIP_MAGIC = b"PK"
 MAX_SAMPLE_BYTES = 512 * 2**20
 _MAX_ARRAYS = 1000
 _CHUNK_BYTES = 2**20
-_MAX_HELD_BYTES = 32 * 2**20
-# All that zipfile, zlib and numpy's header parser raise on a damaged or encrypted file.
-_DAMAGE = (
+_MAX_HELD_BYTES = 32 * 2**20  # limits the samples that a scan gathers at once from a column-major array
+# These are the errors that zipfile, zlib and numpy's header parser raise on a damaged or encrypted file.
+_DAMAGED_FILE_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
     tokenize.TokenError,
@@ -95,7 +98,7 @@ class ArraySamples(SampleSet):
                     )
                     for member in members
                 }
-        except _DAMAGE as error:
+        except _DAMAGED_FILE_ERRORS as error:
             raise SampleError(f"{self.origin} is cut off or damaged ({error}). Save or download it again.") from error
 
 
@@ -103,15 +106,16 @@ class _StoredArray:
     def __init__(self, file: IO[bytes], size: int, title: str) -> None:
         self._file, self._title = file, title
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        self.shape, self._by_column, self._dtype = read_header(file)
+        self.shape, self._is_column_major, self._dtype = read_header(file)
         self._data_bytes = size - file.tell()
 
     @property
     def bytes_held_per_sample(self) -> int:
-        """While `read` runs."""
-        return math.prod(self.shape[1:]) * self._dtype.itemsize if self._by_column else 0
+        """The memory that `read` holds for each sample that it is asked for. Only a column-major array needs any."""
+        return math.prod(self.shape[1:]) * self._dtype.itemsize if self._is_column_major else 0
 
     def checked_count(self) -> int:
+        """Returns the number of samples, after checking the array's type, its shape and its size."""
         if self._dtype.hasobject:
             raise SampleError(
                 f"{self._title} holds pickled Python objects, which litepick never loads, since they can run code. "
@@ -130,8 +134,9 @@ class _StoredArray:
 
     def read(self, numbers: Sequence[int]) -> Iterator[Array]:
         shape, size = self.shape[1:], math.prod(self.shape[1:])
-        if self._by_column:
-            # As pandas saves them. Each sample is scattered over the file, so all that are asked for are held.
+        if self._is_column_major:
+            # pandas saves arrays column by column. Each sample is then scattered over the file, so all the samples that
+            # were asked for are gathered in one pass.
             gathered = np.empty((len(numbers), size), self._dtype)
             for column in range(size):
                 gathered[:, column] = self._column(np.asarray(numbers))
@@ -140,18 +145,18 @@ class _StoredArray:
         position = 0
         for number in numbers:
             self._skip((number - position) * size)
-            yield self._next(size).reshape(shape)
+            yield self._read_values(size).reshape(shape)
             position = number + 1
 
     def _column(self, numbers: Array) -> Array:
         count, step = self.shape[0], max(_CHUNK_BYTES // self._dtype.itemsize, 1)
         parts = []
         for start in range(0, count, step):
-            chunk = self._next(min(step, count - start))
+            chunk = self._read_values(min(step, count - start))
             parts.append(chunk[numbers[(numbers >= start) & (numbers < start + step)] - start])
         return np.concatenate(parts)
 
-    def _next(self, values: int) -> Array:
+    def _read_values(self, values: int) -> Array:
         return np.frombuffer(self._file.read(values * self._dtype.itemsize), self._dtype, values)
 
     def _skip(self, values: int) -> None:
@@ -159,6 +164,7 @@ class _StoredArray:
         if not isinstance(self._file, zipfile.ZipExtFile):
             self._file.seek(size, 1)
             return
-        # Python 3.12 loses its place when it seeks in two stored members of one zip by turns.
+        # Read instead of seeking, since Python 3.12 loses its place when it seeks in two uncompressed members of one
+        # zip by turns.
         for left in range(size, 0, -_CHUNK_BYTES):
             self._file.read(min(left, _CHUNK_BYTES))

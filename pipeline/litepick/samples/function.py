@@ -1,4 +1,4 @@
-"""Samples that a function of the user's yields. It is called more than once, so that none need be held."""
+"""Reads the samples that a user's function yields. It is called once per pass, so that no sample has to be kept."""
 
 import functools
 import itertools
@@ -59,10 +59,11 @@ class FunctionSamples(SampleSet):
         return {self._inputs[0].name: inputs}
 
     def _unbatched(self, item: Sample) -> Iterator[Sample]:
+        """Yields each sample of an item that is a batch, or else the item itself."""
         shapes = [(item.inputs[spec.name].shape, spec) for spec in self._inputs]
         sizes = {array.shape[:1] for array in (*item.inputs.values(), item.label) if array is not None}
         could_be_batch = len(sizes) == 1 and sizes != {()} and all(fits(shape[1:], spec) for shape, spec in shapes)
-        # A whole tensor is never taken apart: its first axis may be something other than a batch.
+        # An item that fits the input as it is must stay whole, since its first axis may not be a batch.
         if not could_be_batch or all(fits(shape, spec) for shape, spec in shapes):
             yield item
             return

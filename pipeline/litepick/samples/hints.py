@@ -15,14 +15,24 @@ from litepick.tflite.reader import read_graph
 from litepick.tflite.state import is_stateful
 from litepick.tflite.tensor import Tensor
 
-_KEEP_VALUES = {"CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT", "UNPACK"}
+_VALUE_PRESERVING_OPS = {
+    "CAST",
+    "RESHAPE",
+    "SQUEEZE",
+    "EXPAND_DIMS",
+    "TRANSPOSE",
+    "SLICE",
+    "STRIDED_SLICE",
+    "SPLIT",
+    "UNPACK",
+}
 _WHITE = 255
 
 
 def rescales_pixels(factor: float, *, divides: bool) -> bool:
-    """Whether the step brings 0 to 255 into a range that is 1 or 2 wide."""
+    """Returns whether multiplying or dividing by `factor` brings 0 to 255 into a range that is 1 or 2 wide."""
     wanted = (_WHITE, _WHITE / 2) if divides else (1 / _WHITE, 2 / _WHITE)
-    return any(math.isclose(factor, each, rel_tol=0.005) for each in wanted)
+    return any(math.isclose(factor, expected, rel_tol=0.005) for expected in wanted)
 
 
 class ModelHints:
@@ -42,12 +52,12 @@ class ModelHints:
 
     @property
     def output_bytes(self) -> int:
-        """Of one inference's results, stored as floats."""
+        """The size of one inference's outputs, when they are stored as floats."""
         return 4 * sum(tensor.size for tensor in self._subgraph.outputs)
 
     @property
     def work(self) -> int:
-        """Of one inference, in multiply-adds."""
+        """The number of multiply-adds in one inference."""
         return sum(work_per_node(self._graph, self._subgraph))
 
     @property
@@ -56,7 +66,7 @@ class ModelHints:
         return {max(math.prod(tensor.shape[1:] or tensor.shape), 2) for tensor in self._subgraph.outputs}
 
     def table_rows(self, name: str) -> int | None:
-        """The size of the smallest table that this input indexes, if it indexes any."""
+        """Returns the size of the smallest table that this input indexes, or None if it indexes no table."""
         sizes = []
         reached = [self._inputs[name]]
         seen = set(reached)
@@ -70,21 +80,23 @@ class ModelHints:
         return min(sizes, default=None)
 
     def pixels(self, name: str) -> Pixels | None:
-        """What to do to pixels of 0 to 255, where the model leaves no doubt."""
+        """Returns how pixels of 0 to 255 must be normalised for this input, or None if the model does not show it."""
         is_rescaled = name in self._rescaled or self._rescales(self._inputs[name])
         return self.stated_pixels(name) or (Pixels([0.0], [1.0]) if is_rescaled else None)
 
     def stated_pixels(self, name: str) -> Pixels | None:
+        """Returns the normalisation that the file's metadata states for this input, if any."""
         return stated_pixels(self._graph, self._subgraph.index, self._subgraph.inputs.index(self._inputs[name]))
 
     def value_range(self, name: str) -> tuple[float, float] | None:
-        if (found := self.pixels(name)) is None:
+        """Returns the lowest and highest value of normalised pixels, or None if the normalisation is unknown."""
+        if (pixels := self.pixels(name)) is None:
             return None
-        mean, deviation = np.array(found.mean), np.array(found.std)
+        mean, deviation = np.array(pixels.mean), np.array(pixels.std)
         return float(np.min(-mean / deviation)), float(np.max((_WHITE - mean) / deviation))
 
     def _rescales(self, tensor: Tensor) -> bool:
-        """The first thing that the model does is to divide by 255 or 127.5, as a Rescaling layer does."""
+        """Returns whether the model first divides this input by 255 or 127.5, as a Rescaling layer does."""
         readers = self._subgraph.consumers[tensor]
         if len(readers) != 1 or readers[0].op not in ("MUL", "DIV"):
             return False
@@ -100,6 +112,7 @@ def _signature_of(graph: Graph, inputs: list[TensorSpec]) -> Signature | None:
 
 
 def _indexed_size(node: Node, indices: Tensor) -> int | None:
+    """Returns how many entries the node can look up with these indices, or None if it is no lookup."""
     if node.op == "GATHER" and node.input(1) is indices and node.input(0).shape:
         return node.input(0).shape[int(node.options["axis"])]
     if node.op == "GATHER_ND" and node.input(1) is indices and indices.shape:
@@ -112,8 +125,11 @@ def _indexed_size(node: Node, indices: Tensor) -> int | None:
 
 
 def _passes_indices_on(node: Node, tensor: Tensor) -> bool:
-    """Keras takes indices as floats, casts them, and wraps the negative ones before it looks them up."""
-    if node.op in _KEEP_VALUES:
+    """Returns whether the node's outputs are still indices if the tensor holds indices.
+
+    Keras takes indices as floats, casts them, and wraps the negative ones before it looks them up.
+    """
+    if node.op in _VALUE_PRESERVING_OPS:
         return True
     if node.op == "SHAPE" or node.is_custom:
         return False

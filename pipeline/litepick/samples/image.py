@@ -13,12 +13,13 @@ from litepick.samples.hints import ModelHints
 from litepick.samples.shapes import PictureShape, picture_shape, takes_channels
 
 _WHITE = 255.0
-# Shares of a range. Half is what 0 to 1 fills of -1 to 1, and a set of real pictures fills nearly all.
-_MIN_FILLED, _SLACK = 0.6, 0.1
+# Both are shares of the stated range. Samples must fill at least the first: values of 0 to 1 fill only half of -1 to 1,
+# while a set of real pictures fills nearly all. The second is how far two ranges may differ.
+_MIN_FILLED_SHARE, _RANGE_TOLERANCE = 0.6, 0.1
 
 
 def image_of_pictures(spec: TensorSpec, shape: PictureShape, settings: SampleSettings, hints: ModelHints) -> Image:
-    """For samples that are picture files."""
+    """Describes the input's picture. Raises `SampleError` if nothing states the range of its pixels."""
     for name, numbers in (("mean", settings.image.mean), ("std", settings.image.std)):
         if numbers and len(numbers) not in (1, shape.channels):
             raise SampleError(
@@ -43,7 +44,7 @@ def image_of_pictures(spec: TensorSpec, shape: PictureShape, settings: SampleSet
 
 
 def states_range(spec: TensorSpec, hints: ModelHints) -> bool:
-    """Whether pictures need no `samples.range`. An input that takes no picture needs none."""
+    """Returns whether the model can do without `samples.range`. An input that takes no picture always can."""
     settings = SampleSettings()
     shape = picture_shape(spec, settings.image)
     return shape is None or _scale(spec, shape.channels, settings, hints) is not None
@@ -54,7 +55,10 @@ def stated_images(inputs: list[TensorSpec], settings: SampleSettings, hints: Mod
 
 
 def _stated_image(spec: TensorSpec, settings: SampleSettings, hints: ModelHints) -> Image | None:
-    """For other samples. A spectrogram has a picture's shape too, so the settings or the model must call it one."""
+    """Describes the input's picture when the samples are not picture files, or returns None.
+
+    A spectrogram has a picture's shape too, so the settings or the model must say that the input is a picture.
+    """
     shape, stated = picture_shape(spec, settings.image), hints.stated_pixels(spec.name)
     is_picture = settings.image.channels or settings.image.mean or settings.image.std or (stated and stated.channels)
     if not is_picture or shape is None or shape.channels not in (1, 3, 4) or not takes_channels(shape, settings.image):
@@ -63,7 +67,11 @@ def _stated_image(spec: TensorSpec, settings: SampleSettings, hints: ModelHints)
 
 
 def for_pixels(spec: TensorSpec, image: Image) -> values.Converter:
-    gain, offset = (np.reshape(each, (-1, 1, 1) if image.layout == "nchw" else -1) for each in image.scaling())
+    """Returns a converter from pixels of 0 to 255 to the input's own type and scale."""
+    gain, offset = (
+        np.reshape(numbers_by_channel, (-1, 1, 1) if image.layout == "nchw" else -1)
+        for numbers_by_channel in image.scaling()
+    )
 
     def convert(pixels: Array, _: str) -> Array:
         return values.as_input(pixels * gain + offset, spec)
@@ -72,24 +80,35 @@ def for_pixels(spec: TensorSpec, image: Image) -> values.Converter:
 
 
 def picture_range_warnings(
-    spec: TensorSpec, image: Image, settings: SampleSettings, hints: ModelHints, arrays: values.Bounds | None
+    spec: TensorSpec, image: Image, settings: SampleSettings, hints: ModelHints, array_range: values.Bounds | None
 ) -> Iterator[str]:
-    """The app follows `image`, and no accuracy check can see that the model or the `arrays` expect another range."""
-    ours = image.value_range()
-    slack, fed = _SLACK * (ours[1] - ours[0]), f"Pictures reach {spec.name!r} as {ours[0]:.3g} to {ours[1]:.3g}"
-    if settings.range_of(spec.name) and (own := hints.value_range(spec.name)) and _takes_real_values(spec):
-        low, high = values.real_bounds(spec, own)
-        if not np.allclose((low, high), ours, rtol=0, atol=slack):
+    """Warns if the model or the sample arrays have another range than `image` describes.
+
+    The app follows `image`, and no accuracy check can see such a mismatch.
+    """
+    app_range = image.value_range()
+    slack, what_the_app_feeds = (
+        _RANGE_TOLERANCE * (app_range[1] - app_range[0]),
+        f"Pictures reach {spec.name!r} as {app_range[0]:.3g} to {app_range[1]:.3g}",
+    )
+    if settings.range_of(spec.name) and (model_range := hints.value_range(spec.name)) and _takes_real_values(spec):
+        low, high = values.real_bounds(spec, model_range)
+        if not np.allclose((low, high), app_range, rtol=0, atol=slack):
             yield (
-                f"{fed}, but by its metadata or its first step the model takes {low:.3g} to {high:.3g}. "
+                f"{what_the_app_feeds}, but by its metadata or its first step the model takes {low:.3g} to {high:.3g}. "
                 "Check samples.range against the training."
             )
-    if arrays:
-        low, high = values.dequantized_bounds(spec, arrays)
-        if low < ours[0] - slack or high > ours[1] + slack or high - low < _MIN_FILLED * (ours[1] - ours[0]):
+    if array_range:
+        low, high = values.dequantized_bounds(spec, array_range)
+        if (
+            low < app_range[0] - slack
+            or high > app_range[1] + slack
+            or high - low < _MIN_FILLED_SHARE * (app_range[1] - app_range[0])
+        ):
             mismatch = (
-                f"{fed} in the app, but the samples run from {low:.3g} to {high:.3g}. litepick rescales only picture "
-                "files: prepare arrays as the app will, or mend samples.range and samples.image."
+                f"{what_the_app_feeds} in the app, but the samples run from {low:.3g} to {high:.3g}. "
+                "litepick rescales only picture files: "
+                "prepare arrays as the app will, or mend samples.range and samples.image."
             )
             # Dim pictures fill little of their range too, so a user who has stated the range is believed.
             if not settings.range_of(spec.name):
@@ -104,16 +123,17 @@ def _takes_real_values(spec: TensorSpec) -> bool:
 def _scale(
     spec: TensorSpec, channels: int, settings: SampleSettings, hints: ModelHints
 ) -> tuple[values.Bounds, list[float] | None, list[float] | None] | None:
-    """The range, mean and deviation, in real values."""
+    """Returns the picture's range, mean and standard deviation in real values, or None if they are unknown."""
     bounds, image, dtype = settings.range_of(spec.name), settings.image, np.dtype(spec.dtype)
     if image.mean or image.std:
         return (bounds, image.mean, image.std) if bounds else None
     if bounds:
         return values.real_bounds(spec, bounds), None, None
     stated = hints.pixels(spec.name)
-    own = hints.value_range(spec.name)
-    # A quantized model's metadata may speak of the stored values, as a mean of 0 and a deviation of 1 does.
-    is_real = own and _takes_real_values(spec) and values.real_bounds(spec, own) == own
+    model_range = hints.value_range(spec.name)
+    # A quantized model's metadata may describe the stored integers and not the real values. A mean of 0 with a
+    # deviation of 1 usually does.
+    is_real = model_range and _takes_real_values(spec) and values.real_bounds(spec, model_range) == model_range
     if stated and len(stated.mean) in (1, channels) and is_real:
         return (0.0, _WHITE), stated.mean, stated.std
     if dtype.kind in "iu" and (dtype.itemsize == 1 or not spec.quantization):

@@ -16,14 +16,16 @@ _SET_THE_ORDER = "list the classes in the model's order in model.labels"
 
 
 class Labels(NamedTuple):
-    values: Array | None  # int64 for classes; None if they are of no use
+    values: Array | None  # int64 for classes; None if the labels cannot be used
     class_names: list[str] | None
-    warning: str | None = None  # it reaches the manifest, so it quotes no label but the class names that do too
-    guessed: list[str] | None = None  # the labels in the order of their numbers, where nothing states that order
+    # The warning goes into the manifest, so it quotes only class names, which the manifest holds anyway.
+    warning: str | None = None
+    # The labels in the order in which they were numbered, if that order is only a guess.
+    guessed: list[str] | None = None
 
 
 def classes_in(label: Array | None) -> list[Hashable]:
-    """The classes that one sample's label shows, as it was saved. The target of a regression shows none."""
+    """Returns the classes in one sample's label, as they were saved. The target of a regression has none."""
     if label is None or label.dtype.kind not in "biufSU" or not label.size:
         return []
     if label.size > 1 and label.dtype.kind not in "SU" and label.min() >= 0 and label.max() <= 1:
@@ -35,7 +37,11 @@ def classes_in(label: Array | None) -> list[Hashable]:
 
 
 def encode_labels(saved: list[Array], known: set[str], class_names: list[str] | None, class_counts: set[int]) -> Labels:
-    """`known` adds the names in samples that were not kept. `class_counts` has each output's, if it has classes."""
+    """Turns the saved labels into class numbers or regression targets.
+
+    `known` adds the class names of samples that were not kept. `class_counts` holds the number of classes that each
+    output would have as a classifier.
+    """
     if len({np.squeeze(label).shape for label in saved}) > 1:
         raise SampleError("The samples' labels differ in shape. Pad them to one shape, or leave them out.")
     values = np.stack([np.squeeze(label) for label in saved])
@@ -45,13 +51,14 @@ def encode_labels(saved: list[Array], known: set[str], class_names: list[str] | 
             numbers = np.array(texts, np.float64).reshape(values.shape)
             known_numbers = np.array(sorted(known), np.float64)
         except ValueError:
-            found = _from_names([text.strip() for text in texts], known, class_names, class_counts)
-            return found._replace(values=None if found.values is None else found.values.reshape(values.shape))
-        found = _from_numbers(numbers, known_numbers, class_names, class_counts)
-        # Class folders from 0 may have been numbered in another order in training, as those from 1 may.
+            labels = _from_names([text.strip() for text in texts], known, class_names, class_counts)
+            return labels._replace(values=None if labels.values is None else labels.values.reshape(values.shape))
+        labels = _from_numbers(numbers, known_numbers, class_names, class_counts)
+        # Class folders that are named 0, 1, 2 and so on may still have had another order in training, so their order
+        # counts as a guess.
         names = [str(number) for number in range(len(np.union1d(numbers, known_numbers)))]
         is_every_class = len(names) in class_counts and {*texts, *known} == set(names) and not class_names
-        return found._replace(guessed=names) if is_every_class else found
+        return labels._replace(guessed=names) if is_every_class else labels
     if values.dtype.kind not in "biuf":
         raise SampleError(f"The samples' labels are of type {values.dtype}. Give numbers or class names.")
     return _from_numbers(values, np.empty(0), class_names, class_counts)
@@ -61,7 +68,7 @@ def _from_numbers(values: Array, known: Array, class_names: list[str] | None, cl
     if not np.isfinite(values).all():
         raise SampleError("Some of the samples' labels are NaN or infinite. Drop those samples.")
     if values.ndim > 1 and values.min() >= 0 and np.allclose(values.sum(axis=-1), 1, atol=1e-3):
-        return Labels(values.argmax(axis=-1), class_names)  # one-hot, or smoothed
+        return Labels(values.argmax(axis=-1), class_names)  # the labels are one-hot, perhaps with smoothing
     if values.dtype.kind == "f" and (np.abs(values).max() > 2**53 or not np.array_equal(values, np.round(values))):
         return Labels(values, class_names)
     if values.ndim > 1:
@@ -71,7 +78,7 @@ def _from_numbers(values: Array, known: Array, class_names: list[str] | None, cl
     if class_names and set(map(str, distinct)) <= set(class_names):
         return _from_names(list(map(str, values)), set(), class_names, class_counts)
     if len(distinct) in class_counts and (distinct[0] < 0 or distinct[-1] >= max(class_counts)):
-        message = f"The labels {_shown(map(str, distinct))} were taken for the classes 0 to {len(distinct) - 1}."
+        message = f"The labels {_short_list(map(str, distinct))} were taken for the classes 0 to {len(distinct) - 1}."
         warning = f"{message} If that is wrong, {_SET_THE_ORDER}."
         names = list(map(str, distinct))
         return Labels(np.searchsorted(distinct, values), class_names or names, warning, names)
@@ -88,7 +95,7 @@ def _from_names(texts: list[str], known: set[str], class_names: list[str] | None
         if len(unknown) < len(distinct):
             nearest = suggest(unknown[0], class_names).partition("Choose from")[0]
             raise SampleError(
-                f"The label {unknown[0]!r} is none of the model's classes ({_shown(class_names)}). "
+                f"The label {unknown[0]!r} is none of the model's classes ({_short_list(class_names)}). "
                 f"{nearest}Rename it, or {_SET_THE_ORDER}."
             )
     if len(distinct) not in class_counts:
@@ -100,13 +107,17 @@ def _from_names(texts: list[str], known: set[str], class_names: list[str] | None
     message = "The classes were taken to be in alphabetical order, as Keras numbers them"
     values = np.array([numbers[_normalised(text)] for text in texts])
     if class_names:
-        unmatched = f"No label is among the model's classes ({_shown(class_names)})."
+        unmatched = f"No label is among the model's classes ({_short_list(class_names)})."
         return Labels(values, class_names, f"{unmatched} {message}. To be sure, use the same names in both.", distinct)
-    return Labels(values, distinct, f"{message}: {_shown(distinct)}. To be sure, {_SET_THE_ORDER}.", distinct)
+    return Labels(values, distinct, f"{message}: {_short_list(distinct)}. To be sure, {_SET_THE_ORDER}.", distinct)
 
 
 def _class_numbers(names: list[str]) -> dict[str, int]:
-    """The first of two equal names wins. ImageNet's lists add synonyms after a comma. `0 cat` is `cat`."""
+    """Maps each accepted spelling of a class name to its number. Of two equal names, the first wins.
+
+    A name also matches without the synonyms that ImageNet's lists add after a comma, and with its number in front, as
+    in `0 cat`.
+    """
     numbered = list(enumerate(names))[::-1]
     first_words = {_normalised(name.partition(",")[0]): number for number, name in numbered}
     with_numbers = {_normalised(f"{number} {name}"): number for number, name in numbered}
@@ -117,6 +128,6 @@ def _normalised(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
 
-def _shown(names: Iterable[str]) -> str:
+def _short_list(names: Iterable[str]) -> str:
     listed = list(names)
     return ", ".join(listed[:_MAX_NAMES_SHOWN]) + (", ..." if len(listed) > _MAX_NAMES_SHOWN else "")

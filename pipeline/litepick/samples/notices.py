@@ -1,7 +1,7 @@
-"""All that a reader of samples can warn about.
+"""The warnings that a reader of samples can give.
 
-These warnings go into the manifest, the report and MLflow, so each is a fixed sentence that takes only a count.
-Names of files, columns and arrays are a notice's `details`, which reach only the terminal and the stage's log.
+They go into the manifest, the report and MLflow, so each is a fixed sentence that takes only a count. Names of files,
+columns and arrays are a notice's `details`, which reach only the terminal and the stage's log.
 """
 
 from enum import Enum
@@ -34,7 +34,7 @@ class Notice(NamedTuple):
 
     @property
     def private(self) -> str:
-        """The sentence with the names in it, for the user's own eyes."""
+        """The sentence with the names in it. It is only for the terminal and the log."""
         if not self.details:
             return self.public
         return self.public.replace(f". {_NAMED_IN_THE_LOG}", f": {listed(self.details, _MAX_DETAILS)}.")

@@ -1,4 +1,4 @@
-"""A folder of pictures, read as pixels of 0 to 255 at the model's size. Class folders give the labels."""
+"""Reads a folder of pictures as pixels of 0 to 255, at the model's size. Class folders give the labels."""
 
 import os
 import unicodedata
@@ -19,14 +19,14 @@ from litepick.samples.sample_set import Sample, SampleSet
 from litepick.samples.shapes import OPEN, PictureShape, picture_shape, takes_channels
 from litepick.samples.viewing import as_shown
 
-# Named, because Pillow would hand other formats, such as EPS, to outside programs.
+# The formats are listed because Pillow would hand others, such as EPS, to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
 _SUFFIXES = {
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".pgm", ".ppm"),
-    *(".heic", ".heif", ".avif"),  # not read, but their owner must hear of it
+    *(".heic", ".heif", ".avif"),  # these cannot be read, and are listed so that the user is warned of them
 }
 _TRAINING_FOLDERS = {"train", "training"}
-_MIN_HELD_OUT = 300
+_MIN_HELD_OUT_PICTURES = 300
 _SPLIT_FOLDERS = {*_TRAINING_FOLDERS, "val", "valid", "validation", "test", "testing", "dev"}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _RESIZERS: dict[str, Callable[..., Image.Image]] = {
@@ -62,14 +62,14 @@ class PictureFolder(SampleSet):
             if picture := self._load(file, side, keep_alpha=_MODES[self.shape.channels] == "RGBA"):
                 yield self._sample(file, {self._input.name: self._pixels(picture)})
         if self._unreadable:
-            reasons = (f"{file} ({why})" for file, why in self._unreadable.items())
+            reasons = (f"{file} ({reason})" for file, reason in self._unreadable.items())
             self.note(Finding.UNREADABLE_PICTURES, len(self._unreadable), reasons)
 
     def _sample(self, file: str, inputs: dict[str, Array]) -> Sample:
         label = None if self._class_level is None else np.array(_class_of(file, self._class_level))
         try:
             digest = sha256(self._folder / file).encode()
-        except OSError:  # `read` reports it
+        except OSError:  # `read` reports the unreadable file
             digest = os.fsencode(file)
         return Sample(str(self._folder / file), inputs, label, digest)
 
@@ -82,11 +82,11 @@ class PictureFolder(SampleSet):
             raise SampleError(f"{title} cannot hold {self._settings.channels}. Change samples.image.channels.")
         if OPEN not in shape:
             return shape
-        some = (self._load(self._files[number]) for number in spread_over(len(self._files), 8))
-        sizes = {picture.size for picture in some if picture}
+        examples = (self._load(self._files[number]) for number in spread_over(len(self._files), 8))
+        sizes = {picture.size for picture in examples if picture}
         if not sizes:
-            file, why = next(iter(self._unreadable.items()))
-            raise SampleError(f"The pictures in {self._folder} cannot be read, such as {file} ({why}).")
+            file, reason = next(iter(self._unreadable.items()))
+            raise SampleError(f"The pictures in {self._folder} cannot be read, such as {file} ({reason}).")
         if len(sizes) != 1:
             raise SampleError(
                 f"{title} leaves its size open, and the pictures in {self._folder} do not have one size. "
@@ -98,7 +98,10 @@ class PictureFolder(SampleSet):
         )
 
     def _find_classes(self) -> int | None:
-        """How deep the class folders lie, past any wrapping folder and a split into train and test."""
+        """Returns the depth of the class folders, below any wrapping folder or split into train and test.
+
+        It also narrows the files to those that will be used. Returns None if there are no class folders.
+        """
         for level in range(max(file.count("/") for file in self._files)):
             inside = [file for file in self._files if file.count("/") > level]
             names = {_class_of(file, level) for file in inside}
@@ -112,7 +115,10 @@ class PictureFolder(SampleSet):
         return None
 
     def _load(self, file: str, side: int | None = None, *, keep_alpha: bool = False) -> Image.Image | None:
-        """A large JPEG is decoded at a fraction of its size, though at least twice `side`."""
+        """Returns the picture, or records why it is unreadable and returns None.
+
+        A large JPEG is decoded at a fraction of its size, but at no less than twice `side`.
+        """
         try:
             with warnings.catch_warnings(action="ignore"), Image.open(self._folder / file, formats=_FORMATS) as picture:
                 if side:
@@ -135,7 +141,7 @@ class PictureFolder(SampleSet):
 
 
 def _pictures_under(folder: Path) -> Iterator[str]:
-    """Paths from `folder`. Links are followed, but to each folder once."""
+    """Yields the pictures' paths, relative to `folder`. Links are followed, but each folder is visited only once."""
     visited = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = Path(parent).resolve()
@@ -148,10 +154,13 @@ def _pictures_under(folder: Path) -> Iterator[str]:
 
 
 def _held_out(files: list[str], level: int) -> list[str]:
-    """Leaves out the training pictures, which flatter a model, if enough others remain and they show every class."""
+    """Leaves out the training pictures if enough others remain and show every class.
+
+    A model does better on its training pictures than it will in the app.
+    """
     others = [file for file in files if _TRAINING_FOLDERS.isdisjoint(file.lower().split("/")[:level])]
     shows_all = {_class_of(file, level) for file in others} == {_class_of(file, level) for file in files}
-    return others if shows_all and len(others) >= _MIN_HELD_OUT else files
+    return others if shows_all and len(others) >= _MIN_HELD_OUT_PICTURES else files
 
 
 def _is_visible(name: str) -> bool:
@@ -159,5 +168,5 @@ def _is_visible(name: str) -> bool:
 
 
 def _class_of(file: str, level: int) -> str:
-    # macOS stores an accent apart from its letter, and a name may be in no encoding at all.
+    # macOS stores an accent apart from its letter, and a folder's name may hold bytes that are not valid text.
     return unicodedata.normalize("NFC", file.split("/")[level].encode(errors="replace").decode())

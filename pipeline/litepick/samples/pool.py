@@ -77,10 +77,10 @@ class Pool:
 
 
 def _choose_numbers(samples: Iterable[tuple[int, Sample]], size: int, extremes: Extremes) -> list[int]:
-    """Rising numbers of at most `size` distinct samples, given with their keys.
+    """Returns the sorted numbers of at most `size` distinct samples. Each sample comes with its key.
 
-    The extremes and some of each label come first, and then the lowest keys. So neither the order of the set nor a
-    new sample changes which of the others are taken.
+    The extremes and some samples of each label are taken first, and then the samples with the lowest keys. So neither
+    the order of the set nor a new sample changes which of the others are taken.
     """
     lowest: list[tuple[int, int]] = []
     by_class: dict[Hashable, list[tuple[int, int]]] = {}
@@ -95,13 +95,14 @@ def _choose_numbers(samples: Iterable[tuple[int, Sample]], size: int, extremes: 
         if sample.inputs:
             extremes.add(number, key, sample.inputs)
     classes = sorted((members[:per_class] for members in by_class.values()), key=lambda kept: (len(kept), kept))
-    outstanding = [number for extreme in extremes.found() for number in extreme[1:]]
-    first = in_turn([outstanding, *([number for _, number in members] for members in classes)])[: size // 2]
+    extreme_samples = [number for extreme in extremes.found() for number in extreme[1:]]
+    first = in_turn([extreme_samples, *([number for _, number in members] for members in classes)])[: size // 2]
     return sorted(list(dict.fromkeys([*first, *(number for _, number in lowest)]))[:size])
 
 
-def _keep_lowest(kept: list[tuple[int, int]], key: int, number: int, most: int) -> None:
+def _keep_lowest(kept: list[tuple[int, int]], key: int, number: int, limit: int) -> None:
+    """Inserts the sample into a sorted list that keeps only the `limit` lowest distinct keys."""
     place = bisect.bisect_left(kept, (key, -1))
-    if place < most and (place == len(kept) or kept[place][0] != key):
+    if place < limit and (place == len(kept) or kept[place][0] != key):
         kept.insert(place, (key, number))
-        del kept[most:]
+        del kept[limit:]

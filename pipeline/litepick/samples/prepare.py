@@ -1,4 +1,4 @@
-"""Writes the rows that judge accuracy, the rows that calibrate, and the labels."""
+"""Writes the evaluation rows, the calibration rows and the labels."""
 
 import tempfile
 from collections.abc import Collection, Iterator
@@ -33,10 +33,10 @@ _MAX_REPEATED_SHARE = 0.1  # if more of the samples than this are repeats, the u
 @dataclass(frozen=True)
 class PreparedSamples:
     info: SampleInfo
-    ranges: dict[str, values.Bounds]  # as the tensors hold them; empty for generated inputs
+    ranges: dict[str, values.Bounds]  # of the samples, in the values that the tensors hold; empty for generated inputs
     labels: Labels  # without their values, which are on disk
     images: dict[str, Image]  # by input name
-    stated_ranges: dict[str, values.Bounds] = field(default_factory=dict)  # by the settings or the model
+    stated_ranges: dict[str, values.Bounds] = field(default_factory=dict)  # those that the settings or the model state
     labels_may_be_notes: bool = False
 
     @property
@@ -55,9 +55,10 @@ def prepare_samples(
     probe: Probe | None = None,
     rescaled: Collection[str] = (),
 ) -> PreparedSamples:
-    """Rows get each input's exact shape and type. With no `origin` they are generated, and none calibrates.
+    """Writes the samples as rows with each input's exact shape and type.
 
-    Without a `probe`, the draw knows only the labels and the inputs.
+    With no `origin`, the evaluation rows are generated and there are no calibration rows. Without a `probe`, the draw
+    covers only the labels and the extremes of the inputs, and not the model's answers.
     """
     names = [spec.name for spec in inputs]
     for name in settings.ranges:

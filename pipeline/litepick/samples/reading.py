@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from litepick.samples.sample_set import SampleSet
 
 _FORMATS = "an .npz, .npy or .csv file, a folder of pictures, or a function as file.py:name"
-_IN_A_CLONE = "If git ignores them, ask their owner to share them with `dvc add` and `dvc push`."
+_ADVICE_FOR_A_CLONE = "If git ignores them, ask their owner to share them with `dvc add` and `dvc push`."
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def watched_path(origin: str) -> Path:
-    """The file or folder of the samples, or the file of the function that yields them."""
+    """Returns the file or folder of the samples, or the file of the function that yields them."""
     if names_a_function(origin):
         return locate(origin)
     path = Path(origin)
@@ -25,21 +25,21 @@ def watched_path(origin: str) -> Path:
         tracked = path.with_name(f"{path.name}.dvc").exists()
         raise SampleError(
             f"The samples {origin} do not exist. "
-            + ("Run `dvc pull`." if tracked else f"Give {_FORMATS}. {_IN_A_CLONE}")
+            + ("Run `dvc pull`." if tracked else f"Give {_FORMATS}. {_ADVICE_FOR_A_CLONE}")
         )
     return path
 
 
 def sample_shapes(origin: str | None, settings: SampleSettings, inputs: list[TensorSpec]) -> dict[str, list[int]]:
-    """Each input's shape, with what is open (-1) taken from the samples and an open batch as 1.
+    """Returns each input's shape, with open sizes (-1) taken from the samples and an open batch set to 1.
 
-    With no samples, an input that stays open is left out.
+    With no samples, an input whose shape stays open is left out.
     """
     from litepick.samples import shapes
 
     if origin is None:
-        found = {spec.name: shapes.without_samples(spec, settings.image) for spec in inputs}
-        return {name: shape for name, shape in found.items() if shape is not None}
+        by_name = {spec.name: shapes.without_samples(spec, settings.image) for spec in inputs}
+        return {name: shape for name, shape in by_name.items() if shape is not None}
     first = open_samples(origin, settings, inputs).first()
     return {spec.name: shapes.input_shape(first.inputs[spec.name].shape, spec, first.place) for spec in inputs}
 
@@ -52,7 +52,7 @@ def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec]
     path = watched_path(origin)
     if path.is_dir():
         return pictures.PictureFolder(path, settings.image, inputs)
-    head = _head(path)
+    head = _checked_first_bytes(path)
     if path.suffix.lower() in _TABLE_SUFFIXES:
         return table.TableSamples(path, settings, inputs)
     if head.startswith((arrays.NPY_MAGIC, arrays.ZIP_MAGIC)):
@@ -68,7 +68,7 @@ def names_a_function(origin: str) -> bool:
     return origin.rpartition(":")[2].isidentifier() and ":" in origin and not Path(origin).exists()
 
 
-def _head(path: Path) -> bytes:
+def _checked_first_bytes(path: Path) -> bytes:
     try:
         if not path.is_file():
             raise SampleError(f"{path} is neither a file nor a folder. Give {_FORMATS}.")

@@ -16,34 +16,35 @@ from litepick.samples.shapes import Shape, fits
 T = TypeVar("T")
 
 LABEL_NAMES = ("y", "label", "labels", "target", "targets", "class", "classes", "category")
-# What a lone input's array may be called, the held-out ones first.
+# These are the names that the array for a model's only input may have, in order of preference.
 _INPUT_NAMES = ("x", "x_test", "x_val", "x_valid", "test_x", "test_images", "val_images")
 
 
 class Sample(NamedTuple):
-    """As it was saved. `litepick.samples.values` makes it fit the model."""
+    """One sample, as it was saved. `litepick.samples.feed` makes it fit the model."""
 
     place: str  # for messages, such as "data.csv, line 7"
-    inputs: dict[str, Array]  # by the model's names
+    inputs: dict[str, Array]  # by the names of the model's inputs
     label: Array | None = None
-    digest: bytes | None = None  # of its file, if it has one of its own
+    digest: bytes | None = None  # the hash of its file, if it has a file of its own
 
 
 class SampleSet(ABC):
     def __init__(self, origin: str) -> None:
         self.origin = origin
         self.notices: dict[Finding, Notice] = {}
-        self.known_labels: set[str] = set()  # those of the whole set, where that costs nothing
-        self.labels_may_be_notes = False  # nothing but their being text says that they are labels
+        # The labels of the whole set, if the reader knows them without reading every sample.
+        self.known_labels: set[str] = set()
+        self.labels_may_be_notes = False  # the labels were guessed only from being a column of text
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """They hold no text of the samples, and may be shipped."""
+        """The warnings without any text from the samples, so that they may be shipped."""
         return tuple(notice.public for notice in self.notices.values())
 
     @property
     def private_warnings(self) -> tuple[str, ...]:
-        """The same with the names of files and columns, for an error or the terminal."""
+        """The warnings with the names of files and columns, for an error or the terminal."""
         return tuple(notice.private for notice in self.notices.values())
 
     def note(self, finding: Finding, count: int = 0, details: Iterable[str] = ()) -> None:
@@ -56,14 +57,14 @@ class SampleSet(ABC):
 
     @abstractmethod
     def count(self) -> int:
-        """It may take a pass over the set."""
+        """Returns the number of samples. This may take a pass over the whole set."""
 
     @abstractmethod
     def read(self, numbers: Sequence[int]) -> Iterator[Sample]:
-        """The samples with these rising numbers, one at a time, less any that are unusable or past the end."""
+        """Yields the samples with these rising numbers. It skips any that are unusable or past the end."""
 
     def scan(self) -> Iterator[Sample]:
-        """Every sample in order, none left out. One that has a `digest` may come without its inputs."""
+        """Yields every sample in order, even an unusable one. A sample with a `digest` may come without its inputs."""
         return self.read(range(self.count()))
 
     def first(self) -> Sample:
@@ -73,10 +74,10 @@ class SampleSet(ABC):
 
 
 def numbered(items: Iterable[T], numbers: Iterable[int]) -> Iterator[T]:
-    """The items at these rising positions, as far as there are any."""
-    rest, position = iter(items), 0
+    """Yields the items at these rising positions. Positions past the end yield nothing."""
+    remaining, position = iter(items), 0
     for number in numbers:
-        yield from itertools.islice(rest, number - position, number - position + 1)
+        yield from itertools.islice(remaining, number - position, number - position + 1)
         position = number + 1
 
 
@@ -87,29 +88,33 @@ class Names(NamedTuple):
 
 
 def match_names(shapes: Mapping[str, Shape], inputs: list[TensorSpec], label: str | int | None, origin: str) -> Names:
-    """`shapes` has one sample's shape for each array. Position never decides: converters reorder inputs."""
-    found = {spec.name: name for spec in inputs if (name := find_name([spec.name], shapes))}
-    others = [name for name in shapes if name not in found.values()]
+    """Finds the array for each input and for the labels.
+
+    `shapes` has the shape of one sample of each array. Arrays are never matched by their position, since converters
+    reorder a model's inputs.
+    """
+    by_input = {spec.name: name for spec in inputs if (name := find_name([spec.name], shapes))}
+    others = [name for name in shapes if name not in by_input.values()]
     label_name = find_name(LABEL_NAMES if label is None else [str(label)], others)
     if label is not None and label_name is None:
         raise SampleError(f"samples.label is {label!r}, but {origin} has no such array. {suggest(str(label), shapes)}")
-    if len(inputs) == 1 and not found:
-        found = {inputs[0].name: _lone_input({n: shapes[n] for n in others if n != label_name}, inputs[0], origin)}
+    if len(inputs) == 1 and not by_input:
+        by_input = {inputs[0].name: _lone_input({n: shapes[n] for n in others if n != label_name}, inputs[0], origin)}
     for spec in inputs:
-        if spec.name not in found:
+        if spec.name not in by_input:
             raise SampleError(
                 f"{origin} has no array for the input {spec.name!r}, only {_listed(shapes)}. "
-                f"Save one array for each input, by name: {_listed(each.name for each in inputs)}."
+                f"Save one array for each input, by name: {_listed(wanted.name for wanted in inputs)}."
             )
-    others = [name for name in others if name not in found.values()]
+    others = [name for name in others if name not in by_input.values()]
     if label_name is None and len(inputs) == 1:
-        name = found[inputs[0].name].lower()
+        name = by_input[inputs[0].name].lower()
         label_name = find_name([name.replace("x", "y", 1), name.replace("images", "labels")], others)
-    return Names(found, label_name, [name for name in others if name != label_name])
+    return Names(by_input, label_name, [name for name in others if name != label_name])
 
 
 def find_name(wanted: Iterable[str], present: Iterable[str]) -> str | None:
-    """The first of `wanted` that is present, as it is spelled there: case and surrounding spaces aside."""
+    """Returns the first of `wanted` that is present, as it is spelled there. Case and outer spaces are ignored."""
     spellings = list(present)
     for name in wanted:
         if name in spellings:

@@ -16,8 +16,8 @@ _MAX_VALUES_PER_ROW = 4096
 _MAX_CHANNELS = 64
 _MAX_COLORS = 4
 _MIN_ROWS = 4
-_MIN_VALUES = 30  # behind each figure; an average of fewer would say too much about a single row
-_ROWS_FOR_KIND = 64
+_MIN_VALUES = 30  # an average of fewer values would reveal too much about a single row
+_MAX_ROWS_FOR_KIND = 64
 _TOLERANCE = 0.01
 
 
@@ -26,14 +26,16 @@ def summarize_values(folder: EntryPointFolder, inputs: list[TensorSpec], outputs
     inputs = [] if samples.generated else list(filter(_holds_quantities, inputs))
     outputs = list(filter(_holds_quantities, outputs)) if reference else []
     return Values(
-        inputs={spec.name: found for spec in inputs if (found := _statistics(samples, spec, _channel_axis(spec)))},
-        outputs={spec.name: found for spec in outputs if (found := _statistics(reference, spec, None))},
+        inputs={
+            spec.name: statistics for spec in inputs if (statistics := _statistics(samples, spec, _channel_axis(spec)))
+        },
+        outputs={spec.name: statistics for spec in outputs if (statistics := _statistics(reference, spec, None))},
         output_kinds={spec.name: _kind(reference, spec) for spec in outputs},
     )
 
 
 def _holds_quantities(spec: TensorSpec) -> bool:
-    """Not ids, counts or masks. A `uint8` tensor with no scale is most often a picture."""
+    """Returns False for ids, counts and masks. A `uint8` tensor with no scale counts, as it is most often a picture."""
     numeric = spec.dtype.startswith("float") or spec.dtype == "uint8" or spec.quantization is not None
     return numeric and math.prod(spec.shape) > 0
 
@@ -45,8 +47,8 @@ def _channel_axis(spec: TensorSpec) -> int | None:
     return -1 if shape and shape[-1] <= _MAX_CHANNELS else None
 
 
-def _real_values(rows: Rows, spec: TensorSpec, most: int) -> Iterator[Array]:
-    for number in spread_over(len(rows), most):
+def _real_values(rows: Rows, spec: TensorSpec, max_rows: int) -> Iterator[Array]:
+    for number in spread_over(len(rows), max_rows):
         values, scaled = rows[number][spec.name], spec.quantization
         yield dequantize(values, scaled.scale, scaled.zero_point) if scaled else values.astype(np.float32)
 
@@ -54,7 +56,7 @@ def _real_values(rows: Rows, spec: TensorSpec, most: int) -> Iterator[Array]:
 def _statistics(rows: Rows, spec: TensorSpec, axis: int | None) -> Statistics | None:
     channels = 1 if axis is None else spec.shape[axis]
     positions = math.prod(spec.shape) // channels
-    # Drawn at random, since even steps could hit the same few columns of a picture.
+    # The positions are drawn at random, since even steps could hit the same few columns of a picture.
     drawn = np.random.default_rng(0).choice(positions, min(positions, _MAX_VALUES_PER_ROW // channels), replace=False)
     if len(rows) < _MIN_ROWS or len(rows) * positions < _MIN_VALUES:
         return None
@@ -66,12 +68,15 @@ def _statistics(rows: Rows, spec: TensorSpec, axis: int | None) -> Statistics | 
     )
     if not np.isfinite(table).all():
         return None
-    mean, deviation, error = map(list, zip(*(_of_channel(table[:, at]) for at in range(channels)), strict=True))
+    mean, deviation, error = map(list, zip(*(_channel_statistics(table[:, at]) for at in range(channels)), strict=True))
     return Statistics(mean=mean, deviation=deviation, error=error)
 
 
-def _of_channel(values: Array) -> tuple[float, float, float]:
-    """`values` is [row, position]. The most extreme rows in each hundred are left out, as they may be faults."""
+def _channel_statistics(values: Array) -> tuple[float, float, float]:
+    """Returns the mean, the deviation and their standard error, coarsely rounded, from a table of [row, position].
+
+    The most extreme hundredth of the rows is left out, since they may be faulty. A flag or a constant gets zeros.
+    """
     values = values.astype(np.float64)
     by_distance = np.argsort(np.abs(values - np.median(values)).mean(axis=1), kind="stable")
     values = values[by_distance[: len(values) - math.ceil(len(values) / 100)]]
@@ -85,13 +90,15 @@ def _of_channel(values: Array) -> tuple[float, float, float]:
 
 
 def _kind(rows: Rows, spec: TensorSpec) -> OutputKind:
-    """The most specific that holds of every row."""
+    """Returns the most specific kind that fits every row."""
     step = spec.quantization.scale if spec.quantization else 0
-    found = [list(_kinds_of(values, step)) for values in _real_values(rows, spec, _ROWS_FOR_KIND)]
-    return next(kind for kind in found[0] if all(kind in kinds for kinds in found))
+    kinds_by_row = [list(_kinds_of(values, step)) for values in _real_values(rows, spec, _MAX_ROWS_FOR_KIND)]
+    return next(kind for kind in kinds_by_row[0] if all(kind in kinds for kinds in kinds_by_row))
 
 
 def _kinds_of(values: Array, step: float) -> Iterator[OutputKind]:
+    """Yields each kind that fits the values, the most specific first. `step` is their quantization scale, or 0."""
+
     def sums_to_one(terms: Array) -> bool:
         # Each quantized term may be off by half a step.
         return any(

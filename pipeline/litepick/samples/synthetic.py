@@ -1,4 +1,4 @@
-"""Made-up inputs, for when there are no real ones, or real ones must not be shipped."""
+"""Generates inputs, for when there are no real ones, or real ones must not be shipped."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from litepick.samples.values import numeric_dtype
 
 
 def synthetic_rows(inputs: list[TensorSpec], count: int, *, hints: ModelHints, seed: int = 0) -> Iterator[Row]:
-    """Seeded noise within each input's `range`, if it has one. Inputs that index a table get valid indices."""
+    """Yields seeded noise within each input's `range`, if it has one. Inputs that index a table get valid indices."""
     bounds = {spec.name: _bounds(spec, hints) for spec in inputs}
     random = np.random.default_rng(seed)
     for number in range(count):
@@ -20,7 +20,7 @@ def synthetic_rows(inputs: list[TensorSpec], count: int, *, hints: ModelHints, s
 
 
 def _bounds(spec: TensorSpec, hints: ModelHints) -> tuple[float, float, bool]:
-    """The lowest and highest value, and whether only whole numbers will do."""
+    """Returns the lowest and the highest value, and whether the values must be whole numbers."""
     dtype = numeric_dtype(spec)
     if dtype.kind == "b":
         return 0, 1, True
@@ -36,7 +36,7 @@ def _bounds(spec: TensorSpec, hints: ModelHints) -> tuple[float, float, bool]:
         return max(spec.range[0], limits.min), min(spec.range[1], limits.max), True
     if dtype.itemsize <= 2:  # pixels, audio, or quantized values
         return limits.min, limits.max, True
-    # A lone integer is usually a count or a length, and many are a mask.
+    # A single integer is usually a count or a length, and a tensor of many is usually a mask.
     return (1, 1, True) if math.prod(spec.shape) == 1 else (0, 1, True)
 
 

@@ -1,4 +1,4 @@
-"""Samples in a CSV file, one per line, and which of its columns are inputs and labels."""
+"""Reads samples from a CSV file, one per line, and works out which columns are inputs and which are labels."""
 
 import itertools
 import math
@@ -28,12 +28,12 @@ class TableSamples(SampleSet):
         self._names = [name.lower() for name in self._text.header or ()]
         self._label = [] if settings.label is None else self._chosen_label(settings.label)
         if len(inputs) == 1:
-            self._columns = {inputs[0].name: self._lone_input(inputs[0])}
+            self._columns = {inputs[0].name: self._columns_of_only_input(inputs[0])}
         else:
-            self._columns = {spec.name: self._named_input(spec.name) for spec in inputs}
-            self._label = self._label or self._usual_label(self._others(*self._columns.values()))
-        unused = self._others(self._label, *self._columns.values())
-        unused = [column for column in unused if not self._names_rows(column, is_spare=True)]
+            self._columns = {spec.name: self._columns_of_input(spec.name) for spec in inputs}
+            self._label = self._label or self._usual_label(self._columns_except(*self._columns.values()))
+        unused = self._columns_except(self._label, *self._columns.values())
+        unused = [column for column in unused if not self._holds_row_names(column, is_spare=True)]
         if unused and not self._label:
             self.note(Finding.UNUSED_COLUMNS, len(unused), map(self._title, unused))
         self._count = sum(1 for _ in self._text.lines())
@@ -70,42 +70,45 @@ class TableSamples(SampleSet):
     def _chosen_label(self, label: str | int) -> list[int]:
         if isinstance(label, int) and label < self._text.width:
             return [label]
-        if columns := self._named(str(label), self._others()):
+        if columns := self._columns_named(str(label), self._columns_except()):
             return columns
         names = (self._text.header or [])[:_MAX_NAMES_SHOWN]
         choices = suggest(str(label), names) if names else f"Give a number from 0 to {self._text.width - 1}."
         raise SampleError(f"samples.label is {label!r}, but {self.origin} has no such column. {choices}")
 
-    def _named_input(self, name: str) -> list[int]:
-        if columns := self._named(name, self._others()):
+    def _columns_of_input(self, name: str) -> list[int]:
+        if columns := self._columns_named(name, self._columns_except()):
             return columns
         raise SampleError(
             f"{self.origin} has no column for the input {name!r}. A model with several inputs needs a header "
             f"that names them, as {name} or {name}_0, {name}_1 and so on."
         )
 
-    def _lone_input(self, spec: TensorSpec) -> list[int]:
-        """Sets aside labels and row names only while there are too many columns: `y` may be a coordinate."""
-        size = None if OPEN in spec.shape[1:] else math.prod(spec.shape[1:])
-        columns = self._others(self._label)
+    def _columns_of_only_input(self, spec: TensorSpec) -> list[int]:
+        """Returns the columns for a model's only input, and finds the label column if there is one.
 
-        def has_spare() -> bool:
+        Labels and row names are set aside only while there are too many columns, since `y` may be a coordinate.
+        """
+        size = None if OPEN in spec.shape[1:] else math.prod(spec.shape[1:])
+        columns = self._columns_except(self._label)
+
+        def may_have_spare_column() -> bool:
             return size is None or not fits((len(columns),), spec)
 
-        if has_spare() and not self._label:
+        if may_have_spare_column() and not self._label:
             self._label = self._usual_label(columns)
-            columns = self._others(self._label)
-        if has_spare() and columns and self._names_rows(columns[0], is_spare=size is not None):
+            columns = self._columns_except(self._label)
+        if may_have_spare_column() and columns and self._holds_row_names(columns[0], is_spare=size is not None):
             columns = columns[1:]
         texts = [column for column in columns if self._is_text(column)]
-        if has_spare() and not self._label and (len(texts) == 1 or len(columns) - 1 == size):
+        if may_have_spare_column() and not self._label and (len(texts) == 1 or len(columns) - 1 == size):
             spare = texts[0] if len(texts) == 1 else self._unnamed_label(columns)
             columns.remove(spare)
-            # Addresses are never classes, even where each person's rows are all of one class.
+            # Email addresses are never taken for classes, even if each person's rows are all of one class.
             if not any("@" in cells[spare] for cells in self._text.examples):
                 self._label, self.labels_may_be_notes = [spare], self._is_text(spare)
-        if has_spare() and len(columns) - len(texts) == size:
-            columns = [column for column in columns if column not in texts]  # file names, dates and notes
+        if may_have_spare_column() and len(columns) - len(texts) == size:
+            columns = [column for column in columns if column not in texts]  # drops file names, dates and notes
         if not fits((len(columns),), spec):
             raise SampleError(
                 f"{self.origin} has {len(columns)} columns{' beside the labels' if self._label else ''}, which do not "
@@ -115,13 +118,13 @@ class TableSamples(SampleSet):
         return columns
 
     def _require_only_features(self, columns: list[int], spec: TensorSpec) -> None:
-        """A table that lacks a feature fits all the same if its labels or its row numbers fill the gap."""
+        """Refuses a table that lacks a feature, and fits only because its labels or its row numbers fill the gap."""
         if not columns:
             return
         labels = [] if self._label else self._usual_label(columns)
         if labels and self._names[labels[0]] == "y" and "x" in self._names:
-            labels = []  # a coordinate
-        row_names = columns[:1] if self._names_rows(columns[0], is_spare=True) else []
+            labels = []  # beside an `x`, the `y` is a coordinate
+        row_names = columns[:1] if self._holds_row_names(columns[0], is_spare=True) else []
         if row_names and not self._names and not self._is_row_number(columns):
             self.note(Finding.COUNTING_COLUMN)
         elif others := row_names + labels:
@@ -133,21 +136,24 @@ class TableSamples(SampleSet):
             )
 
     def _is_row_number(self, columns: list[int]) -> bool:
-        """Whether the first column, which rises by one, starts at 0 or 1, and is the only one that rises so."""
+        """Returns whether the first column starts at 0 or 1 and is the only one that rises by one in each row."""
         first, *others = columns
         starts_there = self._text.number_or_nan(self._text.examples[0][first]) in (0, 1)
-        return starts_there and bool(others) and not any(self._names_rows(one, is_spare=True) for one in others)
+        return (
+            starts_there and bool(others) and not any(self._holds_row_names(column, is_spare=True) for column in others)
+        )
 
     def _usual_label(self, columns: list[int]) -> list[int]:
-        # `y` last, since a table of points has it as a coordinate.
+        """Returns the columns that have one of the usual names for labels, if there are any."""
+        # `y` is tried last, since a table of points has it as a coordinate.
         for name in sorted(LABEL_NAMES, key=lambda name: name == "y"):
-            found = self._named(name, columns)
-            if found and not (name == "y" and len(found) == len(self._named("x", columns)) > 1):
-                return found
+            named = self._columns_named(name, columns)
+            if named and not (name == "y" and len(named) == len(self._columns_named("x", columns)) > 1):
+                return named
         return []
 
     def _unnamed_label(self, columns: list[int]) -> int:
-        """Of the first and last column, the one that holds class numbers."""
+        """Returns the first or the last column, whichever holds class numbers."""
         ends = [column for column in (columns[0], columns[-1]) if self._holds_classes(column)]
         if len(ends) != 1:
             raise SampleError(
@@ -157,7 +163,10 @@ class TableSamples(SampleSet):
         return ends[0]
 
     def _holds_classes(self, column: int) -> bool:
-        """Whole numbers that vary. The whole file is looked at, since it may be sorted by class."""
+        """Returns whether the column holds whole numbers that vary.
+
+        It reads past the examples until a second value appears, since the file may be sorted by class.
+        """
         seen = set()
         for number, line in self._text.lines():
             value = self._text.number_or_nan(self._text.cells(line, f"Line {number} of {self.origin}")[column])
@@ -168,7 +177,11 @@ class TableSamples(SampleSet):
                 break
         return len(seen) > 1
 
-    def _names_rows(self, column: int, *, is_spare: bool) -> bool:
+    def _holds_row_names(self, column: int, *, is_spare: bool) -> bool:
+        """Returns whether the column only identifies the rows.
+
+        In a table with no header, it must be a spare column that rises by one in each row.
+        """
         if self._names:
             return self._names[column] in ROW_NAMES
         values = [self._text.number_or_nan(cells[column]) for cells in self._text.examples]
@@ -179,15 +192,15 @@ class TableSamples(SampleSet):
     def _is_text(self, column: int) -> bool:
         return not any(is_number(cells[column]) for cells in self._text.examples[:20])
 
-    def _named(self, name: str, columns: list[int]) -> list[int]:
-        """The column of this name, or else its numbered ones, such as `name_0` or `name[0]`."""
+    def _columns_named(self, name: str, columns: list[int]) -> list[int]:
+        """Returns the column with this name, or else its numbered columns, such as `name_0` or `name[0]`."""
         if not self._names:
             return []
         pattern = re.compile(rf"{re.escape(name.lower())}[\s_.\[-]*\d+\]?")
         exact = [column for column in columns if self._names[column] == name.lower()]
         return exact or [column for column in columns if pattern.fullmatch(self._names[column])]
 
-    def _others(self, *taken: list[int]) -> list[int]:
+    def _columns_except(self, *taken: list[int]) -> list[int]:
         used = set(itertools.chain(*taken))
         return [column for column in range(self._text.width) if column not in used]
 

@@ -1,4 +1,4 @@
-"""Finds the rows of numbers in a CSV file: its separator, decimal mark, and what stands above them."""
+"""Finds the rows of numbers in a CSV file, its separator and decimal mark, and the header above the rows."""
 
 import csv
 import math
@@ -17,17 +17,18 @@ ROW_NAMES = ("", "id", "index", "unnamed: 0")
 MAX_LINE = 16 * 2**20
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 2**20
-_COMMENT = "# "  # with its space, since a spreadsheet writes #N/A for a missing value
+_COMMENT = "# "  # the space is needed, since a spreadsheet writes #N/A for a missing value
 _SPACES = " "
 # A comma is a decimal mark in files that use any of the others, so it is tried after them.
 _SEPARATORS = ("\t", ";", "|", ",", _SPACES)
 _NUMBER = re.compile(r"[+-]?(?:[.,]?\d[\d.,]*(?:e[+-]?\d+)?|nan|inf(?:inity)?)", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?")
+# For each mark, this matches a number in which that mark separates the thousands.
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:\{other}\d*)?") for mark, other in (",.", ".,")
 }
 _GROUPING_SPACE = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
-_TRUTH = {"true": "1", "false": "0"}
+_BOOLEANS = {"true": "1", "false": "0"}
 
 
 class TableText:
@@ -55,8 +56,8 @@ class TableText:
             self.header, self.examples = [""] * (self.width - len(first)) + first[: self.width], others
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Those that hold a sample, with their numbers."""
-        for number, line in self._filled_lines():
+        """Yields the number and the text of each line that holds a sample."""
+        for number, line in self._non_empty_lines():
             if number >= self._start and not line.startswith(_COMMENT) and line != self._header_line:
                 yield number, line
 
@@ -67,7 +68,7 @@ class TableText:
         return cells
 
     def number(self, cell: str) -> float:
-        """Raises `ValueError`, with words that follow the cell's place."""
+        """Parses a cell. The message of its `ValueError` completes a sentence that begins with the cell's place."""
         if self._decimal_mark != "," and _PLAIN_NUMBER.fullmatch(cell):
             return float(cell)
         text = _normalised(cell)
@@ -90,23 +91,31 @@ class TableText:
             return math.nan
 
     def _names_columns(self, first: list[str], others: list[list[str]]) -> bool:
-        """Whether the first row of numbers is a header, such as pandas' column numbers or a spectrum's wavelengths."""
+        """Returns whether the first row of numbers is a header.
+
+        It may hold pandas' column numbers, or a spectrum's wavelengths. Raises `SampleError` if it could be either a
+        header or a sample.
+        """
         if not others:
             return False
         named = (place for place, cell in enumerate(first[: self.width]) if cell.lower() in (*LABEL_NAMES, *ROW_NAMES))
         has_name = any(all(cells[place] != first[place] for cells in others) for place in named)
         places = [place for place, cell in enumerate(first[: self.width]) if is_number(cell)]
         top, *below = np.array([[self.number_or_nan(cells[place]) for place in places] for cells in (first, *others)])
-        steps, rest = np.diff(top), np.nan_to_num(below, posinf=0, neginf=0)
+        steps, samples = np.diff(top), np.nan_to_num(below, posinf=0, neginf=0)
         if len(top) < 2 or not np.isfinite(top).all() or not ((steps > 0).all() or (steps < 0).all()):
             return False
-        counts = np.array_equal(top, np.arange(len(top)))
-        others_are_whole = np.mean(rest == np.round(rest)) > 0.5
-        if (has_name and (counts or "" not in first)) or (counts and len(top) >= (8 if others_are_whole else 3)):
+        counts_from_0 = np.array_equal(top, np.arange(len(top)))
+        others_are_whole = np.mean(samples == np.round(samples)) > 0.5
+        if (has_name and (counts_from_0 or "" not in first)) or (
+            counts_from_0 and len(top) >= (8 if others_are_whole else 3)
+        ):
             return True
-        is_far_off = np.mean(np.abs(top - rest.mean(axis=0)) > 3 * np.abs(rest).max(axis=0)) > 0.7
-        is_even = len(top) >= 5 and np.allclose(steps, steps[0]) and not np.allclose(np.diff(rest[0]), steps[0])
-        if counts or is_even or (is_far_off and len(top) > 2 and len(others) > 1):
+        is_far_off = np.mean(np.abs(top - samples.mean(axis=0)) > 3 * np.abs(samples).max(axis=0)) > 0.7
+        is_evenly_spaced = (
+            len(top) >= 5 and np.allclose(steps, steps[0]) and not np.allclose(np.diff(samples[0]), steps[0])
+        )
+        if counts_from_0 or is_evenly_spaced or (is_far_off and len(top) > 2 and len(others) > 1):
             raise SampleError(
                 f"Line {self._start} of {self._path} ({', '.join(first[:4])}{', ...' * (len(first) > 4)}) could be a "
                 "sample or the names of the columns. Set samples.header to true if it names them, or else to false."
@@ -114,7 +123,10 @@ class TableText:
         return False
 
     def _find_header(self, above: list[str]) -> tuple[str | None, list[str] | None]:
-        """The line of names; a line of units may follow it. R leaves out the name of its column of row names."""
+        """Returns the header line and its names, which need not be the last line above the data, as units may follow.
+
+        R writes one name too few, since it leaves out the name of its column of row names.
+        """
         for line in above:
             names = _cells(line.lstrip("# "), self._separator)
             if len(names) == self.width and 2 * sum(map(bool, names)) >= self.width:
@@ -125,20 +137,20 @@ class TableText:
 
     def _head(self) -> list[tuple[int, str]]:
         head, characters = [], 0
-        for number, line in self._filled_lines():
+        for number, line in self._non_empty_lines():
             head.append((number, line))
             characters += len(line)
             if len(head) == _HEAD_LINES or (characters > _HEAD_CHARACTERS and len(head) > 2):
                 break
         return head
 
-    def _filled_lines(self) -> Iterator[tuple[int, str]]:
+    def _non_empty_lines(self) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(read_lines(self._path, MAX_LINE), start=1):
             if len(line) > MAX_LINE:
                 raise SampleError(f"Line {number} of {self._path} is over {MAX_LINE >> 20} MB. Use an .npz file.")
             if "\0" in line:
                 raise SampleError(f"{self._path} is not text. If it is a spreadsheet, save it as CSV in UTF-8.")
-            # Joined files have a byte-order mark in the middle, and those from DOS end in Ctrl-Z.
+            # Files that were joined have a byte-order mark in the middle, and files from DOS end in Ctrl-Z.
             if line.strip(' \t,;|"\ufeff\x1a'):
                 yield number, line.strip("\ufeff\x1a")
 
@@ -148,7 +160,7 @@ def _cells(line: str, separator: str) -> list[str]:
         return line.split()
     try:
         cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-    except csv.Error:  # one enormous cell: this is not the separator
+    except csv.Error:  # the line is one enormous cell, so this is not the separator
         return [line]
     while cells and not cells[-1]:
         cells.pop()
@@ -156,7 +168,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _separator_of(lines: list[str]) -> str:
-    """The first that splits about as many lines into rows of numbers as any other does."""
+    """Returns the first separator that gives at least half as many rows of numbers as the best one does."""
     rows = {
         separator: sum(len(cells) > 1 and _is_data(cells) for cells in (_cells(line, separator) for line in lines))
         for separator in _SEPARATORS
@@ -166,7 +178,7 @@ def _separator_of(lines: list[str]) -> str:
 
 def _normalised(cell: str) -> str:
     text = _GROUPING_SPACE.sub("", cell).replace("\u2212", "-")
-    return _TRUTH.get(text.lower(), text)
+    return _BOOLEANS.get(text.lower(), text)
 
 
 def is_number(cell: str) -> bool:
@@ -174,12 +186,16 @@ def is_number(cell: str) -> bool:
 
 
 def _is_data(cells: list[str]) -> bool:
-    some = cells[:64]
-    return bool(some) and 2 * sum(map(is_number, some)) >= len(some)
+    """Returns whether at least half of the first cells are numbers."""
+    first_cells = cells[:64]
+    return bool(first_cells) and 2 * sum(map(is_number, first_cells)) >= len(first_cells)
 
 
 def _decimal_mark(rows: list[list[str]]) -> str | None:
-    """From the first number that can be read only one way. None if there is none: a point then marks decimals."""
+    """Returns the decimal mark of the first number that can be read in only one way.
+
+    Returns None if there is no such number, and a point is then taken to mark decimals.
+    """
     for text in (_normalised(cell) for cells in rows for cell in cells):
         if not _NUMBER.fullmatch(text):
             continue

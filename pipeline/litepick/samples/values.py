@@ -12,11 +12,14 @@ from litepick.samples.hints import ModelHints
 from litepick.tflite.session import quantize
 
 Bounds = tuple[float, float]
-Converter = Callable[[Array, str], Array]  # from the values, and their place for messages
+Converter = Callable[[Array, str], Array]  # takes the values, and their place for error messages
 
 
 def for_numbers(spec: TensorSpec, examples: list[Array], hints: ModelHints) -> Converter:
-    """`examples` decide, once for the set, whether the values for a quantized input are quantized already."""
+    """Returns a converter that checks saved numbers and gives them the input's type.
+
+    The `examples` decide, once for the whole set, whether the values for a quantized input are quantized already.
+    """
     dtype, table_rows = numeric_dtype(spec), hints.table_rows(spec.name)
     needs_quantizing = _needs_quantizing(spec, examples)
 
@@ -43,7 +46,7 @@ def for_numbers(spec: TensorSpec, examples: list[Array], hints: ModelHints) -> C
 
 
 def as_input(values: Array, spec: TensorSpec) -> Array:
-    """Real values in the input's own type."""
+    """Converts real values to the input's own type."""
     dtype = numeric_dtype(spec)
     if spec.quantization:
         return _quantized(values, spec)
@@ -51,7 +54,7 @@ def as_input(values: Array, spec: TensorSpec) -> Array:
 
 
 def quantized_bounds(spec: TensorSpec, bounds: Bounds | None) -> Bounds | None:
-    """A range from the config, in the values that the input's tensor holds."""
+    """Converts a range from the settings, which may be real or quantized, to the values that the tensor holds."""
     if bounds and _bounds_need_quantizing(spec, bounds):
         low, high = _quantized(np.array(bounds), spec)
         return float(low), float(high)
@@ -59,7 +62,7 @@ def quantized_bounds(spec: TensorSpec, bounds: Bounds | None) -> Bounds | None:
 
 
 def real_bounds(spec: TensorSpec, bounds: Bounds) -> Bounds:
-    """A range from the config, in real values."""
+    """Converts a range from the settings, which may be real or quantized, to real values."""
     return bounds if _bounds_need_quantizing(spec, bounds) else dequantized_bounds(spec, bounds)
 
 
@@ -69,7 +72,7 @@ def dequantized_bounds(spec: TensorSpec, bounds: Bounds) -> Bounds:
 
 
 def _needs_quantizing(spec: TensorSpec, examples: list[Array]) -> bool:
-    """Not if the values have the input's own type, or are whole numbers that fit only as quantized values."""
+    """Returns False for values of the input's own type, and for whole numbers that fit only as quantized values."""
     if not spec.quantization or any(v.dtype == spec.dtype or v.dtype.kind not in "biuf" for v in examples):
         return False
     bounds = (min(float(v.min()) for v in examples), max(float(v.max()) for v in examples))
@@ -77,6 +80,7 @@ def _needs_quantizing(spec: TensorSpec, examples: list[Array]) -> bool:
 
 
 def _bounds_need_quantizing(spec: TensorSpec, bounds: Bounds) -> bool:
+    """Returns whether a range is in real values: it fits the input's real range, or overflows the integer type."""
     return spec.quantization is not None and (
         _contains(_with_slack(_dequantized_range(spec)), bounds)
         or not _contains(_type_bounds(np.dtype(spec.dtype)), bounds)
@@ -93,7 +97,10 @@ def _dequantized_range(spec: TensorSpec) -> Bounds:
 
 
 def _with_slack(bounds: Bounds) -> Bounds:
-    """Real samples overshoot the calibrated range now and then, and are clipped as in the app."""
+    """Widens a range by its own width at each end.
+
+    Real samples overshoot the calibrated range now and then, and are clipped as they would be in the app.
+    """
     width = bounds[1] - bounds[0]
     return bounds[0] - width, bounds[1] + width
 

@@ -1,6 +1,6 @@
 """Turns a picture of any mode into the 8-bit pixels that a viewer shows.
 
-The Python loader ships as one file, so it has a copy of this. The tests hold the two to the same pixels.
+The Python loader ships as one file, so it has a copy of this code. The tests check that both give the same pixels.
 """
 
 import io
@@ -17,13 +17,16 @@ _UNSTATED_DEPTH = (
 
 
 def as_shown(picture: Image.Image, *, keep_alpha: bool) -> Image.Image:
-    """Upright, in the mode RGB, or RGBA with `keep_alpha`. Raises `ValueError` if its white level is unknown."""
+    """Returns the picture upright, in the mode RGB, or in RGBA with `keep_alpha`.
+
+    Raises `ValueError` if its white level is unknown.
+    """
     # Loading or copying a picture drops what its file says of its depth.
     tags = dict(getattr(picture, "tag_v2", {}))
     is_deep = 16 in tags.get(_BITS_PER_SAMPLE, ()) or any(
         ";16B" in str(tile[3]) for tile in getattr(picture, "tile", ())
     )
-    states_depth = picture.format == "PPM"  # which Pillow scales by the maximum in its header
+    states_depth = picture.format == "PPM"  # Pillow scales a PPM by the maximum in its header
     picture = ImageOps.exif_transpose(picture)
     if picture.mode == "F" or picture.mode.startswith("I"):
         picture, is_deep = _grey_in_8_bits(picture, tags, states_depth), False
@@ -35,7 +38,7 @@ def as_shown(picture: Image.Image, *, keep_alpha: bool) -> Image.Image:
             picture = ImageCms.profileToProfile(picture, io.BytesIO(profile), screen, outputMode="RGB") or picture
     picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
     shown = _on_a_background(picture) if picture.mode == "RGBA" else picture
-    # Of 16-bit colours Pillow keeps the upper 8 bits.
+    # Pillow keeps only the upper 8 bits of 16-bit colours, so values of at most 14 bits end up below 64.
     if is_deep and not states_depth and np.asarray(shown).max() < 64:
         raise ValueError(_UNSTATED_DEPTH)
     return picture.convert("RGBA") if keep_alpha else shown
@@ -62,7 +65,7 @@ def _grey_in_8_bits(picture: Image.Image, tags: dict[int, Any], states_depth: bo
 
 
 def _on_a_background(picture: Image.Image) -> Image.Image:
-    """The background is white, or black for a drawing that is all white itself and would vanish."""
+    """Puts a transparent picture on white, or on black if the drawing is all white itself and would vanish."""
     on_white, on_black = (
         Image.alpha_composite(Image.new("RGBA", picture.size, colour), picture).convert("RGB")
         for colour in ("white", "black")

@@ -13,10 +13,11 @@ from litepick.core.errors import SampleError
 from litepick.core.usercode import load_function
 from litepick.records.rows import Array
 
-# The function may never end, like a repeating tf.data pipeline.
+# This limit is needed because the function may never end, like a repeating tf.data pipeline.
 MAX_SAMPLES = 50_000
 
-Item = tuple[dict[str, Array] | Array, Array | None]  # the inputs, by name or alone, and the label
+# The inputs, as a dict by name or as a single array, and the label.
+Item = tuple[dict[str, Array] | Array, Array | None]
 
 
 class Yields:
@@ -29,7 +30,10 @@ class Yields:
         self._function = load_function(origin)
 
     def __iter__(self) -> Iterator[Item]:
-        """Ends soon after `limit` samples. The arrays are copies, since a function may refill one buffer."""
+        """Yields the function's items, and stops soon after `limit` samples.
+
+        The arrays are copies, since a function may refill one buffer.
+        """
         self._seed_libraries()
         samples = 0
         try:
@@ -46,7 +50,7 @@ class Yields:
             ) from error
 
     def _seed_libraries(self) -> None:
-        """A function that shuffles or augments with a global generator then yields the same at each call."""
+        """Seeds the global generators, so that a function that shuffles or augments yields the same at each call."""
         random.seed(self._seed)
         np.random.seed(self._seed % 2**32)
         if torch := sys.modules.get("torch"):
@@ -56,10 +60,16 @@ class Yields:
 
 
 def hash_of_yields(origin: str, settings: dict[str, Any], *, in_order: bool) -> str:
-    """Without `in_order` it is the same however the samples are shuffled and batched. Call it in a `Worker`."""
+    """Hashes all that the function yields.
+
+    Call it in a `Worker`, since it runs the user's code. Without `in_order`, the hash is the same however the samples
+    are shuffled and batched.
+    """
     total, sequence = 0, hashlib.sha256()
     for inputs, label in Yields(origin, SampleSettings(**settings)):
-        arrays = {f"input {name}": each for name, each in inputs.items()} if isinstance(inputs, dict) else {"": inputs}
+        arrays = (
+            {f"input {name}": array for name, array in inputs.items()} if isinstance(inputs, dict) else {"": inputs}
+        )
         arrays |= {} if label is None else {"label": label}
         if in_order:
             sequence.update(_digest(arrays))
@@ -79,7 +89,11 @@ def _as_arrays(yielded: Any) -> Item:
 
 
 def _likely_samples_in(item: Item) -> int:
-    """Only the model can tell a batch for certain, and the fingerprint is taken without it."""
+    """Estimates how many samples an item holds.
+
+    Only the model's input shape can show for certain that an item is a batch, and the fingerprint is taken without the
+    model.
+    """
     inputs, label = item
     first = next(iter(inputs.values()), np.empty(0)) if isinstance(inputs, dict) else inputs
     has_a_label_each = label is not None and first.ndim > 1 and label.shape == first.shape[:1]
@@ -87,12 +101,12 @@ def _likely_samples_in(item: Item) -> int:
 
 
 def _rows_of(arrays: dict[str, Array]) -> Iterator[dict[str, Array]]:
-    lengths = {each.shape[:1] for each in arrays.values()}
-    if len(lengths) != 1 or all(each.ndim < 2 for each in arrays.values()):
+    lengths = {array.shape[:1] for array in arrays.values()}
+    if len(lengths) != 1 or all(array.ndim < 2 for array in arrays.values()):
         yield arrays
         return
     for row in range(lengths.pop()[0]):
-        yield {name: np.asarray(each[row]) for name, each in arrays.items()}
+        yield {name: np.asarray(array[row]) for name, array in arrays.items()}
 
 
 def _digest(arrays: dict[str, Array]) -> bytes:

@@ -109,8 +109,9 @@ class AnswersMeasure(Measure):
 
     @property
     def _error(self) -> float:
-        """The smaller of the errors of the logits and of their softmax, since clipping a very high logit changes
-        nothing.
+        """The smaller of the errors of the logits and of their softmax.
+
+        Clipping the logit of a class that is certain anyway changes no probability.
         """
         return min(
             differences.error for differences in (self.differences, self._as_probabilities) if differences.by_row

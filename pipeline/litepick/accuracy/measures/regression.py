@@ -113,15 +113,13 @@ class RegressionMeasure(NumbersMeasure):
             if growth.mean() <= allowed:
                 if growth.max() <= _CHANNEL_FACTOR * allowed:
                     continue
-                errors, source_errors, place = (
-                    errors[growth.argmax()],
-                    source_errors[growth.argmax()],
-                    f"value {growth.argmax()} of ",
-                )
+                worst = growth.argmax()
+                errors, source_errors, place = errors[worst], source_errors[worst], f"value {worst} of "
             format_error = percent if kind == "relative" else number
+            error, source_error = format_error(errors.mean()), format_error(source_errors.mean())
             yield (
-                f"the {titles[kind]} error of {place}{self.name!r} on the labels is {format_error(errors.mean())}, and the "
-                f"source's is {format_error(source_errors.mean())} (accuracy.min_relative_score is {limits.min_relative_score})"
+                f"the {titles[kind]} error of {place}{self.name!r} on the labels is {error}, and the "
+                f"source's is {source_error} (accuracy.min_relative_score is {limits.min_relative_score})"
             )
 
     def _on_labels(self, kind: str) -> Array:

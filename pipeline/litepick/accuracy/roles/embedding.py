@@ -19,8 +19,9 @@ def has_unit_length(evidence: Evidence) -> bool:
 
 
 def vector_per_sample(evidence: Evidence) -> Embedding | None:
-    """Describes the output as an embedding, if it is one vector, or has a vector for each token and an input masks
-    them.
+    """Describes the output as an embedding, or returns None.
+
+    It must be one vector, or have a vector for each token while an input masks the tokens.
     """
     shape, inputs = evidence.shape, evidence.inputs
     if math.prod(shape[1:] or shape) == evidence.width:
