@@ -1,4 +1,4 @@
-"""Where a project keeps things, relative to the folder that holds its dvc.yaml."""
+"""Says where a project keeps its files, relative to the folder that holds its dvc.yaml."""
 
 import re
 import zlib
@@ -36,7 +36,7 @@ KEPT_CONVERSION = STATE / "conversion"
 MANIFEST_NAME = "manifest.json"
 SCHEMA_NAME = "manifest.schema.json"
 REPORT_NAME = "report.html"
-FINGERPRINT_NAME = "fingerprint.json"  # of the model, samples and settings that a bundle was made from
+FINGERPRINT_NAME = "fingerprint.json"  # has hashes of the model, samples and settings that a bundle was made from
 
 _MAX_SIGNATURE_CHARACTERS = 64  # in the name of an entry point's folder
 
@@ -46,7 +46,7 @@ def result_file(target: str) -> Path:
 
 
 class StressFolder:
-    """Made-up inputs and the source model's outputs on them, both as `Rows`. It is absent where there are none."""
+    """Holds made-up inputs and the source model's outputs on them, as `Rows`. Without such rows it does not exist."""
 
     def __init__(self, root: Path) -> None:
         self.name = root.name
@@ -55,7 +55,7 @@ class StressFolder:
 
 
 class EntryPointFolder:
-    """One entry point's samples, references and ranges. The folders of samples are `litepick.records.rows.Rows`."""
+    """Holds one entry point's samples, references and ranges. The folders of samples are `records.rows.Rows`."""
 
     def __init__(self, root: Path, model: Path) -> None:
         self.root = root
@@ -72,7 +72,7 @@ class EntryPointFolder:
 
 
 class SourceFolder:
-    """What `convert` writes."""
+    """Holds what `convert` writes."""
 
     def __init__(self, root: Path = SOURCE) -> None:
         self.root = root
@@ -87,7 +87,7 @@ class SourceFolder:
 
 
 class ArtifactFolder:
-    """What `quantize` or `coreml` writes for one variant."""
+    """Holds what `quantize` or `coreml` writes for one variant."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -95,7 +95,7 @@ class ArtifactFolder:
         self.outputs = root / "outputs"  # Core ML only: `Rows` of the saved file's outputs, where it was run
 
     def outputs_on(self, stress: StressFolder) -> Path:
-        """Core ML only, and absent for a float32 file."""
+        """Returns the folder for a Core ML file's outputs on the stress rows. A float32 file has none."""
         return self.outputs / stress.name
 
     def ranges_of(self, entry_point: EntryPointFolder) -> Path:

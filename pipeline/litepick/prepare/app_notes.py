@@ -1,4 +1,4 @@
-"""What an app needs beside the graph: which output the labels name, and metadata in the file itself."""
+"""Finds the output that the class names belong to, and writes what an app needs into the file's metadata."""
 
 import math
 from pathlib import Path
@@ -14,11 +14,11 @@ from litepick.tflite.writer import save_graph
 
 
 def find_classifier(outputs: list[TensorSpec], labels: list[str] | None, reference: Path) -> Classifier | None:
-    """None unless exactly one output fits the labels."""
+    """Returns the output that the labels name, or None unless exactly one output fits them."""
     sizes = {spec.name: math.prod(spec.shape) for spec in outputs}
     # A batch of two single values is not a score for each of two labels.
-    singles = [spec.name for spec in outputs if len(spec.shape) < 2 or spec.shape[0] == 1]
-    fitting = [name for name in singles if sizes[name] == len(labels or ())]
+    unbatched = [spec.name for spec in outputs if len(spec.shape) < 2 or spec.shape[0] == 1]
+    fitting = [name for name in unbatched if sizes[name] == len(labels or ())]
     if labels and len(fitting) == 1:
         return Classifier(output=fitting[0], scores="per_label")
     if labels and len(labels) == 2 and list(sizes.values()) == [1] and reference.exists():
@@ -31,7 +31,10 @@ def find_classifier(outputs: list[TensorSpec], labels: list[str] | None, referen
 
 
 def write_metadata(model: Path, source: Source) -> None:
-    """Every variant inherits it. A file that says as much already keeps its bytes."""
+    """Writes the pixel scaling and the class names into the file, from which every variant inherits them.
+
+    A file whose metadata says all of that already is left as it is.
+    """
     graph = read_graph(model)
     entry_point = source.main_entry_point
     main = graph.subgraph(entry_point.signature)
@@ -60,7 +63,8 @@ def write_metadata(model: Path, source: Source) -> None:
 
 def _pixels(image: Image) -> metadata.Pixels:
     gain, offset = map(np.array, image.scaling())
-    # Readers take a picture to be channels-last. With no colour space they refuse the model, and do not misread it.
+    # Libraries that read the metadata assume that channels come last. For any other layout the colour space is left
+    # out, so that they refuse the model instead of misreading it.
     channels = image.channels if image.layout == "nhwc" and image.channels in ("rgb", "grey") else None
     return metadata.Pixels((-offset / gain).tolist(), (1 / gain).tolist(), channels)
 

@@ -97,7 +97,7 @@ def _misplaced(labels: Array, answers: Array) -> dict[int, int]:
     moved = {
         label: answer for label, answer in moved.items() if counts[label][0] >= _MIN_MOVED_SHARE * sum(counts[label])
     }
-    # A weak model mistakes a rare class for a common one. Only a wrong order moves the common one too.
+    # A weak model may mistake a rare class for a common one, but only a wrong order misplaces the common class too.
     linked = {label: answer for label, answer in moved.items() if answer in moved and moved[answer] != answer}
     if not any(counts[label][0] >= _MIN_SAMPLES_PER_CLASS for label in linked):
         return {}

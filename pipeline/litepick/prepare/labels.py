@@ -1,4 +1,4 @@
-"""Class names, from the user's file or from a .tflite's metadata."""
+"""Reads class names from the user's file or from a .tflite's metadata."""
 
 import json
 import re
@@ -12,21 +12,22 @@ from litepick.tflite.metadata import label_files
 from litepick.tflite.reader import read_graph
 
 MAX_LABEL_FILE_BYTES = 16 * 2**20
-_MARK = r"(?:\s*[:,;|=]\s*|[.)]\s+|\s+-\s+|\s+)"
+_SEPARATOR = r"(?:\s*[:,;|=]\s*|[.)]\s+|\s+-\s+|\s+)"
 _NUMBERED_LINES = (
-    re.compile(rf"""["']?(?P<number>[0-9]{{1,9}})["']?{_MARK}(?P<name>\S.*)"""),
-    re.compile(rf"""(?P<name>.{{0,200}}?\S){_MARK}["']?(?P<number>[0-9]{{1,9}})["']?"""),
+    re.compile(rf"""["']?(?P<number>[0-9]{{1,9}})["']?{_SEPARATOR}(?P<name>\S.*)"""),
+    re.compile(rf"""(?P<name>.{{0,200}}?\S){_SEPARATOR}["']?(?P<number>[0-9]{{1,9}})["']?"""),
 )
 _QUOTED = re.compile(r"""(["'])(.*)\1|\u201c(.*)\u201d""")
 _HEADER = re.compile(r"(?:[\W_]*(?:class(?:es)?|labels?|names?|category|display|id|index|idx|number)(?![a-z]))+\W*")
 _INVISIBLE = str.maketrans("\xa0", " ", "\x1a\ufeff")
-_NUMBERED_SHARE = 0.7
-_DISTINCT_SHARE = 0.9  # ImageNet repeats a few names
+# A file counts as numbered only if most lines have a number, the names differ without it, and few numbers are unused.
+_MIN_NUMBERED_SHARE = 0.7
+_MIN_DISTINCT_SHARE = 0.9  # ImageNet repeats a few names
 _MAX_NUMBERS_PER_NAME = 1.5
 
 
 def read_labels(path: Path) -> list[str]:
-    """One name per line, numbered or not, or JSON. Blank lines are skipped."""
+    """Reads a JSON file, or a text file with one name per line. The lines may be numbered. Blank lines are skipped."""
     if not path.is_file() or path.stat().st_size > MAX_LABEL_FILE_BYTES:
         raise ConfigError(
             f"model.labels: {path} is not a file of at most {MAX_LABEL_FILE_BYTES >> 20} MB. Check the path."
@@ -44,9 +45,12 @@ def read_labels(path: Path) -> list[str]:
 
 
 def labels_that_fit(names: list[str], outputs: list[TensorSpec]) -> tuple[list[str] | None, list[str]]:
-    """The names to publish, and warnings. A list that is off by a name would shift all those after it."""
+    """Returns the class names to publish, or None, and any warnings.
+
+    A list that clearly does not fit the outputs is dropped, since one missing name would shift all those after it.
+    """
     sizes = [[size for size in output.shape[1:] or output.shape if size > 1] for output in outputs]
-    every_size = {size for each in sizes for size in each}
+    every_size = {size for shape in sizes for size in shape}
     if len(names) in every_size or not every_size:
         return names, []
     if len(names) - 1 in every_size and _HEADER.fullmatch(names[0].lower()):
@@ -56,21 +60,24 @@ def labels_that_fit(names: list[str], outputs: list[TensorSpec]) -> tuple[list[s
     # A detector's output may hold its boxes beside the classes, or give each class as a number.
     is_one_vector = len(sizes) == 1 and len(sizes[0]) == 1
     is_off_by_one = not every_size.isdisjoint((len(names) - 1, len(names) + 1))
-    if is_one_vector or (is_off_by_one and not any(each[-1:] == [4] and len(each) == 2 for each in sizes)):
+    if is_one_vector or (is_off_by_one and not any(shape[-1:] == [4] and len(shape) == 2 for shape in sizes)):
         return None, [f"{problem}, so the manifest names no classes. Write one per line, for a background class too."]
     return names, [f"{problem}."] if len(outputs) == 1 else []
 
 
 def _without_numbers(lines: list[str], path: Path) -> list[str]:
-    """`0 cat`, `1. dog` or `cat,0`. In `1 star`, `2 stars` the number is part of the name."""
+    """Strips the class numbers from lines such as `0 cat`, `1. dog` or `cat,0`, and orders the names by them.
+
+    In a list such as `1 star`, `2 stars`, the numbers are part of the names and stay.
+    """
     body = lines[1:] if len(lines) > 1 and _HEADER.fullmatch(lines[0].lower()) else lines
-    if body and body[0].startswith("{") and body[-1].endswith("}"):  # a Python dict, as ImageNet's list is passed on
+    if body and body[0].startswith("{") and body[-1].endswith("}"):  # ImageNet's list often comes as a Python dict
         body = list(filter(None, (line.strip("{} ") for line in body)))
     for pattern in _NUMBERED_LINES:
         matches = [match for line in body if (match := pattern.fullmatch(line))]
         names = {int(match["number"]): _unquoted(match["name"]) for match in matches}
         stems = {name.removesuffix("s") for name in names.values()}
-        if len(names) < max(2, _NUMBERED_SHARE * len(body)) or len(stems) < _DISTINCT_SHARE * len(names):
+        if len(names) < max(2, _MIN_NUMBERED_SHARE * len(body)) or len(stems) < _MIN_DISTINCT_SHARE * len(names):
             continue
         first, last = min(names), max(names)
         if first > 1 or last > _MAX_NUMBERS_PER_NAME * len(body):
@@ -111,7 +118,7 @@ def _from_json(text: str, path: Path) -> list[str]:
 
 
 def _in_order(numbered: dict[str, str]) -> list[str]:
-    """Empty unless the numbers run from 0 with no gap."""
+    """Returns the names in the order of their numbers, or an empty list unless those run from 0 with no gap."""
     numbers = [str(number) for number in range(len(numbered))]
     return [numbered[number] for number in numbers] if numbered.keys() == set(numbers) else []
 

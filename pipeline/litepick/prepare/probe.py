@@ -1,4 +1,4 @@
-"""Runs the float graph for the draw of samples, which covers the classes that the model itself answers."""
+"""Runs the float graph while the samples are drawn, so that the draw can cover every class that the model answers."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -18,7 +18,7 @@ from litepick.tflite.reader import read_graph
 from litepick.tflite.session import open_session
 from litepick.tflite.state import run_stream
 
-_EXAMPLES = 16
+_EXAMPLE_SAMPLES = 16
 
 
 @dataclass(frozen=True)
@@ -26,20 +26,20 @@ class GraphProbe:
     worker: Worker
     model: Path
     signature: str
-    step: Callable[[], AbstractContextManager[None]]  # around each call, to word its failure
+    explaining_failures: Callable[[], AbstractContextManager[None]]  # is entered around each call to the worker
 
     def run(self, rows: list[Row]) -> list[Row]:
-        with self.step():
+        with self.explaining_failures():
             return self.worker.call(_run, self.model, self.signature, rows)
 
     def survey(
         self, pool: Rows, keys: list[int], inputs: list[TensorSpec], state: dict[str, str] | None
     ) -> tuple[list[list[int]], list[Extreme]]:
-        with self.step():
+        with self.explaining_failures():
             return self.worker.call(survey, self.model, self.signature, pool, keys, inputs, state)
 
 
-def _form(outputs: Row) -> list[tuple[str, tuple[int, ...]]]:
+def _kinds_and_shapes(outputs: Row) -> list[tuple[str, tuple[int, ...]]]:
     return [(values.dtype.kind, values.shape) for values in outputs.values()]
 
 
@@ -50,31 +50,36 @@ def _run(model: Path, signature: str, rows: list[Row]) -> list[Row]:
 def survey(
     model: Path, signature: str, pool: Rows, keys: list[int], inputs: list[TensorSpec], state: dict[str, str] | None
 ) -> tuple[list[list[int]], list[Extreme]]:
-    """Native code: call it in a `Worker`."""
+    """Returns the samples of each class that the model answers, and the samples with extreme outputs.
+
+    This runs native code, so call it in a `Worker`.
+    """
     session, batch = open_session(model, signature), batch_of(pool[0], inputs)
 
     def outputs_of(numbers: list[int], feedback: dict[str, str] | None = None) -> Iterator[Row]:
-        """For each sample. An output that has no batch axis counts for all the samples of its batch."""
+        """Yields each sample's outputs. An output that has no batch axis counts for all the samples of its batch."""
         rows = batched(pool, numbers + numbers[-1:] * (-len(numbers) % batch), inputs)
         for row in map(session.run, rows) if feedback is None else run_stream(session, rows, feedback):
             for place in range(batch):
                 yield {name: v[place : place + 1] if v.shape[:1] == (batch,) else v for name, v in row.items()}
 
-    examples = sorted(range(len(pool)), key=keys.__getitem__)[:_EXAMPLES]
+    examples = sorted(range(len(pool)), key=keys.__getitem__)[:_EXAMPLE_SAMPLES]
     example_outputs = list(outputs_of(examples))[: len(examples)]
-    form = _form(example_outputs[0])
-    # The run for the reference refuses text, and outputs of changing size, in better words.
-    if any(_form(row) != form for row in example_outputs) or not all(kind in "biuf" for kind, _ in form):
+    expected = _kinds_and_shapes(example_outputs[0])
+    # Text and outputs of changing size are refused later, when the source runs, with a clearer message.
+    if any(_kinds_and_shapes(row) != expected for row in example_outputs) or not all(
+        kind in "biuf" for kind, _ in expected
+    ):
         return [], []
-    # These roles only guide the draw. The lasting ones are found from the source's answers on the rows that are drawn.
+    # These roles only guide the draw. The recorded roles are found later, from the source's answers on the drawn rows.
     clues = Clues(heads_of(read_graph(model), signature))
     roles = find_roles(example_outputs, [pool[number] for number in examples], clues=clues)
-    found, extremes = Survey(roles, example_outputs), None
+    class_survey, extremes = Survey(roles, example_outputs), None
     outputs = progress(outputs_of(list(range(len(pool))), state), len(pool), "Finding the classes of the samples")
     for number, (key, row) in enumerate(zip(keys, outputs, strict=False)):
-        if _form(row) != form:
+        if _kinds_and_shapes(row) != expected:
             return [], []
-        plain = found.add(row)
+        plain = class_survey.add(row)
         extremes = extremes or Extremes({name: list(values.shape) for name, values in plain.items()})
         extremes.add(number, key, plain)
-    return found.classes(), extremes.found() if extremes else []
+    return class_survey.classes(), extremes.found() if extremes else []

@@ -1,4 +1,4 @@
-"""Finds what each output of the source means, and says so."""
+"""Finds the role of each output of the source, which says what the output means to the app."""
 
 from litepick.accuracy.recognition import Clues, find_roles
 from litepick.accuracy.scores import read_labels

@@ -1,4 +1,4 @@
-"""What each kind of model file provides."""
+"""The interface that each kind of model file provides, and the errors that they share."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,20 +13,20 @@ from litepick.sources.origin import Origin
 
 
 class SourceModel(Protocol):
-    """A loaded model. It lives in the worker."""
+    """A loaded model, which lives in the worker's process."""
 
     signature: str
     inputs: list[TensorSpec]  # -1 where a dimension is open
     # These two are read after `write_float`.
     warnings: list[str]
-    rescaled_inputs: Sequence[str]  # those that it divides by 255 first, where the .tflite may not show it
+    rescaled_inputs: Sequence[str]  # the inputs that the model divides by 255 first, which the .tflite may not show
     runs_flex_ops: bool  # whether `run` works where this machine's LiteRT cannot run the float graph
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
         """Writes a .tflite for inputs of these fixed shapes, with the source's names and order in `signature`."""
 
     def run(self, row: Row, *, keep_state: bool = False) -> Row:
-        """The source's own outputs, from a fresh state unless it is kept. Called after `write_float`."""
+        """Returns the source's own outputs, from a fresh state unless `keep_state`. Call `write_float` first."""
 
 
 class SourceKind(Protocol):
@@ -37,20 +37,20 @@ class SourceKind(Protocol):
     def load(self, origin: Origin, settings: ModelSettings, scratch: Path) -> SourceModel: ...
 
 
-def refuse_text(label: str, inputs: list[TensorSpec], layers: Iterable[str] = (), how: str = "") -> None:
-    """`how` says how to save the model without the `layers` that read the text."""
+def refuse_text(label: str, inputs: list[TensorSpec], layers: Iterable[str] = (), advice: str = "") -> None:
+    """Refuses a text input. `advice` says how to save the model without the `layers` that read the text."""
     if names := [repr(spec.name) for spec in inputs if spec.dtype == "string"]:
         readers = [repr(layer) for layer in dict.fromkeys(layers)]
         where = f"{listed(names)}, read by {listed(readers)}" if readers else listed(names)
         raise ModelError(
             f"{label} takes text in {where}, and a shipped model takes only numbers. Take the tokenizer, lookup or "
-            f"decoder out of the model{how}. Do that step in the app, and give its results as the samples."
+            f"decoder out of the model{advice}. Do that step in the app, and give its results as the samples."
         )
 
 
-def refuse_stored_code(label: str, found: Iterable[str]) -> None:
-    if things := list(dict.fromkeys(found)):
+def refuse_stored_code(label: str, descriptions: Iterable[str]) -> None:
+    if pieces := list(dict.fromkeys(descriptions)):
         raise ModelError(
-            f"{label} would run code that it holds or names: {'; '.join(things)}. Define your own layers and functions "
+            f"{label} would run code that it holds or names: {'; '.join(pieces)}. Define your own layers and functions "
             "in a module and set model.custom_layers, or, if you trust the file, set model.allow_stored_code=true."
         )

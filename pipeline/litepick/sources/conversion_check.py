@@ -1,4 +1,7 @@
-"""Finds out whether the converter changed what the model computes, and where. Native code: call it in a `Worker`."""
+"""Finds out whether the converter changed what the model computes, and where.
+
+This runs native code, so call it in a `Worker`.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,14 +22,14 @@ _TOLERANCE = 1e-3
 
 @runtime_checkable
 class HasIntermediates(Protocol):
-    """A source that has this lets a fault be traced to a layer."""
+    """A source that can show its inner tensors, so that a fault can be traced to a layer."""
 
     def intermediates(self, row: Row) -> list[tuple[str, Array]]:
-        """The tensors inside the model, each with the name of the layer that reads it."""
+        """Returns the tensors inside the model, each with the name of the layer that reads it."""
 
 
 def find_fault(source: object, model: Path, signature: str, rows: Iterable[tuple[Row, Row]]) -> str | None:
-    """`rows` has inputs, each with the source's outputs. None if the float .tflite gives the same."""
+    """Describes the first output that differs, or returns None. `rows` pairs inputs with the source's outputs."""
     if any("RANDOM" in node.op or node.op == "MULTINOMIAL" for node in read_graph(model).subgraph(signature).nodes):
         return None
     session = open_session(model, signature)
@@ -53,7 +56,10 @@ def _error(found: Array, expected: Array) -> float:
 
 
 def _locate(source: HasIntermediates, model: Path, signature: str, row: Row, output: str) -> str:
-    """Matches tensors by their values, since fusion loses the names and may reorder the axes."""
+    """Returns a sentence that names the first wrong op and its layer, or an empty string if none is found.
+
+    Tensors are matched by their sorted values, since fusion loses the names and may reorder the axes.
+    """
     graph = read_graph(model)
     subgraph = graph.subgraph(signature)
     session = Session(model, signature, xnnpack=False, keep_tensors=True)
@@ -68,7 +74,7 @@ def _locate(source: HasIntermediates, model: Path, signature: str, row: Row, out
         values = np.sort(session.read(tensor, subgraph), None)
         return next((layer for layer, known in in_source if _error(values, known) <= _TOLERANCE), None)
 
-    # Back from the wrong output, as far as the tensors that the source has too.
+    # Walk back from the wrong output, and stop at each tensor that the source has too.
     wrong: dict[Node, list[str]] = {}
     pending = [graph.signatures[signature].outputs[output]]
     while pending:

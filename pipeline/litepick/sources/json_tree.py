@@ -5,7 +5,7 @@ from typing import Any
 
 
 def mappings_in(tree: Any) -> Iterator[dict[str, Any]]:
-    """Every mapping in some JSON, each before those inside it. The caller may edit the one that it is given."""
+    """Yields every mapping in a JSON tree, parents first. The caller may edit each mapping as it is yielded."""
     pending = [tree]
     while pending:
         value = pending.pop()

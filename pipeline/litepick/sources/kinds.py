@@ -8,7 +8,7 @@ from litepick.records.source import SourceFormat
 from litepick.sources import keras, pytorch, saved_model, tflite
 from litepick.sources.base import SourceKind
 
-# In order: `tflite` takes any file that is left, and says what it is if it is no model.
+# The kinds are tried in this order. `tflite` comes last, because it raises an error for any file that is not a .tflite.
 KINDS: dict[SourceFormat, SourceKind] = {
     "saved_model": saved_model,
     "pytorch": pytorch,
@@ -18,7 +18,7 @@ KINDS: dict[SourceFormat, SourceKind] = {
 
 
 def format_of(path: Path) -> SourceFormat:
-    """Raises `ModelError` for anything else, saying what it is."""
+    """Raises `ModelError` for a file or folder of no known kind, and says what it is instead."""
     reject_non_model(path)
     for name, kind in KINDS.items():
         if kind.recognizes(path):

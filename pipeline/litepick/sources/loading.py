@@ -1,4 +1,4 @@
-"""The child process in which a training framework runs."""
+"""Sets up the child process in which a training framework runs."""
 
 import gc
 import importlib
@@ -18,12 +18,12 @@ _ENVIRONMENT = {
 
 
 def tensorflow_worker(timeout_s: float, scratch: Path) -> Worker:
-    """A worker is killed when its work is done, so the libraries' temporary files must go to `scratch`."""
+    """Sends the libraries' temporary files to `scratch`, since a worker is killed at the end and cannot delete them."""
     return Worker(timeout_s, {**_ENVIRONMENT, "TMPDIR": str(scratch.absolute())})
 
 
 def import_without_gc(*libraries: str) -> None:
-    """A framework makes a million objects. Freezing them spares the garbage collector from ever scanning them."""
+    """Imports the libraries, then freezes their million or so objects so that the garbage collector skips them."""
     gc.disable()
     try:
         for library in libraries:

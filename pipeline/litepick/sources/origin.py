@@ -8,7 +8,7 @@ from pathlib import Path
 from litepick.config.model import ModelSettings
 from litepick.sources import registry
 
-_MAX_NAME = 100
+_MAX_NAME_CHARACTERS = 100
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def locate(settings: ModelSettings, scratch: Path) -> Origin:
 
 
 def file_name(text: str) -> str:
-    """ASCII letters, digits, `_` and `-`: safe in an app's assets, on a phone's shell and in Xcode."""
+    """Keeps only ASCII letters, digits, `_` and `-`, which are safe in an app's assets, in a shell and in Xcode."""
     plain = unicodedata.normalize("NFKD", text)
     unaccented = "".join(letter for letter in plain if not unicodedata.combining(letter))
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", unaccented).strip("_-")[:_MAX_NAME] or "model"
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", unaccented).strip("_-")[:_MAX_NAME_CHARACTERS] or "model"

@@ -1,4 +1,4 @@
-"""Models that live in MLflow: `models:/NAME/VERSION`, `models:/NAME@ALIAS` and `runs:/RUN/PATH`."""
+"""Fetches models from MLflow: `models:/NAME/VERSION`, `models:/NAME@ALIAS` and `runs:/RUN/PATH`."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from litepick.config.model import MLFLOW_SCHEMES
 from litepick.core.errors import ModelError
 from litepick.core.worker import Worker, WorkerFailed
 
-_MOVING = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>[^/]+)|/(?P<stage>(?!\d+/?$)[^/]+))/?")
+_UNPINNED_URI = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>[^/]+)|/(?P<stage>(?!\d+/?$)[^/]+))/?")
 _MODEL_FILES = ("*.keras", "*.h5", "*.hdf5", "saved_model.pb", "*.pt2", "*.tflite")
 _SECONDS_TO_PIN = 120
 
@@ -17,18 +17,18 @@ def is_model_uri(path: str) -> bool:
 
 
 def pin_model_uri(uri: str) -> str:
-    """Replaces an alias, a stage or `latest` with the version that it stands for now. Other URIs never move."""
-    moving = _MOVING.fullmatch(uri)
-    if moving is None:
+    """Replaces an alias, a stage or `latest` with the version that it stands for now. Other URIs are fixed."""
+    unpinned = _UNPINNED_URI.fullmatch(uri)
+    if unpinned is None:
         return uri
     try:
         with _worker(_SECONDS_TO_PIN) as worker:
-            version = worker.call(_find_version, moving["name"], moving["alias"], moving["stage"])
+            version = worker.call(_find_version, unpinned["name"], unpinned["alias"], unpinned["stage"])
     except WorkerFailed as failure:
         raise _unreachable(uri, failure.detail) from failure
     if version is None:
         raise _unreachable(uri, "it has no such version")
-    return f"models:/{moving['name']}/{version}"
+    return f"models:/{unpinned['name']}/{version}"
 
 
 def model_name(uri: str) -> str:
@@ -37,7 +37,7 @@ def model_name(uri: str) -> str:
 
 
 def download(uri: str, folder: Path, timeout_s: float) -> tuple[Path, tuple[Path, ...]]:
-    """The model's own file or folder, and the pickles beside it.
+    """Returns the model's own file or folder, and the pickles beside it.
 
     The files are only copied. MLflow's own loaders would unpickle, and import the artifact's code.
     """
@@ -47,12 +47,12 @@ def download(uri: str, folder: Path, timeout_s: float) -> tuple[Path, tuple[Path
     except WorkerFailed as failure:
         raise _unreachable(uri, failure.detail) from failure
     for pattern in _MODEL_FILES:
-        found = sorted(file for file in folder.rglob(pattern) if not file.name.endswith(".weights.h5"))
-        if len(found) > 1:
-            names = ", ".join(file.relative_to(folder).as_posix() for file in found)
+        matches = sorted(file for file in folder.rglob(pattern) if not file.name.endswith(".weights.h5"))
+        if len(matches) > 1:
+            names = ", ".join(file.relative_to(folder).as_posix() for file in matches)
             raise ModelError(f"{uri} holds several models: {names}. Name one with a runs:/RUN/PATH URI.")
-        if found:
-            model = found[0].parent if pattern == "saved_model.pb" else found[0]
+        if matches:
+            model = matches[0].parent if pattern == "saved_model.pb" else matches[0]
             return model, tuple(sorted(folder.rglob("*custom_objects.cloudpickle")))
     raise ModelError(
         f"{uri} holds no .keras, .h5, SavedModel, .pt2 or .tflite. Log the model with mlflow.keras, mlflow.tensorflow, "

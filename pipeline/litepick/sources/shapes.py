@@ -1,4 +1,4 @@
-"""Gives every open dimension a size: a graph of fixed shapes is what delegates can take."""
+"""Gives every open dimension a size, since delegates take only graphs of fixed shapes."""
 
 import math
 
@@ -12,7 +12,7 @@ MAX_INPUT_ELEMENTS = 2**28
 
 
 def fix_shapes(inputs: list[TensorSpec], model: ModelSettings, samples: SampleSettings) -> list[TensorSpec]:
-    """From `model.shapes` first, then `model.batch` for the first dimension, then the samples."""
+    """Takes each size from `model.shapes`, or else from `model.batch` for the first dimension, or from the samples."""
     names = [spec.name for spec in inputs]
     for name in model.shapes:
         if name not in names:

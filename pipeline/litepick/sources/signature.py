@@ -8,7 +8,7 @@ DEFAULT_SIGNATURE = "serving_default"
 
 
 def choose_signature(keys: Sequence[str], wanted: str | None, label: str) -> tuple[str, list[str]]:
-    """The key, and a warning if it was a guess."""
+    """Returns the signature's key, and a warning if it was a guess among several."""
     if wanted is not None:
         if wanted not in keys:
             raise ModelError(f"model.signature: {label} has no signature {wanted!r}. {suggest(wanted, keys)}")

@@ -43,10 +43,10 @@ def write_reference(
         return {}
     first = model.run(rows[0]) if needs_flex else open_session(folder.model, model.signature).run(rows[0])
     shapes = {name: list(np.shape(values)) for name, values in first.items()}
-    Rows.write(folder.reference, _checked(map(model.run, rows), len(rows), shapes, folder.model))
+    Rows.write(folder.reference, _checked_answers(map(model.run, rows), len(rows), shapes, folder.model))
     if stream_state is not None:
         streamed = run_stream(model, rows, stream_state)
-        Rows.write(folder.stream_reference, _checked(streamed, len(rows), shapes, folder.model))
+        Rows.write(folder.stream_reference, _checked_answers(streamed, len(rows), shapes, folder.model))
     return shapes
 
 
@@ -77,7 +77,7 @@ def _answer(model: SourceModel, row: Row, shapes: dict[str, list[int]]) -> Row |
     return None if any(np.isnan(values).any() for values in outputs.values()) else outputs
 
 
-def _checked(rows: Iterable[Row], count: int, shapes: dict[str, list[int]], model: Path) -> Iterator[Row]:
+def _checked_answers(rows: Iterable[Row], count: int, shapes: dict[str, list[int]], model: Path) -> Iterator[Row]:
     for row in progress(rows, count, "Running the source model"):
         outputs = {name: np.asarray(values) for name, values in row.items()}
         for name, values in outputs.items():

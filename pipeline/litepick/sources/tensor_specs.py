@@ -1,4 +1,4 @@
-"""What a .tflite takes and gives, and how it computes, as read from the file."""
+"""Reads from a .tflite what its inputs and outputs are, and whether it is quantized."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ def inputs_of(graph: Graph, signature: str) -> list[TensorSpec]:
 
 
 def outputs_of(graph: Graph, signature: str) -> list[TensorSpec]:
-    """The shapes are the stored ones, which some ops fill in only when they run."""
+    """Returns the outputs with their stored shapes. Some ops set their true shape only when they run."""
     return _specs(graph.signatures[signature].outputs, graph.subgraph(signature).outputs)
 
 

@@ -1,4 +1,4 @@
-"""A .tflite as the source. It keeps its bytes, unless it needs a signature or other input shapes."""
+"""Loads a .tflite as the source. Its bytes stay the same, unless it needs a signature or other input shapes."""
 
 import functools
 import shutil
@@ -49,8 +49,12 @@ class TfliteModel:
             graph.signatures[self.signature].inputs if self._signed else _by_name(self._subgraph.inputs, "input")
         )
         outputs = graph.signatures[self.signature].outputs.values() if self._signed else self._subgraph.outputs
-        takes, gives = set(self._tensors.values()), set(outputs)
-        if not (gives and takes <= set(self._subgraph.inputs) and gives <= set(self._subgraph.outputs)):
+        input_tensors, output_tensors = set(self._tensors.values()), set(outputs)
+        if not (
+            output_tensors
+            and input_tensors <= set(self._subgraph.inputs)
+            and output_tensors <= set(self._subgraph.outputs)
+        ):
             raise ModelError(f"{origin.label} has no outputs, or a signature that is not its own. Export it again.")
         self.inputs = [
             TensorSpec(name=name, shape=list(tensor.shape_signature or tensor.shape), dtype=tensor.dtype)

@@ -24,9 +24,9 @@ def run() -> None:
     warnings, manifests = [], {}
     if not selection.problems:
         memo = Memo(layout.STATE / "self_checks.json", json.dumps(config["software"]))
-        whole = write_bundle(selection, check, results, layout.SourceFolder(), layout.BUNDLE, memo)
-        warnings = whole.warnings
-        manifests = {name: Manifest.read(layout.BUNDLE / path) for name, path in whole.platform_manifests.items()}
+        manifest = write_bundle(selection, check, results, layout.SourceFolder(), layout.BUNDLE, memo)
+        warnings = manifest.warnings
+        manifests = {name: Manifest.read(layout.BUNDLE / path) for name, path in manifest.platform_manifests.items()}
         write_atomically(layout.BUNDLE / layout.FINGERPRINT_NAME, json.dumps(config["fingerprint"], indent=2) + "\n")
     summary = summarize(selection, check, results, warnings, manifests)
     write_atomically(layout.BUNDLE / layout.REPORT_NAME, as_html(summary))

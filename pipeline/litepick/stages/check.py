@@ -35,7 +35,8 @@ def run() -> None:
     gate = Gate.read(PreparedSource(check.source, source), check.source.main_entry_point, accuracy)
     check = with_compiled_files(check, gate, runtime, layout.COMPILED)
     if FleetJob.current() and (socs := without_compiler(runtime.socs)):
-        note_accident(f"this job has no NPU compiler for {', '.join(socs)}")  # a fleet's fingerprints do not show that
+        # A fleet's fingerprints leave out which compilers are installed, so only an accident makes the stage run again.
+        note_accident(f"this job has no NPU compiler for {', '.join(socs)}")
     check.write(layout.CHECK)
     index_of(check, source).write(layout.INDEX)
     for name, variant in check.variants.items():

@@ -32,7 +32,8 @@ def run(key: str) -> None:
     else:
         result = _measure(name, target, index, delegates, config)
     result.write(layout.result_file(key))
-    take_accidents()  # the result names those that cost a candidate, and has warned of them
+    # The accidents that cost a candidate are in the result and have been warned about, so none is reported again.
+    take_accidents()
     if result.status == "skipped" or result.accident:
         mark_for_retry(f"target/{key}", "absent" if result.status == "skipped" else "accident")
 

@@ -1,4 +1,4 @@
-"""The float graphs that variants are made from, and the recording of what was made from each."""
+"""Finds the float graphs that variants are made from, and records what was made from each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from litepick.records.names import Format
 from litepick.records.prepared import PreparedSource
 from litepick.records.source import HalfPrecision
 
-# The rewritten graphs: the one that variants are made from, and one that only an accelerator gains by.
+# The names of the two rewritten graphs. The first is no slower on the CPU, and the variants are made from it. The
+# second may be slower there, and exists only if it lets an accelerator take enough of the model.
 REWRITTEN, ACCELERATED = "rewritten", "accelerated"
 
 
@@ -47,7 +48,7 @@ class Parent:
 
 
 def record(name: str, kind: Format, parent: Parent, folder: ArtifactFolder, make: Callable[[], Artifact]) -> Artifact:
-    """Writes what `make` returns, or the reason that it raised. A variant that fails costs no other."""
+    """Records what `make` returns, or the reason that it raised, so that one failure stops no other variant."""
     try:
         artifact = make()
     except Skipped as skipped:

@@ -37,8 +37,9 @@ from litepick.variants.rewrite.losses import (
 from litepick.variants.rewrite.model import rewrite_model
 
 _FILE = "model.tflite"
+# The number of samples on which a rewritten graph is compared with the original.
 _MIN_ROWS, _MAX_ROWS = 2, 8
-# Each partition costs two copies between the CPU and the accelerator, so more than a few rarely pay.
+# Each partition costs two copies between the CPU and the accelerator, so more than a few are rarely worth it.
 _MAX_PARTITIONS = 3
 
 
@@ -46,14 +47,19 @@ class _Attempt(NamedTuple):
     applied: tuple[AppliedRule, ...]
     coverage: Coverages
 
-    def serves(self, delegate: Delegate, share: float) -> bool:
-        found = self.coverage[delegate]
-        return found.share >= share and (found.partitions or 0) <= _MAX_PARTITIONS and not found.expected_to_fail
+    def suits(self, delegate: Delegate, min_share: float) -> bool:
+        """Says whether the delegate takes this share of the graph or more, in few partitions and with no failure."""
+        coverage = self.coverage[delegate]
+        return (
+            coverage.share >= min_share
+            and (coverage.partitions or 0) <= _MAX_PARTITIONS
+            and not coverage.expected_to_fail
+        )
 
 
 @dataclass(frozen=True)
 class Rewrite:
-    """Gives one graph that is no slower on the CPU, and a second where only a slower one lets an accelerator lead."""
+    """Makes a graph that is no slower on the CPU, and a slower one if only that lets an accelerator lead a chain."""
 
     runtime: Version
     timeout_s: float
@@ -71,7 +77,7 @@ class Rewrite:
 
 
 def rewrite_source(folder: SourceFolder, runtime: Version, timeout_s: float, compiled_model: bool = False) -> Source:
-    """Adds the rewritten graphs to the convert stage's folder. One that fails costs a warning, and nothing else."""
+    """Adds the rewritten graphs to the convert stage's folder. A graph that fails is dropped with a warning."""
     prepared = PreparedSource.read(folder)
     if prepared.source.flex_ops:  # this machine could not compare the outputs
         return prepared.source
@@ -80,7 +86,7 @@ def rewrite_source(folder: SourceFolder, runtime: Version, timeout_s: float, com
         problems = [artifact.reason for artifact in artifacts if artifact.reason]
     except LitepickError as error:
         problems = [str(error)]
-    warnings = [f"A rewritten graph was dropped, and the original serves: {problem}" for problem in problems]
+    warnings = [f"A rewritten graph was dropped, so the original is used: {problem}" for problem in problems]
     source = prepared.source.model_copy(update={"warnings": [*prepared.source.warnings, *dict.fromkeys(warnings)]})
     source.write(folder.record)
     return source
@@ -95,6 +101,7 @@ def _checked(
     folder: ArtifactFolder,
     compiled_model: bool,
 ) -> Artifact:
+    """Profiles a rewritten graph and returns its record. Deletes it and raises if it is worse than the original."""
     source, file = prepared.source, folder.root / _FILE
     entry_point = source.main_entry_point
     entry_folder = prepared.folder_of(entry_point)
@@ -120,53 +127,58 @@ def _checked(
     )
 
 
-def _rewrite(model: Path, signature: str, how: Rewrite, folder: Path) -> dict[str, _Attempt]:
-    """The worker's side. Writes each graph that it returns."""
-    compiled_model, original = how.compiled_model, read_graph(model)
+def _rewrite(model: Path, signature: str, settings: Rewrite, folder: Path) -> dict[str, _Attempt]:
+    """Writes each rewritten graph to its own folder, and returns them by name. This runs in the worker."""
+    compiled_model, original = settings.compiled_model, read_graph(model)
     before = coverages(original, signature, compiled_model)
 
     def attempt(name: str, delegates: list[Delegate], *, spare_cpu: bool = True) -> _Attempt:
-        """First protects the delegates that are of use. If that costs another too much, it protects them all."""
+        """Rewrites the graph for `delegates`, and returns an attempt with no rules if no result is acceptable.
+
+        The first try keeps only the usable delegates from losing coverage. If another delegate then loses too much, the
+        second try protects them all.
+        """
         file = folder / name / _FILE
         for protected in (usable(before), list(before)):
             file.unlink(missing_ok=True)
-            found = rewrite_model(
+            rewritten = rewrite_model(
                 model,
                 {delegate: default_options(delegate) for delegate in delegates},
-                how.runtime,
+                settings.runtime,
                 signature,
                 protected={delegate: default_options(delegate) for delegate in protected},
                 spare_cpu=spare_cpu,
                 compiled_model=compiled_model,
             )
-            if found is None:
+            if rewritten is None:
                 break
             file.parent.mkdir(parents=True, exist_ok=True)
-            save_graph(found.graph, file)
+            save_graph(rewritten.graph, file)
             graph = read_graph(file)
             after = coverages(graph, signature, compiled_model)
             if is_acceptable(before, after) or crashing_nodes(graph) < crashing_nodes(original):
-                return _Attempt(found.applied, after)
+                return _Attempt(rewritten.applied, after)
         file.unlink(missing_ok=True)
         return _Attempt((), before)
 
-    # NNAPI's rules are only an upper bound. The GPUs come first, since they take the most kinds of model.
+    # A device-specific delegate such as NNAPI is left out, since its rules are only an upper bound on what a phone
+    # takes. The GPUs come first, since they take the most kinds of model.
     backends = [all_backends()[name] for name in registry(compiled_model)]
     backends = sorted((b for b in backends if not b.on_cpu and not b.device_specific), key=lambda b: not b.on_gpu)
     wanted = [backend.name for backend in backends]
     main = attempt(REWRITTEN, wanted)
-    # Every platform ships this graph, so it is not bent for a second accelerator that still could not run it.
-    served = [backend.name for backend in backends if backend.on_gpu or main.serves(backend.name, LIMITS.min_coverage)]
-    if served != wanted:
-        main = attempt(REWRITTEN, served)
+    # Every platform ships this graph, so it is not changed for an accelerator that still could not run enough of it.
+    suited = [backend.name for backend in backends if backend.on_gpu or main.suits(backend.name, LIMITS.min_coverage)]
+    if suited != wanted:
+        main = attempt(REWRITTEN, suited)
     attempts = {REWRITTEN: main}
-    if short := [name for name in wanted if not main.serves(name, LIMITS.lead_coverage)]:
+    if unable_to_lead := [name for name in wanted if not main.suits(name, LIMITS.lead_coverage)]:
         slower = attempt(ACCELERATED, wanted, spare_cpu=False)
-        if any(slower.serves(name, LIMITS.lead_coverage) for name in short):
+        if any(slower.suits(name, LIMITS.lead_coverage) for name in unable_to_lead):
             attempts[ACCELERATED] = slower
         else:
             (folder / ACCELERATED / _FILE).unlink(missing_ok=True)
-    return {name: found for name, found in attempts.items() if found.applied}
+    return {name: candidate for name, candidate in attempts.items() if candidate.applied}
 
 
 def _difference(original: Path, rewritten: Path, signature: str, samples: Path) -> str | None:

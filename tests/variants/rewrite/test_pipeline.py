@@ -77,7 +77,7 @@ def test_a_rewrite_that_changes_the_answers_is_dropped_with_a_warning(tmp_path, 
     monkeypatch.setattr(rewriting, "rewrite_model", faulty)
     source, (artifact,) = variants(tmp_path, shuffle_net())
     assert (artifact.parent, artifact.rewriting) == ("source", None)
-    assert "the original serves: the output 'y' differs" in source.warnings[0]
+    assert "the original is used: the output 'y' differs" in source.warnings[0]
 
 
 def test_a_rewrite_that_is_less_safe_in_fp16_is_dropped(tmp_path, monkeypatch):

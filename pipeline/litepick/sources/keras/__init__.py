@@ -1,4 +1,4 @@
-"""A .keras or .h5 file of Keras 2 or 3, or an unzipped .keras folder."""
+"""Loads a .keras or .h5 file of Keras 2 or 3, or an unzipped .keras folder."""
 
 import os
 import tempfile
@@ -27,7 +27,7 @@ def recognizes(path: Path) -> bool:
 
 def load(origin: Origin, settings: ModelSettings, scratch: Path) -> SourceModel:
     file = KerasFile.copy_of(origin.path, Path(tempfile.mkdtemp(dir=scratch)), origin.label)
-    # Read when TensorFlow is imported: `tensorflow.keras` in the user's module must be the file's own Keras.
+    # TensorFlow reads this on import. It makes `tensorflow.keras` in the user's module the Keras that wrote the file.
     os.environ["TF_USE_LEGACY_KERAS"] = "1" if file.is_keras_2 else "0"
     import_without_gc("tensorflow", file.library)
     from litepick.sources.keras.loader import load_keras

@@ -1,4 +1,4 @@
-"""A Keras file's config, read without Keras, and a copy of the file that today's loaders accept."""
+"""Reads a Keras file's config without Keras, and makes a copy of the file that the installed Keras can load."""
 
 import json
 import shutil
@@ -53,11 +53,14 @@ class KerasFile:
 
     @property
     def library(self) -> str:
-        """The package that reads it."""
+        """The name of the package that can load this file."""
         return "tf_keras" if self.is_keras_2 else "keras"
 
     def use_float32(self) -> list[str]:
-        """Returns the types that it replaced. TFLite's kernels are float32; half precision is a delegate's option."""
+        """Sets every float type in the config to float32, and returns the types that it replaced.
+
+        TFLite's kernels compute in float32, and half precision is an option of a delegate.
+        """
         replaced = set()
         for entry in mappings_in(self.config):
             policy = entry.get("dtype")
@@ -115,7 +118,10 @@ def _describe_folder(folder: Path) -> tuple[bytes, str]:
 
 
 def _fix_group_names(group: h5py.Group) -> None:
-    """Keras on Windows wrote `layers\\dense` as one name, and Keras 2.13 had another word for `layers`."""
+    """Renames the weight groups that Keras would not find.
+
+    Keras on Windows wrote `layers\\dense` as one name, and Keras 2.13 had another word for `layers`.
+    """
     # Sorted, so that a group moves before those that belong inside it.
     for name in sorted(group):
         fixed = name.replace("\\", "/").replace("_layer_checkpoint_dependencies", "layers")

@@ -26,7 +26,7 @@ from litepick.sources.tensorflow.model import TensorFlowModel
 from litepick.sources.tensorflow.traced import input_spec
 
 # Beyond this many steps, unrolling a recurrent layer costs more size and time than a delegate saves.
-_MAX_UNROLLED = 64
+_MAX_UNROLLED_STEPS = 64
 
 
 def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> TensorFlowModel:
@@ -40,9 +40,9 @@ def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> Tens
             layer.reset_states()
     inputs = _inputs_of(model, settings, origin.label)
 
-    def run(which: Any, tensors: list[Any]) -> dict[str, Any]:
-        outputs = which(tf.nest.pack_sequence_as(inputs, tensors), training=False)
-        names = _names(outputs, getattr(which, "outputs", None), "output")
+    def run(keras_model: Any, tensors: list[Any]) -> dict[str, Any]:
+        outputs = keras_model(tf.nest.pack_sequence_as(inputs, tensors), training=False)
+        names = _names(outputs, getattr(keras_model, "outputs", None), "output")
         return dict(zip(names, tf.nest.flatten(outputs), strict=True))
 
     def call(tensors: list[Any]) -> dict[str, Any]:
@@ -78,15 +78,17 @@ def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> Tens
 
 def _load(file: KerasFile, origin: Origin, settings: ModelSettings) -> Any:
     keras = importlib.import_module(file.library)
-    own = _custom_objects(origin, settings, keras)
+    custom_objects = _custom_objects(origin, settings, keras)
     if not settings.allow_stored_code:
-        refuse_stored_code(origin.label, code_in_config(file.config, own))
+        refuse_stored_code(origin.label, code_in_config(file.config, custom_objects))
     if not file.is_keras_2 and file.path.is_file():
         name_modules(file.config)
     path = file.save()
     try:
         with toolkit_scope(file.config, origin.label):
-            return keras.models.load_model(str(path), own, compile=False, safe_mode=not settings.allow_stored_code)
+            return keras.models.load_model(
+                str(path), custom_objects, compile=False, safe_mode=not settings.allow_stored_code
+            )
     except (TypeError, ValueError, KeyError, AttributeError, NotImplementedError) as error:
         raise ModelError(
             f"Keras {2 if file.is_keras_2 else 3} cannot load {origin.label}: {_root_cause(error)}. For layers or "
@@ -101,27 +103,27 @@ def _refuse_text(model: Any, inputs: list[TensorSpec], label: str) -> None:
     # A nested model has one call for its own graph, and then the one that this model makes.
     calls = [(layer, layer._inbound_nodes[-1]) for layer in model.layers if layer._inbound_nodes]
     readers = [layer for layer, call in calls if has_text(call.input_tensors) and not has_text(call.output_tensors)]
-    starts = [f"model.inputs[{place}]" for place, spec in enumerate(inputs) if spec.dtype != "string"]
-    starts += (f"model.get_layer({layer.name!r}).output" for layer in readers)
+    new_inputs = [f"model.inputs[{place}]" for place, spec in enumerate(inputs) if spec.dtype != "string"]
+    new_inputs += (f"model.get_layer({layer.name!r}).output" for layer in readers)
     is_plain = readers and not any(hasattr(layer, "layers") for layer in readers)
-    how = f": save `keras.Model([{', '.join(starts)}], model.outputs)`" if is_plain else ""
-    refuse_text(label, inputs, (layer.name for layer in readers), how)
+    advice = f": save `keras.Model([{', '.join(new_inputs)}], model.outputs)`" if is_plain else ""
+    refuse_text(label, inputs, (layer.name for layer in readers), advice)
 
 
 def _custom_objects(origin: Origin, settings: ModelSettings, keras: ModuleType) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    objects: dict[str, Any] = {}
     for path in origin.pickles if settings.allow_stored_code else ():
-        found.update(pickle.loads(path.read_bytes()))
+        objects.update(pickle.loads(path.read_bytes()))
     if settings.custom_layers:
         for name, value in vars(load_module(settings.custom_layers)).items():
-            # Not what the module imported from Keras, which may be the other Keras.
+            # Skip what the module imported from Keras, which may be another major version than the file needs.
             if callable(value) and not str(getattr(value, "__module__", "")).startswith(("keras.", "tf_keras.")):
-                found[name] = value
-    return {**keras.utils.get_custom_objects(), **found}
+                objects[name] = value
+    return {**keras.utils.get_custom_objects(), **objects}
 
 
 def _root_cause(error: BaseException) -> str:
-    """Keras wraps an error once per level of nesting, each time with the whole config."""
+    """Returns the innermost message. Keras wraps an error once per level of nesting, with the whole config."""
     last = str(error).rpartition("Exception encountered: ")[2]
     return last.strip().partition("\n")[0].partition(". ")[0].rstrip(".")[:300]
 
@@ -133,7 +135,10 @@ def _replace(changes: contextlib.ExitStack, holder: Any, name: str, value: Any) 
 
 
 def _use_plain_argmax(changes: contextlib.ExitStack) -> None:
-    """Keras 3 tells -0.0 from 0.0 there with bit operations, which need Flex and which Core ML lacks."""
+    """Replaces the argmax and argmin of Keras 3 with TensorFlow's own, until `changes` closes.
+
+    Keras 3 uses bit operations to tell -0.0 from 0.0 there. Those need Flex, and Core ML lacks them.
+    """
     from keras.src import backend
 
     def plain(find: Any, x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
@@ -143,7 +148,7 @@ def _use_plain_argmax(changes: contextlib.ExitStack) -> None:
             return places
         return tf.reshape(places, [1] * x.shape.rank) if axis is None else tf.expand_dims(places, axis)
 
-    # Private to Keras. Should a release move it, only models with an argmax are the worse for it.
+    # This module is private to Keras. If a release moves it, only models with an argmax are affected.
     with contextlib.suppress(AttributeError):
         _replace(changes, backend.ops.numpy, "argmax", functools.partial(plain, tf.argmax))
         _replace(changes, backend.ops.numpy, "argmin", functools.partial(plain, tf.argmin))
@@ -154,7 +159,7 @@ def _is_recurrent(layer: Any) -> bool:
 
 
 def _unroll_if_short(layer: Any, changes: contextlib.ExitStack) -> None:
-    """Every delegate and quantizer can take an unrolled layer. None takes a WHILE loop."""
+    """Unrolls a short recurrent layer. Delegates and quantizers can take the result, but not a WHILE loop."""
     # Keras 2 would otherwise take its cuDNN-compatible path, which ignores `unroll`.
     if hasattr(layer, "_could_use_gpu_kernel"):
         _replace(changes, layer, "_could_use_gpu_kernel", False)
@@ -164,14 +169,14 @@ def _unroll_if_short(layer: Any, changes: contextlib.ExitStack) -> None:
     @functools.wraps(call)
     def call_unrolled_if_short(sequences: Any, *args: Any, **kwargs: Any) -> Any:
         steps = tf.nest.flatten(sequences)[0].shape[0 if getattr(layer, "time_major", False) else 1]
-        layer.unroll = steps is not None and steps <= _MAX_UNROLLED
+        layer.unroll = steps is not None and steps <= _MAX_UNROLLED_STEPS
         return call(sequences, *args, **kwargs)
 
     _replace(changes, layer, "call", call_unrolled_if_short)
 
 
 def _inputs_of(model: Any, settings: ModelSettings, label: str) -> Any:
-    """Things with a shape and a dtype, nested as the model takes them."""
+    """Returns an object with a shape and a dtype for each input, nested as the model takes them."""
     if getattr(model, "inputs", None):
         # A Keras 3 Sequential keeps its graph in an inner model.
         return (getattr(model, "_functional", None) or model).input
@@ -191,7 +196,7 @@ def _specs_from(shapes: Any) -> Any:
 
 
 def _names(nested: Any, symbolic: list[Any] | None, fallback: str) -> list[str]:
-    """A name per flattened tensor: its key in a dict, or else that of its layer."""
+    """Names each flattened tensor after its key in a dict, or else after its layer."""
     paths = list(tf.__internal__.nest.yield_flat_paths(nested))
     names = []
     for position, path in enumerate(paths):

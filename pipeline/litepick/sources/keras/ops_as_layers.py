@@ -9,7 +9,7 @@ _OP_MODULES = ("numpy", "core", "nn", "math", "image", "linalg", "einops")
 
 
 def name_modules(config: dict[str, Any]) -> None:
-    """An entry that names its module goes to the loader of .keras files, which knows the ops."""
+    """Adds the module to each op's entry. Keras then hands it to the loader of .keras files, which knows the ops."""
     import keras
 
     for model in mappings_in(config):
@@ -45,7 +45,7 @@ def _module_of_op(kind: str) -> str | None:
     from keras.src import ops
 
     for module in (getattr(ops, name) for name in _OP_MODULES):
-        found = getattr(module, kind, None)
-        if inspect.isclass(found) and issubclass(found, ops.operation.Operation):
-            return str(found.__module__)
+        op_class = getattr(module, kind, None)
+        if inspect.isclass(op_class) and issubclass(op_class, ops.operation.Operation):
+            return str(op_class.__module__)
     return None

@@ -1,4 +1,4 @@
-"""Models saved with the wrappers of tensorflow-model-optimization still on: quantized, pruned or clustered."""
+"""Loads models that still have the quantizing, pruning or clustering wrappers of tensorflow-model-optimization."""
 
 import contextlib
 from collections.abc import Iterator

@@ -17,7 +17,10 @@ _LAYERS_THAT_LOAD = {"TorchModuleWrapper", "TFSMLayer"}
 
 
 def code_in_config(config: Any, own_names: Collection[str]) -> Iterator[str]:
-    """`own_names` are the objects that the user's module defines, which Keras looks up first."""
+    """Describes each piece of stored code. `own_names` are the objects that the user's module defines.
+
+    Keras looks those names up first, so a config may use them safely.
+    """
     for entry in mappings_in(copy.deepcopy(config)):
         kind, settings = entry.get("class_name"), entry.get("config")
         if kind == "Lambda" and isinstance(settings, dict):
@@ -41,7 +44,10 @@ def _holds_bytecode(entry: dict[str, Any]) -> bool:
 
 
 def _is_known_function(function: Any, own_names: Collection[str]) -> bool:
-    """A Lambda layer calls its function with arguments from the file, so not every library function will do."""
+    """Accepts the user's own functions, and Keras's ops and activations.
+
+    A Lambda layer calls its function with arguments from the file, so other library functions are not safe.
+    """
     if not isinstance(function, dict):
         return isinstance(function, str) and function in own_names
     name = function.get("config")

@@ -1,4 +1,4 @@
-"""A `torch.export` archive as the source. PyTorch is imported only by child.py, in a process of its own."""
+"""Loads a `torch.export` archive. PyTorch is imported only by child.py, in a process of its own."""
 
 import zipfile
 from pathlib import Path

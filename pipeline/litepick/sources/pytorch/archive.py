@@ -40,13 +40,13 @@ class Archive:
             self.signature, self.warnings = choose_signature(list(programs), signature, label)
             name = programs[self.signature]
             self.program = Program(self._read_json(archive, f"models/{name}.json"))
-            # By kind, then by the tensor's name in the model: where and how it is stored.
+            # Where and how each tensor is stored, by its kind and then by its name in the model.
             self.payloads: dict[str, dict[str, Any]] = {
                 kind: self._read_json(archive, _config_entry(kind, name))["config"] for kind in _PAYLOADS
             }
 
     def write_copy(self, path: Path, program: dict[str, Any]) -> None:
-        """Every tensor of the copy is on the CPU, and 16-bit floats are float32."""
+        """Writes an archive with `program` and its tensors, all on the CPU and with 16-bit floats as float32."""
         with self._opened() as archive, zipfile.ZipFile(path, "w") as copy:
             for entry in _COPIED_ENTRIES:
                 copy.writestr(f"archive/{entry}", archive.read(f"{self._root}/{entry}"))
@@ -66,7 +66,7 @@ class Archive:
                             shutil.copyfileobj(stored, written, 2**20)
 
     def _program_names(self, entries: list[str]) -> dict[str, str]:
-        """By signature."""
+        """Returns the name of each program in the archive, by its signature."""
         folder = f"{self._root}/models/"
         names = [entry.removeprefix(folder).removesuffix(".json") for entry in entries if entry.startswith(folder)]
         names = [name for name in names if name]  # an archive that was zipped again lists its folders too
@@ -96,7 +96,7 @@ class Archive:
 
 @contextmanager
 def reading(label: str) -> Iterator[None]:
-    """The JSON is used as it comes, so a missing or mistyped field shows as one of these errors."""
+    """Reports a damaged archive. The JSON is not validated, so a missing or mistyped field raises one of these."""
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:

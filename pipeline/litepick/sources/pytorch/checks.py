@@ -1,4 +1,4 @@
-"""What can be told of a program from its JSON, before PyTorch spends a minute on it."""
+"""Checks a program from its JSON alone, before PyTorch spends a minute on it."""
 
 import ast
 import math
@@ -29,7 +29,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 def unconvertible(label: str, ops: list[Op], reason: str) -> ModelError:
     return ModelError(
-        f"{label} has an op that does not convert: {_some(ops)} ({reason}). "
+        f"{label} has an op that does not convert: {_describe(ops)} ({reason}). "
         "Write that step with other ops, or move it out of the model and into the app."
     )
 
@@ -39,7 +39,9 @@ def check_program(program: Program, label: str) -> list[str]:
     if foreign := [op for op in program.ops if _is_foreign(op)]:
         raise unconvertible(label, foreign, "it is not one of PyTorch's own")
     if training := [op for op in program.ops if _is_training(op)]:
-        raise ModelError(f"{label} was exported in training mode: {_some(training)}. Export `model.eval()` instead.")
+        raise ModelError(
+            f"{label} was exported in training mode: {_describe(training)}. Export `model.eval()` instead."
+        )
     if program.open_numbers:
         raise ModelError(f"{label} takes the open number {program.open_numbers[0]!r}. Pass it as a tensor, or fix it.")
     if not program.outputs:
@@ -48,12 +50,12 @@ def check_program(program: Program, label: str) -> list[str]:
     if program.has_half_floats:
         warnings.append("The model computes in 16-bit floats. It is converted, and run for reference, in float32.")
     if random := [op for op in program.ops if _RANDOM_OP.fullmatch(op.name)]:
-        warnings.append(f"The model draws random numbers even at inference: {_some(random)}.")
+        warnings.append(f"The model draws random numbers even at inference: {_describe(random)}.")
     return warnings
 
 
 def check_shapes(program: Program, shapes: dict[str, list[int]]) -> list[str]:
-    """The graph is right only for the sizes that export allowed. Returns warnings, or raises `ConfigError`."""
+    """Checks `shapes` against the sizes that the export allowed. Returns warnings, or raises `ConfigError`."""
     first_use: dict[str, tuple[str, int]] = {}
     for value in program.inputs:
         for axis, (size, given) in enumerate(zip(value.sizes, shapes[value.name], strict=True)):
@@ -63,14 +65,14 @@ def check_shapes(program: Program, shapes: dict[str, list[int]]) -> list[str]:
             other, other_size = first_use.setdefault(size, (dimension, given))
             symbol = re.fullmatch(r"Symbol\('(\w+)'[^()]*\)", size)
             limits = program.document["range_constraints"].get(symbol[1], {}) if symbol else {}
-            least, most = limits.get("min_val") or 0, limits.get("max_val") or math.inf
+            minimum, maximum = limits.get("min_val") or 0, limits.get("max_val") or math.inf
             if given != other_size:
-                raise _unfit(f"{dimension} == {other}", shapes)
+                raise _shape_error(f"{dimension} == {other}", shapes)
             # Export records a minimum of 2 where it means 0, and PyTorch itself does not enforce that one.
-            if least > 2 and given < least:
-                raise _unfit(f"{dimension} >= {least}", shapes)
-            if given > most:
-                raise _unfit(f"{dimension} <= {most}", shapes)
+            if minimum > 2 and given < minimum:
+                raise _shape_error(f"{dimension} >= {minimum}", shapes)
+            if given > maximum:
+                raise _shape_error(f"{dimension} <= {maximum}", shapes)
     unchecked = []
     for guard in program.document.get("guards_code") or []:
         condition = _with_input_names(guard, program.inputs)
@@ -80,7 +82,7 @@ def check_shapes(program: Program, shapes: dict[str, list[int]]) -> list[str]:
             unchecked.append(guard)
             continue
         if not holds:
-            raise _unfit(
+            raise _shape_error(
                 re.sub(r"inputs\[(\d+)\]", lambda at: f"{program.inputs[int(at[1])].name}.shape", condition), shapes
             )
     return [f"The export assumes {guard!r:.200}, which litepick cannot check." for guard in unchecked[:1]]
@@ -102,11 +104,11 @@ def _is_training(op: Op) -> bool:
     return is_set("dropout_p") or (is_set("dropout") and is_set("train"))  # attention, and recurrent layers
 
 
-def _some(ops: list[Op]) -> str:
+def _describe(ops: list[Op]) -> str:
     return listed(dict.fromkeys(op.describe() for op in ops))
 
 
-def _unfit(condition: str, shapes: dict[str, list[int]]) -> ConfigError:
+def _shape_error(condition: str, shapes: dict[str, list[int]]) -> ConfigError:
     given = listed([f"{name} is {shape}" for name, shape in shapes.items()])
     return ConfigError(
         f"The model was exported only for {condition}, but {given}. "
@@ -115,7 +117,7 @@ def _unfit(condition: str, shapes: dict[str, list[int]]) -> ConfigError:
 
 
 def _with_input_names(guard: str, inputs: list[Value]) -> str:
-    """`L['batch']['image'].size()[2]` becomes `inputs[0][2]`."""
+    """Rewrites a guard's references to the inputs, so that `L['batch']['image'].size()[2]` becomes `inputs[0][2]`."""
     for number, value in enumerate(inputs):
         for path in (value.path, ("flat_args", value.place), ("kwargs", *value.path)):
             guard = guard.replace(f"L{''.join(f'[{key!r}]' for key in path)}.size()", f"inputs[{number}]")
@@ -123,7 +125,7 @@ def _with_input_names(guard: str, inputs: list[Value]) -> str:
 
 
 def _evaluate(node: ast.expr, shapes: list[list[int]]) -> Any:
-    """PyTorch would `exec` a guard. This does only arithmetic."""
+    """Evaluates a guard with arithmetic alone. PyTorch would `exec` it, which could run any code."""
 
     def apply(function: Callable[..., Any], *operands: ast.expr) -> Any:
         return function(*(_evaluate(operand, shapes) for operand in operands))

@@ -1,7 +1,7 @@
-"""PyTorch's side of a conversion. It imports nothing of litepick's, so it runs in any environment with litert-torch.
+"""Converts and runs a PyTorch model. It does not import litepick, so it runs wherever there is litert-torch.
 
 Usage: python child.py DESCRIPTOR. Each request is a method of `Host` with its arguments, and each answer is a pair:
-a status, and the result or the error's text. Only built-in types cross, since the two NumPy versions may differ.
+a status, and the result or the error's text. Only built-in types are sent, since the NumPy versions may differ.
 """
 
 import gc
@@ -51,7 +51,7 @@ class Host:
         return module
 
     def run(self, inputs: list[Array]) -> tuple[list[Array], list[str]]:
-        """The outputs, and the names of the model's own tensors that it wrote to."""
+        """Returns the outputs, and the names of the model's own tensors that the run changed."""
         import numpy as np
 
         state = {**dict(self._module.named_parameters()), **dict(self._module.named_buffers())}
@@ -95,10 +95,10 @@ def _attention_with_empty_rows(query: Any, key: Any, value: Any, attn_mask: Any,
     import torch
 
     if attn_mask.dtype == torch.bool:
-        # In floats, since a GPU delegate takes few ops on bools and would split its partition at them.
+        # This uses floats, since a GPU delegate takes few ops on bools and would split its partition at them.
         visible = torch.where(attn_mask, 1.0, 0.0)
         sees_a_key = visible.amax(-1, keepdim=True)
-        # This opens every key to a row that has none. It would give NaN, which multiplying does not turn into zero.
+        # A row that sees no key is shown every key. Otherwise it would give NaN, which stays NaN when multiplied by 0.
         attn_mask = visible >= sees_a_key
     else:
         lowest = torch.finfo(torch.float32).min

@@ -1,4 +1,4 @@
-"""The Python that has PyTorch: litepick's own, or the one that `model.python` names."""
+"""Finds the Python that has PyTorch, which is litepick's own or the one that `model.python` names."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from litepick.sources.pytorch import recognizes
 
 _LIBRARIES = ("torch", "litert-torch", "litert-converter")
 _SECONDS_TO_ANSWER = 60
-# Without a build's label such as +cpu, so that the machines of a fleet agree.
+# A build's label such as +cpu is left out, so that the machines of a fleet agree.
 _PRINT_VERSIONS = f"""
 import importlib.metadata as m, json
 print(json.dumps({{n: next((d.version.split("+")[0] for d in m.distributions(name=n)), None) for n in {_LIBRARIES}}}))
@@ -18,7 +18,10 @@ print(json.dumps({{n: next((d.version.split("+")[0] for d in m.distributions(nam
 
 
 def python_for(setting: str | None) -> str:
-    """Links are not followed: a virtual environment's Python is a link to one that lacks its packages."""
+    """Returns the interpreter's path without following links.
+
+    A virtual environment's Python is a link to an interpreter that lacks the environment's packages.
+    """
     if setting is None:
         return sys.executable
     path = Path(setting).expanduser()
@@ -33,12 +36,15 @@ def child_environment() -> dict[str, str]:
 
 
 def versions_for(model: str, setting: str | None) -> dict[str, str | None]:
-    """Empty unless PyTorch may convert `model`. One that is not on disk is in MLflow, and may be an archive."""
+    """Returns the PyTorch libraries' versions if `model` may be a .pt2, and otherwise an empty mapping.
+
+    A model that is not on disk is in MLflow, so it may turn out to be a .pt2.
+    """
     return torch_versions(setting) if recognizes(Path(model)) or not Path(model).exists() else {}
 
 
 def torch_versions(setting: str | None) -> dict[str, str | None]:
-    """None for a library that is missing: `convert` then says what to install."""
+    """Returns each library's version, or None if it is missing. `convert` then says what to install."""
     try:
         done = subprocess.run(
             [python_for(setting), "-c", _PRINT_VERSIONS],

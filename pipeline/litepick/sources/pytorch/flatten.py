@@ -1,4 +1,4 @@
-"""The program that PyTorch is given: tensors in, tensors out, and a number on every op.
+"""Rewrites a program for PyTorch, so that it takes and returns plain tensors and every op has a numbered tag.
 
 The model's own containers would need their classes imported, such as the output objects of transformers.
 """
@@ -49,7 +49,7 @@ def flat_program(program: Program) -> dict[str, Any]:
 
 
 def ops_tagged_in(text: str, program: Program) -> list[Op]:
-    """The source's ops that a tensor's name or a converter's error refers to, in the order in which they run."""
+    """Returns the source's ops that a tensor's name or a converter's error refers to, in the order that they run."""
     return [program.ops[number] for number in sorted(map(int, re.findall(rf"{_TAG}(\d+)", text)))]
 
 

@@ -1,4 +1,4 @@
-"""A .pt2 as a `SourceModel`."""
+"""Presents a .pt2 as a `SourceModel`."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ from litepick.tflite.writer import save_graph
 
 # The converter narrows these, since delegates take no 64-bit tensors.
 _NARROWED = {"int64": "int32", "float64": "float32"}
-_MAX_REASON = 300
+_MAX_REASON_CHARACTERS = 300
 
 
 class TorchModel:
@@ -79,10 +79,12 @@ class TorchModel:
             ) from error
         graph = read_graph(converted)
         name_tensors(graph, program)
-        taken = {value.name: f"args_{place}" for place, value in enumerate(program.inputs)}
-        given = {value.name: f"output_{place}" for place, value in enumerate(program.outputs)}
+        input_names = {value.name: f"args_{place}" for place, value in enumerate(program.inputs)}
+        output_names = {value.name: f"output_{place}" for place, value in enumerate(program.outputs)}
         (signature,) = graph.signatures.values()
-        graph.signatures = {self.signature: rename_interface(graph, signature, self.signature, taken, given)}
+        graph.signatures = {
+            self.signature: rename_interface(graph, signature, self.signature, input_names, output_names)
+        }
         save_graph(graph, path)
 
     def run(self, row: Row, *, keep_state: bool = False) -> Row:
@@ -105,7 +107,7 @@ class TorchModel:
 
 
 def _narrowed(values: Array) -> Array:
-    """Integers that do not fit stay whole, so that the gate sees the converted file's overflow."""
+    """Narrows 64-bit values to 32 bits. Integers that do not fit stay wide, so that the gate sees the overflow."""
     narrow = values.astype(_NARROWED.get(values.dtype.name, values.dtype))
     return narrow if values.dtype.kind != "i" or np.array_equal(narrow, values) else values
 
@@ -113,14 +115,14 @@ def _narrowed(values: Array) -> Array:
 def _narrowing_warnings(values: list[Value]) -> list[str]:
     names = {wide: [repr(value.name) for value in values if value.dtype == wide] for wide in _NARROWED}
     return [
-        f"The shipped files have {_NARROWED[wide]} where PyTorch has {wide}: {listed(found)}."
-        for wide, found in names.items()
-        if found
+        f"The shipped files have {_NARROWED[wide]} where PyTorch has {wide}: {listed(narrowed)}."
+        for wide, narrowed in names.items()
+        if narrowed
     ]
 
 
 def _reason(error: TorchError) -> str:
     text = str(error).strip()
     # MLIR's own message stands between a location and the op's whole text.
-    found = re.search(r"error: (.+?)(: %|$)", text, re.MULTILINE)
-    return (found[1] if found else text.partition("\n")[0])[:_MAX_REASON].rstrip(". ")
+    match = re.search(r"error: (.+?)(: %|$)", text, re.MULTILINE)
+    return (match[1] if match else text.partition("\n")[0])[:_MAX_REASON_CHARACTERS].rstrip(". ")

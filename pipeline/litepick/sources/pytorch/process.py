@@ -14,11 +14,11 @@ ALSO_DEPENDS_ON = ("child.py",)  # for the stages' fingerprints
 
 
 class TorchError(Exception):
-    """PyTorch or the converter raised. The text is the whole of theirs."""
+    """PyTorch or the converter raised an error. The text is their whole message."""
 
 
 class TorchProcess:
-    """Made inside a `Worker`, whose time limit, log and end it shares."""
+    """A process that is started inside a `Worker`. It shares the worker's time limit and log, and ends with it."""
 
     def __init__(self, python: str | None) -> None:
         self._python = python

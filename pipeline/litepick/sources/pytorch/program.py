@@ -1,4 +1,4 @@
-"""The graph in a .pt2, which is JSON in the schema of torch/_export/serde/schema.py."""
+"""Reads the graph in a .pt2, which is JSON in the schema of torch/_export/serde/schema.py."""
 
 import json
 from collections import Counter
@@ -82,7 +82,7 @@ class Program:
                 yield from self._paths(child, (*path, key))
 
     def _keys(self, spec: dict[str, Any]) -> list[str | int]:
-        """Read from the stored context alone, so that the container's class need not be imported."""
+        """Returns a container's keys from its stored context alone, so that its class need not be imported."""
         count, context = len(spec["children_spec"]), spec["context"]
         if spec["type"] == "collections.namedtuple":
             keys = self._fields.get(context)
@@ -96,19 +96,19 @@ class Program:
         return list(keys) if keys and named else list(range(count))
 
     def _values(self, arguments: list[dict[str, Any]], paths: list[TreePath]) -> list[Value]:
-        found = [
+        tensors = [
             (place, path, self._tensors[argument["as_tensor"]["name"]])
             for place, (path, argument) in enumerate(zip(paths, arguments, strict=True))
             if "as_tensor" in argument
         ]
         return [
             Value(name, _DTYPES.get(tensor["dtype"], "unknown"), list(map(_size, tensor["sizes"])), path, place)
-            for name, (place, path, tensor) in zip(_names([path for _, path, _ in found]), found, strict=True)
+            for name, (place, path, tensor) in zip(_names([path for _, path, _ in tensors]), tensors, strict=True)
         ]
 
 
 def nodes_in(document: dict[str, Any]) -> list[dict[str, Any]]:
-    """With those of branches and loop bodies."""
+    """Returns all the nodes, including those of branches and loop bodies."""
     return [entry for entry in mappings_in(document) if isinstance(entry.get("target"), str)]
 
 
@@ -126,7 +126,10 @@ def _size(size: dict[str, Any]) -> int | str:
 
 
 def _names(paths: list[TreePath]) -> list[str]:
-    """From the first key on, as `logits` for `output["logits"]`, unless two would then be alike."""
+    """Names each value by its path from the first key on, such as `logits` for `output["logits"]`.
+
+    Two values that would get the same name use their whole paths.
+    """
     starts = [next((at for at, key in enumerate(path) if at and isinstance(key, str)), 0) for path in paths]
     short = [_joined(path[start:]) for path, start in zip(paths, starts, strict=True)]
     uses = Counter(short)

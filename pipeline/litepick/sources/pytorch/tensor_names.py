@@ -32,7 +32,11 @@ def _weights(node: Node) -> list[Tensor]:
 
 
 def _own_module(op: str, tensors: list[Tensor], program: Program) -> str:
-    """A name also lists a fused norm and activation, and earlier ops with which the node shares a constant."""
+    """Returns the source's module that a node came from, going by the tags in its tensors' names.
+
+    Those names also list a fused norm and activation, and earlier ops with which the node shares a constant. So an op
+    of the node's own kind is preferred.
+    """
     tagged = (ops_tagged_in(tensor.name, program) for tensor in tensors)
     fused = next(filter(None, tagged), [])
     if op in WEIGHTED_OPS:

@@ -1,4 +1,4 @@
-"""A SavedModel folder of TensorFlow 1 or 2."""
+"""Loads a SavedModel folder of TensorFlow 1 or 2."""
 
 from pathlib import Path
 

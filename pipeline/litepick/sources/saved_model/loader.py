@@ -60,25 +60,31 @@ def load_saved_model(origin: Origin, settings: ModelSettings) -> TensorFlowModel
         untouched=untouched,
         attributes=tf.train.TrackableView(loaded).descendants(),
         warnings=warnings,
-        other_signatures={other: functools.partial(entry, other) for other in _others(meta_graph, key, keys, settings)},
+        other_signatures={
+            other: functools.partial(entry, other) for other in _other_signatures(meta_graph, key, keys, settings)
+        },
     )
 
 
-def _others(meta_graph: Any, judged: str, keys: list[str], settings: ModelSettings) -> list[str]:
-    """By default, every other signature that is more than a second name, as Keras's `serve` is."""
+def _other_signatures(meta_graph: Any, judged: str, keys: list[str], settings: ModelSettings) -> list[str]:
+    """Returns the signatures to keep in the file beside the judged one.
+
+    These are the ones in `model.keep_signatures`, or by default all of them. The default leaves out a signature that
+    computes the same as another, as the `serve` that Keras exports does.
+    """
     if settings.keep_signatures is not None:
         for key in settings.keep_signatures:
             if key not in keys:
                 raise ModelError(f"model.keep_signatures: there is no signature {key!r}. {suggest(key, keys)}")
         return [key for key in keys if key in settings.keep_signatures and key != judged]
-    first_with: dict[Any, str] = {}
+    key_by_computation: dict[Any, str] = {}
     for key in (judged, *sorted(keys, key=lambda key: key == DEFAULT_SIGNATURE)):
-        first_with.setdefault(_computation(meta_graph, key), key)
-    return list(first_with.values())[1:]
+        key_by_computation.setdefault(_computation(meta_graph, key), key)
+    return list(key_by_computation.values())[1:]
 
 
 def _computation(meta_graph: Any, key: str) -> Any:
-    """Equal for two signatures that wrap the same function, or in TensorFlow 1 give the same tensors."""
+    """Returns a key that two signatures share if they wrap the same function or, in TensorFlow 1, the same tensors."""
     outputs = sorted((name, tensor.name) for name, tensor in meta_graph.signature_def[key].outputs.items())
     library = {function.signature.name: function for function in meta_graph.graph_def.library.function}
     producers = {tensor.partition(":")[0] for _, tensor in outputs}

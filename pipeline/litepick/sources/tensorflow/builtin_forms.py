@@ -16,12 +16,12 @@ from litepick.sources.tensorflow.rebuild import constant_of
 
 Form = Callable[..., Any]
 
-# Samples. The transform becomes a matrix of this size squared.
-_MAX_INVERSE_FFT = 2048
+# The inverse transform becomes a matrix, whose size grows with the square of this length.
+_MAX_INVERSE_FFT_LENGTH = 2048
 
 
 def _lookup(op: Any, table: Any, keys: Any, default: Any) -> Any:
-    """A binary search of the sorted keys, unrolled."""
+    """Replaces a table lookup with an unrolled binary search of the sorted keys."""
     if not keys.dtype.is_integer or default.dtype == tf.string or default.shape.rank:
         return None
     with tf.init_scope():
@@ -51,7 +51,10 @@ def _eager_handle(table: Any) -> Any:
 
 
 def _integer_product(op: Any, a: Any, b: Any) -> Any:
-    """From Keras's `model.quantize("int8")`. TFLite multiplies int8 only with scales, which these do not have."""
+    """Computes an int8 matrix product in float32.
+
+    Keras's `model.quantize("int8")` makes such products. TFLite multiplies int8 only with scales, which these lack.
+    """
     if a.dtype != tf.int8:
         return None
     a, b = tf.cast(a, tf.float32), tf.cast(b, tf.float32)
@@ -77,7 +80,7 @@ def _search_sorted(op: Any, edges: Any, values: Any) -> Any:
 
 
 def _sum_of_squares(op: Any, squares: Any, axes: Any) -> Any:
-    """The converter takes a norm over all axes for one over the last, unless there is only one axis."""
+    """Flattens a sum of squares over all axes, which the converter would mistake for a norm over the last axis."""
     shape, summed = squares.shape, constant_of(axes)
     if op.inputs[0].op.type not in ("Square", "Mul", "Pow") or summed is None or not shape.is_fully_defined():
         return None
@@ -117,7 +120,7 @@ def _cross(op: Any, a: Any, b: Any) -> Any:
 
 
 def _einsum(op: Any, *operands: Any) -> Any:
-    """The converter cannot sum over a label that only one of two operands has."""
+    """First sums over each label that only one of the two operands has, since the converter cannot."""
     given, _, result = op.get_attr("equation").decode().partition("->")
     terms = given.split(",")
     lone = {label for label in given if label.isalpha() and (given + result).count(label) == 1}
@@ -132,7 +135,7 @@ def _einsum(op: Any, *operands: Any) -> Any:
 
 def _inverse_real_fft(op: Any, spectrum: Any, length: Any) -> Any:
     length, bins = constant_of(length), spectrum.shape[-1]
-    if length is None or bins is None or length[0] > _MAX_INVERSE_FFT:
+    if length is None or bins is None or length[0] > _MAX_INVERSE_FFT_LENGTH:
         return None
     real, imaginary = (np.fft.irfft(np.eye(bins) * unit, length[0]).astype(np.float32) for unit in (1, 1j))
     parts = spectrum.op.inputs if spectrum.op.type == "Complex" else (tf.math.real(spectrum), tf.math.imag(spectrum))

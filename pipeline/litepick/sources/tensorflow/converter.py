@@ -1,4 +1,4 @@
-"""From TensorFlow functions to a .tflite whose signatures have the source's names, in the source's order."""
+"""Converts TensorFlow functions to a .tflite whose signatures have the source's names, in the source's order."""
 
 import re
 from collections.abc import Iterable
@@ -45,7 +45,7 @@ def convert(signatures: list[Signature], variables: list[Any], attributes: list[
         if lowered != signatures:
             convert(lowered, variables, attributes, folder, path)
             return
-        # What the result then needs is read from it, so that every such op can be named.
+        # Allow Flex and custom ops, so that the caller can read from the result which ones the model needs.
         try:
             content = _run_converter(folder, signatures, builtins_only=False)
         except ConverterError as error:
@@ -66,12 +66,12 @@ def _fake_quantizers(nodes: Iterable[Any]) -> list[Any]:
 
 
 def _export_keys(signatures: list[Signature]) -> list[str]:
-    """The converter sorts the subgraphs by these."""
+    """Returns a key for each signature that keeps their order, since the converter sorts the subgraphs by key."""
     return [DEFAULT_SIGNATURE, *(f"{DEFAULT_SIGNATURE}_{place:04}" for place in range(1, len(signatures)))]
 
 
 def _export(signatures: list[Signature], variables: list[Any], attributes: list[Any], folder: Path) -> None:
-    """A bare module: saving the model itself would trace every layer again."""
+    """Saves the functions in a bare module, since saving the model itself would trace every layer again."""
     functions = [signature.function for signature in signatures]
     captured = {id(tensor) for function in functions for tensor in function.captured_inputs}
     root = tf.Module()
@@ -128,8 +128,8 @@ def _run_converter(folder: Path, signatures: list[Signature], *, builtins_only: 
 
 
 def _reasons(message: str) -> str:
-    found = re.findall(r"error: (?:loc\(.*\): )?(.+)", message) or message.strip().splitlines()[:1]
-    reasons = "; ".join(reason[:200] for reason in list(dict.fromkeys(found))[:_MAX_REASONS])
+    errors = re.findall(r"error: (?:loc\(.*\): )?(.+)", message) or message.strip().splitlines()[:1]
+    reasons = "; ".join(reason[:200] for reason in list(dict.fromkeys(errors))[:_MAX_REASONS])
     # A place is written as "layer/op@function".
     place = re.search(r'error: loc\([^\n]*?"([^"@]+)@', message)
     return f"{reasons}, in {layer_of(place[1])!r}. Write that part with other ops" if place else reasons

@@ -1,4 +1,4 @@
-"""Non-max suppression with built-in ops, and outputs of fixed size in place of a varying number of detections."""
+"""Writes non-max suppression with built-in ops, and pads a varying number of detections to a fixed size."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,11 +22,11 @@ _ROW_WISE = {
 
 @dataclass(frozen=True)
 class Padding:
-    """Outputs that share one count."""
+    """The outputs that are padded to one size, and that share one count of real rows."""
 
     selector: str  # the name of the op that decides the count
     size: int
-    axes: dict[int, int]  # by the output's position
+    axes: dict[int, int]  # the padded axis of each output, by the output's position
 
     def apply(self, outputs: list[Any]) -> Any:
         """Pads the source's own outputs in place, and returns the count."""
@@ -38,9 +38,10 @@ class Padding:
 
 
 def pad_outputs(function: Function) -> tuple[Function, list[Padding]]:
-    """`function` has its calls inlined. The result has one more output, the count, for each `Padding`.
+    """Pads the outputs of varying size, and adds a count as one more output for each `Padding`.
 
-    The padding starts at the selecting op, since one tensor that changes size keeps the whole model off the GPU.
+    `function` must have its calls inlined. The padding starts at the selecting op, since one tensor that changes size
+    keeps the whole model off the GPU.
     """
     graph = function.graph
     selector_of = _trace_rows(graph)
@@ -53,9 +54,9 @@ def pad_outputs(function: Function) -> tuple[Function, list[Padding]]:
     counts: dict[Any, Any] = {}
 
     def filled(tensor: Any, original: Any, filler: float) -> Any:
-        """With `filler` in the rows that are padding."""
+        """Returns the tensor with `filler` in the rows that are padding."""
         selector = selector_of[original.name]
-        rows = np.arange(_most_rows(selector), dtype=np.int32)
+        rows = np.arange(_max_rows(selector), dtype=np.int32)
         is_real = rows.reshape([-1] + [1] * (original.shape.rank - _open_axis(original) - 1)) < counts[selector]
         return tf.where(is_real, tensor, tf.cast(filler, tensor.dtype))
 
@@ -81,12 +82,12 @@ def pad_outputs(function: Function) -> tuple[Function, list[Padding]]:
             outputs[place] = filled(outputs[place], graph.outputs[place], 0)
         return [*outputs, *(tf.reshape(counts[selector], [1]) for selector in axes)]
 
-    paddings = [Padding(selector.name, _most_rows(selector), places) for selector, places in axes.items()]
+    paddings = [Padding(selector.name, _max_rows(selector), places) for selector, places in axes.items()]
     return rebuild(function, rule, finish), paddings
 
 
 def combined_suppression(op: Any, boxes: Any, scores: Any, per_class: Any, total: Any, *thresholds: Any) -> Any:
-    """One built-in suppression for each class, and then the best of what they keep."""
+    """Runs one built-in suppression for each class, and then takes the best of the boxes that they keep."""
     per_class, total = constant_of(per_class), constant_of(total)
     if per_class is None or total is None or not (boxes.shape + scores.shape).is_fully_defined():
         return None
@@ -120,7 +121,7 @@ def combined_suppression(op: Any, boxes: Any, scores: Any, per_class: Any, total
 
 
 def _suppress(boxes: Any, scores: Any, size: Any, overlap: Any, lowest: Any = -np.inf, sigma: Any = 0.0) -> Any:
-    """The kept indices and scores, padded to `size`, and their count."""
+    """Returns the kept indices and scores, padded to `size`, and their count."""
     return tf.raw_ops.NonMaxSuppressionV5(
         boxes=boxes,
         scores=scores,
@@ -133,7 +134,7 @@ def _suppress(boxes: Any, scores: Any, size: Any, overlap: Any, lowest: Any = -n
 
 
 def _true_places(mask: Any) -> tuple[Any, Any]:
-    """What `tf.where` gives, followed by other valid places, and how many are true."""
+    """Returns the places that `tf.where` gives, padded with other valid places, and the number of true ones."""
     flat = tf.cast(tf.reshape(mask, [-1]) if mask.dtype == tf.bool else tf.reshape(mask, [-1]) != 0, tf.int32)
     size = flat.shape[0]
     order = tf.math.top_k(flat * np.arange(size, 0, -1, dtype=np.int32), size).indices
@@ -141,7 +142,7 @@ def _true_places(mask: Any) -> tuple[Any, Any]:
 
 
 def _allows_padding(op: Any, selector_of: dict[str, Any]) -> bool:
-    """Whether rows of padding in its inputs leave the op's real values as they are."""
+    """Says whether rows of padding in the op's inputs leave its real values as they are."""
     if op.type in _MEASURING_OPS or not any(tensor.name in selector_of for tensor in op.inputs):
         return True
     others_are_fixed = all(tensor.name in selector_of or tensor.shape.is_fully_defined() for tensor in op.inputs)
@@ -149,7 +150,7 @@ def _allows_padding(op: Any, selector_of: dict[str, Any]) -> bool:
 
 
 def _is_same(first: Any, second: Any, depth: int = 4) -> bool:
-    """Masking two tensors with `scores > 0.5` makes the same few ops twice."""
+    """Says whether two ops compute the same. Masking two tensors with `scores > 0.5` makes the same few ops twice."""
     if first is second or not depth or first.type != second.type or first.op_def.is_stateful:
         return first is second
     if first.type == "Placeholder" or first.node_def.attr != second.node_def.attr:
@@ -159,13 +160,13 @@ def _is_same(first: Any, second: Any, depth: int = 4) -> bool:
 
 
 def _trace_rows(graph: Any) -> dict[str, Any]:
-    """By tensor name, the selecting op whose rows the tensor has on its one axis of unknown size."""
+    """Maps a tensor's name to the selecting op that decides the size of the tensor's one open axis."""
     selector_of: dict[str, Any] = {}
     for op in graph.get_operations():
         # A gather's rows are those of its indices, whatever it gathers from.
         by_indices = op.type.startswith("Gather") and op.inputs[1].name in selector_of
         selectors = {selector_of.get(tensor.name) for tensor in (op.inputs[1:2] if by_indices else op.inputs)} - {None}
-        if op.type in SELECTING_OPS and _most_rows(op):
+        if op.type in SELECTING_OPS and _max_rows(op):
             selectors = {next((known for known in dict.fromkeys(selector_of.values()) if _is_same(known, op)), op)}
         elif len(selectors) != 1 or not _keeps_rows(op):
             continue
@@ -182,7 +183,7 @@ def _keeps_rows(op: Any) -> bool:
         return axis is not None and op.outputs[0].shape[int(axis)] is not None
     if op.type not in ("Reshape", "StridedSlice"):
         return op.type in _ROW_WISE
-    # These are tried on a tensor that holds its own row numbers.
+    # To see whether a reshape or a slice keeps the rows, run it on a tensor that holds its own row numbers.
     parameters = [constant_of(tensor) for tensor in op.inputs[1:]]
     if any(value is None for value in parameters):
         return False
@@ -193,6 +194,7 @@ def _keeps_rows(op: Any) -> bool:
 
 
 def _row_numbers(tensor: Any, rows: int = 1009) -> Any:
+    """The default is a large prime, which no fixed dimension is likely to equal or divide."""
     return np.indices([rows if size is None else size for size in tensor.shape])[_open_axis(tensor)]
 
 
@@ -204,8 +206,8 @@ def _has_one_open_axis(tensor: Any) -> bool:
     return tensor.shape.rank is not None and list(tensor.shape).count(None) == 1
 
 
-def _most_rows(selector: Any) -> int:
-    """0 where there is no known limit."""
+def _max_rows(selector: Any) -> int:
+    """Returns the largest number of rows that the op can select, or 0 if no limit is known."""
     if selector.type == "Where":
         return selector.inputs[0].shape.num_elements() or 0
     return int(constant_of(selector.inputs[2]) or 0)

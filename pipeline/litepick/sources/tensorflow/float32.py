@@ -12,7 +12,7 @@ _ONLY_PASS_VALUES_ON = {"Identity", "IdentityN", "Reshape", "Squeeze", "ExpandDi
 
 
 def types_computed_in(nodes: Iterable[Any], types: Collection[Any]) -> list[Any]:
-    """Those of `types` in which some node does arithmetic. Storing and casting do not count."""
+    """Returns the `types` in which some node does arithmetic. Storing and casting do not count."""
     used = {node.attr["T"].type for node in nodes if "T" in node.attr and node.op not in _ONLY_PASS_VALUES_ON}
     return [dtype for dtype in types if dtype.as_datatype_enum in used]
 
@@ -32,7 +32,7 @@ def in_float32(function: Function, types: Collection[Any], *, keep_interface: bo
         return tf.compat.v1.AttrValue(list={"type": listed}) if listed else value
 
     def rule(op: Any, inputs: list[Any]) -> list[Any]:
-        # A variable keeps the type that it is stored in, and so does what depends on the bits or on a kept call.
+        # These ops get their inputs in the original type: a bitcast, a call that was not inlined, and a variable's ops.
         if op.type in ("Bitcast", *CALLS) or (
             not has_bodies(op) and any(given.dtype == tf.resource for given in inputs)
         ):

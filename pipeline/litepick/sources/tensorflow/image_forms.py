@@ -1,4 +1,4 @@
-"""Built-in forms of pooling, resizing and cropping ops."""
+"""Writes pooling, resizing and cropping ops with built-in ops."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,7 @@ from litepick.sources.tensorflow.rebuild import constant_of
 
 
 def max_pool(op: Any, x: Any) -> Any:
-    """With explicit padding, or across channels."""
+    """Covers a max pool that has explicit padding, or that pools across channels."""
     size, strides = op.get_attr("ksize"), op.get_attr("strides")
     if op.get_attr("data_format") != b"NHWC" or not x.shape.is_fully_defined():
         return None
@@ -23,7 +23,7 @@ def max_pool(op: Any, x: Any) -> Any:
 
 
 def _pool_3d(op: Any, x: Any) -> Any:
-    """Each frame is pooled, and then the frames. A window's maximum and its mean both separate like that."""
+    """Pools within each frame, and then across the frames. That gives the same maximum and the same mean."""
     if op.get_attr("data_format") != b"NDHWC" or not x.shape.is_fully_defined():
         return None
     pool = tf.nn.max_pool2d if op.type == "MaxPool3D" else tf.nn.avg_pool2d
@@ -61,7 +61,7 @@ def _crop_and_resize(op: Any, images: Any, boxes: Any, image_of_box: Any, crop_s
     pixels = tf.reshape(tf.cast(images, tf.float32), [-1, channels])
 
     def neighbours(axis: int, size: int) -> tuple[list[tuple[Any, Any]], Any]:
-        """For each box and position along the axis: the pixels to mix with their weights, and whether it is inside."""
+        """For each box and position on the axis, returns the pixels to mix, their weights, and if it is inside."""
         start, end, count = boxes[:, axis, None], boxes[:, axis + 2, None], int(crop_size[axis])
         if count > 1:
             at = start * (size - 1) + np.arange(count, dtype=np.float32) * ((end - start) * (size - 1) / (count - 1))

@@ -16,7 +16,10 @@ _TABLE_WRITES = {"LookupTableImportV2", "LookupTableInsertV2", "LookupTableRemov
 
 
 def lower(traced: Traced, others: Sequence[Traced] = ()) -> Function:
-    """Most models need nothing, and keep their function. `others` share its variables. Sets `traced.paddings`."""
+    """Returns the function to convert, and sets `traced.paddings`. Most models keep their function unchanged.
+
+    `others` are the other signatures, which share its variables.
+    """
     ops = traced.ops
     forms = {op: form for op, form in FORMS.items() if op != "LookupTableFindV2" or not ops & _TABLE_WRITES}
     if not (ops & {*forms, *SELECTING_OPS} or traced.writes_variables or traced.half_types):
@@ -30,7 +33,7 @@ def lower(traced: Traced, others: Sequence[Traced] = ()) -> Function:
 
 
 def lower_further(function: Function) -> Function:
-    """For a function that the converter has refused. Returns the same one if nothing more can be done."""
+    """Tries more changes on a function that the converter has refused. Returns the same function if none applies."""
     nodes = nodes_of(function)
     if types_computed_in(nodes, [tf.float64]):
         function = in_float32(function, [tf.float64], keep_interface=True)

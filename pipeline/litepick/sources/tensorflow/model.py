@@ -1,4 +1,4 @@
-"""A Keras model or a SavedModel, as a source."""
+"""Presents a Keras model or a SavedModel as a `SourceModel`."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -30,7 +30,7 @@ _CHECKPOINT_OPS = {"Save", "SaveSlices", "SaveV2", "MergeV2Checkpoints"}
 
 
 class Entry(NamedTuple):
-    """One signature."""
+    """The inputs of one signature, and the ways to call it."""
 
     inputs: list[TensorSpec]  # -1 where a dimension is open
     call: Call  # for the converter
@@ -121,7 +121,7 @@ class TensorFlowModel:
         variables = [variable for traced in traces.values() for variable in traced.variables]
         convert(signatures, variables, self.attributes, Path(tempfile.mkdtemp(dir=scratch)), path)
         nodes = [node for signature in signatures for node in nodes_of(signature.function)]
-        # A signature that nobody asked for must not cost the whole file its checks.
+        # A file with Flex ops cannot be checked, so they are not allowed along with signatures that nobody asked for.
         allow_flex = self.settings.allow_flex and not (others and self.settings.keep_signatures is None)
         flex_ops = require_ops(path, self.label, allow_flex=allow_flex, layers=layers_by_op(nodes))
         for key, traced in () if flex_ops or is_quantization_aware(nodes) else others.items():
@@ -144,10 +144,10 @@ def _fixed_like(spec: TensorSpec, judged: list[TensorSpec], batch: int) -> Tenso
     """An open dimension takes its size from the judged signature's input of the same name."""
     if spec.dtype == "string":
         raise ModelError(f"Its input {spec.name!r} is text.")
-    twin = next(
+    judged_shape = next(
         (other.shape for other in judged if other.name == spec.name and len(other.shape) == len(spec.shape)), []
     )
-    sizes = twin or [batch, *[-1] * len(spec.shape)]
+    sizes = judged_shape or [batch, *[-1] * len(spec.shape)]
     shape = [given if size == -1 else size for size, given in zip(spec.shape, sizes, strict=False)]
     if -1 in shape:
         raise ModelError(f"Its input {spec.name!r} is {shape}, where -1 may be any size. Save it with a fixed shape.")
@@ -155,7 +155,7 @@ def _fixed_like(spec: TensorSpec, judged: list[TensorSpec], batch: int) -> Tenso
 
 
 def _generated_row(traced: Traced) -> Row:
-    """Values from 0 to 1, so that an integer is 0, which is a valid index."""
+    """Draws values from 0 to 1. An integer input then gets 0, which is always a valid index."""
     random = np.random.default_rng(0)
     specs = zip(traced.input_names, traced.function.structured_input_signature[0], strict=True)
     return {name: random.random(tuple(spec.shape)).astype(spec.dtype.as_numpy_dtype) for name, spec in specs}

@@ -17,7 +17,7 @@ Function = Any  # a ConcreteFunction from inputs by position to outputs by `outp
 Rule = Callable[[Any, list[Any]], Sequence[Any] | None]
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-# They refer to the graph that the op came from.
+# These attributes refer to the graph that the op came from, so a copy drops them.
 _STALE_ATTRIBUTES = {"_class", "_gradient_op_type", "_output_shapes"}
 
 
@@ -32,7 +32,10 @@ def output_key(place: int) -> str:
 def rebuild(
     function: Function, rule: Rule, finish: Callable[[list[Any]], list[Any]] = list, specs: Sequence[Any] = ()
 ) -> Function:
-    """`finish` may change the outputs, and `specs` the inputs. The copy shares the function's variables and tables."""
+    """Returns a copy of `function` with `rule` applied to each op. It shares the function's variables and tables.
+
+    `finish` may change the outputs, and `specs` may change the inputs.
+    """
 
     def call(*tensors: Any) -> dict[str, Any]:
         outputs = _replay(function.graph, [*tensors, *function.captured_inputs], rule)
@@ -42,7 +45,7 @@ def rebuild(
 
 
 def copy_op(op: Any, inputs: list[Any], rule: Rule, attributes: Mapping[str, Any] | None = None) -> list[Any]:
-    """`rule` reaches the bodies of a loop or a branch too."""
+    """Copies the op into the current graph. For a loop or a branch, `rule` is applied to the ops of its bodies."""
     attrs = {key: value for key, value in op.node_def.attr.items() if key not in _STALE_ATTRIBUTES}
     attrs.update(attributes or {})
     is_loop = op.type.endswith("While")
@@ -75,12 +78,12 @@ def copy_op(op: Any, inputs: list[Any], rule: Rule, attributes: Mapping[str, Any
 
 
 def has_bodies(op: Any) -> bool:
-    """Whether it is a loop or a branch."""
+    """Says whether the op is a loop or a branch."""
     return bool(op.type.removeprefix("Stateless") in ("While", "If", "Case"))
 
 
 def nodes_in(op: Any) -> Iterable[Any]:
-    """The op's own NodeDef, and those of all the functions that it runs."""
+    """Yields the op's own NodeDef, and those of all the functions that it runs."""
     pending = [op.node_def]
     while pending:
         yield (node := pending.pop())
@@ -89,20 +92,20 @@ def nodes_in(op: Any) -> Iterable[Any]:
 
 
 def constant_of(tensor: Any) -> Any:
-    """Its value if that follows from constants and fixed shapes, or else None."""
+    """Returns the tensor's value if that follows from constants and fixed shapes, or else None."""
     value = tf.get_static_value(tensor)
     return try_evaluate_constant(tensor) if value is None else value
 
 
 def ancestors(tensors: Iterable[Any]) -> set[Any]:
-    """The ops whose values reach these tensors."""
-    found: set[Any] = set()
+    """Returns the ops whose values reach these tensors."""
+    reached: set[Any] = set()
     pending = [tensor.op for tensor in tensors]
     while pending:
-        if (op := pending.pop()) not in found:
-            found.add(op)
+        if (op := pending.pop()) not in reached:
+            reached.add(op)
             pending += (tensor.op for tensor in op.inputs)
-    return found
+    return reached
 
 
 def _replay(graph: Any, arguments: list[Any], rule: Rule) -> list[Any]:

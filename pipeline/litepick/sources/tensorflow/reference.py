@@ -1,4 +1,4 @@
-"""A signature's own answers, from a function that litepick has not changed for the converter."""
+"""Gives a signature's own answers, from a function that litepick has not changed for the converter."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _HALF_ROUNDING = 0.1
 
 
 class Reference:
-    """`untouched` is the model as the user saved it, and `converted` is what the converter gets. They may be one.
+    """`untouched` is the model as the user saved it, and `converted` is what the converter gets, often the same.
 
     A model that computes in half precision is judged in float32, or its own rounding would count against every file.
     That holds only while the two differ by no more than such rounding. Otherwise its own answers are the reference.
@@ -27,7 +27,7 @@ class Reference:
         self._largest: dict[int, float] = {}
 
     def run(self, row: Row, keep_state: bool = False) -> Row:
-        """With the padding and the counts that the converted file has."""
+        """Returns the outputs with the padding and the counts that the converted file has."""
         outputs = self._outputs(row, keep_state)
         counts = [padding.apply(outputs) for padding in self._converted.paddings]
         return dict(zip(self._converted.output_names, [*outputs, *counts], strict=True))

@@ -20,7 +20,7 @@ def rescaled_inputs(traced: Traced) -> list[str]:
 
 
 def _is_rescaled(name: str, nodes: Sequence[Any], functions: Mapping[str, Any]) -> bool:
-    readers = [(node, place) for node in nodes for place, each in enumerate(node.input) if _maker(each) == name]
+    readers = [(node, place) for node in nodes for place, tensor in enumerate(node.input) if _producer(tensor) == name]
     if len(readers) != 1:
         return False
     ((node, place),) = readers
@@ -30,7 +30,7 @@ def _is_rescaled(name: str, nodes: Sequence[Any], functions: Mapping[str, Any]) 
         called = functions[node.attr["f"].func.name]
         return _is_rescaled(called.signature.input_arg[place].name, called.node_def, functions)
     if node.op == "Mul" or (node.op == "RealDiv" and place == 0):
-        factor = _scalar(_maker(node.input[1 - place]), nodes)
+        factor = _scalar(_producer(node.input[1 - place]), nodes)
         return factor is not None and rescales_pixels(factor, divides=node.op == "RealDiv")
     return False
 
@@ -40,11 +40,11 @@ def _scalar(name: str, nodes: Sequence[Any]) -> float | None:
     if node is None or node.op not in (*_KEEP_VALUES, "Const"):
         return None
     if node.op != "Const":
-        return _scalar(_maker(node.input[0]), nodes)
+        return _scalar(_producer(node.input[0]), nodes)
     values = tf.make_ndarray(node.attr["value"].tensor)
     return float(values.item()) if values.size == 1 else None
 
 
-def _maker(tensor: str) -> str:
-    """The node's name, from `node:0` or `node:output:0`."""
+def _producer(tensor: str) -> str:
+    """Returns the node's name, from a tensor's name such as `node:0` or `node:output:0`."""
     return tensor.partition(":")[0]

@@ -28,7 +28,10 @@ def is_write(op_type: str) -> bool:
 
 
 def without_unneeded_state(function: Function, variables: list[Any], used_elsewhere: Collection[int]) -> Function:
-    """`function` has its calls inlined. `used_elsewhere` has the `id` of each handle that another signature uses."""
+    """Drops the writes that no output depends on. `function` must have its calls inlined.
+
+    `used_elsewhere` has the `id` of each variable handle that another signature uses.
+    """
     graph = function.graph
     writers = _writers(graph)
     shared = {inner.op for outer, inner in graph.captures if id(outer) in used_elsewhere}
@@ -49,7 +52,10 @@ def without_unneeded_state(function: Function, variables: list[Any], used_elsewh
 
 
 def with_constant_weights(function: Function, variables: list[Any], written_elsewhere: Collection[int]) -> Function:
-    """The converter keeps weights as variables if they are float16, or if a loop or a branch reads them."""
+    """Turns into constants the read-only weights that the converter would keep as variables.
+
+    The converter does that with 16-bit float weights, and with weights that a loop or a branch reads.
+    """
     written = {handle for op in _writers(function.graph) for handle in _handles(op)}
     values = {}
     for handle, variable in _variables_by_handle(function, variables).items():
@@ -84,7 +90,7 @@ def _handles(op: Any) -> set[Any]:
 
 
 def _settle(function: Function, variables: list[Any], writes: list[Any]) -> bool:
-    """Whether the writes store the same values at every call. If so, the variables are left holding those."""
+    """Says whether the writes store the same values at every call. If so, the variables are left with those values."""
     arguments = function.inputs[: len(function.structured_input_signature[0])]
     if ancestors(tensor for op in writes for tensor in op.inputs) & {tensor.op for tensor in arguments}:
         return False

@@ -1,4 +1,4 @@
-"""One signature of a Keras model or a SavedModel, as a TensorFlow function of fixed shapes."""
+"""Traces one signature of a Keras model or a SavedModel as a TensorFlow function of fixed shapes."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -19,7 +19,7 @@ Call = Callable[[list[Any]], dict[str, Any]]  # from the inputs in order, to out
 
 
 class Traced:
-    """Inside TensorFlow the tensors go by position, since it rewrites names that it finds awkward."""
+    """A traced signature. Its tensors are keyed by position, since TensorFlow changes some names."""
 
     def __init__(self, call: Call, inputs: list[TensorSpec]) -> None:
         self._model = call
@@ -56,27 +56,27 @@ class Traced:
             variable.assign(value, read_value=False)
 
     def intermediates(self, row: Row) -> list[tuple[str, Array]]:
-        """Every float tensor that is computed from the inputs, with the name of the layer that reads it next."""
+        """Returns every float tensor that is computed from the inputs, with the name of the next layer to read it."""
         function = rebuild(self.function, lambda *_: None)
         flat = function.graph
-        found: dict[str, Any] = {}
+        first_readers: dict[str, Any] = {}
         computed = {tensor.name for tensor in flat.inputs[: len(row)]}
         for op in flat.get_operations():
             for tensor in (tensor for tensor in op.inputs if tensor.name in computed):
                 computed.update(output.name for output in op.outputs)
                 if tensor.dtype == tf.float32 and op.type != "Identity":
-                    found.setdefault(tensor.name, op.name)
+                    first_readers.setdefault(tensor.name, op.name)
         copies: dict[str, Any] = {}
 
         def note(op: Any, inputs: list[Any]) -> None:
             if op.graph is flat:
                 copies.update(zip((tensor.name for tensor in op.inputs), inputs, strict=True))
 
-        values = self.run(rebuild(function, note, lambda _: [copies[name] for name in found]), row)
-        return list(zip(map(layer_of, found.values()), values, strict=True))
+        values = self.run(rebuild(function, note, lambda _: [copies[name] for name in first_readers]), row)
+        return list(zip(map(layer_of, first_readers.values()), values, strict=True))
 
     def run(self, function: Function, row: Row, keep_state: bool = False) -> list[Any]:
-        """The outputs of `function`, which takes this signature's inputs and shares its variables."""
+        """Returns the outputs of `function`, which must take this signature's inputs and share its variables."""
         if not keep_state:
             self.reset()
         specs = function.structured_input_signature[0]
@@ -103,10 +103,10 @@ def nodes_in_graph(graph_def: Any) -> list[Any]:
 
 
 def layers_by_op(nodes: Iterable[Any]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+    layers: dict[str, list[str]] = {}
     for node in nodes:
-        found.setdefault(node.op, []).append(layer_of(node.name))
-    return found
+        layers.setdefault(node.op, []).append(layer_of(node.name))
+    return layers
 
 
 def layer_of(op_name: str) -> str:
