@@ -1,4 +1,4 @@
-"""int8 against the TensorFlow converter's, calibration against ai-edge-quantizer's, and memory for a large model."""
+"""int8 against the TensorFlow converter's, calibration against litert-quantizer's, and memory for a large model."""
 
 import resource
 import sys
@@ -7,12 +7,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from ai_edge_quantizer import Quantizer, recipe
+from litert_quantizer import Quantizer, recipe
 
 from benchmarks.line import Line
 from benchmarks.timing import side_by_side
 from litepick.config.runtime import RuntimeSettings
-from litepick.config.variant import VariantSettings
 from litepick.core.worker import Worker
 from litepick.records.rows import Array, Rows
 from litepick.tflite.graph import Graph, Signature, Subgraph, new_node
@@ -21,9 +20,10 @@ from litepick.tflite.session import Session
 from litepick.tflite.tensor import NEW, Tensor, constant
 from litepick.tflite.writer import save_graph
 from litepick.variants.quantize.calibration import calibrate
-from litepick.variants.quantize.float_model import FloatModel
-from litepick.variants.quantize.half import narrow_weights
+from litepick.variants.quantize.float16 import float16_variant
+from litepick.variants.quantize.float_model import FloatModel, finish
 from litepick.variants.quantize.ranges import Ranges
+from litepick.variants.quantize.scheme import Float16, Int8
 from litepick.variants.quantize.static import StaticQuantizer
 
 _SIGNATURE = "serving_default"
@@ -49,7 +49,7 @@ def _calibration(model: Path, rows: Rows) -> Line:
         3, lambda: library.calibrate({_SIGNATURE: rows}, num_threads=1), partial(_calibrate, model, rows)
     )
     measured = f"{theirs / ours:.1f} times as fast ({ours:.2f} s against {theirs:.2f} s for {len(rows)} rows)"
-    return Line("Calibrating MobileNetV2, against ai-edge-quantizer's calibrator", "faster", measured, ours < theirs)
+    return Line("Calibrating MobileNetV2, against litert-quantizer's calibrator", "faster", measured, ours < theirs)
 
 
 def _latency(model: Path, converted: Path, rows: Rows, rounds: int) -> Line:
@@ -91,14 +91,14 @@ def _calibrate(model: Path, rows: Rows) -> None:
 
 def _write_int8(source: Path) -> Path:
     model, ranges = FloatModel(source, _SIGNATURE), Ranges.read(source.with_suffix(".json"))
-    quantizer = StaticQuantizer(model, ranges, VariantSettings(precision="int8"), RuntimeSettings())
-    model.finish(quantizer.quantize(quantizer.nodes)).write(path := source.with_suffix(".int8"))
+    quantizer = StaticQuantizer(model, ranges, Int8(), RuntimeSettings().oldest)
+    save_graph(finish(quantizer.quantize(quantizer.nodes)), path := source.with_suffix(".int8"))
     return path
 
 
 def _write_fp16(source: Path) -> Path:
-    model = FloatModel(source, _SIGNATURE)
-    model.finish(narrow_weights(model.tree, model.nodes)).write(path := source.with_suffix(".fp16"))
+    graph, _ = float16_variant(FloatModel(source, _SIGNATURE), Float16())
+    save_graph(graph, path := source.with_suffix(".fp16"))
     return path
 
 

@@ -52,7 +52,7 @@ def peers_of(model: Model, source: SourceFolder, folder: Path, worker: Worker) -
 
 
 def _by_recipe(name: str, source: SourceFolder, file: Path) -> None:
-    from ai_edge_quantizer import Quantizer, recipe
+    from litert_quantizer import Quantizer, recipe
 
     quantizer = Quantizer(str(source.model), getattr(recipe, name)())
     signature = Source.read(source.record).main_entry_point.signature

@@ -1,2 +1,2 @@
-# An example of your own ai-edge-quantizer recipe: int8 throughout, but with int4 weights in the dense layers.
+# An example of your own litert-quantizer recipe: int8 throughout, but with int4 weights in the dense layers.
 recipe: conf/variant/recipes/int4_dense.json

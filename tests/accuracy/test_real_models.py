@@ -81,9 +81,9 @@ def test_gesture_model_scores_as_published(tmp_path, test_data):
 def test_int8_of_published_models(tmp_path, test_data, crops, monkeypatch, name, settings, status):
     if status == "failed":  # as the usual tools make it
         monkeypatch.setattr("litepick.variants.quantize.build.Worker", InProcessWorker)
-        for step in ("correct_biases", "correct_drift"):
+        for step in ("correct_analytically", "correct_empirically"):
             monkeypatch.setattr(f"litepick.variants.quantize.static.{step}", lambda *_: None)
-        monkeypatch.setattr("litepick.variants.quantize.static.Rounding.apply", lambda *_: None)
+        monkeypatch.setattr("litepick.variants.quantize.static.Gptq.apply", lambda *_: None)
     found = int8_verdict(prepared(tmp_path, test_data / f"models/{name}.tflite", crops, **settings)[0])
     assert (found.status, found.agreement > 0.9) == (status, status == "passed")
 

@@ -38,7 +38,7 @@ def weights(net, shape, dtype, scales):
 
 
 def dense(dtype, scales, data="float32", units=8, asymmetric=True):
-    """Like the other nets here it states version 1, as ai-edge-quantizer leaves it."""
+    """Like the other nets here it states version 1, as litert-quantizer leaves it."""
     net = Layers()
     x = net.input("x", [1, 64], data, None if data == "float32" else (0.1, 0))
     inputs = [x, weights(net, [units, 64], dtype, scales), None]

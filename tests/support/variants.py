@@ -31,7 +31,7 @@ class InProcessWorker:
 
 
 class Variant:
-    """Builds on construction, in a folder beside the source's."""
+    """Builds a variant as soon as it is constructed, in a folder beside the source's."""
 
     def __init__(self, source, name="variant", *, runtime=None, accuracy=None, **settings):
         self.source = source
@@ -61,7 +61,7 @@ class Variant:
 
 
 def dense_with(net, x, kernel, bias=None, **options):
-    """A dense layer with these weights."""
+    """Adds a dense layer with these weights."""
     kernel = np.float32(kernel)
     bias = np.zeros(len(kernel), "float32") if bias is None else np.float32(bias)
     return net.op("FULLY_CONNECTED", [x, net.constant(kernel), net.constant(bias)], [1, len(kernel)], **options)
@@ -75,7 +75,7 @@ def depthwise(net, x, multiplier=1, **settings):
 
 
 def conv_net(weights="float32", batch=1):
-    """Convolutions, a residual sum, pooling and a dense head, from `image` to `scores`."""
+    """Returns a net from `image` to `scores`, with convolutions, a residual sum, pooling and a dense head."""
     net = Net()
     stem = net.conv(net.input("image", [batch, 8, 8, 3]), 16, weights=weights, name="net/stem/conv")
     block = net.conv(depthwise(net, stem, name="net/block/dw"), 16, weights=weights, name="net/block/conv")
@@ -87,7 +87,10 @@ def conv_net(weights="float32", batch=1):
 
 
 def fragile_net(layers=6, *, shared_bias=True):
-    """Dense layers. The first has one huge channel, which the second ignores. A shared bias rules out equalization."""
+    """Returns dense layers of which the first has one huge channel, which the second ignores.
+
+    Equalization would repair that, but it leaves layers with a shared bias alone.
+    """
     net = Net()
     bias = net.constant(np.zeros(32, "float32"))
     x = net.input("x", [1, 32])

@@ -1,4 +1,4 @@
-"""conf/variant/: one way to quantize the model per file."""
+"""The settings in conf/variant/, where each file describes one way to quantize the model."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,14 +9,18 @@ from litepick.config.base import Caseless, Settings
 from litepick.records.artifact import Precision
 
 
-def _listed(value: Any) -> Any:
-    return [] if value is None else [value] if isinstance(value, str) else value
+def _as_list(value: Any) -> Any:
+    if value is None:
+        return []
+    return [value] if isinstance(value, str) else value
 
 
 class VariantSettings(Settings):
+    """The keys as users write them. The quantizer turns them into a `Scheme`, and works from that."""
+
     precision: Annotated[Precision | None, Caseless] = None
-    recipe: Path | None = None  # an ai-edge-quantizer recipe, in place of `precision`
-    keep_float: Annotated[list[str], BeforeValidator(_listed)] = []
+    recipe: Path | None = None  # a litert-quantizer recipe, in place of `precision`
+    keep_float: Annotated[list[str], BeforeValidator(_as_list)] = []
     search: bool = False
     search_trials: PositiveInt = 200
     search_rows: PositiveInt = 64

@@ -20,7 +20,7 @@ _CACHE_FILE = layout.STATE / "hashes.json"
 # fleet do not have it, and litepick allows only one release of it.
 LIBRARIES_OF = {
     "convert": ("tensorflow", "keras", "tf-keras", "ai-edge-litert"),
-    "variant": ("ai-edge-quantizer", "ai-edge-litert"),
+    "variant": ("litert-quantizer", "ai-edge-litert"),
     "check": ("ai-edge-litert",),
     "target": ("ai-edge-litert",),
 }

@@ -11,7 +11,7 @@ from litepick.sources.pytorch.environment import torch_versions
 
 REQUIREMENTS = "litepick-requirements.txt"
 # A job finds the others' results only if these versions are the same in all of them.
-_PINNED = ("tensorflow", "keras", "tf-keras", "ai-edge-litert", "ai-edge-quantizer", "mlflow")
+_PINNED = ("tensorflow", "keras", "tf-keras", "ai-edge-litert", "litert-quantizer", "mlflow")
 _BOTO3 = "boto3  # for an MLflow server whose artifact root is s3://"
 
 

@@ -102,6 +102,11 @@ def _version_for_types(node: Node) -> int:
         return 2 if output.dtype == "int16" else 1
     if op == "DEQUANTIZE":
         return 5 if data.dtype == "int8" and len(_scales(data)) > 1 else _DEQUANTIZE_VERSIONS.get(data.dtype, 1)
+    # These two also take int8 values that have no scale.
+    if op == "CAST" and "int8" in (data.dtype, output.dtype):
+        return 3
+    if op == "GATHER" and data.dtype == "int8":
+        return integer_version(op, 8)
     if op in _HYBRID_VERSIONS:
         if (op, data.dtype, weights.dtype) == ("FULLY_CONNECTED", "int16", "int4"):
             return 13

@@ -13,17 +13,17 @@ from tests.support.graphs import Net
 from tests.support.variants import Variant, conv_net
 
 
-def abort_halfway(job, path):
+def abort_halfway(request, path):
     path.write_bytes(b"half a model")
     os.abort()
 
 
-def raise_halfway(job, path):
+def raise_halfway(request, path):
     path.write_bytes(b"half a model")
     raise KeyError("tensor 7")
 
 
-def hang_halfway(job, path):
+def hang_halfway(request, path):
     path.write_bytes(b"half a model")
     time.sleep(600)
 
@@ -58,7 +58,7 @@ def test_fp32_is_a_copy(source):
 
 @pytest.mark.parametrize(
     ("module", "unwanted"),
-    [("build", {"numpy", "ai_edge_litert"}), ("half", {"ai_edge_quantizer"}), ("integer", {"tensorflow", "keras"})],
+    [("build", {"numpy", "ai_edge_litert"}), ("float16", {"litert_quantizer"}), ("integer", {"tensorflow", "keras"})],
 )
 def test_imports_stay_small(module, unwanted):
     code = f"import sys, litepick.variants.quantize.{module}; print(*sys.modules)"

@@ -1,10 +1,9 @@
-"""Equalization, rounding and the correction of drift: each lowers the error where it should."""
+"""Equalization, GPTQ and bias correction each lower the error where it should."""
 
 import numpy as np
 import pytest
 
 from litepick.records.rows import Rows
-from litepick.tflite.model_file import ModelFile
 from litepick.tflite.session import Session
 from litepick.variants.quantize import static
 from litepick.variants.quantize.equalize import equalize
@@ -53,19 +52,19 @@ def test_equalization_keeps_the_float_models_answers(make_source, between):
     net = Net()
     source = make_source(net.output("y", depthwise(net, layer(net, uneven_conv(net, net.input("x", SHAPE))))).build())
     model = FloatModel(source.model, SIGNATURE)
-    tree, _ = equalize(
-        model.tree, model.main, Ranges.read(entry_folder(source).ranges), range(len(model.main.nodes)), True
+    equalized, _ = equalize(
+        model.graph, model.main, Ranges.read(entry_folder(source).ranges), range(len(model.main.nodes)), True
     )
-    before, after = Session(source.model, SIGNATURE), Session(ModelFile(tree).to_bytes(), SIGNATURE)
+    before, after = Session(source.model, SIGNATURE), Session(equalized, SIGNATURE)
     for row in Rows(entry_folder(source).calibration):
         for name, values in before.run(row).items():
             np.testing.assert_allclose(after.run(row)[name], values, atol=1e-4 * np.abs(values).max())
     weights = model.main.nodes[-1].input(1)
-    assert (bytes(tree.buffers[tree.subgraphs[0].tensors[weights.index].buffer].data) != weights.data) == is_stretched
+    assert (equalized.subgraph().tensors[weights.index].data != weights.data) == is_stretched
 
 
 @pytest.mark.parametrize("scales", ["per_tensor", "per_channel"])
-def test_an_outlier_channel_no_longer_needs_float(make_source, scales):
+def test_an_outlier_channel_does_not_need_float(make_source, scales):
     variant = Variant(make_source(fragile_net(shared_bias=False).build()), precision="int8", dense_scales=scales)
     assert (variant.accuracy().status, variant.artifact.integer_compute_share) == ("passed", 1)
 
@@ -81,7 +80,7 @@ def test_rounding_errors_cancel_on_smooth_pictures(make_source, monkeypatch, op,
     pictures = net.random.normal(size=[64, 1, 1, 1, 4]) + net.random.normal(0, 0.1, [64, 1, 8, 8, 4])
     source = make_source(model, [{"x": x} for x in np.float32(pictures)])
     shaped = Variant(source, precision="int16").accuracy().error
-    monkeypatch.setattr(static.Rounding, "apply", lambda *_: None)
+    monkeypatch.setattr(static.Gptq, "apply", lambda *_: None)
     assert shaped < 0.6 * Variant(source, precision="int16").accuracy().error
 
 
@@ -101,5 +100,5 @@ def test_noise_that_a_relu_turns_into_a_shift_is_taken_out(make_source, monkeypa
         return abs(np.mean([(integer.run(row)["y"] - exact["y"])[..., 0] for row, exact in pairs]))
 
     corrected = shift()
-    monkeypatch.setattr(static, "correct_drift", lambda *_: None)
+    monkeypatch.setattr(static, "correct_empirically", lambda *_: None)
     assert corrected < 0.7 * shift()

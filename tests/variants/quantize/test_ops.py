@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 
 from litepick.backends.predict import predict
 from litepick.config.runtime import RuntimeSettings
-from litepick.config.variant import VariantSettings
 from litepick.records.rows import Rows
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
-from litepick.variants.quantize.float_model import FloatModel
+from litepick.tflite.writer import graph_bytes
+from litepick.variants.quantize.float_model import FloatModel, finish
+from litepick.variants.quantize.planner import INTEGER_OPS
 from litepick.variants.quantize.ranges import Ranges
-from litepick.variants.quantize.scheme import INTEGER_OPS
+from litepick.variants.quantize.scheme import Int8
 from litepick.variants.quantize.static import StaticQuantizer
 from tests.support.entry_points import entry_folder
 from tests.support.graphs import SIGNATURE, Net
@@ -163,11 +164,9 @@ def test_any_choice_of_nodes_gives_a_sound_file(tmp_path_factory, net, data):
     content = net.build()
     source = source_folder(tmp_path_factory.mktemp("tangled") / "source", content, random_rows(content, 8))
     model = FloatModel(source.model, SIGNATURE)
-    quantizer = StaticQuantizer(
-        model, Ranges.read(entry_folder(source).ranges), VariantSettings(precision="int8"), RuntimeSettings()
-    )
-    able = [node.index for node in model.main.nodes if node.op != "SIN"]
-    chosen = [index for index in able if data.draw(st.booleans())]
-    built = model.finish(quantizer.quantize(chosen)).to_bytes()
+    quantizer = StaticQuantizer(model, Ranges.read(entry_folder(source).ranges), Int8(), RuntimeSettings().oldest)
+    candidates = [node.index for node in model.main.nodes if node.op != "SIN"]
+    chosen = [index for index in candidates if data.draw(st.booleans())]
+    built = graph_bytes(finish(quantizer.quantize(chosen)))
     assert [tensor.name for tensor in read_graph(built).subgraph().outputs] == [t.name for t in model.main.outputs]
     assert max(worst_error(built, source, xnnpack=xnnpack) for xnnpack in (False, True)) < 0.05

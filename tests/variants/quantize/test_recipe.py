@@ -2,7 +2,7 @@ import codecs
 import json
 from pathlib import Path
 
-import ai_edge_quantizer
+import litert_quantizer
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +14,7 @@ from tests.support.variants import Variant, conv_net
 
 pytestmark = pytest.mark.usefixtures("in_process")
 EXAMPLE = Path(__file__).parents[3] / "conf/variant/recipes/int4_dense.json"
-STOCK = Path(ai_edge_quantizer.__file__).parent / "recipes"
+STOCK = Path(litert_quantizer.__file__).parent / "recipes"
 
 
 def rule(regex=".*", operation="*", weights=None, **config):

@@ -1,4 +1,4 @@
-"""The search's logic against a made-up lab, then the whole of it against real models."""
+"""Tests the search's logic with made-up trials, and then the whole search with real models."""
 
 import pytest
 
@@ -10,7 +10,7 @@ from tests.support.sources import random_rows
 from tests.support.variants import Variant, fragile_net
 
 
-class AdditiveLab:
+class AdditiveRunner:
     """Each node adds its own noise. Calibration rows pass up to 1, and evaluation rows up to `gate`."""
 
     def __init__(self, noise, gate=1.0):
@@ -33,49 +33,49 @@ class AdditiveLab:
         return sum(noise for node, noise in self.noise.items() if node not in kept) <= self.gate
 
 
-def search(lab, costs=None, most_trials=200):
-    return Search(lab, {node: (costs or {}).get(node, 1) for node in lab.noise}, most_trials).run()
+def search(runner, costs=None, max_trials=200):
+    return Search(runner, {node: (costs or {}).get(node, 1) for node in runner.noise}, max_trials).run()
 
 
 @pytest.mark.parametrize("nodes", [5, 60, 2000])
 def test_finds_exactly_the_fragile_nodes_within_its_trials(nodes):
-    lab = AdditiveLab(dict.fromkeys(range(nodes), 0.1 / nodes) | {1: 50, nodes - 2: 3})
-    assert search(lab) == {1, nodes - 2}
-    assert lab.trials <= 200
+    runner = AdditiveRunner(dict.fromkeys(range(nodes), 0.1 / nodes) | {1: 50, nodes - 2: 3})
+    assert search(runner) == {1, nodes - 2}
+    assert runner.trials <= 200
 
 
 def test_a_good_estimate_spares_the_trials_of_single_nodes_and_a_bad_one_loses_nothing():
     noise = dict.fromkeys(range(200), 0.0005) | {1: 50, 198: 3}
     trials = []
-    for estimated in (noise, {node: -harm for node, harm in noise.items()}):
-        lab = AdditiveLab(noise)
-        assert Search(lab, dict.fromkeys(noise, 1), 200).run(estimated) == {1, 198}
-        trials.append(lab.trials)
+    for estimated in (noise, {node: -value for node, value in noise.items()}):
+        runner = AdditiveRunner(noise)
+        assert Search(runner, dict.fromkeys(noise, 1), 200).run(estimated) == {1, 198}
+        trials.append(runner.trials)
     assert trials[0] <= 12 < trials[1]
 
 
 def test_prefers_cheap_nodes_to_a_costly_one():
-    lab = AdditiveLab({0: 0.6, 1: 0.4, 2: 0.4, 3: 0, 4: 0})
-    assert search(lab, {0: 100}) == {1, 2}
+    runner = AdditiveRunner({0: 0.6, 1: 0.4, 2: 0.4, 3: 0, 4: 0})
+    assert search(runner, {0: 100}) == {1, 2}
 
 
 def test_keeps_more_when_the_gate_is_stricter_than_the_calibration_rows():
-    lab = AdditiveLab({0: 0.5, 1: 0.2, 2: 0.05, 3: 0.01, 4: 0}, gate=0.1)
-    assert search(lab) == {0, 1}
+    runner = AdditiveRunner({0: 0.5, 1: 0.2, 2: 0.05, 3: 0.01, 4: 0}, gate=0.1)
+    assert search(runner) == {0, 1}
 
 
 def test_gives_up_when_every_node_is_fragile():
-    lab = AdditiveLab(dict.fromkeys(range(20), 5))
-    assert search(lab) is None
-    assert lab.judgements == 0
+    runner = AdditiveRunner(dict.fromkeys(range(20), 5))
+    assert search(runner) is None
+    assert runner.judgements == 0
 
 
-@pytest.mark.parametrize("most_trials", [1, 2, 3, 10, 50])
-def test_never_passes_its_bounds(most_trials):
-    lab = AdditiveLab({node: 0.7**node for node in range(100)}, gate=-1)
-    assert search(lab, most_trials=most_trials) is None
-    assert lab.trials <= most_trials
-    assert lab.judgements <= MAX_ROUNDS + 1
+@pytest.mark.parametrize("max_trials", [1, 2, 3, 10, 50])
+def test_never_passes_its_bounds(max_trials):
+    runner = AdditiveRunner({node: 0.7**node for node in range(100)}, gate=-1)
+    assert search(runner, max_trials=max_trials) is None
+    assert runner.trials <= max_trials
+    assert runner.judgements <= MAX_ROUNDS + 1
 
 
 @pytest.mark.usefixtures("in_process")

@@ -24,7 +24,7 @@ from tests.support.variants import Variant
 def test_a_variant_keeps_every_delegate_and_its_answers(make_source, monkeypatch, precision):
     source = make_source(projection_shortcut().build())
     cured = Variant(source, "cured", precision=precision)
-    monkeypatch.setattr(float_model, "separate_strides", lambda tree: None)
+    monkeypatch.setattr(float_model, "separate_strides", lambda graph: None)
     plain = Variant(source, "plain", precision=precision)
     assert predict(plain.graph, "gpu", compiled_model=True).expected_to_fail
     for delegate, compiled_model in [("gpu", True), ("gpu", False), ("metal", False), ("xnnpack", False)]:

@@ -6,10 +6,10 @@ import pytest
 from litepick.backends.predict import predict
 from litepick.config.runtime import RuntimeSettings
 from litepick.records.rows import Rows
-from litepick.tflite.model_file import ModelFile
 from litepick.tflite.placement import xnnpack_coverage
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
+from litepick.tflite.writer import graph_bytes
 from tests.support.entry_points import entry_folder
 from tests.support.graphs import SIGNATURE, Net, build_model, model_of, pack
 from tests.support.sources import random_rows
@@ -109,11 +109,11 @@ def test_a_mistyped_layer_is_reported(source):
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_metadata_and_label_files_survive(make_source, precision):
-    file = ModelFile.read(build_model([conv_net()], {"TFLITE_METADATA": b"about this model"}))
-    file.attachments = {"labels.txt": b"cat\ndog\n"}
-    variant = Variant(make_source(file.to_bytes()), precision=precision)
+    graph = read_graph(build_model([conv_net()], {"TFLITE_METADATA": b"about this model"}))
+    graph.attachments = {"labels.txt": b"cat\ndog\n"}
+    variant = Variant(make_source(graph_bytes(graph)), precision=precision)
     assert variant.graph.metadata["TFLITE_METADATA"] == b"about this model"
-    assert read_graph(variant.path).attachments == file.attachments
+    assert read_graph(variant.path).attachments == graph.attachments
 
 
 def test_a_source_with_fp16_weights_still_gives_int8(make_source):

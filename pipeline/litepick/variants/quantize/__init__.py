@@ -1,1 +1,1 @@
-"""Variants of the float .tflite, made with ai-edge-quantizer. Nothing here imports TensorFlow."""
+"""Makes variants of the float .tflite, with litert-quantizer. Nothing here imports TensorFlow."""

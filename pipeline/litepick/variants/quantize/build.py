@@ -1,8 +1,9 @@
-"""Makes one .tflite variant."""
+"""Makes the .tflite files of one variant."""
 
 import shutil
 import tempfile
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from litepick.config.accuracy import AccuracySettings
@@ -16,12 +17,14 @@ from litepick.records.prepared import PreparedSource
 from litepick.tflite.cost import estimated_cost
 from litepick.tflite.reader import read_graph
 from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent, Skipped, record
+from litepick.variants.quantize.composition import Composition
 from litepick.variants.quantize.describe import describe
-from litepick.variants.quantize.extras import Makeup
-from litepick.variants.quantize.job import Job, Remarks
-from litepick.variants.quantize.parent_choice import apply_without_loss
+from litepick.variants.quantize.extras import extra_schemes
+from litepick.variants.quantize.parent_choice import build_from_best_parent
+from litepick.variants.quantize.request import BuildNotes, QuantizeRequest
+from litepick.variants.quantize.scheme import BuiltInScheme, Float16, Recipe, Scheme, StaticRange, Unchanged, scheme_of
 
-# NumPy's matrices are small here, and its idle threads would spin against the model's.
+# NumPy's matrices are small here, and its idle threads would compete with the model's for the processor.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -33,47 +36,58 @@ class Quantize:
     limits: AccuracySettings = field(default_factory=AccuracySettings)  # for the search for layers to keep in float
 
     def apply_to_graphs(self, prepared: PreparedSource, folder: Path) -> list[Artifact]:
-        """Starts from the rewritten graph, if there is one. A float variant is also made for the accelerators' own.
+        """Makes the variant's own file in `folder`, and each related file in a folder inside it.
 
-        Each further file has a folder inside `folder`.
+        They are made from the rewritten graph, if there is one. A float variant is also made from the graph that was
+        rewritten for the accelerators alone.
         """
-        converted, entry_point = Parent.converted(prepared), prepared.source.main_entry_point
-        if self.settings.recipe:  # its rules name the converted graph's ops
+        scheme, converted = scheme_of(self.settings), Parent.converted(prepared)
+        if isinstance(scheme, Recipe):  # its rules name the converted graph's ops
             return self.apply(converted, prepared, folder)
-        parent = Parent.rewritten(prepared, REWRITTEN) or converted
-        artifacts = apply_without_loss(self.apply, parent, prepared, folder, self.runtime.compiled_model)
-        if artifacts[0].status == "built":
-            graph = read_graph(parent.model)
-            makeup = Makeup.of(graph, graph.subgraph(entry_point.signature))
-            for suffix, settings in makeup.extras(self.settings, self.runtime.oldest).items():
-                extra = replace(self, name=f"{self.name}_{suffix}", settings=settings)
-                artifacts += apply_without_loss(
-                    extra.apply, parent, prepared, folder / suffix, self.runtime.compiled_model
-                )
-        if self.settings.precision in (None, "fp32", "fp16") and (slower := Parent.rewritten(prepared, ACCELERATED)):
-            artifacts += replace(self, name=f"{self.name}_{ACCELERATED}").apply(slower, prepared, folder / ACCELERATED)
-        ends = (*entry_point.inputs, *entry_point.outputs)
-        if self.settings.precision in (None, "fp32") and any(spec.dtype == "int8" for spec in ends):
-            from litepick.variants.quantize.unsigned_interface import uint8_twin
+        parent, entry_point = Parent.rewritten(prepared, REWRITTEN) or converted, prepared.source.main_entry_point
 
-            artifacts.append(uint8_twin(f"{self.name}_uint8", parent, prepared, folder / "uint8"))
+        def build(name: str, scheme: Scheme, folder: Path) -> Artifact:
+            build_from = partial(self._build_one, name, scheme, prepared)
+            return build_from_best_parent(build_from, parent, prepared, folder, self.runtime.compiled_model)
+
+        artifacts = [build(self.name, scheme, folder)]
+        if self.settings.extras and artifacts[0].status == "built":
+            graph = read_graph(parent.model)
+            composition = Composition.of(graph, graph.subgraph(entry_point.signature))
+            for suffix, extra in extra_schemes(scheme, composition, self.runtime.oldest).items():
+                artifacts.append(build(f"{self.name}_{suffix}", extra, folder / suffix))
+        if isinstance(scheme, Unchanged | Float16) and (accelerated := Parent.rewritten(prepared, ACCELERATED)):
+            name = f"{self.name}_{ACCELERATED}"
+            artifacts.append(self._build_one(name, scheme, prepared, accelerated, folder / ACCELERATED))
+        interface = (*entry_point.inputs, *entry_point.outputs)
+        if isinstance(scheme, Unchanged) and any(spec.dtype == "int8" for spec in interface):
+            from litepick.variants.quantize.unsigned_interface import uint8_variant
+
+            artifacts.append(uint8_variant(f"{self.name}_uint8", parent, prepared, folder / "uint8"))
         return artifacts
 
     def apply(self, parent: Parent, prepared: PreparedSource, folder: Path) -> list[Artifact]:
-        job = Job(self.settings, self.runtime, parent, prepared, self.limits)
-        return [record(self.name, "tflite", parent, ArtifactFolder(folder), lambda: self._make(job, folder))]
+        """Makes only the variant's own file, from this parent."""
+        return [self._build_one(self.name, scheme_of(self.settings), prepared, parent, folder)]
 
-    def _make(self, job: Job, folder: Path) -> Artifact:
-        file = folder / f"{job.prepared.source.name}_{self.name}.tflite"
-        folder.mkdir(parents=True, exist_ok=True)
+    def _build_one(self, name: str, scheme: Scheme, prepared: PreparedSource, parent: Parent, folder: Path) -> Artifact:
+        request = QuantizeRequest(scheme, self.runtime.oldest, parent, prepared, self.limits)
+        make = partial(_make_artifact, name, request, folder, self.settings.timeout_s)
+        return record(name, "tflite", parent, ArtifactFolder(folder), make)
+
+
+def _make_artifact(name: str, request: QuantizeRequest, folder: Path, timeout_s: float) -> Artifact:
+    source = request.prepared.source
+    file = folder / f"{source.name}_{name}.tflite"
+    folder.mkdir(parents=True, exist_ok=True)
+    file.unlink(missing_ok=True)
+    try:
+        notes = _write_file(request, file, timeout_s)
+        fields = {**asdict(notes), "relative_cost": _relative_cost(file, request.prepared)}
+        return describe(name, file, source.main_entry_point).model_copy(update=fields)
+    except BaseException:
         file.unlink(missing_ok=True)
-        try:
-            remarks = _build(job, file)
-            found = {**asdict(remarks), "relative_cost": _relative_cost(file, job.prepared)}
-            return describe(self.name, file, job.prepared.source.main_entry_point).model_copy(update=found)
-        except BaseException:
-            file.unlink(missing_ok=True)
-            raise
+        raise
 
 
 def _relative_cost(file: Path, prepared: PreparedSource) -> float:
@@ -82,51 +96,47 @@ def _relative_cost(file: Path, prepared: PreparedSource) -> float:
     return round(max(cost, 1) / max(converted, 1), 3)
 
 
-def _build(job: Job, path: Path) -> Remarks:
-    settings, entry_point = job.settings, job.prepared.source.main_entry_point
-    if settings.recipe is None and settings.precision in (None, "fp32"):
-        shutil.copyfile(job.parent.model, path)
-        return Remarks()
-    if job.prepared.source.quantized:
+def _write_file(request: QuantizeRequest, path: Path, timeout_s: float) -> BuildNotes:
+    scheme, source = request.scheme, request.prepared.source
+    if isinstance(scheme, Unchanged):
+        shutil.copyfile(request.parent.model, path)
+        return BuildNotes()
+    if source.quantized:
         raise Skipped("The source is quantized already, so the variant called fp32 is a copy of it, and not float.")
-    if settings.precision == "fp16" and describe("", job.parent.model, entry_point).precision == "fp16":
+    if isinstance(scheme, Float16) and describe("", request.parent.model, source.main_entry_point).precision == "fp16":
         raise Skipped("The source's weights are float16 already, and the fp32 variant keeps them as they are.")
-    if settings.precision in ("int8", "int16"):
-        job.require_ranges()
-    # A worker that is killed cannot clear away its trial models.
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        Worker(settings.timeout_s, {**_ONE_THREAD, "TMPDIR": scratch}) as worker,
-    ):
+    if isinstance(scheme, StaticRange):
+        request.require_ranges()
+    # A worker that is killed cannot delete its temporary files, so it keeps them in a folder that is deleted here.
+    with tempfile.TemporaryDirectory() as scratch, Worker(timeout_s, {**_ONE_THREAD, "TMPDIR": scratch}) as worker:
         try:
-            return worker.call(_quantize, job, path)
+            return worker.call(_quantize, request, path)
         except WorkerFailed as error:
             advice = " Raise the variant's timeout_s." if error.outcome == "timed_out" else ""
             raise ModelError(f"The quantizer {error.outcome.replace('_', ' ')}: {error}.{advice}") from error
 
 
-def _quantize(job: Job, path: Path) -> Remarks:
-    """The worker's side. Its imports are late, so that no variant waits for what only another needs."""
-    from litepick.variants.quantize.float_model import FloatModel
-    from litepick.variants.quantize.half import narrow_weights
+def _quantize(request: QuantizeRequest, path: Path) -> BuildNotes:
+    """Runs in the worker. The imports are late, so that no variant waits for a library that only another one needs."""
+    from litepick.tflite.writer import save_graph
+    from litepick.variants.quantize.float16 import float16_variant
+    from litepick.variants.quantize.float_model import FloatModel, finish
     from litepick.variants.quantize.interface import strip_conversions
 
-    signature = job.prepared.source.main_entry_point.signature
-    model = FloatModel(job.parent.model, signature)
-    if job.parent.rewriting and job.settings.keep_float:
-        # A layer that was rewritten away has nothing left to keep, and is no typing mistake.
-        original = FloatModel(job.prepared.folder.model, signature)
-        left = [name for name in job.settings.keep_float if model.has_layer(name) or not original.has_layer(name)]
-        job = replace(job, settings=job.settings.model_copy(update={"keep_float": left}))
-    if job.settings.precision == "fp16":
-        kept = model.find_layers(job.settings.keep_float)
-        tree, remarks = narrow_weights(model.tree, model.nodes.keys() - kept), Remarks(model.layers(kept))
+    scheme, signature = request.scheme, request.prepared.source.main_entry_point.signature
+    model = FloatModel(request.parent.model, signature)
+    if isinstance(scheme, BuiltInScheme) and scheme.keep_float and request.parent.rewriting:
+        # A name that matches only in the converted graph is no typing mistake: its layer was rewritten away.
+        converted = FloatModel(request.prepared.folder.model, signature)
+        names = tuple(name for name in scheme.keep_float if model.has_layer(name) or not converted.has_layer(name))
+        scheme = replace(scheme, keep_float=names)
+    if isinstance(scheme, Float16):
+        graph, notes = float16_variant(model, scheme)
     else:
-        from litepick.variants.quantize import integer
+        from litepick.variants.quantize.integer import integer_variant
 
-        make = {None: integer.from_recipe, "dynamic": integer.dynamic}.get(job.settings.precision, integer.static)
-        tree, remarks = make(job, model)
-    if job.settings.integer_io:
-        strip_conversions(tree, model.main.index)
-    model.finish(tree).write(path)
-    return remarks
+        graph, notes = integer_variant(model, replace(request, scheme=scheme))
+    if scheme.has_integer_interface:
+        strip_conversions(graph, graph.subgraphs[model.main.index])
+    save_graph(finish(graph), path)
+    return notes

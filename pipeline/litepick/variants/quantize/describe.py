@@ -1,4 +1,4 @@
-"""Reads from a finished .tflite what it really is, whatever was asked for."""
+"""Describes a finished .tflite by what it holds, which may differ from what the settings asked for."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def describe(name: str, file: Path, entry_point: EntryPoint) -> Artifact:
     graph = read_graph(file)
     signature = graph.signatures[entry_point.signature]
     main = graph.subgraph(entry_point.signature)
-    nodes = [node for subgraph in graph.subgraphs for node in subgraph.nodes]
+    nodes = list(graph.all_nodes())
     return Artifact(
         name=name,
         format="tflite",
@@ -46,7 +46,7 @@ def _as_built(spec: TensorSpec, tensor: Tensor) -> TensorSpec:
 
 
 def _precision(nodes: list[Node]) -> Precision:
-    """That of the narrowest activations, or else of the narrowest weights."""
+    """Returns the precision of the narrowest integer activations or, if there are none, of the narrowest weights."""
     activations = {tensor.dtype for node in nodes for tensor in _integer_activations(node)}
     if activations:
         return "int8" if activations & {"int8", "uint8"} else "int16"
@@ -64,12 +64,15 @@ def _integer_activations(node: Node) -> list[Tensor]:
 
 
 def _are_integer_weights(tensor: Tensor) -> bool:
-    # Blockwise weights have their scales elsewhere, but nothing else is stored in under 8 bits.
+    # Blockwise weights keep their scales in another tensor. But only weights are ever stored in fewer than 8 bits.
     return tensor.dtype in _INTEGER_WEIGHTS and (tensor.quantization is not None or "8" not in tensor.dtype)
 
 
 def _integer_share(graph: Graph, subgraph: Subgraph) -> float:
-    """Dynamic-range nodes count, since their products are integer. Conversions count on neither side."""
+    """Returns the share of the work that is done in integers, leaving conversions out.
+
+    Dynamic-range nodes count as integer, since they multiply integers.
+    """
     works = zip(subgraph.nodes, work_per_node(graph, subgraph), strict=True)
     counted = {node: work for node, work in works if node.op not in _CONVERSIONS}
     return sum(work * _integer_part(graph, node) for node, work in counted.items()) / max(sum(counted.values()), 1)
@@ -78,6 +81,5 @@ def _integer_share(graph: Graph, subgraph: Subgraph) -> float:
 def _integer_part(graph: Graph, node: Node) -> float:
     if node.calls:
         return max(_integer_share(graph, graph.subgraphs[index]) for index in node.calls)
-    return float(
-        bool(_integer_activations(node)) or any(t.is_constant and _are_integer_weights(t) for t in node.inputs)
-    )
+    has_integer_weights = any(tensor.is_constant and _are_integer_weights(tensor) for tensor in node.inputs)
+    return float(has_integer_weights or bool(_integer_activations(node)))

@@ -1,75 +1,46 @@
-"""Decides from the graph what a variant's `auto` means, and which related files are worth building beside it."""
+"""Decides from the graph which related files are worth building beside a variant."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import replace
 
 from litepick.config.runtime_names import Version
-from litepick.config.variant import VariantSettings
-from litepick.tflite.compute import work_per_node
-from litepick.tflite.graph import Graph, Subgraph
+from litepick.variants.quantize.composition import NOTABLE_WORK_SHARE, Composition
+from litepick.variants.quantize.scheme import DynamicRange, Int8, IntegerOps, Scheme
 
-# The first TensorFlow Lite whose converter gave dense layers a scale per channel, and int4 weights in dynamic range.
-NEWER_DENSE_KERNELS: Version = (2, 17)
-CONVOLUTIONS = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"})
-_TABLE_AT = {"GATHER": 0, "EMBEDDING_LOOKUP": 1}
-
-_NOTABLE_SHARE = 0.2
-# With fewer weights, the scales take much of what int8 saves.
-_WEIGHTS_WORTH_SCALES = 2**14
-# A smaller model runs in a fraction of a millisecond, and no accelerator or finer mix would be felt.
-_WORK_WORTH_EXTRAS = 10**7
-_WEIGHTS_WORTH_INT4 = 10**6
-_SHARE_WORTH_INT4 = 0.4  # of all weights, so that the file shrinks by a fifth
+# A smaller model runs in a fraction of a millisecond, so nobody would notice an accelerator or a finer mix of types.
+_MIN_WORK_FOR_EXTRAS = 10**7
+_MIN_WEIGHTS_FOR_INT4 = 10**6
+_MIN_WEIGHT_SHARE_FOR_INT4 = 0.4  # so that the file shrinks by a fifth
 
 
-@dataclass(frozen=True)
-class Makeup:
-    """Where a float graph's compute and weights are."""
+def extra_schemes(scheme: Scheme, composition: Composition, runtime: Version) -> dict[str, Scheme]:
+    """Returns the scheme of each extra file, by the suffix of its name.
 
-    work: int
-    dense_share: float  # of the work
-    convolution_share: float
-    dense_weights: int
-    weights: int
+    Only plain dynamic range and plain int8 get extras. A variant that was tuned for one purpose gets none.
+    """
+    match scheme:
+        case DynamicRange(int4_dense=False):
+            return _per_tensor(scheme, composition, runtime) | _int4(scheme, composition, runtime)
+        case Int8(integer_ops=IntegerOps.FAST_ON_XNNPACK, search=None):
+            return _per_tensor(scheme, composition, runtime) | _dynamic_dense(scheme, composition)
+    return {}
 
-    @classmethod
-    def of(cls, graph: Graph, main: Subgraph) -> Self:
-        work = max(sum(work_per_node(graph, main)), 1)
 
-        def share(ops: frozenset[str]) -> float:
-            without = {each.index: {node.index for node in each.nodes if node.op in ops} for each in graph.subgraphs}
-            return 1 - sum(work_per_node(graph, main, without)) / work
+def _per_tensor(scheme: DynamicRange | Int8, composition: Composition, runtime: Version) -> dict[str, Scheme]:
+    chose_per_channel = scheme.dense_per_channel is None and composition.dense_per_channel(scheme, runtime)
+    if chose_per_channel and composition.work >= _MIN_WORK_FOR_EXTRAS:
+        return {"per_tensor": replace(scheme, dense_per_channel=False)}
+    return {}
 
-        nodes = [node for subgraph in graph.subgraphs for node in subgraph.nodes]
-        dense = {node.input(1) for node in nodes if node.op == "FULLY_CONNECTED"}
-        kernels = {node.input(1) for node in nodes if node.op in CONVOLUTIONS}
-        tables = {node.input(_TABLE_AT[node.op]) for node in nodes if node.op in _TABLE_AT}
-        sizes = (sum(tensor.size for tensor in tensors) for tensors in (dense, dense | kernels | tables))
-        return cls(work, share(frozenset({"FULLY_CONNECTED"})), share(CONVOLUTIONS), *sizes)
 
-    def dense_per_channel(self, settings: VariantSettings, runtime: Version) -> bool:
-        """A CNN's head keeps one scale, which every delegate takes."""
-        if settings.dense_scales != "auto":
-            return settings.dense_scales == "per_channel"
-        matters = self.dense_share >= _NOTABLE_SHARE and self.dense_weights >= _WEIGHTS_WORTH_SCALES
-        return matters and runtime >= NEWER_DENSE_KERNELS and settings.precision != "int16"
+def _dynamic_dense(scheme: Int8, composition: Composition) -> dict[str, Scheme]:
+    has_both_kinds = min(composition.dense_work_share, composition.convolution_work_share) >= NOTABLE_WORK_SHARE
+    if has_both_kinds and composition.work >= _MIN_WORK_FOR_EXTRAS:
+        return {"dynamic_dense": replace(scheme, integer_ops=IntegerOps.AROUND_CONVOLUTIONS, dense_per_channel=None)}
+    return {}
 
-    def extras(self, settings: VariantSettings, runtime: Version) -> dict[str, VariantSettings]:
-        """By the suffix of their names. A variant that was tuned for one purpose gets none."""
-        is_tuned = settings.search or settings.all_integer or settings.integer_io or settings.dynamic_dense
-        if not settings.extras or settings.precision not in ("dynamic", "int8") or is_tuned or settings.dense_bits != 8:
-            return {}
-        changes: dict[str, dict[str, object]] = {}
-        is_large = self.work >= _WORK_WORTH_EXTRAS
-        if is_large and settings.dense_scales == "auto" and self.dense_per_channel(settings, runtime):
-            changes["per_tensor"] = {"dense_scales": "per_tensor"}
-        if (
-            is_large
-            and settings.precision == "int8"
-            and min(self.dense_share, self.convolution_share) >= _NOTABLE_SHARE
-        ):
-            changes["dynamic_dense"] = {"dynamic_dense": True, "dense_scales": "auto"}
-        is_heavy = self.dense_weights >= max(_WEIGHTS_WORTH_INT4, _SHARE_WORTH_INT4 * self.weights)
-        if is_heavy and self.dense_share >= _NOTABLE_SHARE and settings.precision == "dynamic":
-            changes |= {"int4": {"dense_bits": 4}} if runtime >= NEWER_DENSE_KERNELS else {}
-        return {suffix: settings.model_copy(update=change) for suffix, change in changes.items()}
+
+def _int4(scheme: DynamicRange, composition: Composition, runtime: Version) -> dict[str, Scheme]:
+    int4 = replace(scheme, int4_dense=True)
+    min_weights = max(_MIN_WEIGHTS_FOR_INT4, _MIN_WEIGHT_SHARE_FOR_INT4 * composition.weight_count)
+    is_worthwhile = composition.dense_weight_count >= min_weights and composition.dense_work_share >= NOTABLE_WORK_SHARE
+    return {"int4": int4} if is_worthwhile and int4.runs_on(runtime) else {}

@@ -1,28 +1,24 @@
-"""Integer inputs and outputs, for apps that hold quantized data anyway."""
+"""Gives a model integer inputs and outputs, for apps that hold quantized data anyway."""
 
-from typing import Any
-
-from ai_edge_litert import schema_py_generated as schema
-
-from litepick.tflite.tree import drop_unused_tensors, op_name, set_interface
+from litepick.tflite.graph import Graph, Subgraph
 
 
-def strip_conversions(tree: Any, number: int) -> None:
-    """Removes the QUANTIZE after each input and the DEQUANTIZE before each output. One that floats need stays."""
-    subgraph = tree.subgraphs[number]
+def strip_conversions(graph: Graph, subgraph: Subgraph) -> None:
+    """Removes the QUANTIZE after each input and the DEQUANTIZE before each output.
+
+    A conversion stays if another node reads its float tensor.
+    """
     replacements = {}
-    for operator in list(subgraph.operators):
-        op = op_name(tree, operator)
-        if op == "QUANTIZE" and operator.inputs[0] in set(subgraph.inputs) - set(subgraph.outputs):
-            outer, inner = operator.inputs[0], operator.outputs[0]
-        elif op == "DEQUANTIZE" and operator.outputs[0] in subgraph.outputs:
-            inner, outer = operator.inputs[0], operator.outputs[0]
+    for node in subgraph.nodes:
+        if node.op == "QUANTIZE" and node.input() in subgraph.inputs and node.input() not in subgraph.outputs:
+            outer, inner = node.input(), node.output
+        elif node.op == "DEQUANTIZE" and node.output in subgraph.outputs:
+            outer, inner = node.output, node.input()
         else:
             continue
-        has_other_readers = any(outer in other.inputs for other in subgraph.operators if other is not operator)
-        if subgraph.tensors[outer].type == schema.TensorType.FLOAT32 and not has_other_readers:
-            subgraph.operators.remove(operator)
-            subgraph.tensors[inner].name = subgraph.tensors[outer].name
+        if outer.dtype == "float32" and all(reader is node for reader in subgraph.consumers[outer]):
+            subgraph.remove(node)
+            inner.name = outer.name
             replacements[outer] = inner
-    set_interface(tree, number, lambda index: replacements.get(index, index))
-    drop_unused_tensors(tree, number)
+    graph.replace_interface(subgraph, replacements)
+    subgraph.drop_unused_tensors()

@@ -15,33 +15,32 @@ from litepick.tflite.reader import read_graph
 from litepick.variants.parents import Parent
 from litepick.variants.rewrite.losses import costs_an_accelerator, may_cost_an_accelerator
 
-Apply = Callable[[Parent, PreparedSource, Path], list[Artifact]]
 
-
-def apply_without_loss(
-    apply: Apply, parent: Parent, prepared: PreparedSource, folder: Path, compiled_model: bool
-) -> list[Artifact]:
-    """`apply` makes one file. It is called a second time only where the first file may have lost an accelerator."""
-    (made,) = apply(parent, prepared, folder)
-    if not (parent.rewriting and made.file):
-        return [made]
-    converted, signature, graph = (
-        Parent.converted(prepared),
-        prepared.source.main_entry_point.signature,
-        read_graph(folder / made.file),
-    )
+def build_from_best_parent(
+    build: Callable[[Parent, Path], Artifact],
+    parent: Parent,
+    prepared: PreparedSource,
+    folder: Path,
+    compiled_model: bool,
+) -> Artifact:
+    """`build` makes one file in a folder. It is called a second time only if the first may have lost an accelerator."""
+    artifact = build(parent, folder)
+    if not (parent.rewriting and artifact.file):
+        return artifact
+    converted, signature = Parent.converted(prepared), prepared.source.main_entry_point.signature
+    graph = read_graph(folder / artifact.file)
     if not may_cost_an_accelerator(read_graph(converted.model), graph, signature, compiled_model):
-        return [made]
+        return artifact
     with tempfile.TemporaryDirectory() as scratch:
-        (other,) = apply(converted, prepared, Path(scratch))
-        if not other.file:
-            return [made]
-        file = Path(scratch, other.file)
+        alternative = build(converted, Path(scratch))
+        if not alternative.file:
+            return artifact
+        file = Path(scratch, alternative.file)
         if not costs_an_accelerator(read_graph(file), graph, signature, compiled_model):
-            return [made]
-        (folder / made.file).unlink()
-        shutil.copyfile(file, folder / other.file)
+            return artifact
+        (folder / artifact.file).unlink()
+        shutil.copyfile(file, folder / alternative.file)
     note = "It is made from the converted graph, since the rewritten one would cost it an accelerator."
-    other = other.model_copy(update={"notes": [*other.notes, note]})
-    other.write(ArtifactFolder(folder).record)
-    return [other]
+    alternative = alternative.model_copy(update={"notes": [*alternative.notes, note]})
+    alternative.write(ArtifactFolder(folder).record)
+    return alternative

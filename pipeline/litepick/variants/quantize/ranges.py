@@ -1,11 +1,12 @@
-"""What calibration finds, and every integer variant reads."""
+"""The result of calibration, which every variant with integer activations reads."""
 
 from litepick.records.base import Record
 
 
 class Ranges(Record):
     subgraph: int
-    # By tensor index. A tensor that was ever infinite, or never anything but zero, has no range that a scale could fit.
+    # The lowest and highest value, by tensor index. A tensor that was ever infinite, or always zero, is left out,
+    # since no scale could fit it.
     tensors: dict[int, tuple[float, float]]
     input_means: dict[int, list[float]] = {}  # by node index: the mean of each channel that goes into it
-    reach: dict[int, list[float]] = {}  # by tensor index: how far each channel goes into the range, from 0 to 1
+    reach: dict[int, list[float]] = {}  # by tensor index: the share of the tensor's range that each channel uses

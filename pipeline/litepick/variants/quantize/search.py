@@ -1,4 +1,4 @@
-"""Chooses the nodes to keep in float. It knows nodes only by number and cost, and models only by their trials."""
+"""Chooses the nodes to keep in float. It sees only the nodes' indices and costs, and the results of trials."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -7,57 +7,60 @@ from typing import NamedTuple, Protocol
 Nodes = frozenset[int]
 
 MAX_ROUNDS = 6
-_RANKING_SHARE = 0.5  # of the trials
-_FIRST_RUNS = 16
-_NOISE_WORTH_TRACING = 0.25  # of what the gate allows
-_NOISE_PER_ROUND = 0.5
-_MAX_PRUNED = 4
-_SHARE_WORTH_PRUNING = 0.02  # of the cost
+_TRIAL_SHARE_FOR_RANKING = 0.5
+_MAX_FIRST_GROUPS = 16
+_MIN_NOISE_TO_TRACE = 0.25  # as a share of what the gate allows
+_NOISE_FACTOR_PER_ROUND = 0.5
+_MAX_PRUNING_TRIALS = 4
+_MIN_COST_SHARE_TO_PRUNE = 0.02
 
 
 class Trial(NamedTuple):
-    noise: float  # squared error, so that separate nodes' roughly add up; 1 is about what the gate allows
+    noise: float  # a squared error, so the noises of separate nodes roughly add up; the gate allows about 1
     passed: bool
 
 
 class TrialRunner(Protocol):
     def noise_of(self, integer: Nodes) -> float:
-        """On calibration rows, with only these nodes quantized."""
+        """Returns the noise on calibration rows when only these nodes are quantized."""
 
     def try_keeping(self, kept: Nodes) -> Trial:
-        """On calibration rows, with all but these nodes quantized."""
+        """Runs the model on calibration rows, with all but these nodes quantized."""
 
     def is_worthwhile(self, kept: Nodes) -> bool:
-        """Whether enough would be left in integers."""
+        """Whether enough of the compute is still done in integers when these nodes are kept in float."""
 
     def passes_gate(self, kept: Nodes) -> bool:
-        """On evaluation rows. Their figures stay out of the search, so that they remain a fair test of its result."""
+        """Judges the model on the evaluation rows.
+
+        The search gets only a yes or a no, so that those rows remain a fair test of its result.
+        """
 
 
 class Search:
-    """Ranks the nodes by noise per cost, then keeps the shortest run from the top that is accurate enough.
+    """Ranks the nodes by noise per cost, and keeps in float the fewest top-ranked nodes that are enough.
 
-    Where the gate refuses that, the next round asks for half the noise.
+    If the gate refuses that choice, the next round asks for half the noise.
     """
 
-    def __init__(self, runner: TrialRunner, costs: Mapping[int, float], most_trials: int) -> None:
+    def __init__(self, runner: TrialRunner, costs: Mapping[int, float], max_trials: int) -> None:
         self.trials = 0
         self._runner = runner
         self._costs = costs
-        self._most_trials = most_trials
+        self._max_trials = max_trials
         self._tried: dict[Nodes, Trial] = {}
 
     @property
-    def is_spent(self) -> bool:
-        return self.trials >= self._most_trials
+    def is_out_of_trials(self) -> bool:
+        return self.trials >= self._max_trials
 
     def run(self, estimated: Mapping[int, float] | None = None) -> Nodes | None:
-        """Nodes that pass the gate when kept in float. None if it found none that leave a worthwhile model.
+        """Returns nodes that make the model pass the gate when kept in float, or None if no worthwhile choice does.
 
-        Each node's noise is measured by trials only where the `estimated` noise leads nowhere.
+        Each node's noise is measured by trials only if the `estimated` noise leads to no such choice.
         """
         kept = None if estimated is None else self._choose(estimated)
-        return kept if kept is not None or self.is_spent else self._choose(self._noise_per_node())
+        return kept if kept is not None or self.is_out_of_trials else self._choose(self._noise_per_node())
 
     def _choose(self, noise: Mapping[int, float]) -> Nodes | None:
         ranking = sorted(self._costs, key=lambda node: -noise[node] / self._costs[node])
@@ -66,10 +69,10 @@ class Search:
             if (refused := self._try(kept)) is None:
                 return None
             good = self._better_than(refused)
-            needed = _shortest_start(ranking, good)
-            # Cheap nodes rank high even where they add next to no noise.
+            needed = _shortest_good_prefix(ranking, good)
+            # Cheap nodes rank high even if they add next to no noise, so a second pass drops the quietest.
             by_noise = sorted(needed, key=lambda node: -noise[node])
-            before, kept = kept, frozenset(_shortest_start(by_noise, good, likely_all=True))
+            before, kept = kept, frozenset(_shortest_good_prefix(by_noise, good, likely_all=True))
             if kept == before or not self._runner.is_worthwhile(kept):
                 return None
             if self._runner.passes_gate(kept):
@@ -78,33 +81,33 @@ class Search:
         return None
 
     def _noise_per_node(self) -> dict[int, float]:
-        """Tries runs of nodes, and halves the noisy ones until the noise is traced to single nodes.
+        """Tries groups of consecutive nodes, and halves the noisy ones until the noise is traced to single nodes.
 
-        A node is quantized alone rather than spared alone, because a tensor is only spared when its writer and its
-        readers all are: sparing one of them shows nothing.
+        Each trial quantizes only the group, and does not keep only the group in float. A tensor stays in float only if
+        its writer and all its readers do, so keeping just one of them in float would show nothing.
         """
         nodes = sorted(self._costs)
-        allowed = max(int((self._most_trials - self.trials) * _RANKING_SHARE), 1)
+        allowed = max(int((self._max_trials - self.trials) * _TRIAL_SHARE_FOR_RANKING), 1)
         last = self.trials + allowed
-        size = math.ceil(len(nodes) / min(_FIRST_RUNS, allowed))
-        first_runs = [tuple(nodes[start : start + size]) for start in range(0, len(nodes), size)]
-        runs = {run: self._probe(run) for run in first_runs}
+        size = math.ceil(len(nodes) / min(_MAX_FIRST_GROUPS, allowed))
+        first_groups = [tuple(nodes[start : start + size]) for start in range(0, len(nodes), size)]
+        groups = {group: self._probe(group) for group in first_groups}
         # A gate on labels can refuse a model whose noise is under 1.
-        worth_tracing = _NOISE_WORTH_TRACING * min(sum(runs.values()), 1)
+        worth_tracing = _MIN_NOISE_TO_TRACE * min(sum(groups.values()), 1)
         while self.trials + 2 <= last:
-            worst = max((run for run in runs if len(run) > 1), key=runs.__getitem__, default=None)
-            if worst is None or runs[worst] <= worth_tracing:
+            worst = max((group for group in groups if len(group) > 1), key=groups.__getitem__, default=None)
+            if worst is None or groups[worst] <= worth_tracing:
                 break
-            del runs[worst]
-            runs |= {half: self._probe(half) for half in (worst[: len(worst) // 2], worst[len(worst) // 2 :])}
-        return {node: noise / len(run) for run, noise in runs.items() for node in run}
+            del groups[worst]
+            groups |= {half: self._probe(half) for half in (worst[: len(worst) // 2], worst[len(worst) // 2 :])}
+        return {node: noise / len(group) for group, noise in groups.items() for node in group}
 
-    def _probe(self, run: Sequence[int]) -> float:
+    def _probe(self, group: Sequence[int]) -> float:
         self.trials += 1
-        return self._runner.noise_of(frozenset(run))
+        return self._runner.noise_of(frozenset(group))
 
     def _try(self, kept: Nodes) -> Trial | None:
-        if kept not in self._tried and not self.is_spent:
+        if kept not in self._tried and not self.is_out_of_trials:
             self.trials += 1
             self._tried[kept] = self._runner.try_keeping(kept)
         return self._tried.get(kept)
@@ -112,21 +115,25 @@ class Search:
     def _better_than(self, refused: Trial) -> Callable[[Nodes], bool]:
         def good(kept: Nodes) -> bool:
             trial = self._try(kept)
-            return trial is not None and trial.passed and trial.noise <= refused.noise * _NOISE_PER_ROUND
+            return trial is not None and trial.passed and trial.noise <= refused.noise * _NOISE_FACTOR_PER_ROUND
 
         return good
 
     def _pruned(self, kept: Nodes, good: Callable[[Nodes], bool]) -> Nodes:
-        """Gives the costliest nodes back to integers, one at a time, where the others are enough."""
-        costly = [node for node in kept if self._costs[node] >= _SHARE_WORTH_PRUNING * sum(self._costs.values())]
-        for node in sorted(costly, key=lambda node: (-self._costs[node], node))[:_MAX_PRUNED]:
+        """Quantizes the costliest kept nodes again, one at a time, if keeping the others in float is enough."""
+        costly = [node for node in kept if self._costs[node] >= _MIN_COST_SHARE_TO_PRUNE * sum(self._costs.values())]
+        for node in sorted(costly, key=lambda node: (-self._costs[node], node))[:_MAX_PRUNING_TRIALS]:
             if len(kept) > 1 and good(kept - {node}):
                 kept -= {node}
         return kept
 
 
-def _shortest_start(nodes: list[int], good: Callable[[Nodes], bool], *, likely_all: bool = False) -> list[int]:
-    """By bisection, to within a tenth. All of `nodes` is taken to be good, and none of them not."""
+def _shortest_good_prefix(nodes: list[int], good: Callable[[Nodes], bool], *, likely_all: bool = False) -> list[int]:
+    """Finds the shortest prefix of `nodes` that is good, by bisection and to within a tenth of its length.
+
+    The whole list is assumed to be good, and the empty prefix to be bad. With `likely_all`, the first try is nearly the
+    whole list.
+    """
     bad, enough = 0, len(nodes)
     while enough - bad > (precision := max(enough // 10, 1)):
         length = enough - precision if likely_all and enough == len(nodes) else (bad + enough) // 2

@@ -1,61 +1,48 @@
-"""uint8 inputs and outputs in place of int8 ones, for which TensorFlowLiteSwift has no type."""
+"""Replaces a model's int8 inputs and outputs with uint8 ones, since TensorFlowLiteSwift has no int8 type."""
 
-import copy
 from pathlib import Path
-from typing import Any
-
-from ai_edge_litert import schema_py_generated as schema
 
 from litepick.core.layout import ArtifactFolder
 from litepick.records.artifact import Artifact
 from litepick.records.prepared import PreparedSource
-from litepick.tflite.model_file import ModelFile
+from litepick.tflite.graph import Graph, Subgraph, new_node
 from litepick.tflite.reader import read_graph
-from litepick.tflite.tree import code_for, compact, editable, set_interface, stamp_versions
+from litepick.tflite.tensor import Quantization, Tensor
+from litepick.tflite.writer import save_graph
 from litepick.variants.parents import Parent, Skipped, record
 from litepick.variants.quantize.describe import describe
 
 
-def uint8_twin(name: str, parent: Parent, prepared: PreparedSource, folder: Path) -> Artifact:
+def uint8_variant(name: str, parent: Parent, prepared: PreparedSource, folder: Path) -> Artifact:
     """Each uint8 value is the int8 one plus 128, with the same scale, so the answers are exactly the same."""
 
     def make() -> Artifact:
+        entry_point, graph = prepared.source.main_entry_point, read_graph(parent.model)
+        _convert_interface(graph, graph.subgraph(entry_point.signature))
         file = folder / f"{prepared.source.name}_{name}.tflite"
         folder.mkdir(parents=True, exist_ok=True)
-        _write(parent.model, prepared.source.main_entry_point.signature, file)
-        return describe(name, file, prepared.source.main_entry_point)
+        save_graph(graph, file)
+        return describe(name, file, entry_point)
 
     return record(name, "tflite", parent, ArtifactFolder(folder), make)
 
 
-def _write(model: Path, signature: str, path: Path) -> None:
-    file = ModelFile.read(model)
-    tree, number = editable(file.tree), read_graph(model).signatures[signature].subgraph
-    subgraph = tree.subgraphs[number]
-    outer = {}
-    for index in dict.fromkeys([*subgraph.inputs, *subgraph.outputs]):
-        if subgraph.tensors[index].type == schema.TensorType.INT8:
-            outer[index] = len(subgraph.tensors)
-            subgraph.tensors.append(_as_uint8(subgraph.tensors[index]))
-            subgraph.tensors[index].name += b"_int8"
-            if index in subgraph.inputs:
-                subgraph.operators.insert(0, _conversion(tree, outer[index], index))
-            else:
-                subgraph.operators.append(_conversion(tree, index, outer[index]))
-    set_interface(tree, number, lambda index: outer.get(index, index))
-    stamp_versions(tree)
-    compact(tree)
-    ModelFile(tree, file.attachments).write(path)
+def _convert_interface(graph: Graph, subgraph: Subgraph) -> None:
+    nodes, replacements = list(subgraph.nodes), {}
+    for signed in dict.fromkeys([*subgraph.inputs, *subgraph.outputs]):
+        if signed.dtype != "int8":
+            continue
+        unsigned = replacements[signed] = _as_uint8(signed)
+        signed.name += "_int8"
+        if signed in subgraph.inputs:
+            nodes.insert(0, new_node("QUANTIZE", [unsigned], [signed]))
+        else:
+            nodes.append(new_node("QUANTIZE", [signed], [unsigned]))
+    graph.replace_interface(subgraph, replacements)
+    subgraph.set_nodes(nodes)
 
 
-def _as_uint8(tensor: Any) -> Any:
-    if tensor.quantization is None or tensor.quantization.scale is None or len(tensor.quantization.scale) != 1:
-        raise Skipped(f"The int8 tensor {tensor.name.decode()!r} has no single scale, so it has no uint8 form.")
-    unsigned = copy.copy(tensor)
-    unsigned.type, unsigned.buffer, unsigned.quantization = schema.TensorType.UINT8, 0, copy.copy(tensor.quantization)
-    unsigned.quantization.zeroPoint = [int(tensor.quantization.zeroPoint[0]) + 128]
-    return unsigned
-
-
-def _conversion(tree: Any, source: int, result: int) -> Any:
-    return schema.OperatorT(code_for(tree, "QUANTIZE"), inputs=[source], outputs=[result])
+def _as_uint8(tensor: Tensor) -> Tensor:
+    if tensor.quantization is None or tensor.quantization.per_channel:
+        raise Skipped(f"The int8 tensor {tensor.name!r} has no single scale, so it has no uint8 form.")
+    return tensor.like(dtype="uint8", data=None, quantization=Quantization((tensor.scale,), (tensor.zero_point + 128,)))

@@ -1,23 +1,24 @@
-"""What passes between `build` and its worker. It stands apart so that `build` need not import the quantizer."""
+"""What `build` sends to its worker, and what it gets back. With these here, `build` imports no heavy library."""
 
 from dataclasses import dataclass, field
 
 from litepick.config.accuracy import AccuracySettings
-from litepick.config.runtime import RuntimeSettings
-from litepick.config.variant import VariantSettings
+from litepick.config.runtime_names import Version
 from litepick.records.prepared import PreparedSource
 from litepick.variants.parents import Parent, Skipped
+from litepick.variants.quantize.scheme import Scheme
 
 
 @dataclass(frozen=True)
-class Job:
-    settings: VariantSettings
-    runtime: RuntimeSettings
+class QuantizeRequest:
+    scheme: Scheme
+    runtime: Version  # the oldest that an app ships
     parent: Parent
     prepared: PreparedSource
     limits: AccuracySettings
 
     def require_ranges(self) -> None:
+        """Raises `Skipped`, with the reason, if the parent graph has no calibration ranges."""
         samples = self.prepared.source.main_entry_point.samples
         if samples.kind == "generated":
             raise Skipped("It needs real samples to calibrate on, and is never calibrated on noise. Set model.samples.")
@@ -28,8 +29,8 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Remarks:
-    """What cannot be read from the file afterwards."""
+class BuildNotes:
+    """The fields of an artifact that cannot be read from its file afterwards."""
 
     float_layers: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
