@@ -15,7 +15,7 @@ from litepick.accuracy.stress import Stress, add_stress, clipping
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.wording import number, percent
 from litepick.records.accuracy import Accuracy, WorstRows
-from litepick.records.artifact import Precision
+from litepick.records.artifact import Precision, has_float_weights, has_integer_activations
 from litepick.records.roles import Roles
 from litepick.records.rows import Array, Row
 
@@ -151,7 +151,7 @@ def _more_than_rounding(
     """Yields a problem if a float file is further from the source than rounding in its precision explains."""
     differences = comparison.differences.get(name)
     # Whole numbers have no small rounding errors: they either stay the same or jump.
-    if precision in ("fp32", "fp16") and differences and differences.has_fractions:
+    if has_float_weights(precision) and differences and differences.has_fractions:
         after = f"of its spread, which is more than {precision} rounding explains"
         yield from over_limit(
             differences.common_error, settings, f"max_{precision}_error", f"{name!r} is off by", after
@@ -163,7 +163,7 @@ def _unproven_answer(measures: list[Measure], settings: AccuracySettings, precis
 
     Calibrated ranges end near the values of the samples, so an alarm that no sample raises may be out of reach.
     """
-    if precision not in ("int8", "int16") or settings.min_agreement is None:
+    if not has_integer_activations(precision) or settings.min_agreement is None:
         return
     for measure in measures:
         # If a logit is not the output's likeliest role, values that are always negative do not suggest an alarm.

@@ -157,10 +157,10 @@ def _file_name(model: str, variant: str, artifact: Artifact) -> str:
     The variant's name is left out if it would repeat the format or misstate the precision.
     """
     if artifact.format == "tflite":
-        if artifact.soc and artifact.parent == "fp32" and artifact.precision != "fp32":
+        if artifact.soc and artifact.parent == "fp32" and not artifact.is_float32:
             variant = variant.removeprefix("fp32_")
         # The variant `fp32` is the source as it is, which may have a lower precision.
-        omit_variant = variant == "fp32" and artifact.precision != "fp32"
+        omit_variant = variant == "fp32" and not artifact.is_float32
     else:
         omit_variant = variant == artifact.format
     return f"{model}.{artifact.format}" if omit_variant else f"{model}_{variant}.{artifact.format}"

@@ -164,7 +164,7 @@ def _option_rank(group: DeviceGroup, contender: Contender, equals: list[Contende
     """Ranks a candidate among `equals`. Without timings, the options listed first in conf/delegate/ are preferred."""
     inputs, options = contender.inputs, contender.candidate.options
     on_any_file = [other for other in group.usable if other.backend is contender.backend and other.can_lead]
-    is_int8 = (contender.artifact.format, contender.artifact.precision) == ("tflite", "int8")
+    is_int8 = contender.artifact.format == "tflite" and contender.artifact.has_int8_activations
     return _OptionRank(
         slowdown=slowdown_ratio([contender], equals, inputs.settings.tie_share if contender.in_baseline else 0),
         leaves_baseline=not contender.in_baseline,

@@ -78,7 +78,7 @@ def is_proven(contender: Contender) -> bool:
     Generated inputs say little about the effect of quantizing. A source that was already quantized is trusted too,
     because the user chose it.
     """
-    if contender.inputs.check.source.quantized or contender.artifact.precision in ("fp32", "fp16"):
+    if contender.inputs.check.source.quantized or contender.artifact.has_float_weights:
         return True
     accuracy = contender.variant.accuracy
     return accuracy is not None and (accuracy.status, accuracy.samples) == ("passed", "real")
@@ -169,7 +169,7 @@ def _unusable_file(contender: Contender) -> Iterator[Outcome]:
         yield Outcome(Reason.INACCURATE, variant.accuracy.detail)
     # A quantized file has wide limits to allow for rounding. They must not let a wrong conversion pass.
     check = contender.inputs.check
-    floats = (other for other in check.variants.values() if other.artifact.precision == "fp32")
+    floats = (other for other in check.variants.values() if other.artifact.is_float32)
     if check.source.main_entry_point.conversion_fault and not any(map(is_checked, floats)):
         yield Outcome(Reason.INACCURATE, check.source.main_entry_point.conversion_fault)
 
@@ -183,8 +183,8 @@ def _wrong_precision(contender: Contender) -> Iterator[Outcome]:
     )
     if uses_fp16 and not half.safe:
         yield Outcome(Reason.HALF_PRECISION, f"the model is not safe in fp16: {half.detail}")
-    if contender.inputs.settings.precision == "fp32" and (uses_fp16 or precision != "fp32"):
-        what = "it computes in fp16" if precision == "fp32" else f"the file is {precision}"
+    if contender.inputs.settings.precision == "fp32" and (uses_fp16 or not contender.artifact.is_float32):
+        what = "it computes in fp16" if contender.artifact.is_float32 else f"the file is {precision}"
         yield Outcome(Reason.PRECISION, f"{what}, and policy.precision is fp32", "precision")
 
 
@@ -320,7 +320,8 @@ def _needs_timing(contender: Contender, budgets_apply: bool) -> Iterator[str]:
         yield "it was not timed, so it cannot be held to the budgets"
     if contender.inputs.check.source.quantized or _was_asked_for(contender):
         return
-    if contender.artifact.precision in ("dynamic", "int16") and not (contender.on_cpu or contender.artifact.soc):
+    is_often_slow = contender.artifact.is_dynamic_range or contender.artifact.has_int16_activations
+    if is_often_slow and not (contender.on_cpu or contender.artifact.soc):
         yield f"accelerators are often slow on {contender.artifact.precision} files, so they lead there only when timed"
     if not is_proven(contender) and not (contender.artifact.soc and contender.inputs.settings.allow_unchecked):
         yield "a quantized file ships untimed only if it passed on real samples (model.samples)"

@@ -88,7 +88,7 @@ class Fastest(Policy):
             for contender in others
             if contender.on_cpu and (contender.artifact, contender.backend) != (lead.artifact, lead.backend)
         ]
-        floats = [contender for contender in unlike if contender.artifact.precision == "fp32"]
+        floats = [contender for contender in unlike if contender.artifact.is_float32]
         if other := next((contender for contender in (*fallback, *floats, *unlike, *others) if contender.timed), None):
             return f"{start}, against {ms(other.timings[target].ms)} for {other}."
         return f"{start}; nothing else that could lead was timed."
@@ -163,14 +163,14 @@ class Cautious(Policy):
         if lead.backend is inputs.trusted_backend and lead.coverage:
             return f"{start}, which takes {node_count(lead.coverage)}."
         accuracy = lead.variant.accuracy
-        quantized = lead.artifact.precision not in ("fp32", "fp16")
+        quantized = not lead.artifact.has_float_weights
         if quantized and accuracy and (accuracy.status, accuracy.samples) == ("passed", "real"):
             start += f", which passed on {accuracy.rows} real samples"
         return f"{start}{self._why_no_accelerator(contenders)}."
 
     def admits_untimed(self, accelerator: Contender) -> bool:
         trusted = accelerator.backend is self.inputs.trusted_backend and accelerator.coverage is not None
-        return trusted and accelerator.can_lead and accelerator.artifact.precision in ("fp32", "fp16")
+        return trusted and accelerator.can_lead and accelerator.artifact.has_float_weights
 
     def _why_no_accelerator(self, contenders: Sequence[Contender]) -> str:
         backend, settings = self.inputs.trusted_backend, self.inputs.settings

@@ -45,7 +45,7 @@ def can_clip(variant: CheckedVariant) -> bool:
 
     Those ranges end a little past the samples' values, which matters when the model's inputs have no natural bound.
     """
-    return variant.artifact.precision in ("int8", "int16") and bool(variant.accuracy and variant.accuracy.pushed_rows)
+    return variant.artifact.has_integer_activations and bool(variant.accuracy and variant.accuracy.pushed_rows)
 
 
 def preferred(variants: Iterable[CheckedVariant]) -> CheckedVariant:
@@ -58,7 +58,7 @@ def preferred(variants: Iterable[CheckedVariant]) -> CheckedVariant:
     losses = [(variant, _loss_in_ties(variant)) for variant in variants]
     least = min(loss for _, loss in losses)
     accurate = [variant for variant, loss in losses if loss <= least + 1]
-    dynamic_sizes = [variant.artifact.bytes or 0 for variant in accurate if variant.artifact.precision == "dynamic"]
+    dynamic_sizes = [variant.artifact.bytes or 0 for variant in accurate if variant.artifact.is_dynamic_range]
     max_bytes_if_clipping = min(dynamic_sizes, default=math.inf) / _MIN_SHRINK_TO_RISK_CLIPPING
     accurate = [
         variant

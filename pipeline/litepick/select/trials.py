@@ -35,7 +35,7 @@ def files_for_trials(default: Chain, ranked: list[str]) -> frozenset[str]:
         return {contender.backend.name for contender in eligible if contender.artifact.name in names}
 
     def is_float(name: str) -> bool:
-        return artifacts[name].precision in ("fp32", "fp16")
+        return artifacts[name].has_float_weights
 
     while len(plain) < inputs.settings.max_files:
         others = [name for name in ranked if name not in plain and delegates(name)]
@@ -60,7 +60,7 @@ def with_trials(chain: Chain, files: frozenset[str]) -> Chain:
     def rank(contender: Contender) -> tuple[object, ...]:
         name, likely_slower = (
             contender.artifact.name,
-            bool(contender.artifact.soc) and contender.artifact.precision != "int8",
+            bool(contender.artifact.soc) and not contender.artifact.has_int8_activations,
         )
         return name not in chain.files, likely_slower, inputs.file_places[name], contender.place_in_settings
 

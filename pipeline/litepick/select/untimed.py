@@ -128,7 +128,7 @@ def _ranking_cost(contender: Contender) -> float:
     """Returns the file's estimated time, where the converted graph takes 1, with the penalties that policy adds."""
     artifact, coverage = contender.artifact, contender.coverage
     if contender.inputs.trusted_backend and not contender.on_cpu:
-        return 1 if artifact.precision in ("fp32", "fp16") else _QUANTIZED_FILE_PENALTY
+        return 1 if artifact.has_float_weights else _QUANTIZED_FILE_PENALTY
     cost = 1 if artifact.relative_cost is None else artifact.relative_cost
     if can_clip(contender.variant):
         # With this penalty, a file whose range is limited must win by `LARGE_GAP` to rule out one whose range is not.

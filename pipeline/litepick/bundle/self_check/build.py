@@ -83,9 +83,7 @@ def _subjects(
         raise WorkerFailed("failed", variant.cannot_run[PLAIN_CPU])
     own = Subject(Path(str(variant.path)), entry_point.signature, variant.artifact.inputs, paths)
     # A GPU may run an integer file in float, without the clipping that synthetic input provokes.
-    in_float = (
-        accelerated and variant.artifact.precision in ("dynamic", "int8", "int16") and not prepared.source.quantized
-    )
+    in_float = accelerated and variant.artifact.has_integer_weights and not prepared.source.quantized
     return [own, original] if in_float else [own]
 
 

@@ -83,9 +83,9 @@ class Compile:
 
     def _refuse_unsuitable(self) -> None:
         parent, half = self.parent, self.parent.half_precision or self.gate.entry_point.half_precision
-        if parent.precision == "dynamic":
+        if parent.is_dynamic_range:
             raise Skipped(f"{parent.name} has dynamic-range weights, which an NPU does not run. Use int8 or float.")
-        if not half.safe and (parent.precision in ("fp32", "fp16") or parent.float_layers):
+        if not half.safe and (parent.has_float_weights or parent.float_layers):
             raise Skipped(f"An NPU computes float layers in fp16, in which the model is not safe: {half.detail}")
 
     def _compile_until_right(self, toolchain: Toolchain, scratch: Path, worker: Worker) -> tuple[Compiled, Path]:

@@ -83,8 +83,8 @@ class Search:
     def _noise_per_node(self) -> dict[int, float]:
         """Tries groups of consecutive nodes, and halves the noisy ones until the noise is traced to single nodes.
 
-        Each trial quantizes only the group, and does not keep only the group in float. A tensor stays in float only if
-        its writer and all its readers do, so keeping just one of them in float would show nothing.
+        Each trial quantizes one group and leaves the rest in float. The opposite trial would show nothing for a single
+        node, since a tensor stays in float only if its writer and all its readers do.
         """
         nodes = sorted(self._costs)
         allowed = max(int((self._max_trials - self.trials) * _TRIAL_SHARE_FOR_RANKING), 1)
