@@ -9,6 +9,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from litepick.accuracy.deviation import deviation
 from litepick.core.wording import percent
 from litepick.records.rows import Array, Row
 from litepick.tflite.graph import Node
@@ -48,11 +49,9 @@ def find_fault(source: object, model: Path, signature: str, rows: Iterable[tuple
 def _error(found: Array, expected: Array) -> float:
     if found.size != expected.size:
         return np.inf
-    found, expected = (np.ravel(values).astype(np.float64) for values in (found, expected))
-    finite = np.isfinite(expected)
-    gap = np.abs(found[finite] - expected[finite]).max(initial=0)
+    error, largest, _ = deviation(found, expected)
     # The floor keeps a row that should be all zeros from turning rounding into a fault.
-    return float(np.nan_to_num(gap, nan=np.inf, posinf=np.inf) / np.abs(expected[finite]).max(initial=_TOLERANCE))
+    return error / max(largest, _TOLERANCE)
 
 
 def _locate(source: HasIntermediates, model: Path, signature: str, row: Row, output: str) -> str:

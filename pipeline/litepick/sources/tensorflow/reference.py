@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from litepick.accuracy.deviation import deviation
 from litepick.records.rows import Row
 from litepick.sources.tensorflow.traced import Traced
 
@@ -56,5 +57,6 @@ class Reference:
         # Rounding can change an index or the number of detections by any amount, and can overflow.
         if own.dtype.kind != "f" or own.shape != widened.shape or not np.isfinite(own).all():
             return True
-        self._largest[place] = max(self._largest.get(place, 0), float(np.abs(own).max(initial=0)))
-        return bool(np.abs(own - widened).max(initial=0) <= _HALF_ROUNDING * self._largest[place])
+        error, largest, _ = deviation(widened, own)
+        self._largest[place] = max(self._largest.get(place, 0), largest)
+        return error <= _HALF_ROUNDING * self._largest[place]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from litepick.accuracy.deviation import deviation
 from litepick.config.coreml import CoreMlSettings
 from litepick.core.errors import ModelError
 from litepick.core.files import sha256, size_in_bytes
@@ -166,8 +167,10 @@ def _check(
                 pairs[spec.name].append((real_values(outputs[feature.name], spec).ravel(), expected[spec.name].ravel()))
     for name, values in pairs.items():
         given, wanted = np.array(values, np.float64).swapaxes(0, 1)
-        if not (error := np.linalg.norm(given - wanted) / (np.linalg.norm(wanted) or 1)) <= limit:
-            off = percent(float(error)) if np.isfinite(error) else "more than any number"
+        difference, magnitude, _ = deviation(given, wanted, "l2")
+        error = difference / (magnitude or 1) if np.isfinite(wanted).all() else np.inf
+        if error > limit:
+            off = percent(error) if np.isfinite(error) else "more than any number"
             raise ModelError(f"its output {name!r} is off by {off} from that of {base_path.name}")
 
 
