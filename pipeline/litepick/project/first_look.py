@@ -1,4 +1,4 @@
-"""What `init` can tell in a second will hold the first run up, so that nobody waits for a conversion to hear it."""
+"""Quick checks for `litepick init`, so that the user hears of a problem without first waiting for a conversion."""
 
 import tempfile
 from pathlib import Path
@@ -18,8 +18,10 @@ from litepick.tflite.reader import read_graph
 
 
 class Missing(NamedTuple):
+    """Something that the first run needs, and that the user has not supplied."""
+
     note: str
-    override: str | None = None  # that supplies it, with a word in capitals for the user to replace
+    override: str | None = None  # the override that supplies it, with a word in capitals for the user to replace
     stops_the_run: bool = True
 
 
@@ -41,9 +43,9 @@ _NO_TORCH = Missing(
 
 
 def what_is_missing(model: Path | None, samples: str | None) -> list[Missing]:
-    """Under the default settings. `model` is None for one in MLflow. No model or sample function is run.
+    """Returns what a first run with the default settings would lack. It runs neither the model nor a samples function.
 
-    Raises `ModelError` for a model that no setting would make usable.
+    `model` is None for a model that is in MLflow. Raises `ModelError` for a model that no setting would make usable.
     """
     missing = [] if samples else [_NO_SAMPLES]
     if model is None:
@@ -64,6 +66,7 @@ def what_is_missing(model: Path | None, samples: str | None) -> list[Missing]:
 
 
 def _lacks_range(model: Path, kind: str, keras_config: dict[str, Any], inputs: list[TensorSpec]) -> bool:
+    """Returns whether the model gives no sign of the range of pixel values that it expects."""
     if kind == "tflite":
         return len(inputs) == 1 and not states_range(inputs[0], ModelHints(model, inputs))
     return all(entry.get("class_name") != "Rescaling" for entry in mappings_in(keras_config))
@@ -75,11 +78,12 @@ def _keras_config(model: Path) -> dict[str, Any]:
 
 
 def _inputs_of(model: Path) -> list[TensorSpec]:
-    """Empty where `model.signature` decides."""
+    """Returns the inputs of a .tflite, or none if it has several signatures: `model.signature` picks one later."""
     graph = read_graph(model)
     if len(graph.signatures) > 1:
         return []
-    tensors = graph.subgraph(signature := next(iter(graph.signatures), None)).inputs
+    signature = next(iter(graph.signatures), None)
+    tensors = graph.subgraph(signature).inputs
     named = graph.signatures[signature].inputs if signature else {tensor.name: tensor for tensor in tensors}
     return [
         TensorSpec(name=name, shape=list(tensor.shape_signature or tensor.shape), dtype=tensor.dtype, index=index)
