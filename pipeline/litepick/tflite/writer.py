@@ -196,7 +196,9 @@ def _quantization(tensor: Tensor) -> Any:
     if tensor.quantization is None:
         return None
     scales, zero_points, axis = tensor.quantization
-    return generated.QuantizationParametersT(scale=list(scales), zeroPoint=list(zero_points), quantizedDimension=axis)
+    # The schema packs an array at once, but a list one number at a time.
+    scale, zero_point = np.array(scales, np.float32), np.array(zero_points, np.int64)
+    return generated.QuantizationParametersT(scale=scale, zeroPoint=zero_point, quantizedDimension=axis)
 
 
 def _code_entry(code: OpCode) -> Any:

@@ -119,6 +119,10 @@ def _run_part(
     graph: Graph, subgraph: Subgraph, nodes: Sequence[Node], wanted: list[Tensor], rows: list[_Activations]
 ) -> list[_Activations]:
     inputs, outputs = by_index(inputs_of(nodes)), by_index(wanted)
-    session = Session(extract(graph, subgraph, nodes, inputs, outputs), PART)
+    part = extract(graph, subgraph, nodes, inputs, outputs)
+    # Dense tensors need nothing from their records in the file, and a search would spend much of its time copying them.
+    for tensor in part.all_tensors():
+        tensor.stored = None
+    session = Session(part, PART)
     results = (session.run_raw({name: row[tensor] for name, tensor in inputs.items()}) for row in rows)
     return [{tensor: result[name] for name, tensor in outputs.items()} for result in results]
