@@ -25,7 +25,7 @@ _TARGET_CONFIDENCE = 0.75  # the search stops at a blend on which the source is 
 def borderline_rows(
     samples: Sequence[Row], reference: Sequence[Row], roles: Roles, run: Run, tokens: Collection[str] = ()
 ) -> Iterator[Row]:
-    """`tokens` names the inputs that index a table."""
+    """Yields blends of samples on which a classifier is unsure. `tokens` names the inputs that index a table."""
     for name, (role, *_) in roles.by_output.items():
         if isinstance(role, Classes) and role.name == "classes" and role.scores != "indices":
             yield from _Search(name, role, run, tokens).rows(samples, reference)

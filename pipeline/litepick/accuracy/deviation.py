@@ -11,7 +11,10 @@ from litepick.records.rows import Array
 
 
 class Deviation(NamedTuple):
-    """`error` and `magnitude` cover the places where the expected value is finite."""
+    """How far an array is from the expected one.
+
+    `error` and `magnitude` cover only the positions where the expected value is finite.
+    """
 
     error: float  # the norm of the difference; infinite if a value is infinite or NaN where a finite one is expected
     magnitude: float  # the norm of the expected values
@@ -19,7 +22,10 @@ class Deviation(NamedTuple):
 
 
 def deviation(actual: Array, expected: Array, norm: Literal["max", "l2"] = "max") -> Deviation:
-    """The arrays must have the same number of values, but may differ in shape and type."""
+    """Measures how far `actual` is from `expected`.
+
+    The arrays must have the same number of values, but may differ in shape and type.
+    """
     actual, expected = (np.ravel(values).astype(np.float64) for values in (actual, expected))
     finite = np.isfinite(expected)
 

@@ -55,10 +55,10 @@ def _samples(folder: EntryPointFolder, info: SampleInfo) -> Iterator[tuple[str, 
     for number, (inputs, outputs) in enumerate(rows):
         sizes = {np.shape(values)[:1] for values in (*inputs.values(), *outputs.values())}
         batch = max(sizes.pop(), default=1) if len(sizes) == 1 else 1
-        for place in range(batch):
-            part = slice(place, place + 1) if batch > 1 else ...
+        for index in range(batch):
+            part = slice(index, index + 1) if batch > 1 else ...
             content = b"".join(inputs[name][part].tobytes() for name in sorted(inputs))
-            label = None if labels is None else labels[number].reshape(batch, -1)[place].flat[0]
+            label = None if labels is None else labels[number].reshape(batch, -1)[index].flat[0]
             key = hashlib.blake2s(content, digest_size=_HASH_BYTES).hexdigest()
             yield key, {name: values[part] for name, values in outputs.items()}, label
 
@@ -79,9 +79,9 @@ def _names_one_class(role: Role, answer: Array) -> bool:
 def _digest_classes(by_key: dict[str, Array]) -> AnswerDigest:
     seen: Counter[int] = Counter()
     entries = []
-    for place, (key, answer) in enumerate(by_key.items()):
+    for position, (key, answer) in enumerate(by_key.items()):
         seen[index := int(answer[0])] += 1
-        if index >= 0 and (place < _MAX_SAMPLES or seen[index] <= _MIN_SAMPLES_PER_CLASS):
+        if index >= 0 and (position < _MAX_SAMPLES or seen[index] <= _MIN_SAMPLES_PER_CLASS):
             entries.append(f"{key}:{index:x}")
     return AnswerDigest(kind="classes", answers=" ".join(entries))
 

@@ -55,8 +55,8 @@ class Gate:
     reference: Rows
     labels: Array | None = None
     stream_reference: Rows | None = None  # the source's outputs when its state is carried from row to row
-    pushed: StressSet = StressSet()  # beyond the samples' range
-    borderline: StressSet = StressSet()  # between two classes
+    pushed: StressSet = StressSet()  # inputs that are pushed beyond the samples' range
+    borderline: StressSet = StressSet()  # inputs that lie between two classes
     source_is_quantized: bool = False
 
     @classmethod

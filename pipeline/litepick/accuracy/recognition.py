@@ -45,7 +45,10 @@ class Clues:
 def find_roles(
     reference: Sequence[Row], inputs: Sequence[Row] = (), labels: Array | None = None, clues: Clues | None = None
 ) -> Roles:
-    """`inputs` and `labels` belong to the rows of `reference`, where they are known."""
+    """Works out what each output means, from the source's answers in `reference`.
+
+    `inputs` and `labels`, if they are known, belong to the same rows as `reference`.
+    """
     if not reference:
         return Roles()
     clues, numbers = clues or Clues(), _rows_to_read(reference)
@@ -118,7 +121,10 @@ def _as_detector_scores(evidence: Evidence) -> list[Role]:
 
 
 def _roles_of_sigmoids(evidence: Evidence, has_class_names: bool) -> list[Role]:
-    """A sigmoid may give class scores, but it may also squeeze a measurement, a coordinate or a pixel into 0 to 1."""
+    """Returns the roles that a sigmoid's output may have, the likelier first.
+
+    A sigmoid may give class scores, but it may also squeeze a measurement, a coordinate or a pixel into 0 to 1.
+    """
     classes = as_classes(evidence, exclusive=evidence.width == 1)
     if has_class_names or classifiers.are_decided(evidence):
         return [classes]

@@ -82,6 +82,7 @@ def _refuse_newer_schema(text: str, file: Path) -> None:
 
 
 def _verify_alone(file: Path) -> Manifest:
+    """Verifies one manifest and its files, without comparing it with the platforms' own manifests."""
     manifest = read_manifest(file)
     try:
         problems = [*_reference_problems(manifest), *_file_problems(manifest, file.parent)]
@@ -119,6 +120,7 @@ def _plan_problems(plan: Plan, platform: Platform, manifest: Manifest) -> Iterat
             yield f"{step.delegate} cannot run {step.artifact!r}, a .{artifact.format} file"
         elif not backend_for(step.delegate).runs_file(artifact):
             yield f"{step.delegate} cannot run {step.artifact!r}, which is compiled for {artifact.soc or 'no chip'}"
+    # A compiled file may be used only by a device class that matches its chip and no other.
     classes = ((entry.match, entry.chain + entry.trials) for entry in plan.device_classes)
     for match, steps in [({}, plan.chain + plan.trials), *classes]:
         for soc in (file.soc for step in steps if (file := manifest.artifacts.get(step.artifact)) and file.soc):

@@ -63,6 +63,7 @@ def write_bundle(
     self_checks = work_out_self_checks(runnable, accelerated, PreparedSource(check.source, source), entry_point, memo)
     warnings = [*check.source.warnings, *entry_point.samples.warnings, *check.warnings, *selection.warnings]
     warnings += self_checks.warnings
+    # An accident is a failure that the candidate did not cause. Only a target that had one passes its warnings on.
     warnings += [
         warning
         for result in sorted(results, key=lambda result: result.target)
@@ -74,6 +75,7 @@ def write_bundle(
     artifacts = {name: _describe(name, variant, check.source, self_checks) for name, variant in variants.items()}
     for name, asset in pack_assets(check.source.name, artifacts).items():
         artifacts[name] = artifacts[name].model_copy(update={"pack_asset": asset})
+    # `top` is the manifest of the whole bundle. Each platform's folder gets a manifest of its own too.
     top = Manifest(
         schema_version=SCHEMA_VERSION,
         litepick_version=__version__,
@@ -102,7 +104,7 @@ def manifest_schema() -> dict[str, object]:
 def _variants_to_ship(platform: Platform, plan: Plan, check: Check) -> list[str]:
     names = [step.artifact for step in all_steps_of(plan)]
     if platform == "ios":
-        # Many iOS teams want the Core ML model for Vision or Xcode's tools, whichever step leads.
+        # Many iOS teams want the Core ML model for Vision or Xcode's tools, even if the chain does not use it.
         names += [name for name, variant in check.variants.items() if _is_shippable_core_ml(variant)]
     return list(dict.fromkeys(names))
 
@@ -232,6 +234,7 @@ def _is_relevant_to(platform: Platform, plan: Plan, target: str, note: TargetNot
 
     A target that was never reached is listed, because its platform is unknown.
     """
+    # A target of another platform is listed if its timings were used for one of the steps.
     stood_in = any(target in step.measured_on for step in steps_of(plan))
     return stood_in or note.device is None or note.device.platform == platform
 

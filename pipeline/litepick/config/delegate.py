@@ -23,7 +23,10 @@ class Xnnpack(Cpu):
 
 
 class Accelerator(Settings):
-    """`threads` is for the nodes that the delegate does not take. XNNPACK runs those, as it does in an app."""
+    """The settings that accelerators share.
+
+    `threads` is for the nodes that the delegate does not take. XNNPACK runs those, as it does in an app.
+    """
 
     threads: Choices[PositiveInt] = [2]
 

@@ -37,7 +37,10 @@ class ModelSettings(Settings):
     timeout_s: PositiveFloat = 1800
 
     def watched_files(self) -> list[Path]:
-        """The samples are not included. `litepick.samples.reading.watched_path` finds their path."""
+        """Returns the local files of the model, its labels and its custom layers.
+
+        The samples are not included. `litepick.samples.reading.watched_path` finds their path.
+        """
         files = [] if self.path.startswith(MLFLOW_SCHEMES) else [Path(self.path)]
         if self.labels:
             files.append(Path(self.labels))

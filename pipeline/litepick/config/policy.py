@@ -73,6 +73,7 @@ class PlatformPolicy(Settings):
     @field_validator("order")
     @classmethod
     def _end_on_the_cpu(cls, order: list[Delegate]) -> list[Delegate]:
+        """Makes `cpu` the last step, and adds `xnnpack` just before it unless that is listed already."""
         if "cpu" in order[:-1]:
             raise ValueError("cpu is the last resort, so nothing can follow it. Move it to the end.")
         ahead = [delegate for delegate in order if delegate != "cpu"]
@@ -83,8 +84,8 @@ class PlatformPolicy(Settings):
         """Returns `order`, with the NPU put just before NNAPI if only NNAPI is named. The NPU replaces NNAPI."""
         if "npu" in self.order or "nnapi" not in self.order:
             return self.order
-        at = self.order.index("nnapi")
-        return [*self.order[:at], "npu", *self.order[at:]]
+        position = self.order.index("nnapi")
+        return [*self.order[:position], "npu", *self.order[position:]]
 
 
 class PolicySettings(PlatformPolicy):
@@ -110,6 +111,7 @@ class PolicySettings(PlatformPolicy):
     def on(self, platform: Platform) -> PlatformPolicy:
         """Returns the policy on one platform. Its own settings replace the common ones, but both `deny` lists apply."""
         common = {key: getattr(self, key) for key in PlatformPolicy.model_fields}
+        # The common denials are left out here and added below, so that the platform's own list cannot replace them.
         policy = PlatformPolicy.model_validate({**common, "deny": [], **getattr(self, platform)})
         default_budget = FRAME_AT_30_FPS_MS if policy.name == "sufficient" else None
         return policy.model_copy(

@@ -16,29 +16,29 @@ SOURCE = BUILD / "source"
 VARIANTS = BUILD / "variants"
 COREML = BUILD / "coreml"
 CHECK = BUILD / "check" / "check.json"
-INDEX = BUILD / "check" / "index.json"
+INDEX = BUILD / "check" / "index.json"  # lists the variants that are worth measuring on a device
 COMPILED = BUILD / "check" / "compiled"
-FLOAT32_COPIES = BUILD / "check" / "no_fp16"
+FLOAT32_COPIES = BUILD / "check" / "no_fp16"  # copies of files, without the request for fp16 arithmetic
 RESULTS = BUILD / "results"
 SELECTION = BUILD / "selection.json"
 BUNDLE = BUILD / "bundle"
 REVIEW = BUILD / "review"
 SUMMARY = REVIEW / "summary.json"
-TRACKED = BUILD / "tracked.json"
+TRACKED = BUILD / "tracked.json"  # holds the id of the MLflow run
 LOGS = BUILD / "logs"
 SET_ASIDE = BUILD / "set_aside"  # files that were in the way and may be the user's; litepick never clears it
 
-# This folder holds what must outlive a stage that DVC reruns, such as unfinished measurements and runs still to be
-# logged. Neither git nor DVC stores it.
+# This folder holds what must outlive a stage that DVC reruns, such as unfinished measurements and MLflow runs that
+# are still to be logged. Neither git nor DVC stores it.
 STATE = Path(".litepick")
-KEPT_CONVERSION = STATE / "conversion"
+KEPT_CONVERSION = STATE / "conversion"  # the last conversion, which a rerun of `convert` may reuse
 
 MANIFEST_NAME = "manifest.json"
 SCHEMA_NAME = "manifest.schema.json"
 REPORT_NAME = "report.html"
 FINGERPRINT_NAME = "fingerprint.json"  # has hashes of the model, samples and settings that a bundle was made from
 
-_MAX_SIGNATURE_CHARACTERS = 64  # in the name of an entry point's folder
+_MAX_SIGNATURE_CHARACTERS = 64  # how much of a signature goes into the name of its folder
 
 
 def result_file(target: str) -> Path:
@@ -46,7 +46,10 @@ def result_file(target: str) -> Path:
 
 
 class StressFolder:
-    """Holds made-up inputs and the source model's outputs on them, as `Rows`. Without such rows it does not exist."""
+    """Holds made-up inputs and the source model's outputs on them, both as `records.rows.Rows`.
+
+    The folder does not exist if no such inputs were made.
+    """
 
     def __init__(self, root: Path) -> None:
         self.name = root.name
@@ -63,10 +66,11 @@ class EntryPointFolder:
         self.evaluation = root / "evaluation"
         self.calibration = root / "calibration"
         self.reference = root / "reference"  # the source model's outputs on `evaluation`
-        self.stream_reference = root / "stream_reference"  # the same with the state carried; absent without state
-        self.pushed = StressFolder(root / "pushed")  # beyond the samples' range
-        self.borderline = StressFolder(root / "borderline")  # between two classes
-        self.pushed_calibration = root / "pushed_calibration"  # inputs alone; absent where there are none
+        # The source's outputs when its state is carried from row to row. A model without state has none.
+        self.stream_reference = root / "stream_reference"
+        self.pushed = StressFolder(root / "pushed")  # inputs that are pushed beyond the samples' range
+        self.borderline = StressFolder(root / "borderline")  # inputs that lie between two classes
+        self.pushed_calibration = root / "pushed_calibration"  # pushed inputs to calibrate on; may be absent
         self.labels = root / "labels.npy"  # one per row of `evaluation`; absent without labels
         self.ranges = root / "ranges.json"  # absent when nothing can be calibrated
 
@@ -99,5 +103,8 @@ class ArtifactFolder:
         return self.outputs / stress.name
 
     def ranges_of(self, entry_point: EntryPointFolder) -> Path:
-        """Returns the file for the entry point's calibration ranges in this graph. Only a rewritten graph has any."""
+        """Returns the file for the entry point's calibration ranges in this folder's graph.
+
+        The file exists only if that graph is a rewritten one.
+        """
         return self.root / f"ranges_{entry_point.root.name}.json"

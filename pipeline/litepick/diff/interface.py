@@ -64,9 +64,10 @@ def _gone(what: str, path: str) -> Finding:
 def _preprocessing(old: Model, new: Model) -> Iterator[Finding]:
     images = {spec.name: spec.image for spec in new.inputs}
     for spec in old.inputs:
-        if spec.name in images and (was := _preprocessing_steps(spec.image)) != (
-            now := _preprocessing_steps(images[spec.name])
-        ):
+        if spec.name not in images:
+            continue
+        was, now = _preprocessing_steps(spec.image), _preprocessing_steps(images[spec.name])
+        if was != now:
             what = f"preprocessing of input {spec.name}"
             if was and now:
                 changed = [pair for pair in zip(was, now, strict=True) if pair[0] != pair[1]]

@@ -19,7 +19,7 @@ from litepick.dvc_support.retry import mark_for_retry, run_cache_has_accident
 
 
 def run_stage(name: str, *item: str) -> None:
-    """`item` is the variant or the target, for a stage that runs once for each of them."""
+    """Runs one stage for DVC. `item` is the variant or the target, for a stage that runs once for each of them."""
     die_with_parent(os.getppid())
     if _dvc_died_already():
         sys.exit(1)
@@ -56,7 +56,10 @@ def _run(name: str, item: tuple[str, ...], log: Path) -> None:
 
 
 def _refuse_another_jobs_work(address: str, config: str) -> None:
-    """In a CI fleet, a job takes the results of other jobs' stages from the DVC remote, and must not run them."""
+    """Raises if this stage belongs to another job of a CI fleet.
+
+    A job takes the results of other jobs' stages from the DVC remote, and must not run them.
+    """
     job = FleetJob.current()
     if job is None or address in job.own_stages:
         return

@@ -57,7 +57,10 @@ class KeptConversion:
         shutil.rmtree(layout.KEPT_CONVERSION, ignore_errors=True)
 
     def save(self, recorder: Recorder) -> None:
-        """Call this while the float graph is still as the conversion wrote it."""
+        """Stores the float graph and the recorded steps.
+
+        Call this while the float graph is still as the conversion wrote it.
+        """
         layout.KEPT_CONVERSION.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(self._float_graph, _FLOAT_GRAPH)
         text = json.dumps(recorder.steps)
@@ -69,12 +72,18 @@ class KeptConversion:
             _FLOAT_GRAPH.unlink()
 
     def _checksum(self, journal_text: str) -> str:
-        """The checksum fails both for a damaged journal and for one that was recorded under another fingerprint."""
+        """Hashes the journal together with the fingerprint.
+
+        A journal therefore fails the check if it is damaged, or if it was recorded under another fingerprint.
+        """
         return text_hash(self._fingerprint + journal_text)
 
 
 def _fingerprint(config: dict[str, Any]) -> str:
-    """The config has the settings, the hashes of the user's files and code, and the PyTorch environment's versions."""
+    """Hashes everything that the conversion depends on.
+
+    The config has the settings, the hashes of the user's files and code, and the PyTorch environment's versions.
+    """
     settings = {key: value for key, value in config.items() if key not in _NOT_FOR_THE_CONVERSION}
     settings["model"] = {key: value for key, value in config["model"].items() if key != "rewrite"}
     # Every installed library counts, since a custom layer may import any. No other machine has to agree on this hash.
@@ -85,6 +94,9 @@ def _fingerprint(config: dict[str, Any]) -> str:
 
 
 def _dvc_was_forced() -> bool:
-    """DVC tells a stage nothing about its options, so they are read from the command line of the stage's parent."""
+    """Whether DVC was told to run the stage even if nothing changed.
+
+    DVC tells a stage nothing about its options, so they are read from the command line of the stage's parent.
+    """
     parent = psutil.Process().parent()
     return parent is not None and any(map(_FORCE_OPTION.fullmatch, parent.cmdline()))

@@ -20,7 +20,10 @@ Cause = Literal["accident", "absent"]
 
 
 def mark_for_retry(name: str, cause: Cause = "accident") -> None:
-    """`name` is the name of the stage's file in build/config, as `config_name` gives it."""
+    """Changes a stage's config so that DVC runs the stage again.
+
+    `name` is the name of the stage's file in build/config, as `config_name` gives it.
+    """
     write_config(name, _config_with_mark(name, cause))
 
 

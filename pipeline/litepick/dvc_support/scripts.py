@@ -23,7 +23,10 @@ def scripts_in(command: list[str]) -> list[Path]:
 
 
 def _is_script(file: Path) -> bool:
-    """Only scripts count as code, because any other file on a command line may be one that the command writes."""
+    """Whether the file is a Python or shell script, or starts with `#!`.
+
+    Only scripts count as code, because any other file on a command line may be one that the command writes.
+    """
     try:
         if not file.is_file():
             return False

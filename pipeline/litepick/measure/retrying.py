@@ -17,7 +17,10 @@ _MAX_DROPS_IN_A_ROW = 3
 
 
 class RetryingBench:
-    """Each call raises `TargetAbsent` if the device stays away. `drops` counts the interruptions so far."""
+    """A bench that repeats a call when the link to the device drops.
+
+    Each call raises `TargetAbsent` if the device stays away. `drops` counts the interruptions so far.
+    """
 
     def __init__(self, name: str, bench: Bench, retries: int, clock: Clock) -> None:
         self.drops = 0

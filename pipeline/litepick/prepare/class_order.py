@@ -52,7 +52,7 @@ def settle_class_order(
     numbers = _better_numbering(labels.ravel(), answers, guessed) if guessed else None
     if guessed and numbers is not None:
         np.save(labels_file, numbers[labels])
-        order = [guessed[place] for place in np.argsort(numbers)]
+        order = [guessed[index] for index in np.argsort(numbers)]
         warning = "The samples' classes were numbered in the order that fits the source model's answers."
         return Renumbered(order, f"{warning} To be sure of it, list them in the model's order in model.labels.")
     if moved := _misplaced(labels.ravel(), answers):

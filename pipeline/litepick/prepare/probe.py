@@ -60,16 +60,16 @@ def survey(
         """Yields each sample's outputs. An output that has no batch axis counts for all the samples of its batch."""
         rows = batched(pool, numbers + numbers[-1:] * (-len(numbers) % batch), inputs)
         for row in map(session.run, rows) if feedback is None else run_stream(session, rows, feedback):
-            for place in range(batch):
-                yield {name: v[place : place + 1] if v.shape[:1] == (batch,) else v for name, v in row.items()}
+            for index in range(batch):
+                yield {name: v[index : index + 1] if v.shape[:1] == (batch,) else v for name, v in row.items()}
 
     examples = sorted(range(len(pool)), key=keys.__getitem__)[:_EXAMPLE_SAMPLES]
     example_outputs = list(outputs_of(examples))[: len(examples)]
     expected = _kinds_and_shapes(example_outputs[0])
+    outputs_vary = any(_kinds_and_shapes(row) != expected for row in example_outputs)
+    are_numbers = all(kind in "biuf" for kind, _ in expected)
     # Text and outputs of changing size are refused later, when the source runs, with a clearer message.
-    if any(_kinds_and_shapes(row) != expected for row in example_outputs) or not all(
-        kind in "biuf" for kind, _ in expected
-    ):
+    if outputs_vary or not are_numbers:
         return [], []
     # These roles only guide the draw. The recorded roles are found later, from the source's answers on the drawn rows.
     clues = Clues(heads_of(read_graph(model), signature))

@@ -60,7 +60,10 @@ def _changed_since_publishing() -> list[str]:
 
 
 def _read_fingerprint(file: Path, samples_hash: str | None) -> dict[str, str]:
-    """An earlier release listed the samples under their file's name. That entry is found by its hash, and renamed."""
+    """Reads the hashes of what a bundle was made from.
+
+    An earlier release listed the samples under their file's name. That entry is found by its hash, and renamed.
+    """
     try:
         stored = dict(json.loads(file.read_text(encoding="utf-8")))
     except (ValueError, TypeError):

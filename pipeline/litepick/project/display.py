@@ -14,7 +14,10 @@ _CLOSING_STAGES = ("track", "publish")
 
 
 class Display:
-    """Several DVC processes may run stages at the same time. Each process needs its own `listener`."""
+    """Shows the stages' progress in the terminal.
+
+    Several DVC processes may run stages at the same time. Each process needs its own `listener`.
+    """
 
     def __init__(self, stages: Sequence[str], console: Console | None = None) -> None:
         self._console = console or Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)

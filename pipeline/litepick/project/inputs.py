@@ -14,7 +14,7 @@ _SPECIAL_IN_GITIGNORE = re.compile(r"[][\\*?!# ]")
 
 
 class Inputs:
-    """Nothing is written until `copy` is called."""
+    """Plans which of the user's files to copy into a new project. Nothing is written until `copy` is called."""
 
     def __init__(self, project: Path, repository: Path | None) -> None:
         self._project, self._top = project, repository or project

@@ -62,7 +62,7 @@ class Rows(Sequence[Row]):
     def without(self, names: Collection[str]) -> Self:
         """Returns a view of the same rows that leaves out the tensors with these names."""
         view = copy.copy(self)
-        view._columns = {place: column for place, column in self._columns.items() if column["name"] not in names}
+        view._columns = {index: column for index, column in self._columns.items() if column["name"] not in names}
         return view
 
     def __len__(self) -> int:
@@ -91,4 +91,4 @@ class Rows(Sequence[Row]):
 def spread_over(count: int, limit: int) -> list[int]:
     """Returns at most `limit` evenly spaced numbers below `count`."""
     taken = min(count, limit)
-    return [place * count // taken for place in range(taken)]
+    return [index * count // taken for index in range(taken)]

@@ -23,7 +23,7 @@ class Unused:
 
     verdict: Verdict  # the verdict that best explains why it is unused
     sentence: str
-    cut: Cut | None
+    cut: Cut | None  # how it splits the graph with the CPU, if it refuses any node
 
 
 @dataclass(frozen=True)
@@ -40,23 +40,23 @@ def cards_of(summary: Summary, cuts: list[Cut]) -> list[Card]:
     for platform, plan in summary.plans.items():
         shipped = summary.files.get(platform, [])
         files = {file.variant: file for file in shipped if not file.for_vision}
-        lead = files.get(plan.chain[0].artifact)
-        others = [(file, _purpose(file, plan)) for file in shipped if file is not lead]
+        main_file = files.get(plan.chain[0].artifact)
+        others = [(file, _purpose(file, plan)) for file in shipped if file is not main_file]
         cards.append(Card(platform, plan, files, others, _unused(summary, platform, plan, cuts)))
     return cards
 
 
 def _purpose(file: ShippedFile, plan: Plan) -> str:
-    def runs(steps: list[Step]) -> list[str]:
+    def delegates_running_it(steps: list[Step]) -> list[str]:
         return list(dict.fromkeys(backend_for(step.delegate).title for step in steps if step.artifact == file.variant))
 
     if file.for_vision:
         return "The Core ML model with a picture as its input, for Vision and Xcode's preview."
-    if delegates := runs(plan.chain):
+    if delegates := delegates_running_it(plan.chain):
         return f"The fallback on {listed(delegates)}."
-    if classes := [group.name for group in plan.device_classes if runs(group.chain)]:
+    if classes := [group.name for group in plan.device_classes if delegates_running_it(group.chain)]:
         return f"For {listed(classes)}."
-    if delegates := runs(trials_of(plan)):
+    if delegates := delegates_running_it(trials_of(plan)):
         return f"For `tune` to try on {listed(delegates)}, on the phone itself."
     return "No chain needs it. It is for apps that call Core ML themselves; leave it out otherwise."
 
@@ -71,17 +71,19 @@ def _unused(summary: Summary, platform: Platform, plan: Plan, cuts: list[Cut]) -
     ]
     unused = []
     for name in delegates_on(platform):
-        own = [verdict for verdict in built if verdict.candidate.delegate == name]
-        if own and name not in used and not backend_for(name).on_cpu:
-            best = min(own, key=lambda verdict: _informative_first(verdict, plan))
+        verdicts = [verdict for verdict in built if verdict.candidate.delegate == name]
+        if verdicts and name not in used and not backend_for(name).on_cpu:
+            best = min(verdicts, key=lambda verdict: _informative_first(verdict, plan))
             cut = cut_of(best, cuts)
             unused.append(Unused(best, _why_not(best, plan), cut if cut and cut.refused else None))
     return unused
 
 
 def _informative_first(verdict: Verdict, plan: Plan) -> tuple[int, float, float, bool]:
+    """Returns a sort key that ranks by outcome, then by speed, then by coverage, and then prefers the main file."""
+    outcome = verdict.outcome
     return (
-        [*_MOST_INFORMATIVE, verdict.outcome].index(verdict.outcome),
+        _MOST_INFORMATIVE.index(outcome) if outcome in _MOST_INFORMATIVE else len(_MOST_INFORMATIVE),
         verdict.latency_ms.typical if verdict.latency_ms else float("inf"),
         -verdict.coverage.share if verdict.coverage else 0,
         verdict.candidate.variant != plan.chain[0].artifact,
@@ -93,8 +95,11 @@ def _why_not(verdict: Verdict, plan: Plan) -> str:
     if verdict.outcome is Reason.WORTH_MEASURING:
         takes = f"takes {share_text(verdict.coverage)} of {variant}" if verdict.coverage else f"runs {variant}"
         is_trial = any(step.delegate == verdict.candidate.delegate for step in trials_of(plan))
-        timer = "a target or the app's `tune`" if is_trial else "a target"
-        return f"{title} {takes} and may be faster, but is not used until {timer} has timed it on {verdict.platform}."
+        who_can_time = "a target or the app's `tune`" if is_trial else "a target"
+        return (
+            f"{title} {takes} and may be faster, "
+            f"but is not used until {who_can_time} has timed it on {verdict.platform}."
+        )
     if verdict.outcome is Reason.COVERAGE and (coverage := verdict.coverage):
         share = share_text(coverage) if coverage.upper_bound else f"only {share_text(coverage)}"
         return f"{title} is not used: it takes {share} of the nodes of {variant}."

@@ -68,8 +68,8 @@ class Cut:
 
 def cuts_of(summary: Summary) -> list[Cut]:
     cuts: dict[object, Cut] = {}
-    place = {name: index for index, name in enumerate(summary.variants)}
-    for verdict in sorted(summary.verdicts, key=lambda verdict: place[verdict.candidate.variant]):
+    order = {name: index for index, name in enumerate(summary.variants)}
+    for verdict in sorted(summary.verdicts, key=lambda verdict: order[verdict.candidate.variant]):
         coverage, name = verdict.coverage, verdict.candidate.delegate
         variant = summary.variants[verdict.candidate.variant]
         if not coverage or variant.same_as or not backend_for(name).partitions_graph:
@@ -97,17 +97,17 @@ def _refused(coverage: Coverage, causes: list[Cause]) -> list[Refused]:
     Causes are matched by node and not by text, because a target's log may word a reason differently from litepick's
     rules.
     """
-    cause_of = {node: place for place, cause in enumerate(causes) for node in cause.nodes}
+    cause_of = {node: index for index, cause in enumerate(causes) for node in cause.nodes}
     groups = defaultdict(list)
     for left in coverage.left_on_cpu:
-        place = cause_of.get(left.node, len(causes))
-        groups[place, causes[place].reason if place < len(causes) else left.reason].append(left)
+        index = cause_of.get(left.node, len(causes))
+        groups[index, causes[index].reason if index < len(causes) else left.reason].append(left)
     return [
         Refused(
             reason,
             list(dict.fromkeys(left.op for left in nodes)),
             [left.layer or f"node {left.node}" for left in nodes],
-            causes[place] if place < len(causes) else None,
+            causes[index] if index < len(causes) else None,
         )
-        for (place, reason), nodes in sorted(groups.items())
+        for (index, reason), nodes in sorted(groups.items())
     ]

@@ -102,7 +102,7 @@ def _choose_numbers(samples: Iterable[tuple[int, Sample]], size: int, extremes: 
 
 def _keep_lowest(kept: list[tuple[int, int]], key: int, number: int, limit: int) -> None:
     """Inserts the sample into a sorted list that keeps only the `limit` lowest distinct keys."""
-    place = bisect.bisect_left(kept, (key, -1))
-    if place < limit and (place == len(kept) or kept[place][0] != key):
-        kept.insert(place, (key, number))
+    index = bisect.bisect_left(kept, (key, -1))
+    if index < limit and (index == len(kept) or kept[index][0] != key):
+        kept.insert(index, (key, number))
         del kept[limit:]

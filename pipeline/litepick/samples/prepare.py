@@ -33,10 +33,10 @@ _MAX_REPEATED_SHARE = 0.1  # if more of the samples than this are repeats, the u
 @dataclass(frozen=True)
 class PreparedSamples:
     info: SampleInfo
-    ranges: dict[str, values.Bounds]  # of the samples, in the values that the tensors hold; empty for generated inputs
+    ranges: dict[str, values.Bounds]  # the samples' ranges, as the tensors hold them; empty for generated inputs
     labels: Labels  # without their values, which are on disk
     images: dict[str, Image]  # by input name
-    stated_ranges: dict[str, values.Bounds] = field(default_factory=dict)  # those that the settings or the model state
+    stated_ranges: dict[str, values.Bounds] = field(default_factory=dict)  # as stated by the settings or the model
     labels_may_be_notes: bool = False
 
     @property

@@ -83,15 +83,15 @@ def split_stream(
         key_of((key.to_bytes(16) for key in keys[start : start + length]), 0) for start in range(0, len(keys), length)
     ]
     # Equal runs count as one, which starts where the first of them does.
-    places = {key: place for place, key in enumerate(dict.fromkeys(run_keys))}
-    starts = {places[key]: run * length for run, key in reversed(list(enumerate(run_keys)))}
+    index_of = {key: index for index, key in enumerate(dict.fromkeys(run_keys))}
+    starts = {index_of[key]: run * length for run, key in reversed(list(enumerate(run_keys)))}
 
     def run_of(number: int) -> int:
-        return places[run_keys[number // length]]
+        return index_of[run_keys[number // length]]
 
-    calibration_runs = min(counts.calibration // length, len(places) - 1)
+    calibration_runs = min(counts.calibration // length, len(index_of) - 1)
     sides = split(
-        list(places),
+        list(index_of),
         [list(set(map(run_of, members))) for members in classes],
         [Extreme(extreme.deviations, run_of(extreme.sample), run_of(extreme.runner_up)) for extreme in extremes],
         Counts(math.ceil(counts.evaluation / length), calibration_runs),

@@ -68,7 +68,8 @@ def _statistics(rows: Rows, spec: TensorSpec, axis: int | None) -> Statistics | 
     )
     if not np.isfinite(table).all():
         return None
-    mean, deviation, error = map(list, zip(*(_channel_statistics(table[:, at]) for at in range(channels)), strict=True))
+    by_channel = [_channel_statistics(table[:, channel]) for channel in range(channels)]
+    mean, deviation, error = map(list, zip(*by_channel, strict=True))
     return Statistics(mean=mean, deviation=deviation, error=error)
 
 

@@ -98,10 +98,12 @@ class TableText:
         """
         if not others:
             return False
-        named = (place for place, cell in enumerate(first[: self.width]) if cell.lower() in (*LABEL_NAMES, *ROW_NAMES))
-        has_name = any(all(cells[place] != first[place] for cells in others) for place in named)
-        places = [place for place, cell in enumerate(first[: self.width]) if is_number(cell)]
-        top, *below = np.array([[self.number_or_nan(cells[place]) for place in places] for cells in (first, *others)])
+        headings = first[: self.width]
+        named = (column for column, cell in enumerate(headings) if cell.lower() in (*LABEL_NAMES, *ROW_NAMES))
+        has_name = any(all(cells[column] != first[column] for cells in others) for column in named)
+        numeric = [column for column, cell in enumerate(headings) if is_number(cell)]
+        numbers = [[self.number_or_nan(cells[column]) for column in numeric] for cells in (first, *others)]
+        top, *below = np.array(numbers)
         steps, samples = np.diff(top), np.nan_to_num(below, posinf=0, neginf=0)
         if len(top) < 2 or not np.isfinite(top).all() or not ((steps > 0).all() or (steps < 0).all()):
             return False

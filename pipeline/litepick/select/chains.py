@@ -181,7 +181,8 @@ def _option_rank(group: DeviceGroup, contender: Contender, equals: list[Contende
 
 def _place_in_baseline(group: DeviceGroup, delegate: Delegate) -> int:
     """Returns the delegate's index in the baseline's chain, or the chain's length if it is not there."""
-    return [*(step.delegate for step in group.policy.baseline), delegate].index(delegate)
+    delegates = [step.delegate for step in group.policy.baseline]
+    return delegates.index(delegate) if delegate in delegates else len(delegates)
 
 
 def _cut_to_chain(order: list[Contender], must_meet_budgets: bool) -> list[Contender]:

@@ -80,8 +80,8 @@ class Contender:
     @property
     def place_in_settings(self) -> int:
         """The index of its options among those in conf/delegate/. Options that are not listed there come last."""
-        options = self.candidate.options
-        return [*self.inputs.delegates.combinations(self.backend.name), options].index(options)
+        options, configured = self.candidate.options, self.inputs.delegates.combinations(self.backend.name)
+        return configured.index(options) if options in configured else len(configured)
 
     @cached_property
     def measurements(self) -> dict[MeasuredTarget, Measurement]:

@@ -72,9 +72,8 @@ def fit_one_chain(inputs: PlatformInputs, first: str, second: str) -> bool:
     """Whether two variants have the same inputs and outputs, so that they can be steps of one chain."""
     check = inputs.check
     entry_point = check.source.main_entry_point
-    return _interface(check.variants[first].artifact, entry_point) == _interface(
-        check.variants[second].artifact, entry_point
-    )
+    first_file, second_file = check.variants[first].artifact, check.variants[second].artifact
+    return _interface(first_file, entry_point) == _interface(second_file, entry_point)
 
 
 def _interface(artifact: Artifact, entry_point: EntryPoint) -> Hashable:

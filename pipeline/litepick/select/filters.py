@@ -310,9 +310,8 @@ def _missed_budgets(contender: Contender) -> Iterator[Outcome]:
 
 def _was_asked_for(contender: Contender) -> bool:
     """Whether the user asked for the file, by name or through a size budget, and it passed on the available samples."""
-    return (_is_named(contender) or contender.inputs.settings.budget_size_mb is not None) and is_checked(
-        contender.variant
-    )
+    has_size_budget = contender.inputs.settings.budget_size_mb is not None
+    return (_is_named(contender) or has_size_budget) and is_checked(contender.variant)
 
 
 def _needs_timing(contender: Contender, budgets_apply: bool) -> Iterator[str]:

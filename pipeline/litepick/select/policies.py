@@ -103,7 +103,8 @@ class Sufficient(Policy):
     def tier(self, contender: Contender) -> Tier:
         if not contender.can_lead:
             return Tier(misses_budget=True, untimed=not contender.timed)
-        place, near_budget = contender.backend.rank if contender.on_cpu else 0, self.held_back(contender) is not None
+        place = contender.backend.rank if contender.on_cpu else 0
+        near_budget = self.held_back(contender) is not None
         return Tier(near_budget=near_budget, accelerator=not contender.on_cpu, place=place, threads=contender.threads)
 
     def tier_in_chain(self, contender: Contender) -> Tier:

@@ -46,7 +46,10 @@ class StressRun(Record):
 
 
 class Conversion:
-    """Call the methods in the order in which they stand here. The model is loaded in `worker`, and stays there."""
+    """Loads the source model, converts it and runs it.
+
+    Call the methods in the order in which they are defined. The model is loaded in `worker`, and stays there.
+    """
 
     def __init__(
         self, worker: Worker, origin: Origin, settings: ModelSettings, scratch: Path, journal: Journal

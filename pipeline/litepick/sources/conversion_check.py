@@ -46,10 +46,10 @@ def find_fault(source: object, model: Path, signature: str, rows: Iterable[tuple
     return None
 
 
-def _error(found: Array, expected: Array) -> float:
-    if found.size != expected.size:
+def _error(actual: Array, expected: Array) -> float:
+    if actual.size != expected.size:
         return np.inf
-    error, largest, _ = deviation(found, expected)
+    error, largest, _ = deviation(actual, expected)
     # The floor keeps a row that should be all zeros from turning rounding into a fault.
     return error / max(largest, _TOLERANCE)
 

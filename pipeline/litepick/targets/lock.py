@@ -25,7 +25,8 @@ class DeviceBusy(TargetError):
 def exclusive_use(name: str, identity: str, *, wait: bool = True) -> Iterator[None]:
     """Holds the device's lock, and waits for it as long as it takes.
 
-    Without `wait` it raises `DeviceBusy` instead. The system releases the lock of a job that is killed.
+    `identity` says which device to lock, and `name` is the target's name, for messages. If `wait` is false, a device
+    that is in use raises `DeviceBusy` at once. The system releases the lock of a job that is killed.
     """
     folder = Path(os.environ.get(FOLDER_VARIABLE) or _SHARED_FOLDER)
     digest = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()
@@ -47,7 +48,7 @@ def exclusive_use(name: str, identity: str, *, wait: bool = True) -> Iterator[No
 def _make_shared(folder: Path) -> None:
     with suppress(FileExistsError):
         folder.mkdir(parents=True)
-        # The folder has no sticky bit, with which Linux would keep one user from opening another's lock file.
+        # The sticky bit is left off. With it, Linux would keep one user from opening another user's lock file.
         folder.chmod(0o777)
 
 

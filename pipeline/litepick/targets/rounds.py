@@ -16,5 +16,5 @@ def round_of(samples_ms: Sequence[float]) -> Round:
         p95_ms=ordered[len(ordered) * 95 // 100],
         mean_ms=fmean(ordered),
         runs=len(ordered),
-        samples_ms=[samples_ms[place * len(samples_ms) // kept] for place in range(kept)],
+        samples_ms=[samples_ms[index * len(samples_ms) // kept] for index in range(kept)],
     )

@@ -15,7 +15,8 @@ _END_RECORD, _MAX_END_BYTES = b"PK\x05\x06", 22 + 2**16
 
 def read_attachments(model: memoryview) -> dict[str, bytes]:
     """Returns the attached files by name. Most models have none."""
-    if _END_RECORD not in bytes(model[-_MAX_END_BYTES:]):  # this saves copying a large model for nothing
+    # Opening the zip copies the whole model, so first look at whether its end could be that of a zip.
+    if _END_RECORD not in bytes(model[-_MAX_END_BYTES:]):
         return {}
     try:
         archive = zipfile.ZipFile(io.BytesIO(model))
@@ -38,5 +39,6 @@ def append_attachments(file: IO[bytes], attachments: Mapping[str, bytes]) -> Non
     if attachments:
         with zipfile.ZipFile(file, "a") as archive:
             for name, content in attachments.items():
-                # Metadata readers on phones need the files uncompressed. A bare ZipInfo also has a fixed date.
+                # A default ZipInfo stores the file uncompressed, as metadata readers on phones require. It also has a
+                # fixed date, so the same files always give the same bytes.
                 archive.writestr(zipfile.ZipInfo(name), content)

@@ -37,7 +37,8 @@ def inputs_of(nodes: Iterable[Node]) -> list[Tensor]:
     written: set[Tensor] = set()
     needed: dict[Tensor, None] = {}
     for node in nodes:
-        needed.update(dict.fromkeys(one for one in node.inputs if one and not one.is_constant and one not in written))
+        computed = (tensor for tensor in node.inputs if tensor and not tensor.is_constant)
+        needed.update(dict.fromkeys(tensor for tensor in computed if tensor not in written))
         written.update(node.outputs)
     return list(needed)
 

@@ -72,8 +72,9 @@ def new_node(op: str, inputs: Iterable[Tensor], outputs: Iterable[Tensor], index
 class Subgraph:
     """A list of nodes, with the tensors that they read and write.
 
-    Edit it with `add`, `remove`, `set_inputs` and `substitute`, whose cost does not grow with the subgraph, or give it
-    a whole new list with `set_nodes`. New tensors need no adding: any that a node uses belongs to the subgraph.
+    Edit it with `add`, `remove`, `set_inputs` and `substitute`, or give it a whole new list with `set_nodes`. The cost
+    of one of those four edits grows with the number of nodes that read the tensors that it touches, and not with the
+    size of the subgraph. New tensors need no adding: any that a node uses belongs to the subgraph.
     """
 
     def __init__(
@@ -105,14 +106,17 @@ class Subgraph:
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
-        """In the order in which they run. After an edit that is the earlier order, as far as the data flow allows."""
+        """The nodes, in the order in which they run.
+
+        An edit keeps the earlier order, as far as the data flow allows.
+        """
         placed: dict[Node, None] = {}
         for start in sorted(self._members, key=self._sort_key):
             path = [(start, iter(start.inputs))]
             while path:
                 node, inputs = path[-1]
                 feeders = (self.producers.get(tensor) for tensor in inputs if not tensor.is_variable)
-                if feeder := next((one for one in feeders if one is not None and one not in placed), None):
+                if feeder := next((other for other in feeders if other is not None and other not in placed), None):
                     path.append((feeder, iter(feeder.inputs)))
                 else:
                     placed[node] = None
@@ -121,7 +125,10 @@ class Subgraph:
 
     @cached_property
     def tensors(self) -> tuple[Tensor, ...]:
-        """Every tensor keeps its index through edits. New ones come last, in the order of their first use."""
+        """All the tensors, each of which keeps its index through edits.
+
+        New ones come last, in the order of their first use.
+        """
         listed = set(self._listed_tensors)
         new = [tensor for tensor in self._used_tensors() if tensor not in listed]
         for index, tensor in enumerate(new, len(self._listed_tensors)):
@@ -135,7 +142,10 @@ class Subgraph:
 
     @cached_property
     def consumers(self) -> dict[Tensor, list[Node]]:
-        """Any tensor can be looked up. A node that reads a tensor twice is listed twice."""
+        """The nodes that read each tensor.
+
+        Any tensor can be looked up. A node that reads a tensor twice is listed twice.
+        """
         readers: dict[Tensor, list[Node]] = defaultdict(list)
         for node in self.nodes:
             for tensor in filter(None, node.inputs):
@@ -154,16 +164,16 @@ class Subgraph:
     @cached_property
     def unpacking(self) -> frozenset[int]:
         """The indices of the DEQUANTIZE and DENSIFY nodes that only unpack fp16 or sparse weights."""
-        found = set()
+        indices = set()
         densified = set()
         for node in self.nodes:
             packed = node.input()
             if node.op == "DENSIFY":
-                found.add(node.index)
+                indices.add(node.index)
                 densified.add(node.output)
             elif node.op == "DEQUANTIZE" and packed.dtype == "float16" and (packed.is_constant or packed in densified):
-                found.add(node.index)
-        return frozenset(found)
+                indices.add(node.index)
+        return frozenset(indices)
 
     @cached_property
     def counted(self) -> tuple[Node, ...]:
@@ -174,7 +184,10 @@ class Subgraph:
         return node in self._members
 
     def add(self, node: Node) -> None:
-        """The node goes right after the one that has its `index`, or earlier if an earlier node reads its result."""
+        """Adds a node.
+
+        It goes right after the node that has its `index`, or earlier if an earlier node reads its result.
+        """
         self._begin_edit()
         self._members[node] = None
         for tensor in filter(None, node.outputs):
@@ -242,7 +255,7 @@ class Subgraph:
     def _used_tensors(self) -> dict[Tensor, None]:
         operands = (tensor for node in self.nodes for tensor in (*node.inputs, *node.outputs, *node.intermediates))
         used = (*self.inputs, *operands, *self.outputs)
-        return dict.fromkeys(filter(None, (one for tensor in used for one in (tensor, *tensor.block_parameters))))
+        return dict.fromkeys(filter(None, (part for tensor in used for part in (tensor, *tensor.block_parameters))))
 
 
 _DERIVED_FROM_ORDER = ("nodes", "tensors", "predecessors", "unpacking", "counted")
@@ -300,14 +313,14 @@ class Graph:
 
     def reachable(self, start: Subgraph) -> list[Subgraph]:
         """Returns `start`, and then the loop bodies, branches and initialisers that it runs, however deeply nested."""
-        found = [start]
+        reached = [start]
         seen = {start.index}
-        for subgraph in found:
+        for subgraph in reached:
             for index in (index for node in subgraph.nodes for index in node.calls):
                 if index not in seen:
                     seen.add(index)
-                    found.append(self.subgraphs[index])
-        return found
+                    reached.append(self.subgraphs[index])
+        return reached
 
     def other_signatures(self, signature: str) -> list[str]:
         """Returns the signatures that run another subgraph than this one does."""
@@ -352,10 +365,10 @@ class Graph:
 
 def copy_tensors(tensors: Iterable[Tensor]) -> dict[Tensor, Tensor]:
     """Returns a copy of each tensor, and of those that hold their block parameters. `ABSENT` stands for itself."""
-    needed = filter(None, (one for tensor in tensors for one in (tensor, *tensor.block_parameters)))
+    needed = filter(None, (part for tensor in tensors for part in (tensor, *tensor.block_parameters)))
     copies = {ABSENT: ABSENT} | {tensor: replace(tensor) for tensor in needed}
     for tensor in copies.values():
-        tensor.block_parameters = tuple(copies[one] for one in tensor.block_parameters)
+        tensor.block_parameters = tuple(copies[parameter] for parameter in tensor.block_parameters)
     return copies
 
 

@@ -124,16 +124,17 @@ class _Writer:
         old_table = old[subgraph] if subgraph < len(old) else None
         subgraphs = [self._offset_of_old(table) for table in old]
         subgraphs += [self._table({}) for _ in range(len(old), subgraph + 1)]
-        sides = {_INPUTS: inputs, _OUTPUTS: outputs}
-        subgraphs[subgraph] = self._table(
-            {side: self._tensors(old_table, side, sides[side]) for side in sides}, old_table
-        )
+        tensors = {
+            _INPUTS: self._tensors(old_table, _INPUTS, inputs),
+            _OUTPUTS: self._tensors(old_table, _OUTPUTS, outputs),
+        }
+        subgraphs[subgraph] = self._table(tensors, old_table)
         fields = {} if self._old else {_MODEL_NAME: self._text(name), _PARSER_VERSION: self._text("1.0.0")}
         self._builder.Finish(self._table(fields | {_SUBGRAPHS: self._vector(subgraphs)}, self._old), b"M001")
         return bytes(self._builder.Output())
 
-    def _tensors(self, subgraph: Table | None, side: int, notes: list[TensorNote]) -> int:
-        old: Sequence[Table | None] = subgraph.tables(side) if subgraph else []
+    def _tensors(self, subgraph: Table | None, field: int, notes: list[TensorNote]) -> int:
+        old: Sequence[Table | None] = subgraph.tables(field) if subgraph else []
         old = old if len(old) == len(notes) else [None] * len(notes)
         return self._vector([self._tensor(note, old_table) for note, old_table in zip(notes, old, strict=True)])
 
@@ -155,6 +156,7 @@ class _Writer:
 
         Any other field of `old` is carried over, so all of that table's fields must be offsets.
         """
+        # A position in the old metadata counts from its start, but the builder counts from the end.
         old_targets = old.targets() if old else {}
         fields = {field: self._old_size - target for field, target in old_targets.items()} | dict(fields)
         self._builder.StartObject(max([*fields, *byte_fields], default=0) + 1)

@@ -180,9 +180,8 @@ def _block_parameters(quantization: Table | None, tensors: tuple[Tensor, ...]) -
 def _node(index: int, table: Table, tensors: tuple[Tensor, ...], codes: list[OpCode]) -> Node:
     code = _checked_item(codes, table.number(0, "I"), "operator code")
     inputs, outputs = _operands(table, 1, tensors), _operands(table, 2, tensors)
-    node = Node(
-        index, code.op, code.version, inputs, outputs, read_options(table, code.op), code.is_custom, stored=table
-    )
+    options = read_options(table, code.op)
+    node = Node(index, code.op, code.version, inputs, outputs, options, code.is_custom, stored=table)
     # Like large weights, large custom options lie after the flatbuffer.
     offset = table.number(9, "Q")
     node.custom_options = table.file.view(offset, table.number(10, "Q")) if offset > 1 else table.blob(5)
@@ -192,7 +191,7 @@ def _node(index: int, table: Table, tensors: tuple[Tensor, ...], codes: list[OpC
 
 
 def read_options(operator: Table, op: str) -> dict[str, Any]:
-    # The schema has two unions of options, because one cannot hold enough types.
+    # The schema has two unions of options, because a union can have only so many member types.
     stored = operator.table(4) or operator.table(12)
     return {
         option.name: _option(stored, position, option) for position, option in enumerate(schema.OPTIONS.get(op, ()))
@@ -244,6 +243,7 @@ def _check_nesting(subgraphs: tuple[Subgraph, ...]) -> None:
         subgraph: {_checked_item(subgraphs, index, "subgraph") for node in subgraph.nodes for index in node.calls}
         for subgraph in subgraphs
     }
+    # Each pass follows the calls one level deeper. Any subgraph that is left at the end is nested too deeply.
     level = set(subgraphs)
     for _ in range(MAX_NESTING_DEPTH + 1):
         level = {callee for caller in level for callee in callees[caller]}

@@ -72,7 +72,10 @@ class Session:
 
     @cached_property
     def _resets_by_loading(self) -> bool:
-        """`reset_all_variables` reaches neither resource variables nor any subgraph but the first."""
+        """Whether the model must be loaded again to reset its state.
+
+        `reset_all_variables` reaches neither resource variables nor any subgraph but the first.
+        """
         if self.interpreter.num_subgraphs() > 1:
             return is_stateful(read_graph(self._file), self._signature)
         return any(op["op_name"] == "VAR_HANDLE" for op in self.interpreter._get_ops_details())

@@ -8,7 +8,9 @@ from litepick.tflite.flatbuffer import Table
 
 
 def densify(values: Array, shape: tuple[int, ...], stored: Table) -> Array:
-    """`stored` is the tensor's record in its file, which says where each of the values belongs.
+    """Expands the values of a sparse tensor into a dense array.
+
+    `stored` is the tensor's record in its file, which says where each of the values belongs.
 
     The values are listed level by level. A level is an axis of blocks or an axis within a block, and it either has
     every position or lists the ones that it has.

@@ -116,8 +116,8 @@ class Tensor:
         if self.quantization is None or values.dtype.kind not in "iu":
             return values
         scales, zero_points, axis = self.quantization
-        along = [-1 if place == min(axis, values.ndim - 1) else 1 for place in range(values.ndim)]
-        scale, zero_point = (np.array(each, np.float32).reshape(along) for each in (scales, zero_points))
+        along = [-1 if index == min(axis, values.ndim - 1) else 1 for index in range(values.ndim)]
+        scale, zero_point = (np.array(numbers, np.float32).reshape(along) for numbers in (scales, zero_points))
         return np.asarray((values.astype(np.float32) - zero_point) * scale)
 
     def numbers(self) -> tuple[Any, ...]:

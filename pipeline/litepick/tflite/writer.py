@@ -36,7 +36,7 @@ _SIGNS_OF_DAMAGE = (struct.error, ValueError, TypeError, IndexError, Damaged, Pa
 
 
 def save_graph(graph: Graph, path: Path) -> None:
-    """`path` may be the file that the graph was read from."""
+    """Writes the graph as a .tflite. `path` may be the file that the graph was read from."""
     content, attachments = pack(as_tree(graph)), graph.attachments
     # A graph or an interpreter may still map the old file, so it must be replaced and not overwritten.
     path.unlink(missing_ok=True)
@@ -93,10 +93,13 @@ class _TreeBuilder:
     def model(self, graph: Graph) -> Any:
         model = _unpacked(graph.stored, "Model", without=("Subgraphs", "Buffers"))
         model.version = model.version or _SCHEMA_VERSION
-        places = [{ABSENT: -1} | {one: place for place, one in enumerate(each.tensors)} for each in graph.subgraphs]
-        model.subgraphs = list(map(self._subgraph, graph.subgraphs, places))
+        index_of = [
+            {ABSENT: -1} | {tensor: index for index, tensor in enumerate(subgraph.tensors)}
+            for subgraph in graph.subgraphs
+        ]
+        model.subgraphs = list(map(self._subgraph, graph.subgraphs, index_of))
         model.operatorCodes = list(map(_code_entry, self._codes))
-        model.signatureDefs = [_signature(one, places[one.subgraph]) for one in graph.signatures.values()]
+        model.signatureDefs = [_signature(entry, index_of[entry.subgraph]) for entry in graph.signatures.values()]
         model.metadata = [generated.MetadataT(name, self._add_buffer(data)) for name, data in self._metadata(graph)]
         # `metadataBuffer` is the deprecated form of `metadata`, and its indices no longer hold.
         model.buffers, model.metadataBuffer = self._buffers, None
@@ -118,14 +121,14 @@ class _TreeBuilder:
             self._stored_codes[operator.file] = read_op_codes(operator.file.root())
         return self._stored_codes[operator.file][int(operator.number(0, "I"))]
 
-    def _subgraph(self, subgraph: Subgraph, places: Mapping[Tensor, int]) -> Any:
+    def _subgraph(self, subgraph: Subgraph, index_of: Mapping[Tensor, int]) -> Any:
         entry = _unpacked(subgraph.stored, "SubGraph", without=("Tensors", "Operators"))
-        entry.tensors = [self._tensor(tensor, places) for tensor in subgraph.tensors]
-        entry.operators = [self._operator(node, places) for node in subgraph.nodes]
-        entry.inputs, entry.outputs = _indices(subgraph.inputs, places), _indices(subgraph.outputs, places)
+        entry.tensors = [self._tensor(tensor, index_of) for tensor in subgraph.tensors]
+        entry.operators = [self._operator(node, index_of) for node in subgraph.nodes]
+        entry.inputs, entry.outputs = _indices(subgraph.inputs, index_of), _indices(subgraph.outputs, index_of)
         return entry
 
-    def _tensor(self, tensor: Tensor, places: Mapping[Tensor, int]) -> Any:
+    def _tensor(self, tensor: Tensor, index_of: Mapping[Tensor, int]) -> Any:
         stored = tensor.stored
         entry = _unpacked(stored, "Tensor")
         if stored is None or stored.text(3) != tensor.name:
@@ -141,7 +144,7 @@ class _TreeBuilder:
             entry.quantization = _quantization(tensor)
         if tensor.block_parameters:
             details = entry.quantization.details
-            details.scales, details.zeroPoints = _indices(tensor.block_parameters, places)
+            details.scales, details.zeroPoints = _indices(tensor.block_parameters, index_of)
         return entry
 
     def _constant(self, data: memoryview) -> int:
@@ -156,15 +159,15 @@ class _TreeBuilder:
         self._buffers.append(generated.BufferT(data=np.frombuffer(data, np.uint8)))
         return len(self._buffers) - 1
 
-    def _operator(self, node: Node, places: Mapping[Tensor, int]) -> Any:
+    def _operator(self, node: Node, index_of: Mapping[Tensor, int]) -> Any:
         # A record of another op says nothing about this node.
         stored = node.stored if node.stored and self._code_of(node.stored).op == node.op else None
         entry = _unpacked(stored, "Operator")
         code = OpCode(node.op, true_version(node), node.is_custom)
         entry.opcodeIndex = self._codes.setdefault(code, len(self._codes))
-        entry.inputs, entry.outputs = _indices(node.inputs, places), _indices(node.outputs, places)
+        entry.inputs, entry.outputs = _indices(node.inputs, index_of), _indices(node.outputs, index_of)
         if node.intermediates or entry.intermediates is not None:
-            entry.intermediates = _indices(node.intermediates, places)
+            entry.intermediates = _indices(node.intermediates, index_of)
         entry.customOptions = None if node.custom_options is None else np.frombuffer(node.custom_options, np.uint8)
         entry.largeCustomOptionsOffset = entry.largeCustomOptionsSize = 0
         if node.options and (stored is None or node.options != read_options(stored, node.op)):
@@ -188,8 +191,8 @@ def _unpacked(stored: Table | None, kind: str, without: Iterable[str] = ()) -> A
         raise ModelError(f"The model is damaged ({error}). Copy, download or convert it again.") from error
 
 
-def _indices(tensors: Iterable[Tensor], places: Mapping[Tensor, int]) -> list[int]:
-    return [places[tensor] for tensor in tensors]
+def _indices(tensors: Iterable[Tensor], index_of: Mapping[Tensor, int]) -> list[int]:
+    return [index_of[tensor] for tensor in tensors]
 
 
 def _quantization(tensor: Tensor) -> Any:
@@ -209,9 +212,9 @@ def _code_entry(code: OpCode) -> Any:
     return entry
 
 
-def _signature(signature: Signature, places: Mapping[Tensor, int]) -> Any:
+def _signature(signature: Signature, index_of: Mapping[Tensor, int]) -> Any:
     inputs, outputs = (
-        [generated.TensorMapT(name, places[tensor]) for name, tensor in side.items()]
+        [generated.TensorMapT(name, index_of[tensor]) for name, tensor in side.items()]
         for side in (signature.inputs, signature.outputs)
     )
     return generated.SignatureDefT(inputs, outputs, signature.key, signature.subgraph)

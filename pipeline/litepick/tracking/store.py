@@ -42,7 +42,10 @@ def connect(uri: str) -> None:
     users_environment = dict(os.environ)
 
     def set_http_limits(limits: dict[str, int]) -> None:
-        """Any limit that the user has set in the environment takes precedence."""
+        """Sets MLflow's limits on HTTP requests.
+
+        Any limit that the user has set in the environment takes precedence.
+        """
         variables = {f"MLFLOW_HTTP_REQUEST_{key}": str(value) for key, value in limits.items()}
         os.environ.update(variables | users_environment)
 
@@ -59,10 +62,9 @@ def _require_reachable(uri: str) -> None:
     address = urlsplit(uri)
     scheme = address.scheme.partition("+")[0]
     if address.hostname and scheme in _DEFAULT_PORTS and scheme not in getproxies():
+        port = address.port or _DEFAULT_PORTS[scheme]
         try:
-            socket.create_connection(
-                (address.hostname, address.port or _DEFAULT_PORTS[scheme]), _ANSWER_TIMEOUT_S
-            ).close()
+            socket.create_connection((address.hostname, port), _ANSWER_TIMEOUT_S).close()
         except OSError as error:
             raise LitepickError(f"the server does not answer ({error.strerror or error}).") from error
 

@@ -183,7 +183,7 @@ def _rewrite(model: Path, signature: str, settings: Rewrite, folder: Path) -> di
 
 def _difference(original: Path, rewritten: Path, signature: str, samples: Path) -> str | None:
     rows, affordable = Rows(samples), affordable_runs(read_graph(original), signature)
-    chosen = [rows[at] for at in spread_over(len(rows), min(max(affordable, _MIN_ROWS), _MAX_ROWS))]
+    chosen = [rows[number] for number in spread_over(len(rows), min(max(affordable, _MIN_ROWS), _MAX_ROWS))]
     try:
         return find_difference(original, rewritten, signature, progress(chosen, len(chosen), "Checking the rewrites"))
     except CannotRun as error:

@@ -119,7 +119,10 @@ class AnswersMeasure(Measure):
 
 
 class ScoresMeasure(AnswersMeasure):
-    """Also compares the probabilities. Any file agrees on easy samples, so the unsure scores are judged separately."""
+    """Compares a classifier's probabilities as well as its answers.
+
+    Any file agrees on easy samples, so the unsure scores are judged separately.
+    """
 
     row_error_is = "in a probability"
 

@@ -11,13 +11,13 @@ from litepick.records.roles import Classes
 from litepick.records.rows import Array
 
 _MAX_LOGIT = 100
-_MAX_LOGIT_SIZE_RATIO = 10  # between the channel with the largest values and the one with the smallest
+_MAX_LOGIT_SIZE_RATIO = 10  # limits the ratio of the channel with the largest values to that with the smallest
 _MIN_MARGIN = 2  # a trained model's best logit exceeds the mean of its logits by more than this
 _MANY_CLASSES = 20
 _UNDECIDED_SCORES = (0.2, 0.8)
 _MAX_UNDECIDED_SHARE = 0.25
 _UNLIKELY_LOGIT = -2
-_MIN_EMPTY_SHARE = 0.25  # of the rows, which must show no class at all
+_MIN_EMPTY_SHARE = 0.25  # at least this share of the rows must show no class at all
 
 
 def as_classes(evidence: Evidence, axis: int | None = None, *, exclusive: bool = True) -> Classes:

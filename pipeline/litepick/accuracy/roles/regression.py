@@ -17,7 +17,10 @@ _WIDE_SPAN = 30  # relative errors are judged too if large values are this many 
 
 
 def as_regression(evidence: Evidence, labels: Array | None = None) -> Regression:
-    """`labels` are those of the evidence's rows, if they belong to this output."""
+    """Describes the output as a regression.
+
+    `labels` are those of the evidence's rows, if they belong to this output.
+    """
     values = evidence.values.astype(np.float64)
     if _has_separate_values(values):
         spread, size = evidence.unpredicted_spread, np.sqrt(np.square(values).mean(axis=0))

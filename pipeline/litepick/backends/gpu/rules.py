@@ -56,12 +56,12 @@ class Gpu(Rules):
                 if tensor.rank > _MAX_RANK:
                     return checks.wrong_rank(tensor, 0, _MAX_RANK)
                 allowed = _USUAL_TYPES + extra_types.get(node.op, ())
-                if tensor.dtype not in allowed and self._has_type_checked(tensor, subgraph):
+                if tensor.dtype not in allowed and self._checks_type_of(tensor, subgraph):
                     return checks.wrong_type(tensor)
         return None
 
-    def _has_type_checked(self, tensor: Tensor, subgraph: Subgraph) -> bool:
-        """The delegate checks the types of only those tensors that are computed during inference."""
+    def _checks_type_of(self, tensor: Tensor, subgraph: Subgraph) -> bool:
+        """Whether the delegate checks this tensor's type, as it does only for those computed during inference."""
         return bool(tensor) and not (
             tensor.is_constant or tensor.is_variable or tensor in self._known_before_inference(subgraph)
         )
@@ -144,11 +144,13 @@ def _has_a_batched_constant(node: Node) -> bool:
 
 
 def _combines_vector_with_constant(node: Node) -> bool:
-    """The delegate lays a computed vector along the batch axis, but a constant vector along the channels."""
+    """Whether a binary op has a computed vector as one input, and a constant of several values as the other.
+
+    The delegate lays a computed vector along the batch axis, but a constant vector along the channels.
+    """
     has_vector = any(tensor.rank == 1 and not tensor.is_constant for tensor in node.inputs)
-    return (
-        node.op in _BINARY_OPS and has_vector and any(tensor.is_constant and tensor.size > 1 for tensor in node.inputs)
-    )
+    has_constant = any(tensor.is_constant and tensor.size > 1 for tensor in node.inputs)
+    return node.op in _BINARY_OPS and has_vector and has_constant
 
 
 def _is_exclusive_or_reverse_cumsum(node: Node) -> bool:

@@ -27,7 +27,7 @@ class Npu(Backend):
     compiled_model_kernels = {"DispatchDelegate": None}
 
     def uses_fp16(self, options: Options, precision: Precision | None = None) -> bool:
-        """An NPU cannot compute in fp32, so it runs every float file in fp16, whatever the options are."""
+        """Whether the file computes in floats, which an NPU always runs in fp16, whatever the options are."""
         return precision in ("fp32", "fp16", "dynamic")
 
     def requires(

@@ -55,7 +55,7 @@ class Xnnpack(Rules):
         return constants
 
     def select(self, subgraph: Subgraph, refused: Set[int]) -> set[int]:
-        """XNNPACK takes every partition, however small.
+        """Returns the nodes that XNNPACK takes, which are those of every partition, however small.
 
         A node that unpacks weights stays on the CPU only if a refused node reads its result.
         """

@@ -31,7 +31,10 @@ class KerasFile:
 
     @classmethod
     def copy_of(cls, path: Path, scratch: Path, label: str) -> Self:
-        """The copy lives in `scratch`, so the user's file is never edited and may be read-only."""
+        """Copies a Keras file into `scratch` and reads its config.
+
+        The user's own file is never edited, so it may be read-only.
+        """
         try:
             copy = _copy(path, scratch)
             text, version = _describe_folder(copy) if copy.is_dir() else _describe_hdf5(copy)

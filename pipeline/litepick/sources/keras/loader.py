@@ -103,7 +103,7 @@ def _refuse_text(model: Any, inputs: list[TensorSpec], label: str) -> None:
     # A nested model has one call for its own graph, and then the one that this model makes.
     calls = [(layer, layer._inbound_nodes[-1]) for layer in model.layers if layer._inbound_nodes]
     readers = [layer for layer, call in calls if has_text(call.input_tensors) and not has_text(call.output_tensors)]
-    new_inputs = [f"model.inputs[{place}]" for place, spec in enumerate(inputs) if spec.dtype != "string"]
+    new_inputs = [f"model.inputs[{index}]" for index, spec in enumerate(inputs) if spec.dtype != "string"]
     new_inputs += (f"model.get_layer({layer.name!r}).output" for layer in readers)
     is_plain = readers and not any(hasattr(layer, "layers") for layer in readers)
     advice = f": save `keras.Model([{', '.join(new_inputs)}], model.outputs)`" if is_plain else ""

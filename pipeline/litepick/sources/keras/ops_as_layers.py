@@ -29,16 +29,19 @@ def name_modules(config: dict[str, Any]) -> None:
 
 
 def _expand_ellipsis(arguments: list[Any]) -> None:
-    """Keras cannot read `x[..., 0]` back from an .h5 file, but can read `x[:, :, 0]`."""
+    """Replaces the `...` in an index with one `:` for each axis that it stands for.
+
+    Keras cannot read `x[..., 0]` back from an .h5 file, but can read `x[:, :, 0]`.
+    """
     if len(arguments) != 2:
         return
     tensor, key = arguments
     parts = key if isinstance(key, list) else [key]
-    for place, part in enumerate(parts):
+    for index, part in enumerate(parts):
         if isinstance(part, dict) and part.get("class_name") == "__ellipsis__":
             indexed = sum(other is not None for other in parts) - 1
             whole = {"class_name": "__slice__", "config": dict.fromkeys(("start", "stop", "step"))}
-            arguments[1] = [*parts[:place], *[whole] * (len(tensor["config"]["shape"]) - indexed), *parts[place + 1 :]]
+            arguments[1] = [*parts[:index], *[whole] * (len(tensor["config"]["shape"]) - indexed), *parts[index + 1 :]]
 
 
 def _module_of_op(kind: str) -> str | None:

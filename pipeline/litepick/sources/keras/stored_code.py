@@ -24,9 +24,8 @@ def code_in_config(config: Any, own_names: Collection[str]) -> Iterator[str]:
     for entry in mappings_in(copy.deepcopy(config)):
         kind, settings = entry.get("class_name"), entry.get("config")
         if kind == "Lambda" and isinstance(settings, dict):
-            if not _is_known_function(settings.get("function"), own_names) or any(
-                map(_holds_bytecode, mappings_in(settings))
-            ):
+            is_known = _is_known_function(settings.get("function"), own_names)
+            if not is_known or any(map(_holds_bytecode, mappings_in(settings))):
                 yield f"the Lambda layer {settings.get('name')!r}"
                 settings.clear()  # so that its function is not reported a second time
         elif _holds_bytecode(entry):

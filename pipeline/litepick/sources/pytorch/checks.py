@@ -82,9 +82,8 @@ def check_shapes(program: Program, shapes: dict[str, list[int]]) -> list[str]:
             unchecked.append(guard)
             continue
         if not holds:
-            raise _shape_error(
-                re.sub(r"inputs\[(\d+)\]", lambda at: f"{program.inputs[int(at[1])].name}.shape", condition), shapes
-            )
+            named = re.sub(r"inputs\[(\d+)\]", lambda match: f"{program.inputs[int(match[1])].name}.shape", condition)
+            raise _shape_error(named, shapes)
     return [f"The export assumes {guard!r:.200}, which litepick cannot check." for guard in unchecked[:1]]
 
 

@@ -32,7 +32,10 @@ class Host:
         self._module = self._read()
 
     def convert(self, inputs: list[tuple[str, list[int]]], path: str) -> None:
-        """The converter changes the tensors of the module that it is given, so `run` gets one that is read anew."""
+        """Converts the module to a .tflite at `path`.
+
+        The converter changes the tensors of the module that it is given, so the module is then read again for `run`.
+        """
         examples = tuple(self._torch.zeros(shape, dtype=getattr(self._torch, dtype)) for dtype, shape in inputs)
         module = self._module
         del self._module

@@ -34,7 +34,7 @@ def flat_program(program: Program) -> dict[str, Any]:
         "outputs": [],
         "in_spec": json.dumps([1, _tuple([_tuple([_LEAF] * len(program.inputs)), no_keywords])]),
         "out_spec": json.dumps([1, _tuple([_LEAF] * len(program.outputs))]),
-        "forward_arg_names": [f"litepick_input_{place}" for place in range(len(program.inputs))],
+        "forward_arg_names": [f"litepick_input_{index}" for index in range(len(program.inputs))],
     }
     module |= {"module_call_graph": [{"fqn": "", "signature": call}], "metadata": {}, "treespec_namedtuple_fields": {}}
     document["guards_code"] = []
@@ -58,7 +58,10 @@ def _tuple(children: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _square_by_multiplying(node: dict[str, Any], tensors: dict[str, Any]) -> None:
-    """The converter refuses POW above four dimensions, which is where a YOLO head squares its box sizes."""
+    """Turns `x ** 2` into `x * x` where `x` has more than four dimensions.
+
+    The converter refuses such a POW, and a YOLO head has one to square its box sizes.
+    """
     if node["target"] != "torch.ops.aten.pow.Tensor_Scalar":
         return
     base, exponent = node["inputs"]

@@ -79,8 +79,8 @@ class TorchModel:
             ) from error
         graph = read_graph(converted)
         name_tensors(graph, program)
-        input_names = {value.name: f"args_{place}" for place, value in enumerate(program.inputs)}
-        output_names = {value.name: f"output_{place}" for place, value in enumerate(program.outputs)}
+        input_names = {value.name: f"args_{index}" for index, value in enumerate(program.inputs)}
+        output_names = {value.name: f"output_{index}" for index, value in enumerate(program.outputs)}
         (signature,) = graph.signatures.values()
         graph.signatures = {
             self.signature: rename_interface(graph, signature, self.signature, input_names, output_names)

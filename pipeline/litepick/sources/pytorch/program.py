@@ -24,7 +24,7 @@ class Value(NamedTuple):
     dtype: str
     sizes: list[int | str]  # an open dimension is its expression
     path: TreePath
-    place: int  # among all that the program takes or returns, tensors or not
+    place: int  # its index among all that the program takes or returns, tensors or not
 
 
 class Op(NamedTuple):
@@ -130,7 +130,7 @@ def _names(paths: list[TreePath]) -> list[str]:
 
     Two values that would get the same name use their whole paths.
     """
-    starts = [next((at for at, key in enumerate(path) if at and isinstance(key, str)), 0) for path in paths]
+    starts = [next((depth for depth, key in enumerate(path) if depth and isinstance(key, str)), 0) for path in paths]
     short = [_joined(path[start:]) for path, start in zip(paths, starts, strict=True)]
     uses = Counter(short)
     return distinct(name if uses[name] == 1 else _joined(path) for name, path in zip(short, paths, strict=True))

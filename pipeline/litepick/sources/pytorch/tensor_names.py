@@ -19,7 +19,7 @@ def name_tensors(graph: Graph, program: Program) -> None:
     layers = module_layers([(_own_module(node.op, [node.output, *_weights(node)], program), node.op) for node in nodes])
     names = {tensor: f"{layer}.weight" for node, layer in zip(nodes, layers, strict=True) for tensor in _weights(node)}
     for node, layer in zip(nodes, layers, strict=True):
-        names |= {tensor: f"{layer}:{place}" if place else layer for place, tensor in enumerate(node.outputs)}
+        names |= {tensor: f"{layer}:{index}" if index else layer for index, tensor in enumerate(node.outputs)}
     uses: Counter[str] = Counter()
     for tensor in graph.all_tensors():
         name = names.get(tensor, "constant")

@@ -98,7 +98,10 @@ def _computation(meta_graph: Any, key: str) -> Any:
 
 
 def _frozen(function: Any) -> Any:
-    """TensorFlow 1's reference variables cannot be saved again, so they become constants."""
+    """Returns the function with its variables turned into constants.
+
+    TensorFlow 1's reference variables cannot be saved again.
+    """
     frozen = convert_variables_to_constants_v2(function, lower_control_flow=False)
 
     def call(**tensors: Any) -> Any:

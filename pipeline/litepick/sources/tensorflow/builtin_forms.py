@@ -34,11 +34,11 @@ def _lookup(op: Any, table: Any, keys: Any, default: Any) -> Any:
     steps = (len(known) - 1).bit_length()
     order = np.pad(np.argsort(known), (0, 2**steps - len(known)), "edge")
     known, values = tf.constant(known[order]), tf.constant(values[order])
-    place = tf.zeros_like(keys, tf.int32)
+    index = tf.zeros_like(keys, tf.int32)
     for step in reversed(range(steps)):
-        later = place + 2**step
-        place = tf.where(tf.gather(known, later) <= keys, later, place)
-    return tf.where(tf.equal(tf.gather(known, place), keys), tf.gather(values, place), default)
+        later = index + 2**step
+        index = tf.where(tf.gather(known, later) <= keys, later, index)
+    return tf.where(tf.equal(tf.gather(known, index), keys), tf.gather(values, index), default)
 
 
 def _eager_handle(table: Any) -> Any:

@@ -36,7 +36,10 @@ class Signature:
 
 
 def convert(signatures: list[Signature], variables: list[Any], attributes: list[Any], folder: Path, path: Path) -> None:
-    """The first signature becomes the first subgraph. `attributes` has the tables and files that the model reads."""
+    """Converts the signatures to one .tflite at `path`.
+
+    The first signature becomes the first subgraph. `attributes` has the tables and files that the model reads.
+    """
     _export(signatures, variables, attributes, folder)
     try:
         content = _run_converter(folder, signatures, builtins_only=True)
@@ -67,7 +70,7 @@ def _fake_quantizers(nodes: Iterable[Any]) -> list[Any]:
 
 def _export_keys(signatures: list[Signature]) -> list[str]:
     """Returns a key for each signature that keeps their order, since the converter sorts the subgraphs by key."""
-    return [DEFAULT_SIGNATURE, *(f"{DEFAULT_SIGNATURE}_{place:04}" for place in range(1, len(signatures)))]
+    return [DEFAULT_SIGNATURE, *(f"{DEFAULT_SIGNATURE}_{index:04}" for index in range(1, len(signatures)))]
 
 
 def _export(signatures: list[Signature], variables: list[Any], attributes: list[Any], folder: Path) -> None:
@@ -95,7 +98,10 @@ def _is_single_batch(signatures: list[Signature]) -> bool:
 
 
 def _forbid_fused_lstm(folder: Path) -> None:
-    """Keras 2 marks an LSTM for TFLite's fused op, which carries its state over into the app's next inference."""
+    """Removes the marks that make the converter use TFLite's fused LSTM op.
+
+    Keras 2 adds these marks, but the fused op carries its state over into the app's next inference.
+    """
     saved = parse_saved_model(str(folder))
     functions = saved.meta_graphs[0].graph_def.library.function
     if marked := [function for function in functions if "api_implements" in function.attr]:
@@ -130,14 +136,14 @@ def _run_converter(folder: Path, signatures: list[Signature], *, builtins_only: 
 def _reasons(message: str) -> str:
     errors = re.findall(r"error: (?:loc\(.*\): )?(.+)", message) or message.strip().splitlines()[:1]
     reasons = "; ".join(reason[:200] for reason in list(dict.fromkeys(errors))[:_MAX_REASONS])
-    # A place is written as "layer/op@function".
-    place = re.search(r'error: loc\([^\n]*?"([^"@]+)@', message)
-    return f"{reasons}, in {layer_of(place[1])!r}. Write that part with other ops" if place else reasons
+    # A location is written as "layer/op@function".
+    location = re.search(r'error: loc\([^\n]*?"([^"@]+)@', message)
+    return f"{reasons}, in {layer_of(location[1])!r}. Write that part with other ops" if location else reasons
 
 
 def _restore_names(graph: Graph, signatures: list[Signature]) -> None:
     converted, graph.signatures = graph.signatures, {}
     for key, signature in zip(_export_keys(signatures), signatures, strict=True):
-        inputs = {name: input_key(place) for place, name in enumerate(signature.inputs)}
-        outputs = {name: output_key(place) for place, name in enumerate(signature.outputs)}
+        inputs = {name: input_key(index) for index, name in enumerate(signature.inputs)}
+        outputs = {name: output_key(index) for index, name in enumerate(signature.outputs)}
         graph.signatures[signature.key] = rename_interface(graph, converted[key], signature.key, inputs, outputs)

@@ -30,10 +30,10 @@ class Padding:
 
     def apply(self, outputs: list[Any]) -> Any:
         """Pads the source's own outputs in place, and returns the count."""
-        for place, axis in self.axes.items():
-            count = outputs[place].shape[axis]
-            widths = [(0, (self.size - count) * (other == axis)) for other in range(outputs[place].ndim)]
-            outputs[place] = np.pad(outputs[place], widths)
+        for index, axis in self.axes.items():
+            count = outputs[index].shape[axis]
+            widths = [(0, (self.size - count) * (other == axis)) for other in range(outputs[index].ndim)]
+            outputs[index] = np.pad(outputs[index], widths)
         return np.array([count], np.int32)
 
 
@@ -46,9 +46,9 @@ def pad_outputs(function: Function) -> tuple[Function, list[Padding]]:
     graph = function.graph
     selector_of = _trace_rows(graph)
     axes: dict[Any, dict[int, int]] = {}
-    for place, tensor in enumerate(graph.outputs):
+    for index, tensor in enumerate(graph.outputs):
         if tensor.name in selector_of:
-            axes.setdefault(selector_of[tensor.name], {})[place] = _open_axis(tensor)
+            axes.setdefault(selector_of[tensor.name], {})[index] = _open_axis(tensor)
     if not axes or not all(_allows_padding(op, selector_of) for op in ancestors(graph.outputs)):
         return function, []
     counts: dict[Any, Any] = {}
@@ -70,19 +70,19 @@ def pad_outputs(function: Function) -> tuple[Function, list[Padding]]:
             return None
         with tf.name_scope(op.name):
             if op.type == "Where":
-                places, counts[op] = _true_places(inputs[0])
-                return [places]
+                coordinates, counts[op] = _true_places(inputs[0])
+                return [coordinates]
             if op.inputs[1].name in selector_of:
                 inputs[1] = filled(inputs[1], op.inputs[1], -np.inf)
             indices, scores, counts[op] = _suppress(*inputs)
         return {1: [indices], 2: [indices, counts[op]], 3: [indices, scores, counts[op]]}[len(op.outputs)]
 
     def finish(outputs: list[Any]) -> list[Any]:
-        for place in (place for places in axes.values() for place in places):
-            outputs[place] = filled(outputs[place], graph.outputs[place], 0)
+        for index in (index for by_output in axes.values() for index in by_output):
+            outputs[index] = filled(outputs[index], graph.outputs[index], 0)
         return [*outputs, *(tf.reshape(counts[selector], [1]) for selector in axes)]
 
-    paddings = [Padding(selector.name, _max_rows(selector), places) for selector, places in axes.items()]
+    paddings = [Padding(selector.name, _max_rows(selector), by_output) for selector, by_output in axes.items()]
     return rebuild(function, rule, finish), paddings
 
 
@@ -105,8 +105,8 @@ def combined_suppression(op: Any, boxes: Any, scores: Any, per_class: Any, total
         kept_scores = tf.where(tf.range(per_class) < counts[:, None], kept_scores, -np.inf)
         top_scores, order = tf.math.top_k(tf.reshape(kept_scores, [-1]), best)
         labels = order // per_class
-        places = tf.gather(tf.reshape(indices, [-1]), order) + (0 if is_shared else labels * anchors)
-        top_boxes = tf.gather(tf.reshape(boxes, [-1, 4]), places)
+        box_indices = tf.gather(tf.reshape(indices, [-1]), order) + (0 if is_shared else labels * anchors)
+        top_boxes = tf.gather(tf.reshape(boxes, [-1, 4]), box_indices)
         top_boxes = tf.clip_by_value(top_boxes, 0, 1) if op.get_attr("clip_boxes") else top_boxes
         count = tf.minimum(tf.reduce_sum(counts), best)
         is_real = tf.range(best) < count
@@ -194,7 +194,10 @@ def _keeps_rows(op: Any) -> bool:
 
 
 def _row_numbers(tensor: Any, rows: int = 1009) -> Any:
-    """The default is a large prime, which no fixed dimension is likely to equal or divide."""
+    """Returns an array of the tensor's shape in which each value is its own index along the open axis.
+
+    That axis gets the size `rows`. The default is a large prime, which no fixed dimension is likely to equal or divide.
+    """
     return np.indices([rows if size is None else size for size in tensor.shape])[_open_axis(tensor)]
 
 

@@ -35,7 +35,10 @@ def _pool_3d(op: Any, x: Any) -> Any:
 
 
 def _resize(op: Any, x: Any, *parameters: Any) -> Any:
-    """Resizing is linear along each axis, so the op itself gives the matrix when it is run on an identity matrix."""
+    """Expresses a resize as one matrix product for each axis, or returns None unless all its sizes are fixed.
+
+    Resizing is linear along each axis, so the op itself gives the matrix when it is run on an identity matrix.
+    """
     fixed = [constant_of(parameter) for parameter in parameters]
     if not x.shape.is_fully_defined() or any(value is None for value in fixed):
         return None
@@ -64,15 +67,15 @@ def _crop_and_resize(op: Any, images: Any, boxes: Any, image_of_box: Any, crop_s
         """For each box and position on the axis, returns the pixels to mix, their weights, and if it is inside."""
         start, end, count = boxes[:, axis, None], boxes[:, axis + 2, None], int(crop_size[axis])
         if count > 1:
-            at = start * (size - 1) + np.arange(count, dtype=np.float32) * ((end - start) * (size - 1) / (count - 1))
+            point = start * (size - 1) + np.arange(count, dtype=np.float32) * ((end - start) * (size - 1) / (count - 1))
         else:
-            at = (start + end) * (size - 1) / 2
-        inside = (at >= 0) & (at <= size - 1)
-        at = tf.clip_by_value(at, 0, size - 1)
+            point = (start + end) * (size - 1) / 2
+        inside = (point >= 0) & (point <= size - 1)
+        point = tf.clip_by_value(point, 0, size - 1)
         if op.get_attr("method") == b"nearest":
-            return [(tf.cast(at + 0.5, tf.int32), tf.ones_like(at))], inside
-        share = at - tf.floor(at)
-        return [(tf.cast(at, tf.int32), 1 - share), (tf.cast(tf.math.ceil(at), tf.int32), share)], inside
+            return [(tf.cast(point + 0.5, tf.int32), tf.ones_like(point))], inside
+        share = point - tf.floor(point)
+        return [(tf.cast(point, tf.int32), 1 - share), (tf.cast(tf.math.ceil(point), tf.int32), share)], inside
 
     (rows, rows_inside), (columns, columns_inside) = neighbours(0, height), neighbours(1, width)
     crops = sum(

@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     """The inputs of one signature, and the ways to call it."""
 
     inputs: list[TensorSpec]  # -1 where a dimension is open
-    call: Call  # for the converter
+    call: Call  # the function that the converter gets
     untouched: Call | None = None  # the model as it was saved, if `call` is not that
 
 
@@ -141,7 +141,10 @@ def _reference(converted: Traced, untouched: Call | None, inputs: list[TensorSpe
 
 
 def _fixed_like(spec: TensorSpec, judged: list[TensorSpec], batch: int) -> TensorSpec:
-    """An open dimension takes its size from the judged signature's input of the same name."""
+    """Returns the input with every dimension fixed.
+
+    An open dimension takes its size from the judged signature's input of the same name.
+    """
     if spec.dtype == "string":
         raise ModelError(f"Its input {spec.name!r} is text.")
     judged_shape = next(
@@ -169,7 +172,7 @@ def _describe_changes(traced: Traced, converted: Function) -> Iterable[str]:
     for padding, count in zip(traced.paddings, names[len(names) - len(traced.paddings) :], strict=True):
         yield (
             f"The layer {layer_of(padding.selector)!r} keeps a varying number of rows, so "
-            f"{listed(repr(names[place]) for place in padding.axes)} got zeros up to {padding.size} rows. "
+            f"{listed(repr(names[index]) for index in padding.axes)} got zeros up to {padding.size} rows. "
             f"The new output {count!r} says how many are real."
         )
     if random := [node for node in nodes_of(converted) if "Random" in node.op]:

@@ -21,12 +21,12 @@ CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _STALE_ATTRIBUTES = {"_class", "_gradient_op_type", "_output_shapes"}
 
 
-def input_key(place: int) -> str:
-    return f"litepick_input_{place:04}"
+def input_key(index: int) -> str:
+    return f"litepick_input_{index:04}"
 
 
-def output_key(place: int) -> str:
-    return f"litepick_output_{place:04}"
+def output_key(index: int) -> str:
+    return f"litepick_output_{index:04}"
 
 
 def rebuild(
@@ -39,7 +39,7 @@ def rebuild(
 
     def call(*tensors: Any) -> dict[str, Any]:
         outputs = _replay(function.graph, [*tensors, *function.captured_inputs], rule)
-        return {output_key(place): tensor for place, tensor in enumerate(finish(outputs))}
+        return {output_key(index): tensor for index, tensor in enumerate(finish(outputs))}
 
     return tf.function(call, autograph=False).get_concrete_function(*specs or function.structured_input_signature[0])
 
@@ -68,12 +68,12 @@ def copy_op(op: Any, inputs: list[Any], rule: Rule, attributes: Mapping[str, Any
     for _, body in () if has_bodies(op) else _bodies(attrs):
         graph._add_function_recursive(_function(op, body.name))
     outputs = list(graph._create_op_internal(op.type, inputs, name=op.name, attrs=attrs).outputs)
-    for place, old in enumerate(op.outputs):
+    for index, old in enumerate(op.outputs):
         if old.dtype != tf.resource:
-            outputs[place].set_shape(old.shape)
+            outputs[index].set_shape(old.shape)
         elif is_loop or op.type in ("Identity", "IdentityN"):
             # Passing a handle through unchanged lets each reader and writer be traced to its variable.
-            outputs[place] = inputs[place]
+            outputs[index] = inputs[index]
     return outputs
 
 

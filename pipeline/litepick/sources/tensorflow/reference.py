@@ -15,7 +15,9 @@ _HALF_ROUNDING = 0.1
 
 
 class Reference:
-    """`untouched` is the model as the user saved it, and `converted` is what the converter gets, often the same.
+    """Runs the source model, to give the outputs that every file is compared with.
+
+    `untouched` is the model as the user saved it, and `converted` is what the converter gets, often the same.
 
     A model that computes in half precision is judged in float32, or its own rounding would count against every file.
     That holds only while the two differ by no more than such rounding. Otherwise its own answers are the reference.
@@ -53,10 +55,10 @@ class Reference:
         types = (tensor.dtype.as_numpy_dtype for tensor in self._converted.function.outputs)
         return [np.asarray(values).astype(dtype) for values, dtype in zip(outputs, types, strict=True)]
 
-    def _is_rounding(self, place: int, own: Any, widened: Any) -> bool:
+    def _is_rounding(self, index: int, own: Any, widened: Any) -> bool:
         # Rounding can change an index or the number of detections by any amount, and can overflow.
         if own.dtype.kind != "f" or own.shape != widened.shape or not np.isfinite(own).all():
             return True
         error, largest, _ = deviation(widened, own)
-        self._largest[place] = max(self._largest.get(place, 0), largest)
-        return error <= _HALF_ROUNDING * self._largest[place]
+        self._largest[index] = max(self._largest.get(index, 0), largest)
+        return error <= _HALF_ROUNDING * self._largest[index]

@@ -20,17 +20,17 @@ def rescaled_inputs(traced: Traced) -> list[str]:
 
 
 def _is_rescaled(name: str, nodes: Sequence[Any], functions: Mapping[str, Any]) -> bool:
-    readers = [(node, place) for node in nodes for place, tensor in enumerate(node.input) if _producer(tensor) == name]
+    readers = [(node, index) for node in nodes for index, tensor in enumerate(node.input) if _producer(tensor) == name]
     if len(readers) != 1:
         return False
-    ((node, place),) = readers
+    ((node, index),) = readers
     if node.op in _KEEP_VALUES:
         return _is_rescaled(node.name, nodes, functions)
     if node.op in CALLS:
         called = functions[node.attr["f"].func.name]
-        return _is_rescaled(called.signature.input_arg[place].name, called.node_def, functions)
-    if node.op == "Mul" or (node.op == "RealDiv" and place == 0):
-        factor = _scalar(_producer(node.input[1 - place]), nodes)
+        return _is_rescaled(called.signature.input_arg[index].name, called.node_def, functions)
+    if node.op == "Mul" or (node.op == "RealDiv" and index == 0):
+        factor = _scalar(_producer(node.input[1 - index]), nodes)
         return factor is not None and rescales_pixels(factor, divides=node.op == "RealDiv")
     return False
 

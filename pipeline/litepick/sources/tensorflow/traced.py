@@ -25,7 +25,7 @@ class Traced:
         self._model = call
         self.input_names = [spec.name for spec in inputs]
         self.paddings: list[Padding] = []
-        specs = [tf.TensorSpec(spec.shape, spec.dtype, input_key(place)) for place, spec in enumerate(inputs)]
+        specs = [tf.TensorSpec(spec.shape, spec.dtype, input_key(index)) for index, spec in enumerate(inputs)]
         try:
             self.function = tf.function(self._call, autograph=False).get_concrete_function(*specs)
         except tf.errors.OperatorNotAllowedInGraphError:
@@ -45,7 +45,7 @@ class Traced:
     def _call(self, *tensors: Any) -> dict[str, Any]:
         outputs = self._model(list(tensors))
         self._own_names = list(outputs)
-        return {output_key(place): tensor for place, tensor in enumerate(outputs.values())}
+        return {output_key(index): tensor for index, tensor in enumerate(outputs.values())}
 
     @property
     def output_names(self) -> list[str]:
@@ -83,7 +83,7 @@ class Traced:
         outputs = function(
             *(tf.constant(row[name], spec.dtype) for name, spec in zip(self.input_names, specs, strict=True))
         )
-        return [outputs[output_key(place)].numpy() for place in range(len(outputs))]
+        return [outputs[output_key(index)].numpy() for index in range(len(outputs))]
 
 
 def input_spec(name: str, tensor: Any, settings: ModelSettings) -> TensorSpec:

@@ -1,4 +1,8 @@
-"""The bench that runs litepick's test in the team's app."""
+"""The bench that runs litepick's test in the team's app.
+
+To prove a job is to show that its delegate really ran. That may need a control, which is the same file run as it would
+be if the delegate took nothing (see evidence.py). A stretch is one unbroken period of timing.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -31,7 +35,7 @@ T = TypeVar("T")
 
 _STRETCH_S = 10
 _MIN_STRETCHES = 8
-_MAX_WARM_UP_S = 0.5  # a governor takes tenths of a second to raise its clocks
+_MAX_WARM_UP_S = 0.5  # the frequency governor takes tenths of a second to raise the processor's clock
 _MIN_MS = 1e-6
 _MAX_DETAIL_CHARS = 400
 # The loaders use these phrases when the app lacks something, as opposed to the delegate refusing the model.
@@ -46,11 +50,12 @@ class AppBench:
         self._may_launch = may_launch
         self._folder = Path(settings.folder or "").expanduser()
         self._launches = 0
-        self._pending_rest_s = 0.0
+        self._pending_rest_s = 0.0  # the pause that lets the device cool after the last sustained run
 
     def identify(self) -> str:
         self._place = place_in(self._folder)
-        if self._settings.serial:  # the same identity makes it take turns with an `adb` target on that phone
+        if self._settings.serial:
+            # An `adb` target on the same phone has this identity too, so the two share a lock and take turns.
             return AdbConnection(self._settings.serial).connect()
         return f"app {self._folder.resolve()} {self._settings.command}"
 
@@ -65,7 +70,8 @@ class AppBench:
             raise TargetError(f"The result is from {self._device.platform}, and {self._folder} is for {platform}.")
         missing = {name: why for name in delegates_on(platform) if (why := self._why_unavailable(name))}
         delegates = [name for name in delegates_on(platform) if name not in missing]
-        fixed: dict[Delegate, Options] = {DEFAULT_CPU: {"allow_fp16": False}}  # only the C API can switch it on
+        # The test cannot vary these options. Only the C API can switch on fp16 in XNNPACK.
+        fixed: dict[Delegate, Options] = {DEFAULT_CPU: {"allow_fp16": False}}
         if self._compiled_model and platform == "android":
             fixed |= {name: dict.fromkeys(backend_for(name).compiled_model_lacks, False) for name in delegates}
         fields = {"delegates": delegates, "missing": missing, "fixed_options": fixed}
@@ -82,8 +88,8 @@ class AppBench:
                 to_retry.append(position)
             else:
                 yield position, finding
-        for place, finding in self._prove_with_controls([jobs[position] for position in to_retry]):
-            yield to_retry[place], finding
+        for retry, finding in self._prove_with_controls([jobs[position] for position in to_retry]):
+            yield to_retry[retry], finding
 
     def _prove_with_controls(self, jobs: Sequence[BenchJob]) -> Findings[Proof]:
         positions = {}
@@ -107,9 +113,10 @@ class AppBench:
                 self._evidence.control_of(job) is not None,
             ),
         )
-        for place, finding in self._run([Task(job) for job in ordered], self._proof):
-            if ordered[place].candidate in positions:
-                yield positions[ordered[place].candidate], finding
+        for task_number, finding in self._run([Task(job) for job in ordered], self._proof):
+            candidate = ordered[task_number].candidate
+            if candidate in positions:
+                yield positions[candidate], finding
 
     def time_all(self, jobs: Sequence[BenchJob], seconds: float, settings: MeasureSettings) -> Findings[Round]:
         tasks = [replace(_timing_task(job, 1, seconds, settings), min_runs=settings.min_runs) for job in jobs]
@@ -120,9 +127,8 @@ class AppBench:
     ) -> Findings[list[CurvePoint]]:
         stretches, tasks = max(math.ceil(seconds / _STRETCH_S), _MIN_STRETCHES), []
         for job in jobs:
-            tasks.append(
-                replace(_timing_task(job, stretches, seconds / stretches, settings), rest_s=self._pending_rest_s)
-            )
+            task = _timing_task(job, stretches, seconds / stretches, settings)
+            tasks.append(replace(task, rest_s=self._pending_rest_s))
             self._pending_rest_s = min(seconds, settings.max_cool_s)
         return self._run(tasks, self._curve)
 
@@ -140,10 +146,8 @@ class AppBench:
         """Does nothing, since no process or file lasts from one launch to the next."""
 
     def _why_unavailable(self, delegate: Delegate) -> str | None:
-        backend = backend_for(delegate)
-        return backend.runtime_refusal(self._device.platform, self._compiled_model) or backend.tool_cannot_try(
-            self._device
-        )
+        backend, device = backend_for(delegate), self._device
+        return backend.runtime_refusal(device.platform, self._compiled_model) or backend.tool_cannot_try(device)
 
     def _launch(self, tasks: Sequence[Task]) -> Launch:
         self._launches += 1

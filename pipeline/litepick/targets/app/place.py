@@ -8,7 +8,7 @@ from litepick.records.names import Platform
 
 
 class Place(NamedTuple):
-    """Both paths are relative to the folder of the app's tests."""
+    """Where litepick's test and its job go in an app. Both paths are relative to the folder of the app's tests."""
 
     platform: Platform
     test: str

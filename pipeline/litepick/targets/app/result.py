@@ -49,7 +49,7 @@ class Answer(Record):
     memory_mb: float | None = None
     warmup_ms: list[Milliseconds] = []
     stretches: list[Stretch] = []
-    sizes: list[Annotated[int, Field(ge=0)]] = []  # of each output, in bytes
+    sizes: list[Annotated[int, Field(ge=0)]] = []  # the size of each output, in bytes
     same_outputs: bool = False  # the outputs equal the last ones that were sent, so they are left out
 
 

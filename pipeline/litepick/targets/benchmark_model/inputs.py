@@ -24,7 +24,7 @@ def input_flags(graph: Graph, signature: str, sample: Row, put: Callable[[bytes]
         return {}
     # The tool matches inputs by position, and only warns if a name differs. The names are made up, because a comma or a
     # colon in a real one would break the tool's lists.
-    files = {f"input{place}": put(_encoded(*pair)) for place, pair in enumerate(zip(tensors, values, strict=True))}
+    files = {f"input{index}": put(_encoded(*pair)) for index, pair in enumerate(zip(tensors, values, strict=True))}
     return {
         "input_layer": ",".join(files),
         "input_layer_shape": shapes,

@@ -32,8 +32,8 @@ def write_samples(samples: Sequence[Row], inputs: Mapping[str, Tensor], folder: 
 
     return [
         {
-            name: write(folder / f"input_{number}_{place}.bin", values, inputs.get(name))
-            for place, (name, values) in enumerate(sample.items())
+            name: write(folder / f"input_{number}_{index}.bin", values, inputs.get(name))
+            for index, (name, values) in enumerate(sample.items())
         }
         for number, sample in enumerate(samples)
     ]

@@ -69,8 +69,8 @@ class WithCoreMl:
         with np.load(io.BytesIO(store.get(file))) as arrays:
             rows = [
                 {
-                    feature.source.name: feature.from_core_ml(arrays[f"{sample}_{place}"])
-                    for place, feature in enumerate(outputs)
+                    feature.source.name: feature.from_core_ml(arrays[f"{sample}_{index}"])
+                    for index, feature in enumerate(outputs)
                 }
                 for sample in range(len(job.samples))
             ]
@@ -95,9 +95,9 @@ class WithCoreMl:
     def _request(self, job: BenchJob) -> dict[str, Any]:
         inputs = features_of(job.artifact)[0]
         arrays: dict[str, Any] = {
-            f"{number}_{place}": feature.for_core_ml(sample[feature.source.name])
+            f"{number}_{index}": feature.for_core_ml(sample[feature.source.name])
             for number, sample in enumerate(job.samples)
-            for place, feature in enumerate(inputs)
+            for index, feature in enumerate(inputs)
         }
         packed = io.BytesIO()
         np.savez(packed, **arrays)
@@ -143,7 +143,7 @@ def _coverage(placement: list[dict[str, Any]] | None, cpu_only: bool) -> Coverag
         return None
     if cpu_only:
         return Coverage("measured", len(placement), len(placement), compute_share=1.0)
-    on_cpu = {place: op for place, op in enumerate(placement) if op["device"] == _CPU}
+    on_cpu = {index: op for index, op in enumerate(placement) if op["device"] == _CPU}
     if len(on_cpu) == len(placement):
         raise CandidateFailed("refused", "Core ML places every op on the CPU")
     cost = sum(op["cost"] or 0 for op in placement)
@@ -152,5 +152,5 @@ def _coverage(placement: list[dict[str, Any]] | None, cpu_only: bool) -> Coverag
         len(placement) - len(on_cpu),
         len(placement),
         compute_share=1 - sum(op["cost"] or 0 for op in on_cpu.values()) / cost if cost else None,
-        left_on_cpu=tuple(LeftOnCpu(place, op["op"], "Core ML prefers the CPU") for place, op in on_cpu.items()),
+        left_on_cpu=tuple(LeftOnCpu(index, op["op"], "Core ML prefers the CPU") for index, op in on_cpu.items()),
     )

@@ -26,7 +26,10 @@ _ADAPTER_TIMEOUT_S = 30
 
 
 class LiteRtBench:
-    """With `gpu="auto"` it uses only a real GPU. `software` also allows one like lavapipe, which is never timed."""
+    """The bench that runs models with LiteRT on this machine.
+
+    With `gpu="auto"` it uses only a real GPU. `software` also allows one like lavapipe, which is never timed.
+    """
 
     def __init__(self, gpu: Literal["auto", "software", "off"] = "auto") -> None:
         self._gpu = gpu

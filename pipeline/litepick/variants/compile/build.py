@@ -53,7 +53,7 @@ class Compile:
     parent: Artifact  # a variant that passed the gate
     model: Path  # the parent's file
     source_name: str
-    gate: Gate  # of the entry point to compile
+    gate: Gate  # the accuracy gate of the entry point to compile
     simulate_s: float
 
     def apply(self, folder: Path, worker: Worker) -> Compiled:
@@ -135,9 +135,8 @@ class Compile:
         identity_fields = {"name": self.name, "parent": self.parent.name, "soc": self.soc, "notes": []}
         compiler_fields = {"compiler": compiler, "compiler_options": options}
         file_fields = {"file": file.name, "sha256": sha256(file), "bytes": file.stat().st_size}
-        return Compiled(
-            self.parent.model_copy(update={**identity_fields, **compiler_fields, **file_fields}), coverage
-        ), file
+        artifact = self.parent.model_copy(update={**identity_fields, **compiler_fields, **file_fields})
+        return Compiled(artifact, coverage), file
 
     def _simulate(self, toolchain: Toolchain, file: Path, worker: Worker) -> Accuracy:
         kind = self.gate.entry_point.samples.kind

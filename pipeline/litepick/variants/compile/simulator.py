@@ -82,9 +82,9 @@ def _on_simulator(graph: Graph, node: Node) -> _Segment:
     def declared(prefix: str, tensors: Sequence[Tensor]) -> list[Any]:
         return [
             helper.make_tensor_value_info(
-                f"{prefix}{place}", helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype)), tensor.shape or (1,)
+                f"{prefix}{index}", helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype)), tensor.shape or (1,)
             )
-            for place, tensor in enumerate(tensors)
+            for index, tensor in enumerate(tensors)
         ]
 
     partition = flexbuffers.Loads(bytes(node.custom_options or b""))

@@ -23,11 +23,11 @@ _NEUROPILOT_9_CHIPS = ("MT6993",)
 @dataclass(frozen=True)
 class Toolchain:
     maker: Maker
-    title: str  # of the maker's SDK
+    title: str  # the name of the maker's SDK
     target: str  # the chip, as the plugin spells it
     libraries: list[Path]
     flags: Options
-    cures: tuple[Options, ...] = ()  # to try in turn when the answers are wrong
+    cures: tuple[Options, ...] = ()  # sets of compiler options, tried in turn when a compiled file's answers are wrong
     has_simulator: bool = False
 
 
@@ -38,7 +38,8 @@ def toolchain_for(soc: str, scratch: Path) -> Toolchain:
         raise Skipped(missing)
     if maker is QUALCOMM:
         libraries = package_folder("onnxruntime_qnn")
-        # The plugin links this library, which the wheel lacks, but takes no symbol from it.
+        # The plugin links against libQnnLpai.so, which the wheel lacks. It uses no symbol from that library, so a link
+        # to another library is enough for it to load.
         (scratch / "libQnnLpai.so").symlink_to(libraries / "libQnnSaver.so")
         flags: Options = {"qualcomm_log_level": "error"}
         return Toolchain(maker, "QAIRT", soc, [libraries, scratch], flags, _QUALCOMM_CURES, has_simulator=True)

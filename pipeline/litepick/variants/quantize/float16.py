@@ -30,7 +30,10 @@ def float16_variant(model: FloatModel, scheme: Float16) -> tuple[Graph, BuildNot
 
 
 def _can_narrow(node: Node) -> bool:
-    """A node's weights and bias go together, since XNNPACK refuses a node that has only one of them in float16."""
+    """Whether the node has weights, and all its float constants fit in float16.
+
+    The weights and the bias go together, since XNNPACK refuses a node that has only one of them in float16.
+    """
     constants = list(filter(_is_float_constant, node.inputs))
     has_weights = node.op in _OPS_WITH_WEIGHTS and any(tensor.rank > 1 for tensor in constants)
     return has_weights and all(map(_fits_in_float16, constants))

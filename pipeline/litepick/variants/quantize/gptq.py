@@ -89,8 +89,8 @@ def _round(steps: Array, moments: Array) -> Array:
     feedback = np.linalg.cholesky(np.linalg.inv(damped))
     feedback = (feedback / np.einsum("bii->bi", feedback)[:, None, :]).astype(np.float32)
     errors = np.zeros_like(work)
-    for place in range(width):
-        wanted = work[:, place] - np.matmul(feedback[:, place, None, :place], errors[:, :place])[:, 0]
-        work[:, place] = np.clip(np.rint(wanted), -127, 127)
-        errors[:, place] = wanted - work[:, place]
+    for index in range(width):
+        wanted = work[:, index] - np.matmul(feedback[:, index, None, :index], errors[:, :index])[:, 0]
+        work[:, index] = np.clip(np.rint(wanted), -127, 127)
+        errors[:, index] = wanted - work[:, index]
     return np.ascontiguousarray(np.moveaxis(work.reshape(by_channel.shape), (-1, 0), (0, -1)), np.int8)

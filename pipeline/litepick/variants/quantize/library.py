@@ -132,7 +132,10 @@ class _Recipe:
         return False
 
     def get_quantization_configs(self, op: str, scope: str) -> tuple[str, Any]:
-        """`scope` lists the names of the node's outputs, with a semicolon after each."""
+        """Tells the library which algorithm and settings to use for a node.
+
+        `scope` lists the names of the node's outputs, with a semicolon after each.
+        """
         treatment = None if op in ("INPUT", "OUTPUT") else self._by_first_output.get(scope.partition(";")[0])
         return (treatment.algorithm, _op_config(treatment)) if treatment else (NO_QUANTIZE, None)
 
@@ -160,7 +163,10 @@ def _tag_tensors(tree: Any) -> list[list[bytes]]:
 
 
 def _restore_names(subgraph: Any, names: list[bytes]) -> None:
-    """A tensor that the library added is named after the one that it converts, and gets its open dimensions too."""
+    """Gives the tensors their own names back.
+
+    A tensor that the library added is named after the one that it converts, and gets its open dimensions too.
+    """
     for tensor in subgraph.tensors:
         # Some of the library's steps give names as text.
         if tag := _TAGGED_NAME.fullmatch(tensor.name.encode() if isinstance(tensor.name, str) else tensor.name):

@@ -33,7 +33,10 @@ class Observation:
 def observe(
     model: FloatModel, graph: Graph, ranges: Ranges, nodes: Collection[int], rows: Sequence[Row]
 ) -> Observation:
-    """`graph` is the model's own, or an equalized copy. The result is keyed by the model's own nodes."""
+    """Runs the float graph on some rows, and gathers statistics of the layers' inputs and outputs.
+
+    `graph` is the model's own, or an equalized copy. The result is keyed by the model's own nodes.
+    """
     main = model.main
     layers = [node for node in main.nodes if node.index in nodes and node.op in _LAYERS and _has_fixed_sizes(node)]
     if not layers or not rows:

@@ -1,6 +1,7 @@
-"""Makes a variant from the rewritten graph, unless the converted one gives a file that keeps more accelerators.
+"""Chooses whether a variant is quantized from the rewritten float graph or from the graph as it was converted.
 
-The float graphs are compared when they are rewritten, but a delegate can refuse the integer form of a new node.
+The rewritten graph is preferred, and rewriting has already checked that the delegates take it in float. But a delegate
+can refuse the integer form of a node that a rewrite added, so the quantized file is checked again here.
 """
 
 import shutil
@@ -23,7 +24,10 @@ def build_from_best_parent(
     folder: Path,
     compiled_model: bool,
 ) -> Artifact:
-    """`build` makes one file in a folder. It is called a second time only if the first may have lost an accelerator."""
+    """Builds the variant from `parent`, or from the converted graph if the rewritten one costs it an accelerator.
+
+    `build` makes one file in a folder. It is called a second time only if the first file may have lost an accelerator.
+    """
     artifact = build(parent, folder)
     if not (parent.rewriting and artifact.file):
         return artifact

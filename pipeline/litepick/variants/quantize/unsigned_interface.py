@@ -14,7 +14,10 @@ from litepick.variants.quantize.describe import describe
 
 
 def uint8_variant(name: str, parent: Parent, prepared: PreparedSource, folder: Path) -> Artifact:
-    """Each uint8 value is the int8 one plus 128, with the same scale, so the answers are exactly the same."""
+    """Builds a copy of an int8 file whose inputs and outputs are uint8.
+
+    Each uint8 value is the int8 one plus 128, with the same scale, so the answers are exactly the same.
+    """
 
     def make() -> Artifact:
         entry_point, graph = prepared.source.main_entry_point, read_graph(parent.model)

@@ -34,7 +34,7 @@ Rebuild = Callable[[Builder, list[Tensor], Sequence[Action], list[Shape]], list[
 class AxisView(NamedTuple):
     node: WorkingNode
     operands: tuple[Tensor, ...]  # the inputs that hold data, as opposed to weights, axes or sizes
-    shapes: tuple[Shape, ...]  # of the operands and then of the outputs, all brought to one rank
+    shapes: tuple[Shape, ...]  # the operands' shapes and then the outputs', all brought to one rank
     actions: tuple[Action, ...]
     rebuild: Rebuild
 

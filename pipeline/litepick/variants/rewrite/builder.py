@@ -23,7 +23,7 @@ from litepick.variants.rewrite.permutations import (
 )
 from litepick.variants.rewrite.working_graph import Replacement, WorkingGraph, WorkingNode, working_node
 
-MAX_INDICES = 2**20  # of one gather; they become a constant, which makes the file larger
+MAX_INDICES = 2**20  # limits one gather's indices, which become a constant and so make the file larger
 
 
 class Builder:
@@ -152,7 +152,7 @@ class Builder:
         return self.reshape(x, permuted(shape, order))
 
     def slice(self, x: Tensor, begin: Sequence[int], shape: Shape, strides: Sequence[int]) -> Tensor:
-        """`strides` may be negative."""
+        """Returns the part of `x` that starts at `begin` and has this shape. `strides` may be negative."""
         is_contiguous = all(stride == 1 or size == 1 for stride, size in zip(strides, shape, strict=True))
         has_open_batch = self._replaced.has_open_batch
         if is_contiguous and shape == x.shape:

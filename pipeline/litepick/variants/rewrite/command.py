@@ -79,7 +79,10 @@ class Outcome(NamedTuple):
 def rewrite_file(
     source: Path, output: Path, delegates: Sequence[str] = (), runtime: str | None = None, *, spare_cpu: bool = True
 ) -> Outcome:
-    """Without `delegates`, it rewrites for all that have rules. `output` is either written whole or left as it was."""
+    """Rewrites a .tflite for `delegates`, or by default for all the delegates that have rules.
+
+    `output` is either written whole or left as it was.
+    """
     compiled_model = uses_compiled_model(runtime)
     names = list(dict.fromkeys(name.lower() for name in delegates)) or list(registry(compiled_model))
     rules = {name: rules_for(name, compiled_model=compiled_model) for name in (*names, DEFAULT_CPU)}

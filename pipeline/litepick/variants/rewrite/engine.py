@@ -26,7 +26,7 @@ _EXTRA_COST_FOR_CLEAR_GAIN = 80_000
 _CLEAR_GAIN_IN_WORK = 10  # the work that is left on the CPU falls by this factor
 # Rewrites that lower a delegate's share, by removing nodes that it takes, must bring the cost down to this fraction.
 _MAX_COST_WITH_LOWER_SHARE = 0.95
-_MAX_ROUNDS = 4  # of trials for each delegate
+_MAX_ROUNDS = 4  # how many rounds of trials each delegate gets
 _NEARLY_FREE_OPS = ("RESHAPE", "DEQUANTIZE")
 
 
@@ -116,7 +116,10 @@ class Engine:
         return original if simplified.is_worse(original, self._never_worse) else simplified
 
     def _is_worth_keeping(self, new: _Candidate, old: _Candidate) -> bool:
-        """Removing nodes that a delegate takes lowers its share, which is accepted only if it saves real time."""
+        """Whether the new graph should replace the old one.
+
+        Removing nodes that a delegate takes lowers its share, which is accepted only if it saves real time.
+        """
         if any(new.coverage(target).score > old.coverage(target).score for target in self._targets):
             return True
         watched = (self._targets[0], self._cpu)

@@ -18,7 +18,7 @@ _ROUNDING_ERROR = 1e-9
 class CoverageEstimate(NamedTuple):
     refused: set[int]  # node indices, as from `CoverageEstimator.refused`
     taken: set[int]
-    nodes_left: int  # on the CPU
+    nodes_left: int  # how many nodes stay on the CPU
     work_left: int
     share: float
     compute_share: float
@@ -33,7 +33,10 @@ class CoverageEstimate(NamedTuple):
         return self.share < other.share or self.compute_share < other.compute_share - _ROUNDING_ERROR
 
     def is_worse(self, other: "CoverageEstimate") -> bool:
-        """A share that falls only because the graph got smaller does not count: more must be left on the CPU."""
+        """Whether the delegate has a lower share than in `other`, and also leaves more on the CPU.
+
+        A share that falls only because the graph got smaller does not count.
+        """
         leaves_more = self.nodes_left > other.nodes_left or self.work_left > other.work_left
         return self.has_lower_shares(other) and leaves_more
 
@@ -105,7 +108,10 @@ class Fragment:
 
 
 def _subgraph_of_copies(nodes: Iterable[Node]) -> Subgraph:
-    """A subgraph numbers its nodes from 0, which must not change the indices that they have in their own graph."""
+    """Returns a subgraph of copies of the nodes.
+
+    A subgraph numbers its nodes from 0, and the originals must keep the indices that they have in their own graph.
+    """
     copies = (
         Node(index, node.op, node.version, node.inputs, node.outputs, node.options, node.is_custom)
         for index, node in enumerate(nodes)

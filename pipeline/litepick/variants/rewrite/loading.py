@@ -18,7 +18,10 @@ _MAX_TENSOR_SIZE = 2**31 - 1
 
 
 def load(subgraph: Subgraph) -> WorkingGraph:
-    """Each node gets the version that saving will give it, since that is the version that a delegate will see."""
+    """Returns the subgraph in the form that the rules edit.
+
+    Each node gets the version that saving will give it, since that is the version that a delegate will see.
+    """
     unknown = _tensors_of_unknown_shape(subgraph)
     weights = {node.output for node in subgraph.nodes if node.op == "DEQUANTIZE" and node.input().is_constant}
     writes = Counter([*subgraph.inputs, *(tensor for node in subgraph.nodes for tensor in node.outputs)])

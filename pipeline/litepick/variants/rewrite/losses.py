@@ -21,7 +21,10 @@ _MAX_NODES_GAINED = 8
 
 
 def default_options(delegate: Delegate) -> Options:
-    """Rewriting ignores the user's options, so that an edit in conf/delegate/ does not convert the model again."""
+    """Returns the delegate's default options.
+
+    Rewriting ignores the user's options, so that an edit in conf/delegate/ does not convert the model again.
+    """
     return DelegateSettings().combinations(delegate)[0]
 
 
@@ -47,7 +50,11 @@ def _losing_delegates(before: Coverages, after: Coverages) -> list[Delegate]:
 
 
 def is_acceptable(before: Coverages, after: Coverages) -> bool:
-    """A usable delegate must lose nothing. Another may, but only if an accelerator or XNNPACK clearly gains."""
+    """Whether a rewrite may be kept, given each delegate's coverage before and after it.
+
+    A usable delegate must lose nothing. Any other delegate may lose, but only if an accelerator or XNNPACK clearly
+    gains.
+    """
     lost = _losing_delegates(before, after)
     if not set(lost).isdisjoint(usable(before)):
         return False
@@ -94,7 +101,10 @@ def crashing_nodes(graph: Graph) -> int:
 
 
 def _op_and_layer(node: Node) -> tuple[str, str]:
-    """The name of a new node's output starts with that of the replaced node's output, up to the first semicolon."""
+    """Returns a key that matches a node with its counterpart in another form of the graph.
+
+    The name of a new node's output starts with that of the replaced node's output, up to the first semicolon.
+    """
     return node.op, node.output.name.partition(";")[0]
 
 
@@ -108,7 +118,10 @@ def _chain_level_of_share(share: float) -> int:
 
 
 def _takes_less(old: Coverage, new: Coverage) -> bool:
-    """A share of the nodes that falls only because the graph got smaller does not count as a loss."""
+    """Whether a delegate that worked before fails, or leaves more nodes or notably more compute to the CPU.
+
+    A share of the nodes that falls only because the graph got smaller does not count as a loss.
+    """
     if old.expected_to_fail or not old.delegated:
         return False
     leaves_more = new.share < old.share and new.total - new.delegated > old.total - old.delegated

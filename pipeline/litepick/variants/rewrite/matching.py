@@ -6,6 +6,6 @@ class NoMatch(Exception):
 
 
 def require(condition: object, otherwise: str) -> None:
-    """`otherwise` describes a node for which the condition is false."""
+    """Raises `NoMatch` unless the condition holds. `otherwise` describes a node for which it does not."""
     if not condition:
         raise NoMatch(otherwise)

@@ -49,7 +49,10 @@ OPERANDS = by_op(
 
 
 def has_valid_operands(node: Node) -> bool:
-    """Of an op that no rule matches, this asks only that the node reads something and writes something."""
+    """Whether the node has the inputs and outputs that the rules expect of its op.
+
+    If no rule matches the op, the node only has to read something and write something.
+    """
     if not (node.input() and node.outputs and all(node.outputs)):
         return False
     if (expected := OPERANDS.get(node.op)) is None:

@@ -37,13 +37,13 @@ def collapse(shape: Shape, order: Sequence[int]) -> tuple[Shape, Permutation]:
     """
     kept = [axis for axis in range(len(shape)) if shape[axis] != 1]
     runs: list[list[int]] = []
-    for place in (kept.index(axis) for axis in order if axis in kept):
-        if runs and runs[-1][-1] + 1 == place:
-            runs[-1].append(place)
+    for index in (kept.index(axis) for axis in order if axis in kept):
+        if runs and runs[-1][-1] + 1 == index:
+            runs[-1].append(index)
         else:
-            runs.append([place])
+            runs.append([index])
     input_runs = sorted(runs)
-    merged_shape = tuple(math.prod(shape[kept[place]] for place in run) for run in input_runs)
+    merged_shape = tuple(math.prod(shape[kept[index]] for index in run) for run in input_runs)
     return merged_shape, tuple(map(input_runs.index, runs))
 
 

@@ -61,7 +61,7 @@ def working_node(node: Node, **marks: Any) -> WorkingNode:
 
 class Application(NamedTuple):
     rule: str
-    origin: int  # of the node that the rule replaced
+    origin: int  # the `origin` of the node that the rule replaced
 
 
 class WorkingGraph(Subgraph):
@@ -124,7 +124,10 @@ class WorkingGraph(Subgraph):
         return dropped
 
     def can_replace(self, node: WorkingNode, replacement: "Replacement") -> bool:
-        """Each output of the graph must still be written by a node, and no two outputs may become one tensor."""
+        """Whether the replacement leaves the graph's outputs valid.
+
+        Each output of the graph must still be written by a node, and no two outputs may become one tensor.
+        """
         results = [new for old, new in zip(node.outputs, replacement.outputs, strict=True) if self.is_output(old)]
         return len(set(results)) == len(results) and all(
             new in replacement.producers or (new in self.producers and not self.is_output(new)) for new in results
@@ -188,6 +191,6 @@ class Replacement(WorkingGraph):
         return super().producer(tensor, *ops) if tensor in self.producers else self.parent.producer(tensor, *ops)
 
     def set_outputs(self, outputs: Sequence[Tensor]) -> None:
-        """Also drops the nodes that these outputs do not need."""
+        """Sets the graph's outputs, and drops the nodes that they do not need."""
         self.outputs, self._output_set = tuple(outputs), set(outputs)
         self.drop_unused(self.unordered_nodes)

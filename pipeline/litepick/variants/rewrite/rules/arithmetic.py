@@ -167,7 +167,10 @@ def _negated(builder: Builder, x: Tensor) -> Tensor:
 
 
 def _reduce_last_axis(builder: Builder, op: str, x: Tensor) -> Tensor:
-    """The values that are summed here are at most 1 each, so their sum fits fp16 if their number does."""
+    """Reduces the last axis with `op`, and keeps that axis with a size of 1.
+
+    The values that are summed here are at most 1 each, so their sum fits fp16 if their number does.
+    """
     require(x.rank, "the input is a single number")
     require(x.shape[-1] <= 1 / _MIN_NORMAL_FP16, "the last axis is so long that a sum along it could overflow fp16")
     last = x.rank - 1

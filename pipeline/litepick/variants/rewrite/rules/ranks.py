@@ -64,7 +64,10 @@ def _regrouping_to_rank_4(view: AxisView) -> Regrouping:
     runs = [[axis] for axis in range(len(sizes))]  # each run of old axes becomes one new axis
 
     def merge_key(run: list[int]) -> object:
-        """Neighbouring runs can merge if the op does the same along both, and broadcasts the same operands."""
+        """Returns a key that is equal for two neighbouring runs if they can merge.
+
+        They can if the op does the same along both, and broadcasts the same operands.
+        """
         axis = max(run, key=lambda member: max(sizes[member]))
         action = view.actions[axis]
         return (action, [size == 1 for size in sizes[axis]]) if action in (None, AxisRole.REDUCED) else axis
@@ -74,7 +77,7 @@ def _regrouping_to_rank_4(view: AxisView) -> Regrouping:
 
     # With exactly four runs, one more is removed if that makes room for a batch of 1.
     while len(runs) > DELEGATE_RANK or (len(runs) == DELEGATE_RANK and not can_be_dropped(runs[0])):
-        mergeable = (place for place in range(len(runs) - 1) if merge_key(runs[place]) == merge_key(runs[place + 1]))
+        mergeable = (index for index in range(len(runs) - 1) if merge_key(runs[index]) == merge_key(runs[index + 1]))
         if droppable := next(filter(can_be_dropped, runs), None):
             runs.remove(droppable)
         elif (first := next(mergeable, None)) is not None:

@@ -104,7 +104,7 @@ def gather_as_slices(builder: Builder, node: WorkingNode) -> Tensor:
     gaps = {later - earlier for earlier, later in itertools.pairwise(indices)}
     if len(gaps) == 1 and (stride := gaps.pop()) > 0:
         return builder.slice_axis(x, axis, indices[0], len(indices), stride)
-    run_starts = [place for place, index in enumerate(indices) if place == 0 or index != indices[place - 1] + 1]
+    run_starts = [entry for entry, index in enumerate(indices) if entry == 0 or index != indices[entry - 1] + 1]
     require(len(run_starts) <= _MAX_PIECES, "the indices form too many separate runs")
     runs = itertools.pairwise([*run_starts, len(indices)])
     return builder.concatenate([builder.slice_axis(x, axis, indices[start], end - start) for start, end in runs], axis)
