@@ -39,10 +39,7 @@ def assert_keeps(opened, stored):
 @releases_with("manifest.json")
 @pytest.mark.parametrize(("name", "read"), [("manifest.json", read_manifest), ("result.json", TargetResult.read)])
 def test_a_record_loses_nothing(release, name, read):
-    stored = json.loads((release / name).read_text())
-    if name == "result.json":
-        stored.pop("attempt", None)  # release 0.1.0 used this counter only to make DVC rerun a stage
-    assert_keeps(read(release / name).model_dump(mode="json"), stored)
+    assert_keeps(read(release / name).model_dump(mode="json"), json.loads((release / name).read_text()))
 
 
 @releases_with("tuning.json")

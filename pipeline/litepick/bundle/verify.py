@@ -176,8 +176,8 @@ def _inside(folder: Path, relative: str) -> Path:
 
 
 def _is_a_projects_dist(folder: Path) -> bool:
-    place = folder.absolute()
-    return place.name == DIST.name and (place.parent / PARAMS).is_file()
+    absolute = folder.absolute()
+    return absolute.name == DIST.name and (absolute.parent / PARAMS).is_file()
 
 
 def _app_behaviour(manifest: Manifest, platform: Platform) -> object:

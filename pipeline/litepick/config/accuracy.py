@@ -9,7 +9,7 @@ from litepick.core.usercode import locate
 
 
 class AccuracySettings(Settings):
-    """A limit of None turns its check off."""
+    """docs/accuracy.md defines each limit. A limit of None turns its check off."""
 
     min_relative_score: Share | None = 0.98
     min_agreement: Share | None = 0.95
@@ -22,8 +22,8 @@ class AccuracySettings(Settings):
     max_fp32_error: PositiveFloat | None = 0.001
     max_fp16_error: PositiveFloat | None = 0.05
     max_delegate_error: PositiveFloat | None = 0.35
-    metric: str | None = None
-    higher_is_better: bool = True
+    metric: str | None = None  # the user's own function, as `module:function`
+    higher_is_better: bool = True  # whether a higher value of `metric` means a better model
 
     def watched_files(self) -> list[Path]:
         return [locate(self.metric)] if self.metric else []

@@ -44,7 +44,7 @@ class Denial(Settings):
 
 
 class PlatformPolicy(Settings):
-    """The settings in force on one platform."""
+    """The settings in force on one platform. docs/policies.md defines each."""
 
     name: Annotated[Literal["fastest", "sufficient", "priority"], Caseless] = "fastest"
     order: OneOrMore[Annotated[DelegateName, Caseless]] = ["npu", "nnapi", "coreml", "metal", "gpu", "xnnpack", "cpu"]
@@ -56,8 +56,9 @@ class PlatformPolicy(Settings):
     budget_memory_mb: PositiveFloat | None = None
     budget_size_mb: PositiveFloat | None = None
 
-    min_coverage: Share = 0.8
-    lead_coverage: Share = 0.9
+    min_coverage: Share = 0.8  # the share of nodes that an accelerator must take to be in a chain
+    lead_coverage: Share = 0.9  # the share that it must take to be the first step
+    # Two latencies count as equal if they differ by less than this share, or by less than this time.
     tie_share: Share = 0.05
     tie_ms: NonNegativeFloat = 0.001
 

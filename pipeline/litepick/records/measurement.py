@@ -119,6 +119,7 @@ class TargetResult(Record):
     status: Literal["measured", "skipped"]
     reason: str | None = None
     accident: bool = False  # at least one measurement is marked as an `accident`
+    attempt: int = 0  # only results stored by release 0.1.0 have this counter
     source_sha256: str
     artifacts: dict[str, str]  # the hash of each variant that this result covers
     device: Device | None = None

@@ -35,7 +35,7 @@ _MAX_RANK = 4
 class Gpu(Rules):
     title = "GPU"
     runtime = ANDROID_RUNTIME
-    position = 20
+    position = 20  # its place among the delegates when they are listed
     max_partitions = 1
 
     def __init__(self, options: Options, api_level: int) -> None:

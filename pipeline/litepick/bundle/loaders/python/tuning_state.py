@@ -25,6 +25,7 @@ class _TuningState:
         self.winner: int | None = None
         self.beaten: int | None = None  # the step of the chain that the winner was compared with
         self.crashes: list[int] = []  # has a step's number once for each time that the process died in that step
+        # A missing or damaged file means that nothing has been tuned yet.
         with suppress(OSError, ValueError, TypeError):
             finished, timeouts, self.winner, self.beaten, crashes, running = json.loads(self.file.read_bytes())
             self.finished, self.timeouts = finished is True, int(timeouts)
