@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as fb
 
+from litepick.core.errors import ModelError
 from litepick.tflite import schema
 from litepick.tflite.graph import Graph, Subgraph, new_node
 from litepick.tflite.reader import read_graph
@@ -155,3 +156,17 @@ def test_a_loop_is_the_same_after_saving(tmp_path):
     (original := tmp_path / "loop.tflite").write_bytes(build_model(loop(3)))
     assert_same_after_saving(original, saved := tmp_path / "saved.tflite")
     assert find_difference(original, saved) is None
+
+
+@pytest.mark.parametrize(
+    ("record", "offset", "value"),
+    [(b"PK\1\2", 6, 255), (b"PK\1\2", 8, 1), (b"PK\1\2", 10, 77), (b"PK\3\4", 29, 1)],
+    ids=["version", "encryption", "compression", "length of a header"],
+)
+def test_a_damaged_zip_after_the_model_gives_a_clear_error(record, offset, value):
+    graph = read_graph(classifier().build())
+    graph.attachments["labels.txt"] = b"cat\n"
+    content = bytearray(graph_bytes(graph))
+    content[content.rindex(record) + offset] = value
+    with pytest.raises(ModelError, match=r"packed into the model are damaged \(.+\)"):
+        graph_bytes(read_graph(bytes(content)))

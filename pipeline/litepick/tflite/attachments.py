@@ -11,6 +11,8 @@ from litepick.core.errors import ModelError
 MAX_ATTACHMENTS_BYTES = 256 * 2**20
 # A zip ends with a record of 22 bytes, which a comment of up to 64 kB may follow.
 _END_RECORD, _MAX_END_BYTES = b"PK\x05\x06", 22 + 2**16
+# zipfile raises a RuntimeError for an entry whose header claims encryption or an unknown kind of compression.
+_SIGNS_OF_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
 def read_attachments(model: memoryview) -> dict[str, bytes]:
@@ -22,6 +24,8 @@ def read_attachments(model: memoryview) -> dict[str, bytes]:
         archive = zipfile.ZipFile(io.BytesIO(model))
     except zipfile.BadZipFile:
         return {}
+    except _SIGNS_OF_DAMAGE as error:
+        raise _damaged(error) from error
     with archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_ATTACHMENTS_BYTES:
             raise ModelError(
@@ -30,8 +34,13 @@ def read_attachments(model: memoryview) -> dict[str, bytes]:
             )
         try:
             return {name: archive.read(name) for name in archive.namelist()}
-        except (zipfile.BadZipFile, zlib.error, OSError, ValueError) as error:
-            raise ModelError(f"The files packed into the model are damaged ({error}). Export it again.") from error
+        except _SIGNS_OF_DAMAGE as error:
+            raise _damaged(error) from error
+
+
+def _damaged(error: Exception) -> ModelError:
+    reason = str(error) or "one of them is cut off"  # an EOFError has no message
+    return ModelError(f"The files packed into the model are damaged ({reason}). Export it again.")
 
 
 def append_attachments(file: IO[bytes], attachments: Mapping[str, bytes]) -> None:
