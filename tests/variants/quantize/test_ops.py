@@ -170,3 +170,19 @@ def test_any_choice_of_nodes_gives_a_sound_file(tmp_path_factory, net, data):
     built = graph_bytes(finish(quantizer.quantize(chosen)))
     assert [tensor.name for tensor in read_graph(built).subgraph().outputs] == [t.name for t in model.main.outputs]
     assert max(worst_error(built, source, xnnpack=xnnpack) for xnnpack in (False, True)) < 0.05
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("op", ["CONCATENATION", "MAXIMUM", "MINIMUM"])
+def test_a_constant_of_several_axes_takes_the_scale_of_its_ops_output(make_source, op, bits):
+    """A vision transformer joins its class token to the patches in this way."""
+    net = Net()
+    options = {"shape": [1, 8, 4, 4], "axis": 1} if op == "CONCATENATION" else {}
+    joined = net.op(op, [net.input("x", SHAPE), net.weights(SHAPE)], **options)
+    model = net.output("y", net.conv(joined, 4, 1)).build()
+    source = make_source(model, random_rows(model, 16))
+    variant = Variant(source, precision=f"int{bits}", all_integer=True)
+    assert {tensor.dtype for tensor in variant.nodes(op)[0].inputs} == {f"int{bits}"}
+    for xnnpack in (True, False):
+        assert worst_error(variant.path, source, xnnpack=xnnpack) < 0.02

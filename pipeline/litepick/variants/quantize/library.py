@@ -144,7 +144,8 @@ def _statistics(ranges: Ranges | None, bounds: WeightBounds) -> dict[str, dict[s
     statistics = {_tag(*key): {"min": -bound, "max": bound} for key, bound in bounds.items()}
     if ranges:
         for index, extremes in ranges.tensors.items():
-            low, high = (np.array([extreme], np.float32) for extreme in extremes)
+            # Only a scalar range suits a constant of any rank that must take this scale, as in a CONCATENATION.
+            low, high = (np.array(extreme, np.float32) for extreme in extremes)
             statistics[_tag(ranges.subgraph, index)] = {"min": low, "max": high}
     return statistics
 
