@@ -276,3 +276,30 @@ def test_a_variant_is_skipped_if_an_unjudged_signature_reads_all_its_weights(sou
     artifact = Variant(source_of(two_signatures(own_layer=False)), precision=precision).artifact
     assert artifact.status == "skipped"
     assert "A signature that no sample runs reads them too" in artifact.reason
+
+
+@pytest.mark.parametrize("precision", ["dynamic", "int8", "int16"])
+@pytest.mark.parametrize("is_one_layer", [True, False], ids=["one layer called twice", "two biases of zeros"])
+def test_a_long_bias_that_two_layers_share_keeps_neither_in_float(source_of, precision, is_one_layer):
+    net, kernel = Net(), TABLE.reshape(1024, -1)
+    first = net.constant(kernel)
+    second = first if is_one_layer else net.constant(kernel[::-1])
+    bias = net.constant(kernel[:, 0] * is_one_layer)
+    for name, weights in [("a", first), ("b", second)]:
+        operands = [net.input(name, [1, kernel.shape[1]]), weights, bias]
+        net.output(f"y_{name}", net.op("FULLY_CONNECTED", operands, keep_num_dims=False))
+    variant = Variant(source_of(net.build()), precision=precision)
+    assert [node.input(1).dtype for node in variant.nodes("FULLY_CONNECTED")] == ["int8", "int8"]
+    assert len({bytes(node.input(1).data) for node in variant.nodes("FULLY_CONNECTED")}) == (1 if is_one_layer else 2)
+    assert_right_on_both_cpu_paths(variant)
+
+
+def test_a_small_constant_that_two_ops_share_keeps_neither_in_float(source_of):
+    net = Net()
+    padding, x = net.constant(np.zeros([2, 4], "float32")), net.input("x", [2, WIDTH])
+    for kernel in (SQUARE[:-4], SQUARE[4:]):
+        x = net.op("CONCATENATION", [dense(net, x, kernel), padding], [2, WIDTH], axis=1)
+    source = source_of(net.output("y", dense(net, x, SQUARE)).build())
+    variant = Variant(source, precision="int8", all_integer=True)
+    assert [node.output.dtype for node in variant.nodes("CONCATENATION")] == ["int8", "int8"]
+    assert_right_on_both_cpu_paths(variant)

@@ -11,10 +11,13 @@ from typing import NamedTuple
 
 from litepick.tflite.graph import Graph, Node
 from litepick.tflite.tensor import Tensor
+from litepick.variants.quantize.composition import CONVOLUTIONS, LOOKUPS, weights_of
 from litepick.variants.quantize.plan import Place
 
-# Shorter vectors are often equal by chance, as biases of zeros are, and a second copy costs next to nothing.
-_MIN_VECTOR_LENGTH = 1024
+_LAYERS = CONVOLUTIONS | {"FULLY_CONNECTED"}
+OPS_WITH_WEIGHTS = _LAYERS | LOOKUPS | {"BATCH_MATMUL"}
+# Smaller constants are often equal by chance, as zeros for padding are, and a second copy costs next to nothing.
+_MIN_CONSTANT_SIZE = 1024
 
 
 class Reader(NamedTuple):
@@ -48,7 +51,7 @@ def _groups(graph: Graph) -> list[list[Reader]]:
         for subgraph in graph.subgraphs
         for node in subgraph.nodes
         for tensor in node.inputs
-        if _is_weights(tensor)
+        if _is_weights(tensor, node)
     ]
     # Only tensors of the same size can be equal, so the others need no hashing.
     size_counts = Counter(reader.tensor.size for reader in readers)
@@ -60,8 +63,12 @@ def _groups(graph: Graph) -> list[list[Reader]]:
     return [group for group in groups.values() if len({reader.place for reader in group}) > 1]
 
 
-def _is_weights(tensor: Tensor) -> bool:
+def _is_weights(tensor: Tensor, reader: Node) -> bool:
     if tensor.dtype not in ("float32", "float16") or not tensor.is_dense_constant:
         return False
+    # An integer bias has the scale of its own layer's input, so each layer needs its own copy, however long that is.
+    if reader.op in _LAYERS and tensor is reader.input(3 if reader.op == "TRANSPOSE_CONV" else 2):
+        return False
     is_matrix = sum(length > 1 for length in tensor.shape) > 1
-    return is_matrix or tensor.size >= _MIN_VECTOR_LENGTH
+    is_layer_matrix = is_matrix and reader.op in OPS_WITH_WEIGHTS and tensor is weights_of(reader)
+    return is_layer_matrix or tensor.size >= _MIN_CONSTANT_SIZE

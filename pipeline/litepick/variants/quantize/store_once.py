@@ -6,9 +6,8 @@ The nodes get one integer form if there is one that suits them all. Otherwise th
 from litepick.variants.quantize.composition import CONVOLUTIONS, LOOKUPS, weights_of
 from litepick.variants.quantize.plan import Place, Plan, Treatment, Treatments
 from litepick.variants.quantize.scheme import Weights
-from litepick.variants.quantize.shared_weights import Reader, SharedWeights
+from litepick.variants.quantize.shared_weights import OPS_WITH_WEIGHTS, Reader, SharedWeights
 
-_OPS_WITH_WEIGHTS = CONVOLUTIONS | LOOKUPS | {"FULLY_CONNECTED", "BATCH_MATMUL"}
 # These ops store a constant as an activation, with a scale that depends on nothing but its own values.
 _SELF_SCALED_OPS = frozenset({"ADD", "SUB", "MUL", "PRELU", "GATHER"})
 
@@ -48,7 +47,7 @@ def _common_form(readers: list[Reader], available: Treatments, avoid_float_ops: 
     if all(reader.node.op in _SELF_SCALED_OPS for reader in readers):
         has_one_width = len({treatment.activation_bits for treatment in treatments.values()}) == 1
         return Plan(treatments) if has_one_width else None
-    if not all(reader.node.op in _OPS_WITH_WEIGHTS and reader.tensor is weights_of(reader.node) for reader in readers):
+    if not all(reader.node.op in OPS_WITH_WEIGHTS and reader.tensor is weights_of(reader.node) for reader in readers):
         return None
 
     # The library quantizes the weights for their owners, and the lookups then read the result.
