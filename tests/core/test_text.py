@@ -44,6 +44,12 @@ def test_the_first_accent_may_come_late_in_a_large_file(tmp_path, encoding):
     assert set(read_lines(tmp_path / "large.csv", 100)) == {"1,2,tea", "3,4,café"}
 
 
+def test_a_stray_byte_late_in_a_large_file_spoils_only_its_own_line(tmp_path):
+    rows = "café,1\n".encode() * 200_000
+    (tmp_path / "large.csv").write_bytes(rows + b"\xff,2\n" + rows)
+    assert set(read_lines(tmp_path / "large.csv", 100)) == {"café,1", "\ufffd,2"}
+
+
 @pytest.mark.parametrize("line_end", [b"\n", b""])
 def test_a_large_file_is_never_held_whole(tmp_path, line_end):
     (tmp_path / "large.csv").write_bytes((b"1," * 500 + line_end) * 40_000)

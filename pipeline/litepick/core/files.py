@@ -77,8 +77,12 @@ def read_lines(path: Path, max_length: int) -> Iterator[str]:
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     unfinished, encoding = "", None
     for block in _blocks_of(path):
-        # Only the first block has the byte-order mark, so each block passes its encoding on to the next.
-        text, encoding = _decode(block, encoding)
+        # The first block with a byte-order mark or an accent settles the encoding for the rest of the file.
+        if encoding:
+            text = block.decode(encoding, errors="replace")
+        else:
+            text, detected = _decode(block)
+            encoding = None if block.isascii() else detected
         *lines, unfinished = (unfinished + line_ends.decode(text)).split("\n")
         yield from lines
         if len(unfinished) > max_length:
@@ -98,15 +102,15 @@ def _blocks_of(path: Path) -> Iterator[bytes]:
             yield bytes(block)
 
 
-def _decode(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
-    """Returns the text, and the first encoding that fits it. A given `encoding` is tried before the others."""
+def _decode(data: bytes) -> tuple[str, str | None]:
+    """Returns the text, and the first encoding that fits it."""
     # These imports take 0.1 s, and an unchanged `dvc repro` decodes nothing.
     import logging
 
     from bs4.dammit import UnicodeDammit
 
     logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns that an empty file "could not be decoded"
-    decoded = UnicodeDammit(data, [encoding] if encoding else [], user_encodings=_ENCODINGS)
+    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
     return decoded.unicode_markup or "", decoded.original_encoding
 
 
