@@ -1,6 +1,7 @@
 """Compiled files in a bundle. No host runs one, so a file's contents are only a token here."""
 
 import shutil
+from fnmatch import fnmatch
 from xml.etree import ElementTree
 
 import pytest
@@ -11,6 +12,7 @@ from ai_edge_litert.aot.vendors.google_tensor import target as google
 from ai_edge_litert.aot.vendors.mediatek import target as mediatek
 from ai_edge_litert.aot.vendors.qualcomm import target as qualcomm
 
+from litepick.bundle.declarations import declarations
 from litepick.bundle.publish import publish
 from litepick.bundle.verify import verify
 from litepick.core.errors import ManifestError
@@ -67,13 +69,14 @@ def test_the_pack_is_what_litert_itself_exports(built, tmp_path):
 
     ours = contents(folder / "ai_pack")
     assert b'packName = "npu_tiny"' in ours.pop("npu_tiny/build.gradle.kts")
-    assert ours == contents(tmp_path) and len(ours) == 6
+    theirs = {name.replace("/model#", "/litepick_npu#"): data for name, data in contents(tmp_path).items()}
+    assert ours == theirs and len(ours) == 6
 
 
 def test_the_manifest_says_what_a_compiled_file_needs(built):
     manifest = verify(built[0])
     compiled, plain = manifest.artifacts["fp32_SM8650"], manifest.artifacts["fp32"]
-    assert (compiled.parent, compiled.compiler, compiled.pack_asset) == ("fp32", "QAIRT 2.50.40", "model/tiny.tflite")
+    assert (compiled.parent, compiled.compiler) == ("fp32", "QAIRT 2.50.40")
     assert compiled.self_check == plain.self_check != [] and (plain.soc, plain.pack_asset) == (None, None)
     assert {one.name.partition(":")[2]: one.version for one in manifest.platforms["android"].app.libraries} == {
         "litert": "2.3.0",
@@ -84,8 +87,47 @@ def test_the_manifest_says_what_a_compiled_file_needs(built):
     }
 
 
+def test_the_pack_cannot_hide_a_file_in_the_apps_model_folder(built):
+    """A quantized source ships as `model/tiny.tflite`, and Android looks for an asset in the pack first."""
+    assert {artifact.pack_asset for artifact in built[1].artifacts.values()} == {None, "litepick_npu/tiny.tflite"}
+
+
+def test_a_pack_that_an_earlier_release_wrote_verifies_and_is_replaced(built, dist):
+    for folder in dist.glob("ai_pack/*/src/main/assets/*"):
+        folder.rename(folder.with_name(folder.name.replace("litepick_npu", "model")))
+    for manifest in dist.rglob("manifest.json"):
+        manifest.write_text(manifest.read_text().replace("litepick_npu/", "model/"))
+    verify(dist)
+    publish(built[0], dist)
+    assert files_under(dist) == files_under(built[0])
+
+
+def test_the_app_leaves_out_what_litert_2_brings_and_no_step_uses(built):
+    app = built[1].platforms["android"].app
+    from_litert = [library for library in app.libraries if "litert" in library.name]
+    assert {tuple(library.excludes) for library in from_litert} == {("com.google.android.play:ai-delivery",)}
+    assert "android.permission.FOREGROUND_SERVICE_DATA_SYNC" in app.unused_permissions
+
+
+@pytest.mark.parametrize(
+    ("chips", "kept_versions"), [(["SM8650", "SM8750"], [75, 79]), (["SM8650", "SM9999"], [73, 75, 79, 81])]
+)
+def test_the_app_keeps_only_the_qualcomm_libraries_that_its_chips_load(built, chips, kept_versions):
+    compiled = built[1].artifacts["fp32_SM8650"]
+    artifacts = [compiled.model_copy(update={"soc": chip}) for chip in chips]
+    unused = declarations("android", built[1].platforms["android"], artifacts).unused_native_files
+
+    def for_versions(versions):
+        halves = [f"libQnnHtpV{version}{half}.so" for version in versions for half in ("Stub", "Skel")]
+        return ["libQnnSystem.so", "libQnnHtp.so", *halves]
+
+    offered = [*for_versions([73, 75, 79, 81]), "libQnnHtpPrepare.so", "libQnnGpu.so", "libQnnDspV66Skel.so"]
+    kept = [name for name in offered if not any(fnmatch(name, pattern) for pattern in unused)]
+    assert kept == for_versions(kept_versions)
+
+
 def test_verify_checks_the_pack(dist):
-    (dist / "ai_pack/npu_tiny/src/main/assets/model#group_Qualcomm_SM8650/tiny.tflite").write_text(
+    (dist / "ai_pack/npu_tiny/src/main/assets/litepick_npu#group_Qualcomm_SM8650/tiny.tflite").write_text(
         "compiled for SM8750"
     )
     with pytest.raises(ManifestError, match=r"group_Qualcomm_SM8650/tiny\.tflite has the hash"):

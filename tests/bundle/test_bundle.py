@@ -52,10 +52,15 @@ def files_in(folder):
 def test_ships_what_chains_name_and_the_sound_core_ml_models(dist):
     assert files_in(dist) == [
         "android/LitepickModel.kt",
+        "android/litepick-manifest.xml",
+        "android/litepick.gradle",
+        "android/litepick.pro",
         "android/manifest.json",
         "android/tiny_fp32.tflite",
         "android/tiny_mixed.tflite",
         "ios/LitepickModel.swift",
+        "ios/litepick.rb",
+        "ios/litepick_copy.py",
         "ios/manifest.json",
         "ios/tiny.mlmodel",
         "ios/tiny_fp32.tflite",
@@ -112,6 +117,7 @@ def test_lists_what_each_app_must_declare(dist):
         "tensorflow-lite-select-tf-ops",
     ]
     assert (android.min_os, android.native_libraries[0]) == ("21", "libOpenCL.so")
+    assert "android.permission.READ_PHONE_STATE" in android.unused_permissions
     assert [library.name for library in ios.libraries] == ["TensorFlowLiteSwift", "TensorFlowLiteSwift/Metal"]
 
 

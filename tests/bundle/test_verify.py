@@ -55,6 +55,7 @@ def test_takes_text_files_as_windows_saves_them(dist, pristine, encoding):
         ("ios/manifest.json", lambda data: data.replace(b'"threads": 2', b'"threads": 3'), "disagree about ios"),
         ("android/tiny_fp32.tflite", None, "tflite is missing"),
         ("android/LitepickModel.kt", None, "kt is missing"),
+        ("android/litepick.pro", lambda data: b"", "pro has been changed"),
         ("ios/manifest.json", None, "Cannot read"),
     ],
 )

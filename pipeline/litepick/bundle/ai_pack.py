@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 
 from litepick.core.files import write_atomically
@@ -12,7 +12,8 @@ from litepick.records.manifest import Manifest, ShippedArtifact
 FOLDER = "ai_pack"
 TARGETING_NAME = "device_targeting_configuration.xml"
 
-_ASSET_FOLDER = "model"
+# A pack's asset hides an app's asset of the same path, so this must not be the name that apps give the bundle's folder.
+_ASSET_FOLDER = "litepick_npu"
 _NAMESPACE = "http://schemas.android.com/apk/config"
 _DEFAULT_GROUP = "other"
 # An install-time pack joins the app's assets, where the loader looks.
@@ -52,11 +53,12 @@ def files_in_pack(manifest: Manifest) -> list[ShippedArtifact]:
     # Play wants a folder for the phones that no group matches. They get the plain file, as in LiteRT's own export.
     if plain := manifest.artifacts.get(plan.chain[-1].artifact):
         members.append((_DEFAULT_GROUP, plain, compiled[0].pack_asset))
-    start = f"{FOLDER}/{_pack_name(manifest.model.name)}/src/main/assets/{_ASSET_FOLDER}#group_"
-    return [
-        artifact.model_copy(update={"path": f"{start}{group}/{Path(str(asset)).name}"})
-        for group, artifact, asset in members
-    ]
+    assets = f"{FOLDER}/{_pack_name(manifest.model.name)}/src/main/assets"
+    files = []
+    for group, artifact, asset in members:
+        path = PurePosixPath(str(asset))
+        files.append(artifact.model_copy(update={"path": f"{assets}/{path.parent}#group_{group}/{path.name}"}))
+    return files
 
 
 def write_ai_pack(manifest: Manifest, folder: Path) -> None:

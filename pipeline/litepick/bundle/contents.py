@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from litepick.bundle import ai_pack
 from litepick.bundle.links import OUTDATED_NAME
-from litepick.bundle.verify import loader_sha256, read_manifest
+from litepick.bundle.verify import read_manifest, text_sha256
 from litepick.core import layout
 from litepick.core.errors import ManifestError
 from litepick.core.files import entries_under, sha256
@@ -60,10 +60,10 @@ def _manifest_in(folder: Path) -> Manifest | None:
 
 
 def _add_named_files(published: Published, manifest: Manifest, folder: Path, prefix: str) -> None:
-    for loader in (plan.loader for plan in manifest.platforms.values() if plan.loader):
-        # A loader that the user has edited is the user's.
-        if (file := folder / prefix / loader.path).is_file() and loader_sha256(file) == loader.sha256:
-            published.files.add(prefix + loader.path)
+    for listed in (listed for plan in manifest.platforms.values() for listed in plan.text_files):
+        # A loader or a build file that the user has edited is the user's.
+        if (file := folder / prefix / listed.path).is_file() and text_sha256(file) == listed.sha256:
+            published.files.add(prefix + listed.path)
     for model in (entry for artifact in manifest.artifacts.values() for entry in (artifact, artifact.vision) if entry):
         name, path = prefix + model.path, folder / prefix / model.path
         is_intact = (path.is_file() or path.is_dir()) and sha256(path) == model.sha256

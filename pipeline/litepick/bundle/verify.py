@@ -45,8 +45,8 @@ def verify(path: Path) -> Manifest:
     return manifest
 
 
-def loader_sha256(file: Path) -> str:
-    """Hashes a loader's text. The hash is the same whichever line endings git gave the file."""
+def text_sha256(file: Path) -> str:
+    """Hashes a loader or a build file. The hash is the same whichever line endings git gave the file."""
     return hashlib.sha256(read_text(file).encode()).hexdigest()
 
 
@@ -149,12 +149,12 @@ def _file_problems(manifest: Manifest, folder: Path) -> Iterator[str]:
             yield f"{artifact.path} has {size} bytes, not {artifact.bytes}"
         elif (actual := sha256(file)) != artifact.sha256:
             yield f"{artifact.path} has the hash {actual}, not {artifact.sha256}"
-    for loader in (plan.loader for plan in manifest.platforms.values() if plan.loader):
-        file = _inside(folder, loader.path)
+    for listed in (listed for plan in manifest.platforms.values() for listed in plan.text_files):
+        file = _inside(folder, listed.path)
         if not file.is_file():
-            yield f"{loader.path} is missing"
-        elif file.stat().st_size > MAX_RECORD_BYTES or loader_sha256(file) != loader.sha256:
-            yield f"{loader.path} has been changed"
+            yield f"{listed.path} is missing"
+        elif file.stat().st_size > MAX_RECORD_BYTES or text_sha256(file) != listed.sha256:
+            yield f"{listed.path} has been changed"
 
 
 def _inside(folder: Path, relative: str) -> Path:
@@ -190,4 +190,4 @@ def _app_behaviour(manifest: Manifest, platform: Platform) -> object:
         for step in all_steps_of(plan)
     }
     model = manifest.model.model_dump(exclude={"inputs", "outputs"})
-    return model, plan.model_dump(exclude={"loader": {"path"}}), used
+    return model, plan.model_dump(exclude={"loader": {"path"}, "build_files": {"__all__": {"path"}}}), used

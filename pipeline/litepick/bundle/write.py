@@ -9,6 +9,7 @@ from typing import TypeVar
 from litepick import __version__
 from litepick.backends import CPU_PATHS
 from litepick.bundle.ai_pack import pack_assets, write_ai_pack
+from litepick.bundle.build_files import build_files
 from litepick.bundle.declarations import FLEX_ON_ANDROID, declarations
 from litepick.bundle.loaders import loader_for
 from litepick.bundle.self_check.build import SelfChecks, work_out_self_checks
@@ -211,10 +212,12 @@ def _for_platform(
 ) -> Manifest:
     """Returns the manifest for one platform's own folder."""
     loader = loader_for(platform, plan.runtime)
+    app = declarations(platform, plan, artifacts.values())
     shipped = ShippedPlan(
         **dict(plan),
-        loader=Loader(path=loader.name, sha256=hashlib.sha256(loader.text().encode()).hexdigest()),
-        app=declarations(platform, plan, artifacts.values()),
+        loader=_text_file(loader.name, loader.text()),
+        build_files=[_text_file(name, text) for name, text in build_files(platform, app).items()],
+        app=app,
     )
     return top.model_copy(
         update={
@@ -227,6 +230,10 @@ def _for_platform(
             },
         }
     )
+
+
+def _text_file(name: str, text: str) -> Loader:
+    return Loader(path=name, sha256=hashlib.sha256(text.encode()).hexdigest())
 
 
 def _is_relevant_to(platform: Platform, plan: Plan, target: str, note: TargetNote) -> bool:
@@ -248,8 +255,11 @@ def _write_platform(own: Manifest, platform: Platform, check: Check, folder: Pat
         _copy_checked(built, artifact, folder)
         if artifact.vision and (vision := check.variants[name].artifact.vision):
             _copy_checked(built.parent / vision.path, artifact.vision, folder)
-    loader = loader_for(platform, own.platforms[platform].runtime)
-    (folder / loader.name).write_bytes(loader.text().encode())
+    plan = own.platforms[platform]
+    assert plan.app is not None
+    loader = loader_for(platform, plan.runtime)
+    for name, text in {loader.name: loader.text(), **build_files(platform, plan.app)}.items():
+        (folder / name).write_bytes(text.encode())
     scrub_messages(own.for_the_app()).write(folder / MANIFEST_NAME)
 
 
@@ -275,10 +285,14 @@ def _with_platform(top: Manifest, platform: Platform, own: Manifest) -> Manifest
     plan = own.platforms[platform]
     assert plan.loader is not None
     artifacts = {name: _under(platform, item) for name, item in own.artifacts.items() if name not in top.artifacts}
+    moved = {
+        "loader": _under(platform, plan.loader),
+        "build_files": [_under(platform, file) for file in plan.build_files],
+    }
     return top.model_copy(
         update={
             "artifacts": top.artifacts | artifacts,
-            "platforms": top.platforms | {platform: plan.model_copy(update={"loader": _under(platform, plan.loader)})},
+            "platforms": top.platforms | {platform: plan.model_copy(update=moved)},
             "platform_manifests": top.platform_manifests | {platform: f"{platform}/{MANIFEST_NAME}"},
         }
     )

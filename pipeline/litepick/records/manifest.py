@@ -93,7 +93,7 @@ class ShippedArtifact(Record):
 
 
 class Loader(Record):
-    """A loader's source file. The hash is that of its text with Unix line ends, which git may change."""
+    """A loader or a build file. The hash is that of its text with Unix line ends, which git may change."""
 
     path: str
     sha256: str
@@ -104,6 +104,7 @@ class Library(Record):
     version: str
     compile_only: bool = False  # the loader mentions it, but no step runs it
     for_trials: bool = False  # an app that never calls `tune` can do without it, as if it were `compile_only`
+    excludes: list[str] = []  # its own dependencies that the app should leave out, as `group:module`
 
 
 class Declarations(Record):
@@ -113,6 +114,8 @@ class Declarations(Record):
     libraries: list[Library] = []
     native_libraries: list[str] = []  # each a <uses-native-library> with required="false"
     linker_flags: list[str] = []  # for Xcode's OTHER_LDFLAGS
+    unused_permissions: list[str] = []  # Android permissions that the libraries add and the loader does not need
+    unused_native_files: list[str] = []  # patterns for the libraries' .so files that no step loads
 
 
 class ShippedPlan(Plan):
@@ -121,7 +124,12 @@ class ShippedPlan(Plan):
     model_config = ConfigDict(from_attributes=True)  # lets a plain `Plan` be passed for this
 
     loader: Loader | None = None
+    build_files: list[Loader] = []  # the scripts and rules that add the bundle to an app's build
     app: Declarations | None = None
+
+    @property
+    def text_files(self) -> list[Loader]:
+        return [self.loader, *self.build_files] if self.loader else self.build_files
 
 
 class TargetNote(Record):
