@@ -29,12 +29,14 @@ def embedder(name, precision, mb, cosine, cost=None, **shares):
 FLOATS = embedder("fp32", "fp32", 89.9, 1), embedder("fp16", "fp16", 45.2, 1)
 MINILM = a_check(
     *FLOATS,
-    embedder("dynamic", "dynamic", 23.1, 0.998),
-    embedder("int8", "int8", 57.9, 0.787),
-    embedder("int8_mixed", "int8", 66.8, 0.985),
+    embedder("dynamic", "dynamic", 23.1, 0.998, 0.6),
+    embedder("int8", "int8", 57.9, 0.787, 0.5),
+    embedder("int8_mixed", "int8", 66.8, 0.985, 0.6),
 )
 MINILM_MS = {"fp32": 30.1, "fp16": 30.1, "dynamic": 6.4, "int8_mixed": 13.1}
 PAIR = a_check(a_variant("fp32"), a_variant("int8"))
+# By its graph, int8 is the faster of these.
+INTEGERS = a_check(a_variant("dynamic", artifact={"relative_cost": 0.8}), a_variant("int8"))
 
 
 def host(check, name="host", device=None, **latencies):
@@ -69,34 +71,45 @@ def test_a_large_gap_on_the_host_chooses_the_file_but_gives_no_latency():
 
 
 @pytest.mark.parametrize(
-    ("fp32", "int8", "chosen", "evidence"),
+    ("dynamic", "int8", "chosen", "evidence"),
     [
         (10, 14, "int8", "predicted"),
-        (10, 16, "fp32", "proxy"),
+        (10, 16, "dynamic", "proxy"),
         (10, 3, "int8", "proxy"),
         (0.005, 0.02, "int8", "predicted"),
     ],
 )
-def test_a_small_gap_on_the_host_decides_nothing(fp32, int8, chosen, evidence):
-    selection = a_selection(PAIR, [host(PAIR, fp32=fp32, int8=int8)])
+def test_only_a_large_gap_on_the_host_decides_among_integer_files(dynamic, int8, chosen, evidence):
+    selection = a_selection(INTEGERS, [host(INTEGERS, dynamic=dynamic, int8=int8)])
     assert (file(selection), selection.plans["android"].file_evidence) == (chosen, evidence)
 
 
+@pytest.mark.parametrize("int8_ms", [1, 10, 100])
+@pytest.mark.parametrize(("cost", "chosen"), [(0.5, "int8"), (0.9, "int8"), (1.4, "fp32")])
+def test_the_host_has_no_say_between_float_and_integer_files(int8_ms, cost, chosen):
+    int8 = a_variant("int8", accuracy=an_accuracy(top1=0.96), artifact={"relative_cost": cost})
+    check = a_check(a_variant("fp32"), int8)
+    selection = a_selection(check, [host(check, fp32=10, int8=int8_ms)])
+    assert (file(selection), selection.plans["android"].file_evidence) == (chosen, "predicted")
+    assert file(selection, "linux") == ("int8" if int8_ms < 10 else "fp32")
+
+
 def test_computers_must_agree_and_have_no_say_where_an_accelerator_leads_or_a_phone_was_timed():
-    slow_int8 = host(PAIR, fp32=10, int8=30)
-    assert file(a_selection(PAIR, [slow_int8, host(PAIR, "other", fp32=10, int8=9)])) == "int8"
-    assert file(a_selection(PAIR, [slow_int8], name="priority")) == "int8"
+    slow_int8 = host(INTEGERS, dynamic=10, int8=30)
+    assert file(a_selection(INTEGERS, [slow_int8])) == "dynamic"
+    assert file(a_selection(INTEGERS, [slow_int8, host(INTEGERS, "other", dynamic=10, int8=9)])) == "int8"
+    assert file(a_selection(INTEGERS, [slow_int8], name="priority")) == "int8"
     assert file(a_selection(PAIR, [host(PAIR, fp32=30, int8=3)]), "ios") == "fp32"
-    timed_on_a_phone = a_selection(PAIR, [slow_int8, host(PAIR, "pixel", a_phone(), fp32=9, int8=6)])
+    timed_on_a_phone = a_selection(INTEGERS, [slow_int8, host(INTEGERS, "pixel", a_phone(), dynamic=9, int8=6)])
     plan = timed_on_a_phone.plans["android"]
     assert (file(timed_on_a_phone), plan.file_evidence) == ("int8", "measured")
     assert (plan.runner_up.latency_ratio, plan.runner_up.latency_evidence) == (1.5, "measured")
 
 
 def test_speed_that_the_apps_older_runtime_would_not_have_does_not_count():
-    check = a_check(a_variant("fp32"), a_variant("dynamic", xnnpack=0.3))
-    found = [timed("fp32", "xnnpack", 30, share=1), timed("dynamic", "xnnpack", 6, share=1)]
-    assert file(a_selection(check, [a_result("host", check, a_host(), found)])) == "fp32"
+    check = a_check(a_variant("int8"), a_variant("dynamic", xnnpack=0.3))
+    found = [timed("int8", "xnnpack", 30, share=1), timed("dynamic", "xnnpack", 6, share=1)]
+    assert file(a_selection(check, [a_result("host", check, a_host(), found)])) == "int8"
 
 
 def test_a_file_does_not_ship_when_one_as_fast_and_as_small_is_more_accurate():
@@ -114,19 +127,19 @@ def test_the_fastest_runs_decide_on_a_disturbed_host():
         return one.model_copy(update={"rounds": rounds})
 
     def choice(*found):
-        return file(a_selection(PAIR, [a_result("host", PAIR, a_host(), list(found))]))
+        return file(a_selection(INTEGERS, [a_result("host", INTEGERS, a_host(), list(found))]))
 
-    assert choice(disturbed("fp32", 10, 11), disturbed("int8", 9, 60)) == "int8"
-    assert choice(disturbed("fp32", 10, 30), disturbed("int8", 20, 30)) == "fp32"
+    assert choice(disturbed("dynamic", 10, 11), disturbed("int8", 9, 60)) == "int8"
+    assert choice(disturbed("dynamic", 10, 30), disturbed("int8", 20, 30)) == "dynamic"
 
 
-@pytest.mark.parametrize(("accepted", "kept"), [(14, "int8"), (16, "fp32")])
+@pytest.mark.parametrize(("accepted", "kept"), [(14, "int8"), (16, "dynamic")])
 def test_a_gap_near_the_limit_does_not_flip_an_accepted_choice(accepted, kept):
-    baseline, chance = a_manifest(PAIR, [host(PAIR, fp32=10, int8=accepted)]), random.Random(0)
-    runs = [[host(PAIR, fp32=10, int8=chance.uniform(13, 17.5))] for _ in range(8)]
-    assert {file(a_selection(PAIR, run, platforms=["android"], baseline=baseline)) for run in runs} == {kept}
+    baseline, chance = a_manifest(INTEGERS, [host(INTEGERS, dynamic=10, int8=accepted)]), random.Random(0)
+    runs = [[host(INTEGERS, dynamic=10, int8=chance.uniform(13, 17.5))] for _ in range(8)]
+    assert {file(a_selection(INTEGERS, run, platforms=["android"], baseline=baseline)) for run in runs} == {kept}
     far = 30 if kept == "int8" else 10
-    assert file(a_selection(PAIR, [host(PAIR, fp32=10, int8=far)], baseline=baseline)) != kept
+    assert file(a_selection(INTEGERS, [host(INTEGERS, dynamic=10, int8=far)], baseline=baseline)) != kept
 
 
 @pytest.mark.parametrize(
@@ -170,7 +183,7 @@ def test_a_named_variant_ships_on_its_platform_and_the_runner_up_is_the_usual_ch
     assert [file(selection, platform) for platform in ("android", "ios", "linux")] == ["fp32", "int8_mixed", "fp32"]
     android = selection.plans["android"]
     assert {step.artifact for step in all_steps_of(android)} == {"fp32"} and "policy.variant" in android.why
-    assert (android.runner_up.artifact, android.runner_up.latency_ratio) == ("dynamic", 0.21)
+    assert (android.runner_up.artifact, android.runner_up.latency_ratio) == ("dynamic", None)
     assert "policy.variant turned away dynamic" in selection.warnings[0]
     twins = a_check(a_variant("fp32"), a_variant("fp16", same_as="fp32"), a_variant("int8"))
     assert file(a_selection(twins, variant="fp16")) == "fp32"

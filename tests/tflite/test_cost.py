@@ -1,5 +1,3 @@
-import pytest
-
 from litepick.tflite.cost import estimated_cost, own_cost, slowdown_from_plain_kernels
 from litepick.tflite.reader import read_graph
 from tests.support.nets import Layers
@@ -12,6 +10,6 @@ def test_a_node_costs_more_on_the_plain_kernels_and_a_reshape_after_it_has_to_co
     )
     main = graph.subgraph()
     on_xnnpack = own_cost(main, {0, 1})
-    assert on_xnnpack == pytest.approx(estimated_cost(graph, main), rel=0.01)
+    assert 64 * 64 * 8 * 72 < on_xnnpack < estimated_cost(graph, main)
     assert own_cost(main, {1}) > on_xnnpack * slowdown_from_plain_kernels(0) + main.nodes[0].output.size
     assert slowdown_from_plain_kernels(1) == 1 < slowdown_from_plain_kernels(0.5) < slowdown_from_plain_kernels(0)

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from litepick.backends.backend import DEFAULT_API_LEVEL
+from litepick.backends.estimates import Estimates, as_table, estimate_latency
 from litepick.backends.fixes import Fix, Shares, rank_fixes
 from litepick.backends.predict import Prediction, missing_kernel_warnings, registry, rules_for
+from litepick.config.runtime_names import tflite_version, uses_compiled_model
 from litepick.core.errors import ConfigError
 from litepick.core.model_formats import reject_other_formats
 from litepick.core.wording import percent, printable
@@ -45,6 +47,7 @@ class Inspection(NamedTuple):
     signature: str | None
     api_level: int
     delegates: dict[str, Finding]
+    estimates: Estimates
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -53,12 +56,14 @@ class Inspection(NamedTuple):
             "signatures": list(self.graph.signatures),
             "api_level": self.api_level,
             "delegates": {name: _finding_json(finding) for name, finding in self.delegates.items()},
+            "estimates": [dict(vars(estimate)) for estimate in self.estimates.entries],
+            "no_estimates_because": self.estimates.why_none,
         }
 
     def as_text(self) -> str:
         general_warnings = missing_kernel_warnings(self.graph)
         findings = list(self.delegates.values())
-        blocks = [self._heading(), _table(findings), _after_rewriting(findings)]
+        blocks = [self._heading(), _table(findings), _after_rewriting(findings), _estimate_lines(self.estimates)]
         blocks.append([line for warning in general_warnings for line in _wrapped(f"Warning: {warning}", "")])
         # When two delegates have the same details, the second gets a single line that refers to the first.
         first_title_by_details: dict[tuple[str, ...], str] = {}
@@ -111,13 +116,11 @@ def inspect(
         name: Finding(prediction.rules.title, prediction.coverage, rank_fixes(prediction), mend(prediction))
         for name, prediction in predictions.items()
     }
-    return Inspection(Path(path).name, graph, signature, api_level, findings)
+    estimates = estimate_latency(graph, signature, {name: finding.coverage for name, finding in findings.items()})
+    return Inspection(Path(path).name, graph, signature, api_level, findings, estimates)
 
 
 def _is_compiled_model(runtime: str) -> bool:
-    # This is imported only here because it loads pydantic, which takes longer than all the rest of `inspect`.
-    from litepick.config.runtime_names import tflite_version, uses_compiled_model
-
     try:
         tflite_version(runtime)
     except ValueError as error:
@@ -159,6 +162,15 @@ def _after_rewriting(findings: Sequence[Finding]) -> list[str]:
     mended = [finding._replace(coverage=finding.mending.coverage) for finding in findings if finding.mending]
     heading = "After litepick has rewritten the graph, as its pipeline and `litepick rewrite --for DELEGATE` do:"
     return [heading, *_table(mended)] if mended else []
+
+
+def _estimate_lines(estimates: Estimates) -> list[str]:
+    if estimates.why_none:
+        return _wrapped(f"There is no estimate of its latency on phones, because {estimates.why_none}.", "")
+    rows = as_table(estimates.entries)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    heading = "Milliseconds on six phones, with the likely range. These are estimates from other networks' timings:"
+    return [heading, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
 
 
 def _table(findings: Sequence[Finding]) -> list[str]:

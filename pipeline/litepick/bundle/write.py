@@ -139,6 +139,7 @@ def _describe(name: str, variant: CheckedVariant, source: Source, self_checks: S
         accuracy=accuracy.model_copy(update={"worst_rows": []}),
         fp16_arithmetic=artifact.fp16_arithmetic,
         compute=artifact.compute,
+        estimates=variant.estimates,
         min_runtime=artifact.min_runtime,
         float_layers=artifact.float_layers,
         rewriting=artifact.rewriting,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from litepick.accuracy.gate import Gate
 from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for
+from litepick.backends.estimates import estimate_latency
 from litepick.backends.fixes import Fix, rank_fixes
 from litepick.backends.predict import Prediction, predict, registry, rules_for
 from litepick.check.app_runtimes import runtime_findings
@@ -78,7 +79,7 @@ def check_variants(
 
 
 def _predictions(graph: Graph, signature: str, delegates: DelegateSettings, compiled_model: bool) -> dict[str, object]:
-    """Predicts what each delegate takes, and returns the fields of a `CheckedVariant` that hold the predictions."""
+    """Predicts what each delegate takes and how long it needs, and returns those fields of a `CheckedVariant`."""
     defaults = {PLAIN_CPU: predict(graph, PLAIN_CPU, signature=signature)}
     with_other_options: dict[str, Coverage] = {}
     causes: dict[str, list[Cause]] = {}
@@ -91,7 +92,14 @@ def _predictions(graph: Graph, signature: str, delegates: DelegateSettings, comp
                 with_other_options[key_of(options)] = predict(
                     graph, delegate, options, signature=signature, compiled_model=compiled_model
                 )
-    return {"coverage": defaults, "coverage_with_other_options": with_other_options, "causes": causes}
+    estimates = estimate_latency(graph, signature, defaults)
+    return {
+        "coverage": defaults,
+        "coverage_with_other_options": with_other_options,
+        "causes": causes,
+        "estimates": estimates.entries,
+        "no_estimates_because": estimates.why_none,
+    }
 
 
 def _cause(fix: Fix) -> Cause:

@@ -4,6 +4,7 @@ from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact, Precision
 from litepick.records.base import Record
 from litepick.records.coverage import Coverage
+from litepick.records.estimate import Estimate
 from litepick.records.names import Delegate, Format, Platform
 from litepick.records.source import Source
 
@@ -38,6 +39,8 @@ class CheckedVariant(Record):
     # The coverage under configured options that change the prediction, by `Backend.coverage_key`.
     coverage_with_other_options: dict[str, Coverage] = {}
     causes: dict[Delegate, list[Cause]] = {}  # why `coverage` leaves nodes out, the largest possible gain first
+    estimates: list[Estimate] = []
+    no_estimates_because: str | None = None
 
 
 class Check(Record):

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Precision, Rewriting
 from litepick.records.base import Record
+from litepick.records.estimate import Estimate
 from litepick.records.measurement import Device
 from litepick.records.names import Format, Options, Platform
 from litepick.records.plan import Plan, Step
@@ -76,6 +77,7 @@ class ShippedArtifact(Record):
     accuracy: Accuracy
     fp16_arithmetic: bool = False  # its metadata asks XNNPACK to compute in fp16
     compute: int | None = None  # operations in one inference; null for Core ML
+    estimates: list[Estimate] = []  # of its latency on published phones; empty if it is unlike the networks timed there
     min_runtime: str | None = None
     float_layers: list[str] = []
     rewriting: Rewriting | None = None

@@ -83,7 +83,7 @@ class RunnerUp(Record):
     artifact: str
     instead_of: str
     size_ratio: float
-    latency_ratio: float | None = None  # null where nothing was timed, or the host found no large gap
+    latency_ratio: float | None = None  # null where no timing or estimate compares the two
     latency_evidence: Evidence | None = None
     accuracy_figure: str | None = None  # the figure that was compared, such as `cosine`
     accuracy_change: float | None = None  # above 0 if the runner-up is the more accurate

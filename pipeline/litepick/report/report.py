@@ -6,12 +6,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from litepick.backends import all_backends
+from litepick.backends.estimates import as_table
 from litepick.core.wording import file_size, number, percent
 from litepick.records.source import role_sentences
 from litepick.report import summary as wording
 from litepick.report.advice import advice_for
 from litepick.report.cards import cards_of
 from litepick.report.cuts import cut_of, cuts_of
+from litepick.report.estimates import estimate_sentences, untimed_cpu_steps
 from litepick.report.gains import gains_of
 from litepick.report.reasons import WORDS
 from litepick.report.sections import sections_of
@@ -52,6 +54,12 @@ def as_html(summary: Summary) -> str:
     return environment.get_template("report.html.jinja").render(
         cards=cards,
         gains=gains_of(summary),
+        estimate_sentences=list(estimate_sentences(summary)),
+        estimate_tables={
+            step.artifact: as_table(estimates)
+            for step in untimed_cpu_steps(summary).values()
+            if (estimates := summary.variants[step.artifact].estimates)
+        },
         advice=advice_for(summary, cards),
         sections=sections_of(summary),
         cuts=cuts,

@@ -11,6 +11,7 @@ from litepick.core.wording import file_size, listed
 from litepick.records.names import Platform
 from litepick.records.source import role_sentences
 from litepick.report.advice import advice_for
+from litepick.report.estimates import estimate_sentences
 from litepick.report.gains import gains_of
 from litepick.report.summary import Summary, delegate_text, preprocessing_text, variant_finding, worst_class_text
 
@@ -31,6 +32,7 @@ def as_terminal_text(summary: Summary) -> str:
     Console(file=page, width=terminal_width(), markup=False, emoji=False, color_system=None).print(grid)
     lines = [line.rstrip() for line in page.getvalue().splitlines()] if summary.plans else []
     ships = ["", *_shipped(summary)] if summary.files else []
+    ships += estimate_sentences(summary)
     ships += role_sentences(summary.source.main_entry_point.outputs)
     warnings = (f"Warning: {text}" for text in summary.warnings)
     return "\n".join(["", _title(summary), "", *lines, *ships, "", *warnings])
@@ -86,6 +88,7 @@ def _shipped(summary: Summary) -> Iterator[str]:
 
 def _facts(summary: Summary) -> Iterator[str]:
     yield from _shipped(summary)
+    yield from estimate_sentences(summary)
     yield from role_sentences(summary.source.main_entry_point.outputs)
     for gain in gains_of(summary):
         if (accuracy := summary.variants[gain.variant].accuracy) and accuracy.worst_class:

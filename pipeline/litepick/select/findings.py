@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from litepick.backends import backend_for, delegates_on
+from litepick.backends import DEFAULT_CPU, backend_for, delegates_on
+from litepick.backends.estimates import cpu_setting, on_phone_text, on_platform
 from litepick.core.errors import suggest
 from litepick.core.wording import listed, ms
 from litepick.measure.statistics import NOISY_MARGIN
@@ -130,11 +131,25 @@ def _budgets_not_checked(decision: Decision) -> Iterator[str]:
     budgets = [f"policy.{key}={value:g}" for key in BUDGETS_THAT_NEED_A_DEVICE if (value := getattr(settings, key))]
     if budgets and not any(chain.group.measured for chain in (decision.default, *decision.measured)):
         yield f"Nothing was timed on {inputs.platform}, so {listed(budgets)} could not be checked there."
+        yield from _budget_unlikely_to_hold(decision)
     for target in inputs.targets:
         if target.evidence == "measured" and (timing := decision.chain_on(target).steps[0].timings.get(target)):
             for key, figure in (("budget_load_ms", "load_ms"), ("budget_memory_mb", "peak_memory_mb")):
                 if getattr(settings, key) and all(getattr(round_, figure) is None for round_ in timing.rounds):
                     yield f"{target.name} gave no figure for policy.{key}, so it could not be checked there."
+
+
+def _budget_unlikely_to_hold(decision: Decision) -> Iterator[str]:
+    """Warns of the published phones on which the chain's CPU step is estimated to miss `policy.budget_ms`."""
+    platform, budget = decision.inputs.platform, decision.inputs.settings.budget_ms
+    step = next((step for step in decision.default.steps if step.backend.name == DEFAULT_CPU), None)
+    if budget and step:
+        estimates = on_platform(step.variant.estimates, platform, cpu_setting(step.threads))
+        if misses := [on_phone_text(estimate) for estimate in estimates if estimate.latency_ms > budget]:
+            yield (
+                f"policy.budget_ms={budget:g} is unlikely to hold on every {platform} phone: {step} is estimated to "
+                f"take {listed(misses)}."
+            )
 
 
 def _weak_lead(chain: Chain) -> Iterator[str]:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import median
 from typing import NamedTuple
 
-from litepick.backends import backend_for, delegates_on
+from litepick.backends import DEFAULT_CPU, backend_for, delegates_on
 from litepick.backends.backend import Backend
+from litepick.backends.estimates import MIN_PRODUCTS, speed_ups
 from litepick.config.delegate import DelegateSettings
 from litepick.config.policy import PlatformPolicy
 from litepick.core.errors import ManifestError
@@ -21,6 +23,7 @@ from litepick.select.preference import preference_order
 from litepick.select.timing import Timing, timings_of
 
 PHONES: tuple[Platform, ...] = ("android", "ios")
+_MIN_GAIN_FROM_THREADS = 1.15  # a second thread costs energy, and a core that the app may need
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +184,21 @@ def _untried_candidates(
         for backend in map(backend_for, delegates_on(platform)):
             if backend.runs_file(variant.artifact) and (name, backend.name) not in tried_everywhere:
                 for options in _default_options(delegates, backend, variant):
+                    if backend.name == DEFAULT_CPU and platform in PHONES and not targets:
+                        options = _with_useful_threads(options, variant, platform, delegates)
                     yield Candidate(variant=name, delegate=backend.name, options=options)
+
+
+def _with_useful_threads(
+    options: Options, variant: CheckedVariant, platform: Platform, delegates: DelegateSettings
+) -> Options:
+    """Goes down to one thread, if conf/delegate/ lists that, where a second would probably gain next to nothing."""
+    if gains := speed_ups(variant.estimates, platform, (DEFAULT_CPU, 1), (DEFAULT_CPU, 2)):
+        is_worth_threads = median(gains) >= _MIN_GAIN_FROM_THREADS
+    else:
+        is_worth_threads = variant.artifact.compute is None or variant.artifact.compute >= MIN_PRODUCTS
+    one_thread = {**options, "threads": 1}
+    return options if is_worth_threads or one_thread not in delegates.combinations(DEFAULT_CPU) else one_thread
 
 
 def _default_options(delegates: DelegateSettings, backend: Backend, variant: CheckedVariant) -> list[Options]:

@@ -1,5 +1,8 @@
 """Compares the next best file with the one that ships, in size, speed and accuracy."""
 
+from statistics import geometric_mean
+
+from litepick.backends.estimates import cpu_setting, on_platform
 from litepick.core.wording import file_size, number
 from litepick.records.names import Evidence
 from litepick.records.plan import RunnerUp
@@ -48,7 +51,16 @@ def _speed(ours: Contender, rivals: list[Contender]) -> tuple[float | None, Evid
         return ratio, target.evidence, f"{'as fast' if tie else _times(ratio)} on {target.name}"
     if ratio_on_proxy := next(filter(None, (proxy_ratio(contender, ours) for contender in rivals)), None):
         return _two_digits(ratio_on_proxy), "proxy", f"{_times(ratio_on_proxy)} on a computer, as a proxy"
+    if ours.on_cpu and (ours_ms := _estimated_ms(ours, ours)) and (theirs_ms := _estimated_ms(rivals[0], ours)):
+        ratio = _two_digits(theirs_ms / ours_ms)
+        return ratio, "predicted", f"{'as fast' if ratio == 1 else _times(ratio)} by the estimates for phones"
     return None, None, "no timing tells them apart"
+
+
+def _estimated_ms(contender: Contender, step: Contender) -> float | None:
+    """Returns a file's mean estimate over the platform's phones, with as many threads as `step` has."""
+    estimates = on_platform(contender.variant.estimates, step.inputs.platform, cpu_setting(step.threads))
+    return geometric_mean(estimate.latency_ms for estimate in estimates) if estimates else None
 
 
 def _accuracy(ours: Contender, rival: Contender) -> tuple[str | None, float | None, str]:

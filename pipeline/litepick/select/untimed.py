@@ -1,4 +1,8 @@
-"""Orders a platform's files when none of its devices was timed: by a computer's timings, then by estimated cost."""
+"""Orders a platform's files when none of its devices was timed: by estimated cost, and a computer's timings.
+
+A computer's timings only compare files of one kind. They never choose between a float file and an integer one, because
+an x86 processor without int8 dot products runs float faster, while nearly every phone runs int8 faster.
+"""
 
 from typing import NamedTuple
 
@@ -12,13 +16,14 @@ from litepick.select.inputs import MeasuredTarget, is_plain
 from litepick.select.preference import can_clip, more_accurate_at_no_cost_in_size, preferred
 from litepick.tflite.cost import slowdown_from_plain_kernels
 
-# Published phones run int8 1.15 to 2.8 times as fast as float, and an x86 processor can overstate that gain. So a
-# computer's timings count only if one file is at least this many times as fast as the other.
+# A computer's timings count only if one file is at least this many times as fast as the other.
 LARGE_GAP = 1.5
 # The baseline's file stays if either of these would choose it, so that a gap near the limit cannot flip the choice.
 _NEARBY_GAPS = (LARGE_GAP / 1.2, LARGE_GAP * 1.2)
 _CALL_OVERHEAD_MS = 0.02  # a smaller difference is the cost of a call, which varies between machines
 _MAX_TIED_COST_RATIO = 1.25  # estimates that are closer than this count as equal
+# An integer file that passed the gate rules out a float file if its cost is below this share of the float file's.
+_MAX_INTEGER_COST_SHARE = 0.95
 _MAX_COMPUTE_SHARE_LOST = 0.1  # on the app's runtime, for a computer's timing to count
 # An accelerator that may come first without being timed computes in float, so it gets a float file if there is one.
 _QUANTIZED_FILE_PENALTY = 2
@@ -47,6 +52,8 @@ def proxy_ratio(first: Contender, second: Contender, gap: float = LARGE_GAP) -> 
     """
     if not first.backend.name == second.backend.name == DEFAULT_CPU:
         return None  # only that delegate is the same library on a computer and on a phone
+    if first.artifact.has_float_weights != second.artifact.has_float_weights:
+        return None
     ratios = [ratio for proxy in first.inputs.proxies if (ratio := _ratio_on(proxy, first, second, gap)) is not None]
     if ratios and max(ratios) < 1:
         return max(ratios)
@@ -64,6 +71,7 @@ def _order(group: DeviceGroup, remaining: list[Contender], gap: float) -> FileOr
     while remaining:
         best_rank = min(map(rank, remaining))
         rivals = [file for file in remaining if rank(file) == best_rank]
+        rivals = [file for file in rivals if not any(_integers_win(rival, file) for rival in rivals)]
         fast = [file for file in rivals if not any(_is_slower(file, rival, gap) for rival in rivals)] or rivals
         # Ties are not transitive: a file can tie with the fastest file and with a better one that the fastest beats.
         undominated = [file for file in fast if not any(_dominates(rival, file, gap) for rival in rivals)] or fast
@@ -74,6 +82,17 @@ def _order(group: DeviceGroup, remaining: list[Contender], gap: float) -> FileOr
         names.append(chosen)
         remaining = [file for file in remaining if file.artifact.name != chosen]
     return FileOrder(names, by_proxy)
+
+
+def _integers_win(integer: Contender, other: Contender) -> bool:
+    """Whether the first file is an integer one, and enough of a gain over the second, a float one, to rule it out.
+
+    A file that computes in half precision gains only on newer phones, and is larger, so it loses even a tie.
+    """
+    if integer.artifact.has_float_weights or not other.artifact.has_float_weights:
+        return False
+    share = _MAX_TIED_COST_RATIO if other.artifact.fp16_arithmetic else _MAX_INTEGER_COST_SHARE
+    return _ranking_cost(integer) < _ranking_cost(other) * share
 
 
 def _is_slower(first: Contender, second: Contender, gap: float) -> bool:

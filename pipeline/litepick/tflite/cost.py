@@ -1,45 +1,39 @@
-"""Estimates from the graph alone how long a model takes on the CPU. The unit is one float multiply-accumulate.
+"""Estimates from the graph alone how long a model takes on one core of a typical phone, to compare it with another.
 
-This is litepick's only cost model. The coefficients lie between an x86 host's and an ARM phone's, so only large
-differences mean anything.
+This is litepick's only cost model. The unit is one float multiply-accumulate. The prices of float and int8 work are the
+means over the published phones (phones.py). Nobody published timings for the other kinds of arithmetic, so their prices
+are derived from those two.
 """
 
 from collections.abc import Set
-from typing import Literal
+from functools import cache
+from statistics import fmean
 
-from litepick.tflite.compute import work, work_per_node
 from litepick.tflite.graph import Graph, Node, Subgraph
+from litepick.tflite.phones import PHONES, FittedArithmetic, Setup, fits
 from litepick.tflite.versions import data_input
+from litepick.tflite.workload import Arithmetic, Workload, arithmetic_of, working_nodes, workload_of
 
-Arithmetic = Literal["float", "dynamic", "int8", "int16"]
+# On a Cortex-A76, XNNPACK runs CNNs in half precision with 0.5 to 0.6 of the instructions.
+HALF_PRECISION_TIME = 0.55
 
-_PRODUCT_OPS = frozenset({"CONV_2D", "CONV_3D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"})
-# XNNPACK never takes int16, or a depthwise convolution in dynamic range, so those entries are the plain kernels'.
-_PER_PRODUCT: dict[Arithmetic, float] = {"float": 1, "dynamic": 0.35, "int8": 0.35, "int16": 8}
-_PER_DEPTHWISE_PRODUCT: dict[Arithmetic, float] = {"float": 3, "dynamic": 20, "int8": 1.5, "int16": 20}
-_PER_VALUE: dict[Arithmetic, float] = {"float": 6, "dynamic": 6, "int8": 3, "int16": 20}
-_PER_COPIED_VALUE = 4  # whether or not it is converted to another type
-# On every run, a dynamic-range node finds its input's extremes, converts that input, and writes floats.
-_PER_DYNAMIC_VALUE = 8
-_PER_NODE = 2000
-_WEIGHT_BYTES = {"int8": 1, "uint8": 1, "int4": 0.5}  # float16 is unpacked to float32 when the model is loaded
-# A node that XNNPACK leaves to the plain kernels takes this many times as long, and interrupts XNNPACK's partition.
+# XNNPACK never takes int16, or a depthwise convolution in dynamic range, and the plain kernels for those are slow.
+_INT16_SLOWDOWN = 6
+_DYNAMIC_DEPTHWISE_SLOWDOWN = 6
+# Any other node that XNNPACK leaves to the plain kernels takes this many times as long, and interrupts a partition.
 _PLAIN_KERNEL_SLOWDOWN = 2
 _PER_PLAIN_NODE = 12_000
+_PER_COPIED_VALUE = 4
 
 
 def estimated_cost(graph: Graph, subgraph: Subgraph) -> float:
     """Returns the cost of one run, with its loops and branches, if XNNPACK takes every node of a type that it has."""
-    works = work_per_node(graph, subgraph)
-    total = 0.0
-    for node in subgraph.counted:
-        if node.calls and works[node.index]:
-            bodies = [graph.subgraphs[index] for index in node.calls]
-            turns = works[node.index] / max(sum(sum(work_per_node(graph, body)) for body in bodies), 1)
-            total += turns * sum(estimated_cost(graph, body) for body in bodies)
-        elif works[node.index]:
-            total += _PER_NODE + _cost_of_work(node, works[node.index])
-    return total
+    share_with_fp16 = fmean(phone.has_fp16_arithmetic for phone in PHONES.values()) if graph.asks_for_fp16 else 0
+    float_factor = 1 - share_with_fp16 * (1 - HALF_PRECISION_TIME)
+    return sum(
+        _cost(node, workload) * (float_factor if arithmetic_of(node) == "float" else 1)
+        for node, workload in working_nodes(graph, subgraph)
+    )
 
 
 def own_cost(subgraph: Subgraph, on_xnnpack: Set[int]) -> float:
@@ -51,14 +45,13 @@ def own_cost(subgraph: Subgraph, on_xnnpack: Set[int]) -> float:
     written_by_xnnpack = {tensor for index in on_xnnpack for tensor in subgraph.nodes[index].outputs}
     total = 0.0
     for node in subgraph.counted:
-        cost = _cost_of_work(node, work(node))
+        cost = _cost(node, _as_xnnpack_works(workload_of(node, subgraph)))
         if node.index not in on_xnnpack:
-            total += _PER_PLAIN_NODE + cost * (1 if _is_priced_as_plain(node) else _PLAIN_KERNEL_SLOWDOWN)
-        else:
-            total += _PER_NODE + cost
+            cost = _PER_PLAIN_NODE + cost * (1 if _is_priced_as_plain(node) else _PLAIN_KERNEL_SLOWDOWN)
         # XNNPACK reshapes its own tensors in place, but a tensor from outside has to be copied.
         if node.op == "RESHAPE" and node.input() not in written_by_xnnpack:
-            total += node.input().size * _PER_COPIED_VALUE
+            cost += node.input().size * _PER_COPIED_VALUE
+        total += cost
     return total
 
 
@@ -67,26 +60,50 @@ def slowdown_from_plain_kernels(delegated_compute_share: float) -> float:
     return delegated_compute_share + (1 - delegated_compute_share) * _PLAIN_KERNEL_SLOWDOWN
 
 
-def _cost_of_work(node: Node, amount: int) -> float:
-    if node.op in ("QUANTIZE", "DEQUANTIZE"):
-        return amount * _PER_COPIED_VALUE
-    arithmetic = _arithmetic(node)
-    if node.op not in _PRODUCT_OPS and node.op != "DEPTHWISE_CONV_2D":
-        return amount * _PER_VALUE[arithmetic]
-    per_product = _PER_PRODUCT if node.op in _PRODUCT_OPS else _PER_DEPTHWISE_PRODUCT
-    data, weights = data_input(node), node.input(1)
-    converting = (data.size + node.output.size) * _PER_DYNAMIC_VALUE if arithmetic == "dynamic" else 0
-    reading_weights = weights.size * _WEIGHT_BYTES.get(weights.dtype, 4)
-    return amount * per_product[arithmetic] + converting + reading_weights
+def _as_xnnpack_works(workload: Workload) -> Workload:
+    """Adjusts for XNNPACK, since the published timings look like those of the plain kernels.
+
+    XNNPACK copies no windows, is no slower on grouped convolutions, and moves data about twice as fast.
+    """
+    return Workload(
+        nodes=1,
+        products=workload.products + workload.window_products + workload.grouped_products,
+        depthwise_products=workload.depthwise_products / 2,
+        weights=workload.weights / 2,
+        values=workload.values / 2,
+    )
+
+
+def _cost(node: Node, workload: Workload) -> float:
+    arithmetic = arithmetic_of(node)
+    if arithmetic == "dynamic":
+        # On every run, such a node also converts its input to integers.
+        workload = workload._replace(values=workload.values + workload.nodes * data_input(node).size)
+    return workload.priced(_prices(arithmetic))
+
+
+@cache
+def _prices(arithmetic: Arithmetic) -> Workload:
+    floats = _mean_prices("float")
+    # The phones' plain kernels were slow to rescale int8 values. In XNNPACK no int8 work costs more than float work.
+    integers = Workload(*map(min, _mean_prices("int8"), floats))
+    if arithmetic == "dynamic":
+        depthwise = floats.depthwise_products * _DYNAMIC_DEPTHWISE_SLOWDOWN
+        return integers._replace(depthwise_products=depthwise, values=floats.values)
+    if arithmetic == "int16":
+        return Workload(*(price * _INT16_SLOWDOWN for price in floats))._replace(nodes=floats.nodes)
+    return floats if arithmetic == "float" else integers
+
+
+def _mean_prices(arithmetic: FittedArithmetic) -> Workload:
+    """Each phone's prices are divided by its own price of a float product, so that a slow phone counts no more."""
+    by_phone = []
+    for phone in PHONES:
+        unit = fits()[Setup(phone, 1, "float")].nanoseconds.products
+        by_phone.append([price / unit for price in fits()[Setup(phone, 1, arithmetic)].nanoseconds])
+    return Workload(*map(fmean, zip(*by_phone, strict=True)))
 
 
 def _is_priced_as_plain(node: Node) -> bool:
-    arithmetic = _arithmetic(node)
+    arithmetic = arithmetic_of(node)
     return arithmetic == "int16" or (arithmetic == "dynamic" and node.op == "DEPTHWISE_CONV_2D")
-
-
-def _arithmetic(node: Node) -> Arithmetic:
-    data = node.input(2 if node.op == "TRANSPOSE_CONV" else 0)
-    if data.quantization and data.dtype in ("int8", "uint8", "int16"):
-        return "int16" if data.dtype == "int16" else "int8"
-    return "dynamic" if node.input(1).dtype in _WEIGHT_BYTES else "float"
