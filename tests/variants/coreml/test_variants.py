@@ -124,6 +124,28 @@ def test_a_model_that_overflows_never_computes_in_half_precision(convert):
     assert result.coreml_error("mlpackage_int8") < 3e-2
 
 
+def lookup(rows):
+    net = Net()
+    return net.output("y", net.op("GATHER", [net.weights([rows, 2]), net.input("ids", [1, 3], "int32")], [1, 3, 2]))
+
+
+def likeliest(classes):
+    net = Net()
+    return net.output(
+        "y",
+        net.op("ARG_MAX", [net.input("x", [1, classes]), net.constant([1], "int32")], [1], "int32", output_type=2),
+    )
+
+
+@pytest.mark.parametrize("model", [lookup, likeliest])
+@pytest.mark.parametrize(("size", "safe"), [(2049, True), (2050, False)])
+def test_a_mlmodel_is_unsafe_in_fp16_if_that_would_round_an_index(convert, model, size, safe):
+    assert (np.float16(size - 1).item() == size - 1) == safe
+    samples = {"samples": None} if model is lookup else {}
+    artifacts = convert(model(size), **samples).coreml("mlmodel", "mlpackage")
+    assert [artifact.half_precision.safe for artifact in artifacts.values()] == [safe, True]
+
+
 def test_the_check_reads_the_saved_file(convert, monkeypatch):
     result = convert(wide())
     monkeypatch.setattr(steps, "save", faulty_steps.save_with_a_wrong_weight)

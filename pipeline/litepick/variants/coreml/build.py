@@ -108,6 +108,7 @@ def _build(
         sha256=sha256(path),
         bytes=size_in_bytes(path),
         precision=saved.precision,
+        half_precision=saved.half_precision,
         inputs=saved.inputs,
         outputs=saved.outputs,
         min_runtime=saved.oldest_ios,

@@ -7,7 +7,7 @@ import numpy as np
 
 from litepick.records.artifact import Precision
 from litepick.records.rows import Array, Row
-from litepick.records.source import EntryPoint, TensorSpec
+from litepick.records.source import EntryPoint, HalfPrecision, TensorSpec
 from litepick.tflite.session import dequantize
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ class Saved:
     precision: Precision
     oldest_ios: str
     notes: list[str]
+    half_precision: HalfPrecision | None = None  # set only if the file is less safe in fp16 than its graph
 
 
 def run_as_source(runner: "Runner", saved: Saved, entry_point: EntryPoint, row: Row) -> Row:

@@ -16,6 +16,7 @@ from litepick.records.source import EntryPoint
 from litepick.records.vision import VisionModel
 from litepick.tflite.compute import work_per_node
 from litepick.tflite.reader import read_graph
+from litepick.variants.coreml.integers import rounded_integers
 from litepick.variants.coreml.saved import Saved, run_as_source
 from litepick.variants.parents import Parent
 
@@ -32,13 +33,16 @@ _MIN_ROWS = 16
 def save(settings: CoreMlSettings, parent: Parent, entry_point: EntryPoint, path: Path) -> Saved:
     from litepick.variants.coreml import converter, files
 
-    model = converter.convert(read_graph(parent.model), entry_point, settings, half=parent.half_precision.safe)
+    graph = read_graph(parent.model)
+    model = converter.convert(graph, entry_point, settings, half=parent.half_precision.safe)
     spec = files.save(model, path, files.feature_names(entry_point))
     inputs = files.tensors(spec.description.input, entry_point.inputs)
     outputs = files.tensors(spec.description.output, entry_point.outputs)
     renamed = zip([*entry_point.inputs, *entry_point.outputs], [*inputs, *outputs], strict=True)
     notes = [f"{old.name!r} is {new.name!r} in Core ML" for old, new in renamed if old.name != new.name]
-    return Saved(inputs, outputs, files.precision(spec), files.oldest_ios(spec), notes)
+    unsafe = rounded_integers(graph, entry_point) if settings.format == "mlmodel" else None
+    notes += [unsafe.detail] if unsafe else []
+    return Saved(inputs, outputs, files.precision(spec), files.oldest_ios(spec), notes, unsafe)
 
 
 def save_for_vision(
