@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from litepick.cli import commands
 from litepick.core.errors import LitepickError
 from litepick.core.files import write_atomically
+from litepick.project.github import github_files
 from litepick.project.init import init_project
 from tests.support.graphs import Net
 from tests.support.projects import REPOSITORY, Project, tiny_model
@@ -72,6 +73,15 @@ def test_inside_a_repository_only_new_files_appear(repository):
     assert not (repository.folder / "ml/first/.git").exists()
     workflow = yaml.safe_load((repository.folder / ".github/workflows/litepick-ml-second.yml").read_text())
     assert workflow["defaults"]["run"]["working-directory"] == "ml/second"
+
+
+def test_the_workflow_uses_no_action_that_needs_node_20(tmp_path):
+    first_on_node_24 = {"actions/checkout": 5, "astral-sh/setup-uv": 7, "actions/upload-artifact": 6}
+    workflow = yaml.safe_load(github_files(tmp_path, tmp_path)[".github/workflows/litepick.yml"])
+    steps = [step for job in workflow["jobs"].values() for step in job["steps"]]
+    used = [step["uses"].split("@v") for step in steps if "uses" in step]
+    assert {name for name, _ in used} == first_on_node_24.keys()
+    assert [name for name, version in used if int(version) < first_on_node_24[name]] == []
 
 
 def test_an_existing_dvc_repository_is_used_as_it_is(repository, model):

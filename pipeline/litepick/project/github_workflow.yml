@@ -31,8 +31,8 @@ jobs:
     outputs:
       targets: ${{ steps.list.outputs.targets }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: astral-sh/setup-uv@v6
+      - uses: actions/checkout@v6
+      - uses: astral-sh/setup-uv@v7
         with: {python-version: "3.12", activate-environment: true}
       - name: Install
         run: uv pip install -r litepick-requirements.txt
@@ -52,8 +52,8 @@ jobs:
     # Label each self-hosted runner with the name of the target whose device is attached to it.
     runs-on: ${{ matrix.target == 'host' && 'ubuntu-latest' || matrix.target }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: astral-sh/setup-uv@v6
+      - uses: actions/checkout@v6
+      - uses: astral-sh/setup-uv@v7
         with: {python-version: "3.12", activate-environment: true}
       - name: Install
         run: uv pip install -r litepick-requirements.txt
@@ -67,8 +67,8 @@ jobs:
     if: ${{ !cancelled() && needs.convert.result == 'success' && needs.measure.result != 'failure' }}
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: astral-sh/setup-uv@v6
+      - uses: actions/checkout@v6
+      - uses: astral-sh/setup-uv@v7
         with: {python-version: "3.12", activate-environment: true}
       - name: Install
         run: uv pip install -r litepick-requirements.txt
@@ -78,11 +78,11 @@ jobs:
         if: ${{ !cancelled() }}
         run: if [ -f build/review/summary.md ]; then cat build/review/summary.md >> "$GITHUB_STEP_SUMMARY"; fi
       - name: Upload the bundle
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with: {name: dist, path: __DIST__}
       - name: Upload the evidence for a refusal
         if: ${{ failure() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with: {name: report, path: __REPORT__, if-no-files-found: ignore}
       - name: Gate on the baseline
         run: if [ -f baseline.json ]; then litepick diff --markdown | tee -a "$GITHUB_STEP_SUMMARY"; fi
