@@ -33,7 +33,11 @@ for name in sys.argv[1:]:
     print(ModelRuntimeDetails(subgraphs=[subgraph]).SerializeToString().hex())
 """
 _SCRIPT = r"""
-[ "$1" = --help ] && {{ printf '\t--%s=\tstring\toptional\n' {flags} >&2; exit 0; }}
+if [ "$1" = --help ]; then
+    echo '    --qualcomm_htp_performance_mode (HTP performance mode.); default: default;'
+    printf '\t--%s=\tstring\toptional\n' {flags} >&2
+    exit 0
+fi
 printf '%s\n' "$@" >arguments
 kernel=TfLiteXNNPackDelegate result=/dev/null
 for flag; do

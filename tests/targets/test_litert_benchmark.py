@@ -49,6 +49,7 @@ def test_each_accelerator_is_asked_for_proven_and_timed(tmp_path, model):
     assert (found.p95_ms, found.load_ms, found.first_ms, found.peak_memory_mb, found.runs) == (3, 80, 8, 2, 50)
 
     assert bench.prove(job_for(model, "npu")).coverage is None
+    assert "--qualcomm_htp_performance_mode=high_performance" in (tmp_path / "phone/arguments").read_text().split()
     proof = bench.prove(replace(job_for(model, "gpu", allow_fp16=False), gpu_backend="opengl"))
     assert (proof.coverage.delegated, proof.coverage.gpu_backend, proof.outputs) == (3, "opengl", None)
     assert {"--gpu-precision=fp32", "--num_threads=2"} <= set((tmp_path / "phone/arguments").read_text().split())
@@ -109,6 +110,12 @@ def test_googles_files_are_those_of_the_apps_release_and_the_phones_maker(tmp_pa
         with pytest.raises(TargetError, match="for arm64-v8a, and this device is x86_64"):
             Files(settings, "LiteRT 2.3", PHONE.model_copy(update={"abi": "x86_64"})).official(TOOL)
         server.shutdown()
+
+
+def test_google_tensors_library_is_downloaded_from_the_release_that_first_published_it():
+    settings, pixel = TargetSettings(runner="adb"), PHONE.model_copy(update={"soc_model": "Tensor G5"})
+    assert Files(settings, "LiteRT 2.3", pixel).lacking_for_npu() is None
+    assert "needs libLiteRtDispatch_GoogleTensor.so" in Files(settings, "LiteRT 2.2", pixel).lacking_for_npu()
 
 
 def test_made_up_inputs_stay_in_the_samples_range(tmp_path):

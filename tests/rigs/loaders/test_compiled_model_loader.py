@@ -13,11 +13,13 @@ import numpy as np
 import pytest
 
 from litepick.bundle.loaders import loader_for
+from litepick.targets.litert_benchmark.bench import QUALCOMM_PERFORMANCE_MODE
 from litepick.tflite.session import Session
 from tests.rigs.loaders.conftest import LITERT_2
 from tests.support import runtimes
 from tests.support.bundles import Build, edit_manifest, every_type, plan, step
 from tests.support.graphs import SIGNATURE, Net
+from tests.support.litert_tool import write_libraries
 from tests.support.phone import Tuning
 
 pytestmark = pytest.mark.rig
@@ -31,7 +33,7 @@ def two_layers():
 
 
 MODEL = two_layers().build()
-SOC, IN_PACK = "SM8650", "model/tiny.tflite"
+SOC, IN_PACK = "SM8650", "litepick_npu/tiny.tflite"
 NPU_STEP = {
     "delegate": "npu",
     "artifact": "compiled",
@@ -118,6 +120,26 @@ def test_a_compiled_file_runs_on_the_npu_and_only_on_its_chip(npu_phone, row):
     assert (launch.delegate, launch.skipped, {call["on"] for call in launch.made("run")}) == ("npu", {}, {"npu"})
     assert_right(launch, row)
     assert npu_phone.launch(soc_model="SM8750").skipped == {"npu": f"it requires soc_model={SOC}"}
+
+
+def test_qualcomms_npu_runs_in_the_mode_in_which_it_is_timed(npu_phone):
+    (opened,) = npu_phone.launch().made("open")
+    assert (opened["performance_mode"], opened["dispatch_folder"]) == (QUALCOMM_PERFORMANCE_MODE.upper(), "lib")
+
+
+@pytest.mark.parametrize(
+    ("chip", "maker"), [("SM8650", "Qualcomm"), ("MT6991", "MediaTek"), ("Tensor G5", "GoogleTensor")]
+)
+def test_litert_is_shown_only_the_dispatch_library_for_the_phones_chip(npu_phone, chip, maker):
+    dispatch = [f"libLiteRtDispatch_{name}.so" for name in ("GoogleTensor", "MediaTek", "Qualcomm")]
+    write_libraries(npu_phone.folder / "lib", [*dispatch, "libQnnHtp.so"])
+    with edit_manifest(npu_phone.folder / "model") as content:
+        content["platforms"]["android"]["chain"][0]["requires"]["soc_model"] = chip
+    for _ in range(2):  # the second launch finds the links of the first
+        launch = npu_phone.launch(soc_model=chip)
+        folder = npu_phone.folder / launch.made("open")[0]["dispatch_folder"]
+        expected = {npu_phone.folder / "lib" / name for name in (f"libLiteRtDispatch_{maker}.so", "libQnnHtp.so")}
+        assert (launch.delegate, {link.resolve() for link in folder.iterdir()}) == ("npu", expected)
 
 
 def test_an_npu_that_has_lost_its_driver_is_passed_over_though_it_once_passed(npu_phone, drivers, row):

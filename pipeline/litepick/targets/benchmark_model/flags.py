@@ -54,4 +54,5 @@ def as_words(flags: Flags) -> list[str]:
 
 
 def flags_in_help(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"^\s*--([\w-]+)=", text, re.MULTILINE))
+    """The tool lists its own flags as `--name=default`, and LiteRT 2 lists the chip makers' as `--name (help)`."""
+    return frozenset(re.findall(r"^\s*--([\w-]+)(?:=| \()", text, re.MULTILINE))

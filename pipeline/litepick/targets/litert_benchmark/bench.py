@@ -19,6 +19,8 @@ from litepick.targets.litert_benchmark.verdict import proven_coverage, require_c
 from litepick.targets.machine import Machine
 from litepick.tflite.reader import read_graph
 
+# The Kotlin loader asks for the same mode. Without it, the NPU's clock is left to the phone.
+QUALCOMM_PERFORMANCE_MODE = "high_performance"
 _RESULT = "result"
 _NEEDED_FLAGS = ("use_npu", "result_file_path", "model_runtime_info_output_file")
 
@@ -107,6 +109,7 @@ class LiteRtBenchmarkBench:
         flags = dict(backend.compiled_model_flags(job.candidate.options, job.gpu_backend))
         if backend.needs_compiled_file:
             flags["dispatch_library_path"] = libraries
+            flags |= self._if_supported({"qualcomm_htp_performance_mode": QUALCOMM_PERFORMANCE_MODE})
         # The proof fills the GPU's cache, so that timed rounds load as an app does after its first launch.
         if backend.on_gpu:
             cache = {"gpu_serialization_dir": self._machine.store.cache(), "gpu_model_cache_key": cache_token(job)}

@@ -21,6 +21,7 @@ _DISPATCH = {
     GOOGLE: "libLiteRtDispatch_GoogleTensor.so",
 }
 _PUBLISHED = (_RUNTIME, _DISPATCH[QUALCOMM], _DISPATCH[MEDIATEK])
+_GOOGLE_TENSOR_PUBLISHED_SINCE = (2, 3)
 # Qualcomm's licence lets no one else distribute these. The runtime picks the Stub and Skel for the phone's Hexagon
 # version.
 _QNN = ("libQnnSystem.so", "libQnnHtp.so", "libQnnHtpV*Stub.so", "libQnnHtpV*Skel.so")
@@ -70,7 +71,11 @@ class Files:
     @property
     def _downloadable(self) -> tuple[str, ...]:
         """The libraries to take from Google. There are none for a user's own build, which they might not fit."""
-        return () if self._settings.names_a_benchmark_model else _PUBLISHED
+        if self._settings.names_a_benchmark_model:
+            return ()
+        if full_version(self._runtime) >= _GOOGLE_TENSOR_PUBLISHED_SINCE:
+            return (*_PUBLISHED, _DISPATCH[GOOGLE])
+        return _PUBLISHED
 
     def _npu_libraries(self) -> list[str]:
         maker = maker_of(self._device.soc_model or "")

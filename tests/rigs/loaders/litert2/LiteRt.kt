@@ -91,11 +91,16 @@ class CompiledModel private constructor(private val id: Int, private val delegat
         enum class Backend { AUTOMATIC, OPENCL, OPENGL }
     }
 
+    data class QualcommOptions(val htpPerformanceMode: HtpPerformanceMode? = null) {
+        enum class HtpPerformanceMode { DEFAULT, SUSTAINED_HIGH_PERFORMANCE, BURST, HIGH_PERFORMANCE }
+    }
+
     class Options(internal val accelerators: Set<Accelerator>) {
         constructor(vararg accelerators: Accelerator) : this(setOf(*accelerators))
 
         var cpuOptions: CpuOptions? = null
         var gpuOptions: GpuOptions? = null
+        var qualcommOptions: QualcommOptions? = null
     }
 
     private var elements = org.json.JSONObject()
@@ -137,6 +142,8 @@ class CompiledModel private constructor(private val id: Int, private val delegat
                 val opened = call(
                     "open", "model" to Base64.getEncoder().encodeToString(model), "delegate" to delegate, "xnnpack" to true,
                     "threads" to options.cpuOptions?.numThreads, "accelerators" to asked.map { it.name },
+                    "dispatch_folder" to env.dispatchFolder,
+                    "performance_mode" to options.qualcommOptions?.htpPerformanceMode?.name,
                 )
                 return CompiledModel(opened.getInt("id"), delegateId, env)
             } catch (failure: LiteRtException) {

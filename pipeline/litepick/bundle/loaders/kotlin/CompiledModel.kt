@@ -1,10 +1,13 @@
 // LiteRT 2: CompiledModel
 
+import android.content.Context
+import android.system.Os
 import com.google.ai.edge.litert.Accelerator
 import com.google.ai.edge.litert.CompiledModel
 import com.google.ai.edge.litert.Environment
 import com.google.ai.edge.litert.LiteRtException
 import com.google.ai.edge.litert.TensorBuffer
+import java.io.File
 import java.io.IOException
 import java.nio.ByteBuffer
 import java.nio.ByteOrder
@@ -80,11 +83,43 @@ private fun Shipped.openNpu(step: LitepickModel.Step, artifact: JSONObject): Run
         ?: error("${artifact.getString("path")} is not in the app or its AI pack")
     // If the NPU is the only accelerator listed, LiteRT adds the CPU. Listing NONE as well prevents that.
     val rest = if (artifact.isNull("soc")) Accelerator.NONE else Accelerator.CPU
-    val runner = CompiledRunner(this, artifact, file, Accelerator.NPU, step.optionsFor(Accelerator.NPU, rest))
+    val options = step.optionsFor(Accelerator.NPU, rest)
+    // litepick times Qualcomm's NPU in this mode. Other makers' libraries ignore the option.
+    options.qualcommOptions = CompiledModel.QualcommOptions(
+        htpPerformanceMode = CompiledModel.QualcommOptions.HtpPerformanceMode.HIGH_PERFORMANCE
+    )
+    val runner = CompiledRunner(this, artifact, file, Accelerator.NPU, options)
     // The model is run once here, because a partition that no driver took fails only when it runs. The self-check
     // cannot be relied on for that, since it is not repeated once it has passed.
     runner.closeOnFailure { runner.run(artifact.tensors("inputs").associate { it.name to zeros(it) }) }
     return runner
+}
+
+/**
+ * Returns a folder of the app's native libraries in which the only dispatch library is the one for this phone's chip.
+ * LiteRT loads the first dispatch library that it finds, so an app that has several gets a folder of links.
+ */
+@Synchronized
+private fun dispatchFolder(context: Context): String {
+    val installed = File(context.applicationInfo.nativeLibraryDir)
+    val libraries = installed.list().orEmpty().toSet()
+    val dispatchLibraries = libraries.filter { it.startsWith("libLiteRtDispatch") }.toSet()
+    if (dispatchLibraries.size < 2) return installed.path
+
+    val chip = socModel().orEmpty()
+    val maker = when {
+        chip.startsWith("MT", ignoreCase = true) -> "MediaTek"
+        chip.startsWith("Tensor", ignoreCase = true) -> "GoogleTensor"
+        else -> "Qualcomm"
+    }
+    // The installed folder moves when the app is updated, so its path is part of the name.
+    val links = File(context.codeCacheDir, "litepick/npu-${sha256("$installed $maker")}").apply { mkdirs() }
+    val otherMakers = dispatchLibraries - "libLiteRtDispatch_$maker.so"
+    for (name in libraries - otherMakers) {
+        val link = File(links, name)
+        if (!link.exists()) Os.symlink(File(installed, name).absolutePath, link.path)
+    }
+    return links.path
 }
 
 private fun ShippedFile.hashOrNull() = try {
@@ -108,8 +143,10 @@ private class CompiledRunner(
     private val sinks = HashMap<String, TensorBuffer>()
 
     private val model = closeOnFailure {
-        val settings = mapOf(Environment.Option.DispatchLibraryDir to shipped.context.applicationInfo.nativeLibraryDir)
-        val environment = own(Environment.create(if (needed == Accelerator.NPU) settings else emptyMap()))
+        val settings =
+            if (needed == Accelerator.NPU) mapOf(Environment.Option.DispatchLibraryDir to dispatchFolder(shipped.context))
+            else emptyMap()
+        val environment = own(Environment.create(settings))
         // LiteRT would silently ignore an accelerator that it lacks.
         check(needed == null || needed in environment.getAvailableAccelerators()) {
             "a library is missing: LiteRT has no $needed accelerator"

@@ -24,6 +24,10 @@ public final class Os {
     return FileDescriptor.err;
   }
 
+  public static void symlink(String target, String link) throws IOException {
+    Files.createSymbolicLink(Path.of(link), Path.of(target));
+  }
+
   public static void close(FileDescriptor descriptor) { OPEN.remove(descriptor).toString(); }
 
   private static FileDescriptor keep(Path path) {
