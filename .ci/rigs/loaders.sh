@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
 # Compiles the Kotlin and Swift loaders with the real compilers, and runs all the loaders on real bundles.
+# It also runs the bundle's build files, and links the Android sample's manifest.
 set -euo pipefail
 source .ci/rigs/debian_root.sh
 
-apt_install libandroid-json-java util-linux junit4 zip
+apt_install libandroid-json-java util-linux junit4 zip ruby proguard-cli
 # Only Debian sid has Swift 6.2, which is the first release that can put a whole app on the main actor.
-debian_root "$RIGS/swift-sid" sid swiftlang swiftlang-dev libc6-dev g++
+# Its aapt2 and Android resources are also recent enough to know <uses-native-library>.
+debian_root "$RIGS/swift-sid" sid swiftlang swiftlang-dev libc6-dev g++ aapt android-framework-res
 
 # The sample app is compiled against Android's own classes. Their package is only unpacked, because installing it
 # would bring in the rest of the SDK.
@@ -14,6 +16,15 @@ if [[ ! -e $RIGS/android-23/.installed ]]; then
     dpkg -x "$RIGS"/swift-sid/tmp/libandroid-23-java_*.deb "$RIGS/android-23"
     rm "$RIGS"/swift-sid/tmp/libandroid-23-java_*.deb
     touch "$RIGS/android-23/.installed"
+fi
+
+# Android's manifest merger is packaged with an old Android Gradle plugin, so these packages are only unpacked too.
+if [[ ! -e $RIGS/manifest-merger/.installed ]]; then
+    chroot "$RIGS/swift-sid" sh -ec 'mkdir -p /tmp/merger; cd /tmp/merger; apt-get update -qq; apt-get download -qq "$@"' \
+        download libgradle-android-plugin-java libandroid-tools-{common,sdklib}-java libguava-java libgoogle-gson-java
+    for package in "$RIGS"/swift-sid/tmp/merger/*.deb; do dpkg -x "$package" "$RIGS/manifest-merger"; done
+    rm -r "$RIGS/swift-sid/tmp/merger"
+    touch "$RIGS/manifest-merger/.installed"
 fi
 
 if [[ ! -e $RIGS/kotlin/.installed ]]; then

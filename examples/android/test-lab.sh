@@ -3,7 +3,7 @@
 #     sh test-lab.sh BUCKET model=MODEL,version=API
 set -eu
 cd "$(dirname "$0")"
-gradle assembleRelease assembleReleaseAndroidTest
+gradle -PlitepickMeasure assembleRelease assembleReleaseAndroidTest
 
 status=0
 gcloud firebase test android run --type=instrumentation \

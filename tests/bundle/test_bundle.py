@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import jsonschema
 import pytest
@@ -119,6 +120,13 @@ def test_lists_what_each_app_must_declare(dist):
     assert (android.min_os, android.native_libraries[0]) == ("21", "libOpenCL.so")
     assert "android.permission.READ_PHONE_STATE" in android.unused_permissions
     assert [library.name for library in ios.libraries] == ["TensorFlowLiteSwift", "TensorFlowLiteSwift/Metal"]
+
+
+def test_the_android_manifest_declares_the_vendor_libraries_as_optional(dist):
+    android = "{http://schemas.android.com/apk/res/android}"
+    entries = ElementTree.parse(dist / "android/litepick-manifest.xml").findall("application/uses-native-library")
+    declared = {entry.get(f"{android}name"): entry.get(f"{android}required") for entry in entries}
+    assert declared == dict.fromkeys(read_manifest(dist).platforms["android"].app.native_libraries, "false") != {}
 
 
 def test_is_reproducible_and_names_no_folder_of_this_machine(build, dist, tmp_path):

@@ -50,6 +50,7 @@ def test_the_android_sample_comes_with_the_bundle_and_a_target(bundled):
     app("android sample --device 0123")
     target = with_every_target().target["android_app"]
     assert (target.command[:4], target.serial) == (["gradle", "-p", "sample", "connectedAndroidTest"], "0123")
+    assert "-PlitepickMeasure" in target.command
     assert target.results == "sample/build/outputs/connected_android_test_additional_output"
     assert place_in(Path(target.folder)).platform == "android"
 
@@ -97,6 +98,13 @@ def test_a_folder_in_use_is_not_overwritten(bundled):
 def test_both_tests_are_of_this_version():
     tests = list(EXAMPLES.rglob("LitepickMeasureTest.*"))
     assert [re.search(r"(?i)version = (\d+)", test.read_text())[1] for test in tests] == [str(VERSION)] * 2
+
+
+def test_the_android_sample_can_build_with_every_litert_2():
+    script = (EXAMPLES / "android/build.gradle.kts").read_text()
+    kotlin = re.search(r'kotlin\.android"\) version "(\d+)\.(\d+)[.\d]*" apply false', script)
+    assert tuple(map(int, kotlin.groups())) >= (2, 4), "LiteRT 2.3 has Kotlin 2.4's metadata"
+    assert "android.uniquePackageNames=false" in (EXAMPLES / "android/gradle.properties").read_text().splitlines()
 
 
 def test_the_xcode_project_names_only_what_exists():

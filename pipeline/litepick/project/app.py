@@ -81,7 +81,10 @@ def _add_test(platform: Platform, tests: Path, module: str) -> list[str]:
     write_atomically(tests / place.job / KEEPER, KEEPER_TEXT)
     if platform == "ios":
         return [f"In Xcode, check that {place.test} and {place.job} belong to the unit test target."]
-    return ["Check that the module has androidx.test:runner, and AndroidJUnitRunner as its testInstrumentationRunner."]
+    return [
+        "Check that the module applies the bundle's litepick.gradle.",
+        "Check that it has androidx.test:runner, and AndroidJUnitRunner as its testInstrumentationRunner.",
+    ]
 
 
 def _android_target(tests: Path, serial: str | None) -> dict[str, str]:
@@ -90,8 +93,10 @@ def _android_target(tests: Path, serial: str | None) -> dict[str, str]:
     wrapper = next(filter(Path.is_file, wrappers), None)
     gradle = f"./{os.path.relpath(wrapper)}" if wrapper else "gradle"
     only_our_test = f"-Pandroid.testInstrumentationRunnerArguments.class=litepick.{_TEST_CLASS}"
+    # This property makes the bundle's Gradle script test the release build, without R8 and with every delegate.
+    words = [gradle, "-p", os.path.relpath(module), "connectedAndroidTest", "-PlitepickMeasure", only_our_test]
     return {
-        "command": shlex.join([gradle, "-p", os.path.relpath(module), "connectedAndroidTest", only_our_test]),
+        "command": shlex.join(words),
         "results": os.path.relpath(module / "build/outputs/connected_android_test_additional_output"),
         **({"serial": serial} if serial else {}),
     }

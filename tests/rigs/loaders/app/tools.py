@@ -68,7 +68,8 @@ def xcodebuild(words):
 
 def gradle(words):
     only = [word for word in words if word.startswith("-Pandroid.testInstrumentationRunnerArguments.class=")]
-    given = parse([word for word in words if word not in only], "-p")
+    given = parse([word for word in words if word not in only], "-p", "-PlitepickMeasure")
+    assert given.PlitepickMeasure, "without it, the tests are built for the debug build type"
     app = Path(given.p or ".")
     job = app / "src/androidTest/assets/litepick-job"
     if given.words == ["assembleRelease", "assembleReleaseAndroidTest"]:
