@@ -12,9 +12,14 @@ from litepick.records.rows import Rows
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.variants.quantize import float_model
+from litepick.variants.quantize.ranges import Ranges
+from litepick.variants.quantize.scheme import Int8
+from litepick.variants.quantize.sensitivity import estimate_sensitivity
+from litepick.variants.quantize.static import StaticQuantizer
 from tests.support.entry_points import entry_folder
 from tests.support.gpu_faults import faulty_net, projection_shortcut
 from tests.support.graphs import SIGNATURE
+from tests.support.nets import Layers
 from tests.support.results import a_check, a_selection, a_variant
 from tests.support.variants import Variant
 
@@ -48,3 +53,16 @@ def test_a_source_that_has_one_gets_no_step_or_trial_on_that_accelerator(android
     plans = a_selection(check, platforms=["android", "linux", "macos"], name="priority").plans
     assert len(plans) == 3
     assert {name for name, plan in plans.items() if "gpu" in {s.delegate for s in all_steps_of(plan)}} == with_gpu
+
+
+@pytest.mark.usefixtures("in_process")
+def test_moving_the_stride_does_not_change_a_layers_share_of_the_error(make_source, monkeypatch):
+    net = Layers()
+    features = net.convolve(net.convolve(net.input("x", [1, 8, 8, 16]), 16), 16)
+    source = make_source(net.output("y", net.convolve(net.convolve(features, 16, (1, 1), stride=2), 16)).build())
+    model, folder = float_model.FloatModel(source.model, SIGNATURE), entry_folder(source)
+    quantizer = StaticQuantizer(model, Ranges.read(folder.ranges), Int8(), RuntimeSettings().oldest)
+    shares = estimate_sensitivity(quantizer, Rows(folder.calibration))
+    monkeypatch.setattr(float_model, "separate_strides", lambda graph: None)
+    assert shares.keys() == quantizer.nodes
+    assert shares == pytest.approx(estimate_sensitivity(quantizer, Rows(folder.calibration)))

@@ -18,7 +18,6 @@ from litepick.tflite.extract import PART, by_index, extract
 from litepick.tflite.graph import Graph, Node, Subgraph
 from litepick.tflite.session import RUNTIME_ERRORS, Session
 from litepick.tflite.tensor import Tensor
-from litepick.variants.quantize.float_model import finish
 from litepick.variants.quantize.static import StaticQuantizer
 
 _MAX_POSITIONS_PER_ROW = 128
@@ -42,7 +41,8 @@ def estimate_sensitivity(quantizer: StaticQuantizer, rows: Iterable[Row]) -> dic
     nodes = [model.main.nodes[index] for index in sorted(quantizer.nodes)]
     written = [node.output for node in nodes]
     read = [tensor for node in nodes for tensor in filter(None, node.inputs) if not tensor.is_constant]
-    integer_graph = finish(quantizer.quantize(quantizer.nodes))
+    # The graph is not finished, because that would move some strides to other nodes, and so change their inputs.
+    integer_graph = quantizer.quantize(quantizer.nodes)
     isolated_graph, feeds = _isolate(integer_graph, integer_graph.subgraphs[model.main.index], nodes)
     meters = {node: _NoiseMeter() for node in nodes}
     try:
