@@ -17,6 +17,7 @@ from litepick.core.errors import suggest
 
 NAMES = (
     "shipped_latency",
+    "shipped_instructions",
     "phone_estimates",
     "timing_overhead",
     "device_time",

@@ -12,7 +12,7 @@ from statistics import geometric_mean
 
 from benchmarks.corpus import MINILM, MOBILENET_V1, MOBILENET_V2, Model, corpus
 from benchmarks.duel import ANDROID, BEST, FLOAT_ON_DEFAULTS, Duel, duel
-from benchmarks.line import Line
+from benchmarks.line import Line, worst
 from benchmarks.pipeline_time import cold_run
 from benchmarks.projects import call, project_for
 from benchmarks.stock_recipes import STOCK_DYNAMIC, Peer, peers_of
@@ -77,7 +77,7 @@ def _latency_against_peers(duels: list[Duel]) -> Iterator[Line]:
     yield Line(
         "Shipped latency against the fastest peer file that passes the gate, with the same threads",
         "never above 1.1; 1.3 times as fast in geometric mean",
-        f"{mean:.2f} times as fast over {len(ratios)} models; {_worst(ratios, 1.1)}",
+        f"{mean:.2f} times as fast over {len(ratios)} models; {worst(ratios, 1.1)}",
         mean >= 1.3 and max(ratios.values()) <= 1.1,
     )
 
@@ -93,7 +93,7 @@ def _size_against_peers(duels: list[Duel]) -> Iterator[Line]:
     yield Line(
         "Shipped size against the smallest peer file that is as fast and as accurate",
         "never above 1.1",
-        f"{len(ratios)} of {len(duels)} models have such a peer" + (f"; {_worst(ratios, 1.1)}" if ratios else ""),
+        f"{len(ratios)} of {len(duels)} models have such a peer" + (f"; {worst(ratios, 1.1)}" if ratios else ""),
         max(ratios.values(), default=0) <= 1.1,
     )
 
@@ -112,7 +112,7 @@ def _against_float(duels: list[Duel]) -> Iterator[Line]:
 def _against_best(duels: list[Duel]) -> Iterator[Line]:
     ratios = {one.model.name: 1 / one.ratio(BEST) for one in duels}
     what = "The same against the best of litepick's own candidates, timed again"
-    yield Line(what, "never above 1.1", _worst(ratios, 1.1), max(ratios.values()) <= 1.1)
+    yield Line(what, "never above 1.1", worst(ratios, 1.1), max(ratios.values()) <= 1.1)
 
 
 def _minilm(duels: list[Duel]) -> Iterator[Line]:
@@ -135,12 +135,6 @@ def _mobilenet_v1(duels: list[Duel]) -> Iterator[Line]:
         others = [peer.accuracy.agreement or 0 for name, peer in one.peers.items() if name.endswith(("ai8", "int8"))]
         measured = f"{accuracy.agreement:.1%} (the best peer's int8: {max(others, default=0):.1%})"
         yield Line("MobileNetV1 0.25 in plain int8, agreement with float", "90%", measured, accuracy.agreement >= 0.9)
-
-
-def _worst(ratios: dict[str, float], limit: float) -> str:
-    ranked = sorted(ratios, key=ratios.__getitem__, reverse=True)
-    named = [name for name in ranked if ratios[name] > limit] or ranked[:1]
-    return "at worst " + ", ".join(f"{ratios[name]:.2f} on {name}" for name in named)
 
 
 _REPORTS: tuple[Callable[[list[Duel]], Iterator[Line]], ...] = (
