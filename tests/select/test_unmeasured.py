@@ -3,6 +3,7 @@
 import pytest
 
 from litepick.records.manifest import steps_of
+from litepick.records.source import HalfPrecision
 from tests.support.results import (
     INPUTS,
     a_check,
@@ -120,6 +121,14 @@ def test_no_step_uses_half_precision_where_it_is_ruled_out(half_safe, policy):
     lead = selection.plans["ios"].chain[0]
     assert (lead.artifact, lead.options["compute_units"]) == ("mlmodel", "cpu_only")
     assert chain(selection, "android")[-1] == ("fp32 cpu" if policy else "int8 cpu")
+
+
+def test_a_mlmodel_whose_indices_fp16_would_round_runs_only_on_the_cpu():
+    unsafe = {"half_precision": HalfPrecision(safe=False, detail="an index of GATHER can reach 9,999")}
+    check = a_check(a_variant("fp32"), a_variant("mlmodel", format="mlmodel", artifact=unsafe))
+    ios = a_selection(check, coreml_native_first=True).plans["ios"]
+    native = [step for step in [*ios.chain, *ios.trials] if step.delegate == "coreml_native"]
+    assert [step.options["compute_units"] for step in native] == ["cpu_only"]
 
 
 def test_full_precision_refuses_fp16_weights_too():

@@ -176,6 +176,9 @@ def _unusable_file(contender: Contender) -> Iterator[Outcome]:
 
 def _wrong_precision(contender: Contender) -> Iterator[Outcome]:
     precision, half = contender.artifact.precision, contender.inputs.check.source.main_entry_point.half_precision
+    # A file can be less safe than the source, as a .mlmodel is when it holds token ids as floats.
+    if (own := contender.artifact.half_precision) and not own.safe:
+        half = own
     # A file that asks XNNPACK for fp16 counts as fp16 on every delegate. XNNPACK runs the nodes that an accelerator
     # does not take, and Swift cannot switch it off.
     uses_fp16 = (
