@@ -25,6 +25,7 @@ from tests.support.sources import source_folder
 from tests.support.variants import InProcessWorker, Variant
 
 BOTH = {"xnnpack", "cpu"}
+UNTESTED = "TANH int16 to int16 (int16 zero point)"
 
 
 def weights(net, shape, dtype, scales):
@@ -37,23 +38,44 @@ def weights(net, shape, dtype, scales):
     return stored
 
 
-def dense(dtype, scales, data="float32", units=8, asymmetric=True):
+def dense(dtype, scales, data="float32", units=8, asymmetric=True, rows=(1,), **options):
     """Like the other nets here it states version 1, as litert-quantizer leaves it."""
     net = Layers()
-    x = net.input("x", [1, 64], data, None if data == "float32" else (0.1, 0))
+    x = net.input("x", [*rows, 64], data, None if data == "float32" else (0.1, 0))
     inputs = [x, weights(net, [units, 64], dtype, scales), None]
-    return net.output("y", net.op("FULLY_CONNECTED", inputs, [1, units], asymmetric_quantize_inputs=asymmetric))
+    options |= {"asymmetric_quantize_inputs": asymmetric, "keep_num_dims": len(rows) > 1}
+    return net.output("y", net.op("FULLY_CONNECTED", inputs, [*rows, units], **options))
 
 
-def table(dtype, scales):
+def table(dtype, scales, width=64):
     net = Layers()
-    inputs = [net.input("x", [3], "int32"), weights(net, [10, 64], dtype, scales)]
-    return net.output("y", net.op("EMBEDDING_LOOKUP", inputs, [3, 64], "float32"))
+    inputs = [net.input("x", [3], "int32"), weights(net, [10, width], dtype, scales)]
+    return net.output("y", net.op("EMBEDDING_LOOKUP", inputs, [3, width], "float32"))
 
 
 def with_scalar(op, rank, value=0.5, dtype="float32"):
     net = Layers()
     return net.output("y", net.binary(op, net.input("x", [2] * rank, dtype), net.constant(value, dtype)))
+
+
+def one_op(op, dtype, rank=2, zero_point=0):
+    net = Layers()
+    x = net.input("x", [2] * rank, dtype, None if dtype == "float32" else (0.1, zero_point))
+    return net.output("y", net.op(op, [x]))
+
+
+def product(batch):
+    net = Layers()
+    return net.output("y", net.matmul(net.input("x", [*batch, 4, 16]), net.weights([16, 8], "int8")))
+
+
+def sparse_half_weights(bias):
+    net = Layers()
+    kernel = net.op("DEQUANTIZE", [net.op("DENSIFY", [net.constant(np.ones([8, 16]), "float16")])], dtype="float32")
+    sparsity = fb.SparsityParametersT([0, 1], None, [fb.DimensionMetadataT(denseSize=size) for size in (8, 16)])
+    net.tensors[0][0].sparsity = sparsity
+    inputs = [net.input("x", [1, 16]), kernel, net.weights([8], bias)]
+    return net.output("y", net.op("FULLY_CONNECTED", inputs, [1, 8]))
 
 
 def checked(model, artifact=None, **runtime):
@@ -81,12 +103,26 @@ def lost_paths(variant, platform):
         (dense("int4", "block", units=3), BOTH, BOTH, "2.19.0"),
         (dense("int4", "one", "int8"), set(), set(), "2.11.0"),
         (dense("int4", "channel", "int8"), BOTH, set(), "2.19.0"),
-        (dense("int4", "channel", "int16"), BOTH, set(), "2.18.0"),
-        (dense("int2", "channel"), BOTH, BOTH, "2.21.0"),
+        (dense("int4", "channel", "int16"), BOTH, set(), "2.19.0"),
+        (dense("int2", "channel"), BOTH, BOTH, "2.23.0"),
         (table("int8", "one"), set(), set(), "1.13.0"),
-        (table("int8", "channel"), BOTH, set(), "2.18.0"),
-        (table("int4", "channel"), BOTH, set(), "2.18.0"),
+        (table("int8", "channel"), BOTH, set(), "2.19.0"),
+        (table("int4", "channel"), BOTH, set(), "2.19.0"),
         (table("int4", "block"), BOTH, set(), "2.19.0"),
+        (dense("int4", "block", fused_activation_function="RELU"), BOTH, BOTH, "2.19.0"),
+        (dense("int4", "one", "int8", units=1), BOTH, {"xnnpack"}, "2.11.0"),
+        (dense("int8", "channel", "int16"), set(), set(), "2.3.0"),
+        (dense("int8", "channel", "int16", rows=(2, 3)), BOTH, set(), "2.19.0"),
+        (product([1, 3]), set(), set(), "2.3.0"),
+        (product([2, 3]), {"cpu"}, {"cpu"}, "2.3.0"),
+        (sparse_half_weights("float16"), set(), set(), "2.2.0"),
+        (sparse_half_weights("float32"), BOTH, {"xnnpack"}, "2.2.0"),
+        (one_op("aeq.hadamard_rotation", "float32"), BOTH, set(), "2.19.0"),
+        (one_op("L2_NORMALIZATION", "float32", rank=5), BOTH, BOTH, "2.23.0"),
+        # Only the table of forms knows about these.
+        (one_op("GELU", "int8"), set(), set(), "2.9.0"),
+        (one_op("GELU", "int16"), BOTH, set(), "2.19.0"),
+        (one_op("TANH", "int16", zero_point=5), BOTH, BOTH, "2.3.0"),
         (with_scalar("GREATER", 4), set(), set(), "1.14.0"),
         (with_scalar("GREATER", 5), BOTH, BOTH, "2.23.0"),
         (with_scalar("POW", 5), BOTH, BOTH, "2.23.0"),
@@ -101,6 +137,45 @@ def test_the_default_runtimes_lose_the_paths_that_fail_on_them(net, on_ios, on_a
     assert (lost_paths(variant, "ios"), lost_paths(variant, "android")) == (on_ios, on_android)
     assert runtime_needed(read_graph(net.build()).subgraph().nodes) == oldest
     assert not lost_paths(checked(net.build(), android="LiteRT 2.3"), "android") & {"xnnpack"}
+
+
+def test_no_release_gets_an_int4_table_whose_rows_split_a_byte():
+    variant = checked(table("int4", "channel", width=33).build(), android="LiteRT 2.3")
+    assert set(variant.unfit_for) == {"android", "ios"}
+
+
+def test_an_untested_form_is_refused_with_its_name_and_the_ways_out():
+    model = one_op("TANH", "int16", zero_point=5).build()
+    reason = checked(model).unfit_for["ios"]
+    assert reason.startswith("runtime.ios is TensorFlowLiteSwift 2.17, which litepick has not shown to be right for")
+    assert repr(UNTESTED) in reason and "in float" in reason and "runtime.tested_forms" in reason
+    accepted = checked(model, tested_forms=[UNTESTED])
+    assert not accepted.unfit_for and not accepted.faulty_on
+
+
+def test_a_user_cannot_vouch_for_a_form_that_was_found_wrong_on_that_release():
+    model, form = one_op("GELU", "int16").build(), "GELU int16 to int16"
+    reason = checked(model, tested_forms=[form]).unfit_for["ios"]
+    assert "failed litepick's tests" in reason and "LiteRT 1.4" in reason and "tested_forms" not in reason
+    assert "ios" in checked(model, ios="TensorFlowLite 2.18").unfit_for
+    assert "ios" not in checked(model, ios="TensorFlowLite 2.18", tested_forms=[form]).unfit_for
+
+
+@pytest.mark.parametrize(("release", "lost"), [("LiteRT 2.2", BOTH), ("LiteRT 2.3", {"cpu"}), ("LiteRT 2.5", {"cpu"})])
+def test_on_our_own_release_an_untested_form_keeps_the_path_that_the_gate_judges(release, lost):
+    assert lost_paths(checked(one_op("TANH", "int16", zero_point=5).build(), android=release), "android") == lost
+
+
+@pytest.mark.parametrize("precision", ["dynamic", "int16"])
+def test_built_in_variants_leave_a_faulty_matrix_product_in_float(tmp_path, monkeypatch, precision):
+    monkeypatch.setattr(build, "Worker", InProcessWorker)
+    net = Layers()
+    net.output("y", net.linear(net.matmul(net.input("x", [2, 3, 4, 32]), net.kernel([32, 32], 32)), 32))
+    made = Variant(source_folder(tmp_path / "source", net.build()), precision=precision)
+    (product_node,), (dense_node,) = made.nodes("BATCH_MATMUL"), made.nodes("FULLY_CONNECTED")
+    assert (product_node.input(1).dtype, dense_node.input(1).dtype) == ("float32", "int8")
+    variant = checked(made.path.read_bytes())
+    assert not variant.unfit_for and not variant.faulty_on
 
 
 def test_releases_of_the_two_libraries_are_compared():

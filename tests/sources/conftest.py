@@ -6,20 +6,7 @@ from litepick.sources.loading import tensorflow_worker
 from litepick.stages import convert as convert_stage
 from litepick.variants.coreml import build
 from tests.support import source_models
-from tests.support.converting import Converted
-
-
-class Lent:
-    """A worker that outlives its `with` block."""
-
-    def __init__(self, worker):
-        self.worker = worker
-
-    def __enter__(self):
-        return self.worker
-
-    def __exit__(self, *_):
-        pass
+from tests.support.converting import Converted, Lent
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,19 @@ from litepick.variants.coreml.build import CoreMl
 from litepick.variants.parents import Parent
 
 
+class Lent:
+    """A worker that outlives its `with` block."""
+
+    def __init__(self, worker):
+        self.worker = worker
+
+    def __enter__(self):
+        return self.worker
+
+    def __exit__(self, *_):
+        pass
+
+
 class Converted:
     def __init__(self, path, folder, **settings):
         as_text = {key: str(value) if hasattr(value, "parent") else value for key, value in settings.items()}

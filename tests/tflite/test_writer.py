@@ -125,7 +125,7 @@ def test_saving_raises_a_version_that_is_too_low_and_the_oldest_runtime_with_it(
     net.output("y", net.op("EMBEDDING_LOOKUP", [net.input("ids", [3], "int32"), table], [3, 2], "float32"))
     saved = read_graph(graph_bytes(read_graph(build_model([net], {"min_runtime_version": b"1.5.0"}))))
     assert saved.subgraph().nodes[0].version == 4
-    assert saved.min_runtime == "2.18.0"
+    assert saved.min_runtime == "2.19.0"
 
 
 def test_equal_constants_are_stored_once_and_aligned():

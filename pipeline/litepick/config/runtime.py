@@ -44,6 +44,7 @@ Runtime = Annotated[str, BeforeValidator(_checked_runtime)]
 class RuntimeSettings(Settings):
     android: Runtime = "LiteRT 1.4"
     ios: Runtime = "TensorFlowLiteSwift 2.17"
+    tested_forms: list[str] = []  # forms of quantized nodes that the user has seen both apps compute rightly
     socs: Annotated[list[str], BeforeValidator(_checked_socs)] = []
     simulate_s: Annotated[float, Field(gt=0, le=86400)] = 30
 

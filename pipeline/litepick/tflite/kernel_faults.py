@@ -1,12 +1,16 @@
 """Lists the nodes that older runtimes refuse, crash on or compute wrongly, although their op version is supported.
 
-Each fault was found by running such a node on the published releases that docs/tested-against.md lists.
+Each fault was found by running such a node on the published releases that docs/tested-against.md lists. A quantized
+node must also have a form that tested_forms.txt lists. The faults here add what that table cannot hold: float nodes,
+shapes and options that fail within a form that is otherwise right, faults on ARM alone, and the release that mended
+a kernel.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from litepick.tflite.graph import Node
+from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.tensor import Tensor
 
 _COMPARISONS = "EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL"
@@ -23,6 +27,16 @@ class KernelFault(NamedTuple):
 
 def faults_of(node: Node) -> list[KernelFault]:
     return [fault for fault in _FAULTS if fault.test(node)]
+
+
+def faults_in(subgraph: Subgraph) -> Iterator[tuple[Node, KernelFault]]:
+    """Yields the faults of each node, and also the fault that shows only in how a node's weights are made."""
+    for node in subgraph.nodes:
+        yield from ((node, fault) for fault in faults_of(node))
+        if _SPARSE_HALF_WEIGHTS.test(node) and (widening := subgraph.producers.get(node.input(1))):
+            densifying = subgraph.producers.get(widening.input())
+            if densifying and (densifying.op, densifying.output.dtype) == ("DENSIFY", "float16"):
+                yield node, _SPARSE_HALF_WEIGHTS
 
 
 def _is_dynamic_range(node: Node, op: str, *weight_types: str) -> bool:
@@ -55,6 +69,17 @@ def _drops_channel_scales(node: Node) -> bool:
     return uses_faulty_kernel and not node.options.get("asymmetric_quantize_inputs")
 
 
+def has_several_batch_axes(product: Node) -> bool:
+    """Whether an operand of a BATCH_MATMUL has more than one batch axis that is, or may become, longer than 1."""
+    shapes = (tensor.shape_signature or tensor.shape for tensor in product.inputs)
+    return any(sum(size != 1 for size in shape[:-2]) > 1 for shape in shapes)
+
+
+def _has_rows_that_split_a_byte(table: Tensor) -> bool:
+    values_per_byte = {"int4": 2, "int2": 4}.get(table.dtype, 1)
+    return math.prod(table.shape[1:]) % values_per_byte != 0
+
+
 def _broadcasts(ops: str, min_rank: int) -> Callable[[Node], bool]:
     """Makes a test for one of these ops whose inputs differ in shape, and whose output has at least this rank."""
     names = frozenset(ops.split())
@@ -63,6 +88,10 @@ def _broadcasts(ops: str, min_rank: int) -> Callable[[Node], bool]:
         return node.op in names and node.output.rank >= min_rank and len({tensor.shape for tensor in node.inputs}) > 1
 
     return test
+
+
+def _exceeds_rank(op: str, max_rank: int) -> Callable[[Node], bool]:
+    return lambda node: node.op == op and node.input().rank > max_rank
 
 
 def _has_positive_integer_exponent(node: Node) -> bool:
@@ -78,7 +107,15 @@ def _repeats_an_axis(node: Node) -> bool:
     return len(set(axes)) < len(axes)
 
 
+# TensorFlow's converter narrows the bias as well, and so avoids this fault.
+_SPARSE_HALF_WEIGHTS = KernelFault(
+    lambda node: node.op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED") and node.input(2).is_constant,
+    "sparse float16 weights with a float32 bias",
+    "LiteRT 2.3",
+    builtin=False,
+)
 _FAULTS = (
+    KernelFault(lambda node: node.op == "aeq.hadamard_rotation", "the quantizer's Hadamard rotation", "LiteRT 1.4"),
     KernelFault(lambda node: _is_blockwise(node, "FULLY_CONNECTED"), "blockwise dense weights", "LiteRT 1.3"),
     KernelFault(
         lambda node: _is_blockwise(node, "FULLY_CONNECTED"), "blockwise dense weights", "LiteRT 2.1", builtin=False
@@ -89,7 +126,34 @@ _FAULTS = (
         None,
         xnnpack=False,
     ),
+    KernelFault(
+        lambda node: _is_blockwise(node, "FULLY_CONNECTED") and node.activation != "NONE",
+        "blockwise dense weights with a fused activation",
+        None,
+        xnnpack=False,
+    ),
     KernelFault(lambda node: _is_blockwise(node, "EMBEDDING_LOOKUP"), "a blockwise embedding table", "LiteRT 1.4"),
+    KernelFault(
+        lambda node: node.op == "EMBEDDING_LOOKUP" and _has_rows_that_split_a_byte(node.input(1)),
+        "an int4 or int2 embedding table whose rows do not fill whole bytes",
+        None,
+    ),
+    KernelFault(
+        lambda node: _has_types(node, "FULLY_CONNECTED", "int8", "int4") and node.input(1).shape[:1] == (1,),
+        "a dense layer with one unit, int4 weights and int8 activations",
+        "LiteRT 2.3",
+        builtin=False,
+    ),
+    KernelFault(
+        lambda node: (
+            _has_types(node, "FULLY_CONNECTED", "int16", "int8")
+            and _is_per_channel(node.input(1))
+            and node.input(2).dtype != "int32"
+            and node.output.rank > 2
+        ),
+        "dense weights with a scale per channel, for int16 activations of more than 2 dimensions",
+        "LiteRT 1.4",
+    ),
     KernelFault(
         lambda node: _has_types(node, "FULLY_CONNECTED", "int8", "int4") and _is_per_channel(node.input(1)),
         "int4 dense weights with a scale per channel and int8 activations",
@@ -124,6 +188,12 @@ _FAULTS = (
         "LiteRT 1.3",
     ),
     KernelFault(
+        lambda node: _is_dynamic_range(node, "BATCH_MATMUL", "int8") and has_several_batch_axes(node),
+        "a dynamic-range matrix product with more than one batch axis",
+        None,
+        xnnpack=False,
+    ),
+    KernelFault(
         lambda node: _has_types(node, "BATCH_MATMUL", "int16", "int8"),
         "a matrix product of int16 activations and int8 weights",
         "LiteRT 2.2",
@@ -156,5 +226,8 @@ _FAULTS = (
         "LiteRT 2.2",
         xnnpack=False,
     ),
+    KernelFault(_exceeds_rank("L2_NORMALIZATION", 4), "this op on more than 4 dimensions", "LiteRT 2.3"),
+    KernelFault(_exceeds_rank("STRIDED_SLICE", 5), "this op on more than 5 dimensions", "LiteRT 2.3"),
+    KernelFault(_exceeds_rank("SLICE", 5), "this op on more than 5 dimensions", "LiteRT 2.3", xnnpack=False),
     KernelFault(_repeats_an_axis, "a reduction that names one axis twice", "LiteRT 2.2", builtin=False),
 )

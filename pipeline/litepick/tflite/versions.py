@@ -4,13 +4,15 @@ A runtime looks only at the version that a file states. If that is too low, an o
 run, and a delegate takes nodes that it cannot compute. The rules are those of LiteRT's op_version.cc.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from litepick.config.runtime_names import tflite_version
+from litepick.tflite.forms import form_of
 from litepick.tflite.graph import Node
 from litepick.tflite.kernel_faults import faults_of
 from litepick.tflite.releases import OLDEST_RELEASE, first_release
 from litepick.tflite.tensor import Tensor
+from litepick.tflite.tested_forms import TESTED_RELEASES, releases_that_run
 
 # With int8 activations, then with int16. An op that is not listed keeps its version.
 _INTEGER_VERSIONS: dict[str, tuple[int, int]] = {
@@ -84,15 +86,20 @@ def data_input(node: Node) -> Tensor:
 
 
 def runtime_needed(nodes: Collection[Node]) -> str:
-    """The oldest TensorFlow Lite that runs these nodes on one of its CPU paths, such as `2.17.0`."""
+    """Returns the oldest TensorFlow Lite that runs these nodes on one of its CPU paths, such as `2.17.0`."""
     releases = [first_release(node.op, true_version(node)) for node in nodes]
-    releases += [
-        (*tflite_version(fault.fixed_in), 0)
-        for node in nodes
-        for fault in faults_of(node)
-        if fault.fixed_in and fault.builtin and fault.xnnpack
-    ]
+    releases += [(*tflite_version(name), 0) for node in nodes for name in _releases_that_mended(node)]
     return ".".join(map(str, max(releases, default=OLDEST_RELEASE)))
+
+
+def _releases_that_mended(node: Node) -> Iterator[str]:
+    """Yields each release before which the node is wrong on both CPU paths, although its version may load."""
+    for fault in faults_of(node):
+        if fault.fixed_in and fault.builtin and fault.xnnpack:
+            yield fault.fixed_in
+    right_on = releases_that_run(form) if (form := form_of(node)) else []
+    if right_on and right_on[0] != TESTED_RELEASES[0]:
+        yield right_on[0]
 
 
 def _version_for_types(node: Node) -> int:

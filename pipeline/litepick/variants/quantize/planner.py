@@ -10,6 +10,7 @@ import numpy as np
 
 from litepick.config.runtime_names import Version
 from litepick.tflite.graph import Node, Subgraph
+from litepick.tflite.kernel_faults import has_several_batch_axes
 from litepick.tflite.releases import first_release
 from litepick.tflite.tensor import Tensor
 from litepick.tflite.versions import hybrid_version, integer_version
@@ -54,6 +55,7 @@ _FLOAT_ONLY_ON_XNNPACK = _RECTIFIERS | {"AVERAGE_POOL_2D", "BATCH_MATMUL", "MAXI
 # partition per block.
 _DYNAMIC_RANGE_OPS = LOOKUPS | {"CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL"}
 _MIN_DYNAMIC_RANGE_WEIGHTS = 1024
+_FULLER_INT16_KERNELS: Version = (2, 23)  # it extended some int16 kernels without giving them a new op version
 
 
 class Planner:
@@ -135,6 +137,7 @@ def integer_candidates(model: FloatModel, ranges: Ranges, scheme: StaticRange, r
         if node.op in INTEGER_OPS[bits]
         and (node.op != "GATHER" or node.input().is_constant)
         and first_release(node.op, integer_version(node.op, bits))[:2] <= runtime
+        and (bits == 8 or runtime >= _FULLER_INT16_KERNELS or not _needs_fuller_int16_kernel(node))
         and obstacle_to_integers(node, ranges) is None
     }
     if not scheme.avoids_float_ops:
@@ -178,12 +181,20 @@ def _around_convolutions(subgraph: Subgraph, nodes: Collection[int]) -> set[int]
     return chosen
 
 
+def _needs_fuller_int16_kernel(node: Node) -> bool:
+    if node.op == "BATCH_MATMUL":
+        return node.input(1).is_constant  # such weights become int8
+    return node.op == "SOFTMAX" and node.input().rank > 4
+
+
 def _has_dynamic_range_form(node: Node) -> bool:
     weights = weights_of(node)
     if node.op not in _DYNAMIC_RANGE_OPS or weights.dtype != "float32" or not _is_quantizable_constant(weights):
         return False
     if node.op == "FULLY_CONNECTED" and weights.shape[0] == 1:
         return False  # the XNNPACK of TensorFlow Lite 2.17 fails on a dynamic-range layer with one unit
+    if node.op == "BATCH_MATMUL" and has_several_batch_axes(node):
+        return False  # the built-in kernel of every release computes its dynamic-range form wrongly
     return node.op == "GATHER" or not node.input().is_constant
 
 
