@@ -13,7 +13,7 @@ variant: null # ship this variant, such as int8; the run fails if it did not pas
 max_files: 1 # the most .tflite files to ship for each platform
 trials: true # list the steps that a loader's `tune` may time
 coreml_native_first: false # true makes the converted Core ML model the first step, whether or not it was measured
-native_api: false # true if the app uses the C or C++ API, since only those can set XNNPACK to fp16
+native_api: false # true if the app uses the C or C++ API, which has XNNPACK's allow_fp16 option
 allow_unchecked: false # consider files whose accuracy could not be checked
 class_by: [soc_model] # how phones are grouped into classes: any of soc_model, manufacturer, model, api_level
 deny: [] # keep a delegate off some devices, such as {delegate: nnapi, manufacturer: Huawei}

@@ -7,16 +7,19 @@ from pathlib import Path
 from litepick.accuracy.gate import Gate
 from litepick.core.errors import ModelError
 from litepick.core.files import sha256
-from litepick.core.layout import ArtifactFolder
+from litepick.core.layout import ArtifactFolder, SourceFolder
 from litepick.core.wording import listed
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.accuracy import Accuracy
-from litepick.records.artifact import Artifact
+from litepick.records.artifact import Artifact, Precision
 from litepick.records.prepared import PreparedSource
+from litepick.records.rows import Row
 from litepick.records.source import HalfPrecision
 from litepick.tflite.compute import affordable_runs
-from litepick.tflite.graph import FP16_METADATA
-from litepick.tflite.half_rounding import rounding_to_half
+from litepick.tflite.graph import Graph
+from litepick.tflite.half_precision import rows_to_inspect
+from litepick.tflite.half_rounding import ARM_ERROR_FACTORS, in_float32, rounding_to_half, with_arm_errors
+from litepick.tflite.half_sums import measure_sum_errors, samples_per_layer
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import open_session
 from litepick.tflite.state import Runs
@@ -26,6 +29,8 @@ from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent
 _FORCE_FP16_FLAGS = 0b111  # XNNPACK's flag for fp16, and its two flags for 8-bit kernels, which are on by default
 _MIN_ROWS = 32
 _XNNPACK_SPEEDUP = 20  # XNNPACK is about this much faster than the kernels that `affordable_runs` counts on
+_ARM_COPY_SPEEDUP = 2  # the same figure for a copy with ARM's errors, which has a dozen nodes for each of the model's
+_SAMPLES_PER_PUSHED_ROW = 4
 
 
 def judge_half_precision(worker: Worker, prepared: PreparedSource, gate: Gate) -> HalfPrecision:
@@ -89,15 +94,49 @@ def _judge(session: Runs, model: Path, gate: Gate) -> Accuracy:
     return gate.judge_model(session, "fp16", title="Checking half precision", max_rows=rows)
 
 
-def with_float32_copies(built: list[ArtifactFolder], folder: Path) -> Iterator[ArtifactFolder]:
-    """Yields each built file. One whose metadata asks for fp16 arithmetic is followed by a copy that does not ask."""
+def judge_on_arm(model: Path, precision: Precision | None, gate: Gate) -> Accuracy:
+    """Judges a file that asks for fp16 as an ARM phone would compute it, with a margin. Call it in a `Worker`.
+
+    The gate's entry point must hold the verdict of `judge_half_precision`.
+    """
+    signature, half_precision = gate.entry_point.signature, gate.entry_point.half_precision
+    if not half_precision.safe:
+        return Accuracy(status="failed", detail=f"the model is not safe in fp16: {half_precision.detail}")
+    graph = in_float32(read_graph(model))
+    state = None if gate.stream_reference is None else gate.entry_point.samples.state
+    errors = measure_sum_errors(graph, signature, _rows_to_measure(graph, gate), state)
+    if layer := next(iter(errors.overflows.values()), None):
+        return Accuracy(status="failed", detail=f"the running sum in {layer!r} overflows in fp16")
+    max_rows = max(affordable_runs(graph, signature) * _ARM_COPY_SPEEDUP, _MIN_ROWS)
+    for factor in ARM_ERROR_FACTORS:
+        session = open_session(with_arm_errors(graph, errors, factor), signature)
+        verdict = gate.judge_model(
+            session, "fp16" if precision == "fp32" else precision, title="Checking sums in fp16", max_rows=max_rows
+        )
+        if verdict.status != "passed":
+            break
+    basis = f"with {abs(factor):g} times the error of adding in fp16"
+    return verdict.model_copy(update={"detail": f"{basis}, {verdict.detail}"})
+
+
+def _rows_to_measure(graph: Graph, gate: Gate) -> list[Row]:
+    """Returns samples, and a few of the rows beyond the samples' range, where sums are largest."""
+    signature = gate.entry_point.signature
+    values_per_row = sum(tensor.size for node in graph.subgraph(signature).counted for tensor in node.outputs)
+    samples = rows_to_inspect(gate.inputs, values_per_row, samples_per_layer(graph, signature))
+    pushed = rows_to_inspect(gate.pushed.inputs, values_per_row, max(len(samples) // _SAMPLES_PER_PUSHED_ROW, 2))
+    return [*(gate.inputs[number] for number in samples), *(gate.pushed.inputs[number] for number in pushed)]
+
+
+def with_float32_copies(built: list[ArtifactFolder], source: SourceFolder, folder: Path) -> Iterator[ArtifactFolder]:
+    """Yields each built file. If the source asks for fp16 arithmetic, each is followed by a copy that does not ask."""
+    source_asks = read_graph(source.model).asks_for_fp16
     for files in built:
         yield files
         artifact = Artifact.read(files.record)
-        if artifact.fp16_arithmetic and artifact.file:
+        if source_asks and artifact.fp16_arithmetic and artifact.file:
             name = f"{artifact.name}_no_fp16"
-            copy, graph = ArtifactFolder(folder / name), read_graph(files.root / artifact.file)
-            del graph.metadata[FP16_METADATA]
+            copy, graph = ArtifactFolder(folder / name), in_float32(read_graph(files.root / artifact.file))
             copy.root.mkdir(parents=True, exist_ok=True)
             save_graph(graph, path := copy.root / artifact.file)
             changes = {"name": name, "fp16_arithmetic": False, "sha256": sha256(path), "bytes": path.stat().st_size}

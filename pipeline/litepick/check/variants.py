@@ -1,6 +1,7 @@
 """Runs each variant against the source model's outputs, and predicts what each delegate takes of it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from litepick.accuracy.gate import Gate
@@ -9,7 +10,8 @@ from litepick.backends.estimates import estimate_latency
 from litepick.backends.fixes import Fix, rank_fixes
 from litepick.backends.predict import Prediction, predict, registry, rules_for
 from litepick.check.app_runtimes import runtime_findings
-from litepick.check.half_precision import judge_half_precision
+from litepick.check.fallback import fallback_problem
+from litepick.check.half_precision import judge_half_precision, judge_on_arm
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.delegate import DelegateSettings
 from litepick.config.runtime import RuntimeSettings
@@ -45,11 +47,12 @@ def check_variants(
     variants: dict[str, CheckedVariant] = {}
     first_name_by_hash: dict[str | None, str] = {}
     with Worker(_SECONDS_TO_LOAD) as worker:
-        entry_points = []
-        for gate in gates.values():
+        for signature, gate in gates.items():
             worker.timeout_s = _seconds_to_judge(gate)
             half_precision = judge_half_precision(worker, prepared, gate)
-            entry_points.append(gate.entry_point.model_copy(update={"half_precision": half_precision}))
+            entry_point = gate.entry_point.model_copy(update={"half_precision": half_precision})
+            gates[signature] = replace(gate, entry_point=entry_point)
+        entry_points = [gate.entry_point for gate in gates.values()]
         source = prepared.source.model_copy(update={"entry_points": entry_points})
         for files in built:
             artifact = Artifact.read(files.record)
@@ -119,7 +122,21 @@ def _run_entry_points(worker: Worker, artifact: Artifact, path: Path, gates: dic
     for signature, gate in gates.items():
         verdicts[signature], failures = _run_tflite(worker, artifact, path, gate)
         cannot_run = failures | cannot_run
+        if artifact.fp16_arithmetic and verdicts[signature].status != "failed":
+            verdicts[signature] = _with_verdict_on_arm(worker, artifact, path, gate, verdicts[signature])
     return {"accuracy": _worst_verdict(verdicts), "accuracy_by_signature": verdicts, "cannot_run": cannot_run}
+
+
+def _with_verdict_on_arm(worker: Worker, artifact: Artifact, path: Path, gate: Gate, on_host: Accuracy) -> Accuracy:
+    """Returns the verdict on a file that asks for fp16. Older phones ignore that, so it must pass in fp32 too."""
+    worker.timeout_s = _seconds_to_judge(gate)
+    try:
+        on_arm = worker.call(judge_on_arm, path, artifact.precision, gate)
+    except (WorkerFailed, ModelError) as error:
+        return Accuracy(status="failed", detail=f"its fp16 arithmetic could not be checked: {error}")
+    if on_arm.status != "passed":
+        return on_arm
+    return on_host.model_copy(update={"detail": f"{on_host.detail}; {on_arm.detail}"})
 
 
 def _worst_verdict(verdicts: dict[str, Accuracy]) -> Accuracy:
@@ -132,14 +149,17 @@ def _worst_verdict(verdicts: dict[str, Accuracy]) -> Accuracy:
 
 
 def _run_tflite(worker: Worker, artifact: Artifact, path: Path, gate: Gate) -> tuple[Accuracy, dict[Delegate, str]]:
-    """Judges the gate's entry point on the first CPU path that runs it, and tries one row on the other path."""
+    """Judges the gate's entry point on the first CPU path that runs it, and finds out whether the other is usable."""
     verdict = None
     cannot_run: dict[Delegate, str] = {}
     for delegate in CPU_PATHS:
         try:
+            worker.timeout_s = _seconds_to_judge(gate)
             if verdict is None:
-                worker.timeout_s = _seconds_to_judge(gate)
                 verdict = worker.call(_judge, artifact, path, delegate, gate)
+            elif verdict.status == "passed":
+                if problem := worker.call(fallback_problem, path, artifact.precision, gate):
+                    cannot_run[delegate] = problem
             else:
                 worker.timeout_s = _SECONDS_TO_LOAD
                 worker.call(_run_one_row, path, gate.entry_point.signature, delegate, gate.inputs)

@@ -27,7 +27,7 @@ class CheckedVariant(Record):
     # The verdict against the source model, which is that of its worst entry point. None when there is no file.
     accuracy: Accuracy | None = None
     accuracy_by_signature: dict[str, Accuracy] = {}  # the verdict of each entry point that was judged
-    # Why the host's runtime could not run it on `cpu` or on `xnnpack`.
+    # Why the host's runtime could not run it on `cpu` or on `xnnpack`, or gave wrong answers only on `cpu`.
     cannot_run: dict[Delegate, str] = {}
     # Why an app on that platform could not use the file, such as a runtime that is too old for it.
     unfit_for: dict[Platform, str] = {}

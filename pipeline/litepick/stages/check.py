@@ -27,7 +27,7 @@ def run() -> None:
     accuracy, runtime = AccuracySettings(**config["accuracy"]), RuntimeSettings(**config["runtime"])
     check = check_variants(
         source,
-        list(with_float32_copies([layout.ArtifactFolder(folder) for folder in folders], layout.FLOAT32_COPIES)),
+        list(with_float32_copies([layout.ArtifactFolder(folder) for folder in folders], source, layout.FLOAT32_COPIES)),
         accuracy,
         runtime,
         DelegateSettings(**config["delegate"]),

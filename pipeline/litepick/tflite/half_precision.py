@@ -3,14 +3,14 @@
 This runs native code, which can crash, so call it in a `Worker`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from litepick.core.terminal import progress
-from litepick.records.rows import Array, Rows, spread_over
+from litepick.records.rows import Array, Row, Rows, spread_over
 from litepick.records.source import HalfPrecision
 from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.reader import read_graph
@@ -50,7 +50,7 @@ def assess_half_precision(
     graph = read_graph(model)
     session = Session(model, signature, keep_tensors=True)
     trackers = [_PeakTracker(subgraph) for subgraph in graph.reachable(graph.subgraph(signature))]
-    chosen = _rows_to_inspect(rows, sum(tracker.values_per_row for tracker in trackers))
+    chosen = rows_to_inspect(rows, sum(tracker.values_per_row for tracker in trackers))
     for number in progress(chosen, len(chosen), "Looking for fp16 overflow"):
         session.run(rows[number])
         for tracker in trackers:
@@ -73,12 +73,12 @@ def assess_half_precision(
     return HalfPrecision(safe=safe, detail=detail)
 
 
-def _rows_to_inspect(rows: Rows, values_per_row: int) -> list[int]:
+def rows_to_inspect(rows: Sequence[Row], values_per_row: int, max_rows: int = _MAX_ROWS) -> list[int]:
     """Returns the indices of the rows to inspect.
 
     If there are too many rows, half of those chosen have the largest inputs, and the others are spread over all rows.
     """
-    count = min(max(_MAX_INSPECTED_VALUES // max(values_per_row, 1), _MIN_ROWS), _MAX_ROWS)
+    count = min(max(_MAX_INSPECTED_VALUES // max(values_per_row, 1), _MIN_ROWS), max_rows)
     if len(rows) <= count:
         return list(range(len(rows)))
     sizes = np.array([[np.abs(values, dtype=np.float32).sum() for values in row.values()] for row in rows])
@@ -93,7 +93,7 @@ class _PeakTracker:
 
     def __init__(self, subgraph: Subgraph) -> None:
         self._subgraph = subgraph
-        self._constant_sources = _constant_sources(subgraph)
+        self._constant_sources = constant_sources(subgraph)
         used = dict.fromkeys(tensor for node in subgraph.nodes for tensor in (*node.inputs, *node.outputs))
         floats = [tensor for tensor in used if is_float_or_quantized(tensor)]
         self._weights = [tensor for tensor in floats if tensor in self._constant_sources]
@@ -107,7 +107,7 @@ class _PeakTracker:
 
     def add(self, session: Session) -> None:
         """Records the values that the session's last run left in the tensors."""
-        read = self._reader(session)
+        read = value_reader(session, self._subgraph)
         for tensor in self._activations:
             if (values := read(tensor)) is not None:
                 channels = values.reshape(-1, values.shape[-1] if values.ndim else 1)
@@ -120,7 +120,7 @@ class _PeakTracker:
                 self._sums[node] = max(total, self._sums.get(node, 0))
 
     def peaks(self, session: Session) -> Iterator[_Peak]:
-        read = self._reader(session)
+        read = value_reader(session, self._subgraph)
         for tensor, (low, high) in self._extremes.items():
             producer = self._subgraph.producers.get(tensor)
             subject = f"the output of {_describe(producer)}" if producer else f"the input {tensor.name!r}"
@@ -137,20 +137,24 @@ class _PeakTracker:
             if readers and (values := read(tensor)) is not None:
                 yield _Peak(float(max(-values.min(), values.max())), f"a constant of {_describe(readers[0])}", FP16_MAX)
 
-    def _reader(self, session: Session) -> ValueReader:
-        def read(tensor: Tensor) -> Array | None:
-            # XNNPACK unpacks weights into memory of its own, so read the stored constant instead.
-            tensor = self._constant_sources.get(tensor, tensor)
-            try:
-                values = session.read(tensor, self._subgraph) if tensor else None
-            except ValueError:  # The tensor is in a branch that did not run, or has a type that NumPy lacks.
-                return None
-            return _as_finite_floats(tensor.dequantize(values)) if values is not None and values.size else None
 
-        return read
+def value_reader(session: Session, subgraph: Subgraph) -> ValueReader:
+    """Returns a function that reads a tensor of the subgraph after a run. The session must keep its tensors."""
+    sources = constant_sources(subgraph)
+
+    def read(tensor: Tensor) -> Array | None:
+        # XNNPACK unpacks weights into memory of its own, so read the stored constant instead.
+        tensor = sources.get(tensor, tensor)
+        try:
+            values = session.read(tensor, subgraph) if tensor else None
+        except ValueError:  # The tensor is in a branch that did not run, or has a type that NumPy lacks.
+            return None
+        return _as_finite_floats(tensor.dequantize(values)) if values is not None and values.size else None
+
+    return read
 
 
-def _constant_sources(subgraph: Subgraph) -> dict[Tensor, Tensor]:
+def constant_sources(subgraph: Subgraph) -> dict[Tensor, Tensor]:
     """Maps each tensor that never changes to the tensor from which its values can be read."""
     sources = {tensor: tensor for tensor in subgraph.tensors if tensor.is_constant}
     for node in subgraph.nodes:

@@ -29,7 +29,8 @@ class Xnnpack(Cpu):
         return {"native_api": True} if self.native_api_reason(options) else {}
 
     def native_api_reason(self, options: Options) -> str | None:
-        return "only the C and C++ APIs can set XNNPACK to fp16" if self.uses_fp16(options) else None
+        # A file can also ask for fp16 in its metadata, which works with every API and needs no option.
+        return "the Java and Swift APIs have no option that forces XNNPACK to fp16" if self.uses_fp16(options) else None
 
     def tool_flags(self, options: Options) -> Flags:
         return {"xnnpack_force_fp16": options["allow_fp16"] or None}

@@ -1,5 +1,6 @@
 """Runs a file on the patterns, and measures how far harmless differences in arithmetic move its outputs."""
 
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +15,13 @@ from litepick.bundle.loaders.python.tensors import quantize
 from litepick.bundle.self_check.patterns import Domain
 from litepick.records.manifest import Pattern
 from litepick.records.names import Delegate
-from litepick.records.rows import Array
+from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
-from litepick.tflite.session import Session
+from litepick.tflite.graph import Graph
+from litepick.tflite.half_rounding import in_float32, with_arm_errors
+from litepick.tflite.half_sums import measure_sum_errors
+from litepick.tflite.reader import read_graph
+from litepick.tflite.session import Session, open_session
 
 _VALUES_WATCHED = 4096  # the most values that are kept of each output
 _JITTERED_SWEEPS = 2
@@ -53,6 +58,9 @@ class _Excerpt(NamedTuple):
     values: Array
 
 
+_Sweep = list[dict[str, _Excerpt]]  # each output on each pattern
+
+
 def observe(
     subjects: list[Subject], patterns: list[dict[str, Pattern]], domains: dict[str, Domain], scales: dict[str, float]
 ) -> dict[str, Observed]:
@@ -70,15 +78,21 @@ def observe(
             values = np.clip(values + shift, domain.low, domain.high)
         return quantize(values, spec.model_dump())
 
-    def sweep(subject: Subject, path: Delegate, jitter: Generator | None) -> list[dict[str, _Excerpt]]:
-        session = Session(subject.model, subject.signature, xnnpack=path == DEFAULT_CPU)
-        rows = ({spec.name: feed(spec, pattern[spec.name], jitter) for spec in subject.inputs} for pattern in patterns)
-        return [{name: _excerpt(values) for name, values in session.run(row).items()} for row in rows]
+    def rows_for(subject: Subject, jitter: Generator | None) -> Iterator[Row]:
+        return ({spec.name: feed(spec, pattern[spec.name], jitter) for spec in subject.inputs} for pattern in patterns)
+
+    def sweep(subject: Subject, path: Delegate, jitter: Generator | None) -> _Sweep:
+        # An ARM host would compute in fp16 if the file asks for it, and so would never show the float32 answers.
+        graph = read_graph(subject.model)
+        model = in_float32(graph) if graph.asks_for_fp16 else subject.model
+        return _sweep(Session(model, subject.signature, xnnpack=path == DEFAULT_CPU), rows_for(subject, jitter))
 
     exact = [(subject, path, None) for subject in subjects for path in subject.cpu_paths]
     jittered = [(subjects[0], subjects[0].cpu_paths[0], default_rng(seed)) for seed in range(_JITTERED_SWEEPS)]
     with ThreadPoolExecutor(_SWEEPS_AT_ONCE) as pool:
         sweeps = list(pool.map(sweep, *zip(*exact, *jittered, strict=True)))
+    if (graph := read_graph(subjects[0].model)).asks_for_fp16:
+        sweeps.append(_sweep_with_arm_errors(graph, subjects[0].signature, list(rows_for(subjects[0], None))))
 
     observed = {}
     for name, first in sweeps[0][0].items():
@@ -88,6 +102,19 @@ def observe(
             scale = max(scales.get(name, 0), largest(values[0])) or 1.0
             observed[name] = Observed(_watched(first.size), values[0], variation, scale)
     return observed
+
+
+def _sweep(session: Session, rows: Iterable[Row]) -> _Sweep:
+    return [{name: _excerpt(values) for name, values in session.run(row).items()} for row in rows]
+
+
+def _sweep_with_arm_errors(graph: Graph, signature: str, rows: list[Row]) -> _Sweep:
+    """Runs the rows with the errors of an ARM phone's fp16. A row on which a sum overflows gets outputs of NaN."""
+    errors = measure_sum_errors(in_float32(graph), signature, rows)
+    sweep = _sweep(open_session(with_arm_errors(graph, errors, factor=1), signature), rows)
+    for row in errors.overflows:
+        sweep[row] = {name: excerpt._replace(values=excerpt.values * np.nan) for name, excerpt in sweep[row].items()}
+    return sweep
 
 
 def largest(values: Array) -> float:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,8 @@ from litepick.tflite.reader import read_graph
 from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent, Skipped, record
 from litepick.variants.quantize.composition import Composition
 from litepick.variants.quantize.describe import describe
-from litepick.variants.quantize.extras import extra_schemes
+from litepick.variants.quantize.extras import extra_schemes, gains_from_half_arithmetic
+from litepick.variants.quantize.half_arithmetic import write_half_arithmetic_copy
 from litepick.variants.quantize.parent_choice import build_from_best_parent
 from litepick.variants.quantize.request import BuildNotes, QuantizeRequest
 from litepick.variants.quantize.scheme import BuiltInScheme, Float16, Recipe, Scheme, StaticRange, Unchanged, scheme_of
@@ -56,6 +58,8 @@ class Quantize:
             composition = Composition.of(graph, graph.subgraph(entry_point.signature))
             for suffix, extra in extra_schemes(scheme, composition, self.runtime.oldest).items():
                 artifacts.append(build(f"{self.name}_{suffix}", extra, folder / suffix))
+        if self.settings.extras and scheme == Float16():
+            artifacts += self._with_half_arithmetic(artifacts[0], parent, prepared, folder)
         if isinstance(scheme, Unchanged | Float16) and (accelerated := Parent.rewritten(prepared, ACCELERATED)):
             name = f"{self.name}_{ACCELERATED}"
             artifacts.append(self._build_one(name, scheme, prepared, accelerated, folder / ACCELERATED))
@@ -72,18 +76,32 @@ class Quantize:
 
     def _build_one(self, name: str, scheme: Scheme, prepared: PreparedSource, parent: Parent, folder: Path) -> Artifact:
         request = QuantizeRequest(scheme, self.runtime.oldest, parent, prepared, self.limits)
-        make = partial(_make_artifact, name, request, folder, self.settings.timeout_s)
+        write = partial(_write_file, request, timeout_s=self.settings.timeout_s)
+        make = partial(_make_artifact, name, prepared, folder, write)
         return record(name, "tflite", parent, ArtifactFolder(folder), make)
 
+    def _with_half_arithmetic(
+        self, own: Artifact, parent: Parent, prepared: PreparedSource, folder: Path
+    ) -> list[Artifact]:
+        """Makes the copy of the float16 file that computes in fp16, unless the model would not gain from it."""
+        # If the source's weights are float16 already, the variant has no file of its own.
+        file = folder / own.file if own.file else parent.model
+        if not gains_from_half_arithmetic(describe(own.name, file, prepared.source.main_entry_point)):
+            return []
+        name, folder = f"{self.name}_arithmetic", folder / "arithmetic"
+        make = partial(_make_artifact, name, prepared, folder, partial(write_half_arithmetic_copy, file))
+        made_from = parent if own.parent == parent.name else Parent.converted(prepared)
+        return [record(name, "tflite", made_from, ArtifactFolder(folder), make)]
 
-def _make_artifact(name: str, request: QuantizeRequest, folder: Path, timeout_s: float) -> Artifact:
-    source = request.prepared.source
+
+def _make_artifact(name: str, prepared: PreparedSource, folder: Path, write: Callable[[Path], BuildNotes]) -> Artifact:
+    source = prepared.source
     file = folder / f"{source.name}_{name}.tflite"
     folder.mkdir(parents=True, exist_ok=True)
     file.unlink(missing_ok=True)
     try:
-        notes = _write_file(request, file, timeout_s)
-        fields = {**asdict(notes), "relative_cost": _relative_cost(file, request.prepared)}
+        notes = write(file)
+        fields = {**asdict(notes), "relative_cost": _relative_cost(file, prepared)}
         return describe(name, file, source.main_entry_point).model_copy(update=fields)
     except BaseException:
         file.unlink(missing_ok=True)

@@ -3,11 +3,14 @@
 from dataclasses import replace
 
 from litepick.config.runtime_names import Version
+from litepick.records.artifact import Artifact
 from litepick.variants.quantize.composition import NOTABLE_WORK_SHARE, Composition
 from litepick.variants.quantize.scheme import DynamicRange, Int8, IntegerOps, Scheme
 
 # A smaller model runs in a fraction of a millisecond, so nobody would notice an accelerator or a finer mix of types.
 _MIN_WORK_FOR_EXTRAS = 10**7
+# Below this, an inference takes some tens of microseconds, much of which no arithmetic can save.
+_MIN_WORK_FOR_HALF_ARITHMETIC = 10**6
 _MIN_WEIGHTS_FOR_INT4 = 10**6
 _MIN_WEIGHT_SHARE_FOR_INT4 = 0.4  # so that the file shrinks by a fifth
 
@@ -23,6 +26,11 @@ def extra_schemes(scheme: Scheme, composition: Composition, runtime: Version) ->
         case Int8(integer_ops=IntegerOps.FAST_ON_XNNPACK, search=None):
             return _per_tensor(scheme, composition, runtime) | _dynamic_dense(scheme, composition)
     return {}
+
+
+def gains_from_half_arithmetic(file: Artifact) -> bool:
+    is_large_enough = (file.compute or 0) >= _MIN_WORK_FOR_HALF_ARITHMETIC
+    return file.precision == "fp16" and not file.fp16_arithmetic and is_large_enough
 
 
 def _per_tensor(scheme: DynamicRange | Int8, composition: Composition, runtime: Version) -> dict[str, Scheme]:
