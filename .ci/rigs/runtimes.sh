@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs every kind of file on the releases that apps ship by default: LiteRT 1.4.0 for Android, and TensorFlow 2.17.0
 # for iOS. These are their x86 wheels, each in an environment of its own. Arguments go to pytest.
+# TensorFlow 2.17.0 has no wheel for Python 3.13 or later.
 set -euo pipefail
 
 rigs="${LITEPICK_RIGS:-$HOME/.cache/litepick-rigs}"

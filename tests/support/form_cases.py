@@ -20,7 +20,8 @@ from tests.support import op_nets
 from tests.support.graphs import SIGNATURE, Value
 from tests.support.nets import Layers
 
-# Right kernels stay under half of this share of an output's range, and wrong ones are several times above it.
+# This is a share of an output's range. Rounding nearly always costs under 2%, and the faults that were found cost 8%
+# or more.
 MAX_ERROR = 0.04
 ACTIVATION_TYPES = ("int8", "uint8", "int16")
 _LIMITS = {"int2": (-2, 1), "int4": (-8, 7), "int8": (-128, 127), "uint8": (0, 255), "int16": (-32767, 32767)}
@@ -316,7 +317,10 @@ def _cases_with_weights():
     dense_only = [Scheme(dtype, *pair) for pair in narrowest for dtype in ("float32", "int8")]
     dense_only += [Scheme(dtype, dtype, output="int16", zero_points=dtype == "uint8") for dtype in ("int8", "uint8")]
     dense_only += [Scheme("int8", "int8", zero_points=True)]
-    products = [Scheme("int8", "int8", zero_points=True), Scheme("int16", "int16")]
+    # Tied weights reach one of their layers through a TRANSPOSE, and a loop's body may get its weights as inputs.
+    computed_hybrid = [Scheme("float32", "int8", scales, computed=True) for scales in _SCALES]
+    dense_only += [*computed_hybrid, Scheme("int8", "int8", "channel", computed=True)]
+    products = [*computed_hybrid, Scheme("int8", "int8", zero_points=True), Scheme("int16", "int16")]
     tables = [Scheme("float32", *pair) for pair in (*narrowest, ("float16", "tensor"))]
     tables += [Scheme(dtype, dtype, zero_points=True) for dtype in ("int8", "uint8")]
     for nets, schemes in (

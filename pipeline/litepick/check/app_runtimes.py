@@ -67,7 +67,7 @@ def _cannot_load(artifact: Artifact, graph: Graph, platform: Platform, release: 
 
 
 def paths_with_known_faults(graph: Graph, release: str) -> dict[Delegate, str]:
-    """Returns the CPU paths on which a known fault of this release strikes, each with the first reason.
+    """Returns the CPU paths that a known fault of this release affects, each with the first reason.
 
     A reason completes the sentence "runtime.ios is RELEASE, ...".
     """
@@ -116,10 +116,11 @@ def _why_unproven(node: Node, form: str, release: str, paths: list[Delegate]) ->
     if mended := next((name for name in newer if right_paths(form, name).issuperset(paths)), None):
         remedies.append(f"or move the app to {mended}")
     subject = f"{_describe(node)}{_on_which(paths)}"
+    advice = f"its form is {form!r}. {', '.join(remedies)}"
     if was_tested(form, release):
-        return f"which failed litepick's tests for {subject}: its form is {form!r}. {', '.join(remedies)}"
+        return f"which failed litepick's tests for {subject}: {advice}"
     return (
-        f"which litepick has not shown to be right for {subject}: its form is {form!r}. {', '.join(remedies)}. "
+        f"which litepick has not shown to be right for {subject}: {advice}. "
         "If your apps have run that form and answered rightly, add it to runtime.tested_forms"
     )
 
