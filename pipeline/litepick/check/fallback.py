@@ -17,7 +17,7 @@ from litepick.tflite.session import SEVERAL_THREADS, Session
 
 _ROWS_FOR_FLOAT_FILES = 2
 _FLOAT_TOLERANCE = 1e-4  # a share of the output's largest value; the order of additions explains less than this
-_MIN_ROWS = 32
+_MIN_ROWS = 16
 _SHARE_OF_AFFORDABLE_RUNS = 0.2  # every integer variant takes this much, and the plain kernels are slow
 
 
