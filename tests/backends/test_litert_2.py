@@ -129,5 +129,5 @@ def test_rewriting_cures_what_only_litert_2_gets_wrong(tmp_path):
 
     attempts = rewriting._rewrite(source, SIGNATURE, rewriting.Rewrite((2, 17), 60, compiled_model=True), tmp_path)
     assert any(
-        attempt.serves("gpu", 1) and attempt.coverage["gpu"].rules == "LiteRT 2.3" for attempt in attempts.values()
+        attempt.suits("gpu", 1) and attempt.coverage["gpu"].rules == "LiteRT 2.3" for attempt in attempts.values()
     )

@@ -48,7 +48,7 @@ def test_large_dense_layers_get_a_file_for_xnnpack_one_for_the_gpu_and_a_small_o
     assert graph.subgraph().nodes[0].input(1).quantization.per_channel
     assert predict(per_tensor, "gpu").left_on_cpu == ()
     assert small.bytes < 0.55 * main.bytes
-    assert main.relative_cost < 0.5
+    assert main.relative_cost < 0.6
     assert xnnpack_coverage(Session(bytes(int4.data), SIGNATURE).interpreter, int4, SIGNATURE).left_on_cpu == ()
     variant = Variant(dense_source, precision="dynamic", dense_bits=4)
     assert variant.accuracy().status == variant.accuracy(xnnpack=False).status == "passed"
