@@ -17,8 +17,10 @@ from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.tflite.versions import runtime_needed
 from litepick.variants.quantize import build
+from litepick.variants.rewrite.command import rewrite_file
 from tests.support.graphs import SIGNATURE
 from tests.support.nets import Layers
+from tests.support.networks import skipping_strides
 from tests.support.projects import REPOSITORY
 from tests.support.results import a_check, a_selection, a_variant
 from tests.support.sources import source_folder
@@ -137,6 +139,15 @@ def test_the_default_runtimes_lose_the_paths_that_fail_on_them(net, on_ios, on_a
     assert (lost_paths(variant, "ios"), lost_paths(variant, "android")) == (on_ios, on_android)
     assert runtime_needed(read_graph(net.build()).subgraph().nodes) == oldest
     assert not lost_paths(checked(net.build(), android="LiteRT 2.3"), "android") & {"xnnpack"}
+
+
+def test_a_stride_that_skips_the_end_of_its_input_loses_xnnpack_until_it_is_rewritten(tmp_path):
+    source = skipping_strides().write(tmp_path / "source.tflite")
+    before = checked(source.read_bytes())
+    assert (lost_paths(before, "ios"), lost_paths(before, "android")) == (BOTH, {"xnnpack"})
+    rewrite_file(source, rewritten := tmp_path / "rewritten.tflite", [], None)
+    after = checked(rewritten.read_bytes())
+    assert not after.unfit_for and not after.faulty_on
 
 
 def test_no_release_gets_an_int4_table_whose_rows_split_a_byte():

@@ -140,6 +140,13 @@ def audio_front_end():
     return net.output("y", net.linear(net.reduce("REDUCE_MAX", x, [1, 2], keep_dims=False), 4))
 
 
+def skipping_strides():
+    """Convolutions with SAME padding whose last window ends before the input does, on one axis or on both."""
+    net = Layers()
+    x = net.convolve(net.input("x", [1, 32, 32, 4]), 8, (1, 3), stride=2)
+    return net.output("y", net.convolve(net.convolve(x, 8, (3, 1), stride=2, groups=None), 8, (3, 3), stride=4))
+
+
 def channels_first():
     """Every convolution between transposes of its own, as converters from ONNX leave it."""
     net = Layers()

@@ -56,6 +56,11 @@ class RandomNet:
     def image(self, x):
         return self.net.reshape(x, [1, *self.factors(math.prod(x.shape), 3)])
 
+    def skipping_window(self, x):
+        """A convolution whose stride may be longer than its kernel."""
+        x, size = self.image(x), self.pick([(1, 3), (3, 1), (2, 2), (3, 3)])
+        return self.net.convolve(x, x.shape[3], size, stride=self.pick([2, 3, 4]), groups=self.pick([1, None]))
+
     def partner(self, x):
         """Something that broadcasts against `x`."""
         earlier = [one for one in self.values if one.shape == x.shape and one != x]

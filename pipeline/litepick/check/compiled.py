@@ -40,7 +40,9 @@ def with_compiled_files(check: Check, gate: Gate, runtime: RuntimeSettings, fold
 
 def _is_worth_compiling(variant: CheckedVariant) -> bool:
     passed = variant.accuracy is not None and variant.accuracy.status == "passed"
-    return passed and variant.artifact.format == "tflite" and not variant.same_as
+    # A compiler ignores a request for fp16, so it would make the same file as from the copy that has none.
+    is_copy = variant.same_as or variant.artifact.fp16_arithmetic
+    return passed and variant.artifact.format == "tflite" and not is_copy
 
 
 def _warnings_for_chips_without_a_file(socs: list[str], variants: list[CheckedVariant]) -> Iterator[str]:

@@ -114,7 +114,32 @@ _SPARSE_HALF_WEIGHTS = KernelFault(
     "LiteRT 2.3",
     builtin=False,
 )
+
+
+def leaves_input_unread(node: Node) -> bool:
+    """Whether the node is a convolution with SAME padding whose last window ends before its input does.
+
+    Older releases of XNNPACK then work out a negative padding, and give wrong answers. A 1 x 1 kernel is not affected.
+    """
+    if node.op not in ("CONV_2D", "DEPTHWISE_CONV_2D") or node.options["padding"] != "SAME":
+        return False
+    data, weights, output = node.input(), node.input(1), node.output
+    if not data.rank == weights.rank == output.rank == 4 or weights.shape[1:3] == (1, 1):
+        return False
+    for axis, name in ((1, "h"), (2, "w")):
+        window = (weights.shape[axis] - 1) * max(node.options[f"dilation_{name}_factor"], 1) + 1
+        if (output.shape[axis] - 1) * node.options[f"stride_{name}"] + window < data.shape[axis]:
+            return True
+    return False
+
+
 _FAULTS = (
+    KernelFault(
+        leaves_input_unread,
+        "a convolution with SAME padding whose stride skips the end of its input",
+        "LiteRT 2.3",
+        builtin=False,
+    ),
     KernelFault(lambda node: node.op == "aeq.hadamard_rotation", "the quantizer's Hadamard rotation", "LiteRT 1.4"),
     KernelFault(lambda node: _is_blockwise(node, "FULLY_CONNECTED"), "blockwise dense weights", "LiteRT 1.3"),
     KernelFault(

@@ -59,6 +59,7 @@ TUNED = {
 REWRITTEN_NETS = (
     *(networks.shifted_windows, networks.rotary_attention, networks.detection_head, networks.pixel_shuffles),
     *(networks.bidirectional_lstm, networks.causal_convolutions, networks.audio_front_end, networks.channels_first),
+    networks.skipping_strides,
 )
 STOCK_RECIPES = Path(litert_quantizer.__file__).with_name("recipes")
 

@@ -56,6 +56,7 @@ PATTERNS = {
         "broadcast_as_tile": "broadcast",
         "tile_as_product tile_as_concatenation": "tile",
         "pad_as_same": "padded_window",
+        "same_as_pad": "skipping_window",
         "pad_with_zeros": "padded_window pad_with_value",
         "pad_as_concatenation": "pad_with_value",
         "mirror_as_gather": "mirror_pad",

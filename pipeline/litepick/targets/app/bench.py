@@ -70,7 +70,7 @@ class AppBench:
             raise TargetError(f"The result is from {self._device.platform}, and {self._folder} is for {platform}.")
         missing = {name: why for name in delegates_on(platform) if (why := self._why_unavailable(name))}
         delegates = [name for name in delegates_on(platform) if name not in missing]
-        # The test cannot vary these options. Only the C API can switch on fp16 in XNNPACK.
+        # The test cannot vary these options. Kotlin and Swift cannot set XNNPACK's `allow_fp16`.
         fixed: dict[Delegate, Options] = {DEFAULT_CPU: {"allow_fp16": False}}
         if self._compiled_model and platform == "android":
             fixed |= {name: dict.fromkeys(backend_for(name).compiled_model_lacks, False) for name in delegates}

@@ -14,7 +14,7 @@ private val OPTIONS_OF = mapOf(
     "nnapi" to setOf("threads", "allow_fp16", "accelerator", "execution_preference", "max_partitions"),
 )
 
-// Only the C API can turn this option on.
+// Kotlin cannot set this option. A file gets fp16 on the CPU through its own metadata instead.
 private val NO_SWITCH = setOf("xnnpack" to "allow_fp16")
 
 private fun Shipped.openRunner(step: LitepickModel.Step, artifact: JSONObject): Runner {

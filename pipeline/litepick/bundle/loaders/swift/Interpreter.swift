@@ -51,7 +51,7 @@ nonisolated private func delegates(for step: LitepickModel.Step) throws -> [Dele
             throw failure("a library is missing: the pod TensorFlowLiteSwift/Metal")
         #endif
     case "xnnpack":
-        // Only the C API can turn this option on.
+        // Swift cannot set this option. A file gets fp16 on the CPU through its own metadata instead.
         try step.insist("allow_fp16", is: false)
         return []
     default:

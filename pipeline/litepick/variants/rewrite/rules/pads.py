@@ -2,7 +2,8 @@
 
 import math
 
-from litepick.tflite.tensor import Tensor
+from litepick.tflite.kernel_faults import leaves_input_unread
+from litepick.tflite.tensor import Tensor, constant_of_numbers
 from litepick.variants.rewrite.axes import WRONG_SHAPES, axis_view, paddings
 from litepick.variants.rewrite.builder import MAX_INDICES, Builder, same_type
 from litepick.variants.rewrite.constants import filled
@@ -42,6 +43,21 @@ def pad_as_same(builder: Builder, node: WorkingNode) -> Tensor:
         is_same = node.output.shape[axis] == positions and amounts[axis][0] == needed // 2
         require(is_same, "it pads by other amounts than SAME would")
     return builder.like(node, [x, *node.inputs[1:]], node.output.shape, padding="SAME")
+
+
+@cures("CONV_2D DEPTHWISE_CONV_2D")
+def same_as_pad(builder: Builder, node: WorkingNode) -> Tensor:
+    """conv(x, SAME) -> conv(pad(x), VALID), where older releases of XNNPACK would get the SAME padding wrong"""
+    require(leaves_input_unread(node), "every runtime gets its padding right")
+    x, amounts = node.input(), [0, 0]
+    shape = list(x.shape)
+    for axis, (extent, stride) in enumerate(_windows(node), start=1):
+        needed = max((node.output.shape[axis] - 1) * stride + extent - x.shape[axis], 0)
+        amounts += [needed // 2, needed - needed // 2]
+        shape[axis] += needed
+    if any(amounts):
+        x = builder.op("PAD", [x, constant_of_numbers([*amounts, 0, 0], (4, 2))], tuple(shape))
+    return builder.like(node, [x, *node.inputs[1:]], node.output.shape, padding="VALID")
 
 
 @cures("PADV2")
