@@ -78,6 +78,24 @@ def test_the_summary_says_why_there_is_no_estimate():
     assert "fp32 has no estimate of its latency, because it has loops." in as_terminal_text(summary)
 
 
+def test_a_dynamic_range_file_is_described_by_the_int8_and_float_files_of_the_same_model():
+    plan, summary = android(
+        a_variant("fp32", estimates=estimates(10, 6)),
+        a_variant("dynamic", artifact={"relative_cost": 0.5}, no_estimates_because="it has dynamic-range layers"),
+        a_variant("int8", accuracy=an_accuracy("failed"), estimates=estimates(5, 3)),
+        budget_ms=10,
+    )
+    assert plan.chain[0].artifact == "dynamic"
+    sentences = (
+        "Estimate for android, not a measurement: the published phones ran no dynamic-range file like dynamic. The "
+        "same model as int8 on XNNPACK (2 threads) takes about 15 ms on the Galaxy A03s, a slow phone, and 3 ms on the "
+        "Pixel 4, a fast one. The same model as fp32 on XNNPACK (2 threads) takes about 30 ms on the Galaxy A03s"
+    )
+    assert sentences in as_terminal_text(summary)
+    assert "Estimates for int8" in as_html(summary) and "Estimates for fp32" in as_html(summary)
+    assert "the same model as int8 is estimated to take 15 ms on the Galaxy A03s." in " ".join(summary.warnings)
+
+
 @pytest.mark.parametrize(("budget", "named"), [(40, []), (16, ["Galaxy A03s"]), (5, ["Galaxy A03s", "Pixel 4"])])
 def test_a_budget_that_is_unlikely_to_hold_gets_a_warning_and_stops_nothing(budget, named):
     _, summary = android(a_variant("fp32", estimates=estimates(10, 6)), budget_ms=budget)
@@ -93,6 +111,13 @@ def test_the_runner_up_is_compared_by_the_estimates():
         2,
         "predicted",
     )
+
+
+def test_a_file_that_computes_in_half_precision_is_not_called_as_fast_as_its_float32_copy():
+    facts = {"fp16_arithmetic": True, "relative_cost": 0.7}
+    half = a_variant("half", "fp16", artifact=facts, estimates=estimates(10, 6))
+    plan, _ = android(half, a_variant("fp16", estimates=estimates(10, 6)))
+    assert (plan.chain[0].artifact, plan.runner_up.artifact, plan.runner_up.latency_ratio) == ("half", "fp16", None)
 
 
 @pytest.mark.parametrize(("int8_cost", "chosen"), [(None, "half"), (0.5, "int8"), (0.8, "int8"), (0.93, "half")])

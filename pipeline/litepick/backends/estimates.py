@@ -26,6 +26,7 @@ _MEASURED_OPS = frozenset(
 )
 _KNOWN_CUSTOM_OPS = {"TFLite_Detection_PostProcess", "Convolution2DTransposeBias"}  # whose work can be counted
 _MAX_UNMEASURED_SHARE = 0.1  # of the estimated time
+_MIN_SHARE_TO_NAME = 0.01  # a classifier's one softmax is not why it has no estimate
 # A GPU that leaves more than this to the CPU, or that must hand over to it more than once, is not what was measured.
 _MIN_GPU_COMPUTE_SHARE, _MAX_GPU_PARTITIONS = 0.95, 1
 
@@ -141,7 +142,8 @@ def _unlike_the_data(subgraph: Subgraph, workloads: Mapping[Arithmetic, Workload
         if kind := _unmeasured_kind(node):
             unmeasured[kind] = unmeasured.get(kind, 0) + time / total
     if (share := sum(unmeasured.values())) > _MAX_UNMEASURED_SHARE:
-        kinds = listed(sorted(unmeasured, key=unmeasured.__getitem__, reverse=True)[:2])
+        largest, *others = sorted(unmeasured, key=unmeasured.__getitem__, reverse=True)
+        kinds = listed([largest, *(kind for kind in others[:1] if unmeasured[kind] >= _MIN_SHARE_TO_NAME)])
         return f"{percent(share, 0)} of its time goes to {kinds}, and only float and int8 CNNs were measured"
     return None
 

@@ -1,5 +1,7 @@
 """What `check` finds out without a device, and the part of it that `measure` may depend on."""
 
+from collections.abc import Iterable
+
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact, Precision
 from litepick.records.base import Record
@@ -41,6 +43,18 @@ class CheckedVariant(Record):
     causes: dict[Delegate, list[Cause]] = {}  # why `coverage` leaves nodes out, the largest possible gain first
     estimates: list[Estimate] = []
     no_estimates_because: str | None = None
+
+    def estimated_relatives(self, variants: Iterable["CheckedVariant"]) -> list["CheckedVariant"]:
+        """Returns the files whose estimates are quoted for a dynamic-range file that has none: an int8 and a float one.
+
+        Nobody published timings of dynamic-range files, which multiply in int8 and do the rest of their work in float.
+        """
+        if self.estimates or not self.artifact.is_dynamic_range:
+            return []
+        estimated = [variant for variant in variants if variant.estimates]
+        in_int8 = [variant for variant in estimated if variant.artifact.precision == "int8"]
+        in_float = [variant for variant in estimated if variant.artifact.has_float_weights]
+        return [*in_int8[:1], *in_float[:1]]
 
 
 class Check(Record):

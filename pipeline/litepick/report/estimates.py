@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from litepick.backends import DEFAULT_CPU, backend_for
 from litepick.backends.estimates import cpu_setting, on_phone_text, on_platform, speed_ups
+from litepick.records.estimate import Estimate
 from litepick.records.names import Platform
 from litepick.records.plan import Plan, Step
 from litepick.report.summary import Summary, delegate_text
 from litepick.tflite.phones import PHONES
 
 
-def untimed_cpu_steps(summary: Summary) -> dict[Platform, Step]:
+def _untimed_cpu_steps(summary: Summary) -> dict[Platform, Step]:
     """Returns the XNNPACK step of each phone platform whose chain was not timed."""
     platforms = {phone.platform for phone in PHONES.values()}
     steps = {platform: _cpu_step(plan) for platform, plan in summary.plans.items() if platform in platforms}
@@ -20,18 +21,34 @@ def untimed_cpu_steps(summary: Summary) -> dict[Platform, Step]:
 def estimate_sentences(summary: Summary) -> Iterator[str]:
     """Says how long each platform's file should take on a slow phone and a fast one, or why that is not known."""
     unknown: dict[str, None] = {}
-    for platform, step in untimed_cpu_steps(summary).items():
+    for platform, step in _untimed_cpu_steps(summary).items():
         variant, setting = summary.variants[step.artifact], cpu_setting(step.options.get("threads"))
+        delegate = delegate_text(step.model_copy(update={"options": {"threads": setting[1]}}))
+        opening = f"Estimate for {platform}, not a measurement:"
         if estimates := on_platform(variant.estimates, platform, setting):
-            estimated_step = step.model_copy(update={"options": {"threads": setting[1]}})
-            yield (
-                f"Estimate for {platform}, not a measurement: {step.artifact} on {delegate_text(estimated_step)} takes "
-                f"about {on_phone_text(estimates[0])}, a slow phone, and {on_phone_text(estimates[-1])}, a fast one."
-                f"{_gpu_sentences(summary, platform, step)}"
-            )
+            takes = _slow_and_fast_text(estimates)
+            yield f"{opening} {step.artifact} on {delegate} takes {takes}.{_gpu_sentences(summary, platform, step)}"
+        elif relatives := variant.estimated_relatives(summary.variants.values()):
+            sentences = [opening, f"the published phones ran no dynamic-range file like {step.artifact}."]
+            for relative in relatives:
+                takes = _slow_and_fast_text(on_platform(relative.estimates, platform, setting))
+                sentences.append(f"The same model as {relative.artifact.name} on {delegate} takes {takes}.")
+            yield " ".join(sentences)
         elif variant.no_estimates_because:
             unknown[f"{step.artifact} has no estimate of its latency, because {variant.no_estimates_because}."] = None
     yield from unknown
+
+
+def estimated_files(summary: Summary) -> dict[str, list[Estimate]]:
+    """Returns the estimates of each file that `estimate_sentences` quotes."""
+    shipped = [summary.variants[step.artifact] for step in _untimed_cpu_steps(summary).values()]
+    relatives = [relative for file in shipped for relative in file.estimated_relatives(summary.variants.values())]
+    return {file.artifact.name: file.estimates for file in (*shipped, *relatives) if file.estimates}
+
+
+def _slow_and_fast_text(slowest_first: list[Estimate]) -> str:
+    slow, fast = on_phone_text(slowest_first[0]), on_phone_text(slowest_first[-1])
+    return f"about {slow}, a slow phone, and {fast}, a fast one"
 
 
 def _cpu_step(plan: Plan) -> Step | None:

@@ -13,7 +13,7 @@ from litepick.report import summary as wording
 from litepick.report.advice import advice_for
 from litepick.report.cards import cards_of
 from litepick.report.cuts import cut_of, cuts_of
-from litepick.report.estimates import estimate_sentences, untimed_cpu_steps
+from litepick.report.estimates import estimate_sentences, estimated_files
 from litepick.report.gains import gains_of
 from litepick.report.reasons import WORDS
 from litepick.report.sections import sections_of
@@ -55,11 +55,7 @@ def as_html(summary: Summary) -> str:
         cards=cards,
         gains=gains_of(summary),
         estimate_sentences=list(estimate_sentences(summary)),
-        estimate_tables={
-            step.artifact: as_table(estimates)
-            for step in untimed_cpu_steps(summary).values()
-            if (estimates := summary.variants[step.artifact].estimates)
-        },
+        estimate_tables={name: as_table(estimates) for name, estimates in estimated_files(summary).items()},
         advice=advice_for(summary, cards),
         sections=sections_of(summary),
         cuts=cuts,

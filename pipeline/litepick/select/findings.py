@@ -144,11 +144,15 @@ def _budget_unlikely_to_hold(decision: Decision) -> Iterator[str]:
     platform, budget = decision.inputs.platform, decision.inputs.settings.budget_ms
     step = next((step for step in decision.default.steps if step.backend.name == DEFAULT_CPU), None)
     if budget and step:
-        estimates = on_platform(step.variant.estimates, platform, cpu_setting(step.threads))
+        estimated, subject = step.variant, str(step)
+        if relatives := step.variant.estimated_relatives(decision.inputs.check.variants.values()):
+            estimated = relatives[0]
+            subject = f"{step} has no estimate, but the same model as {estimated.artifact.name}"
+        estimates = on_platform(estimated.estimates, platform, cpu_setting(step.threads))
         if misses := [on_phone_text(estimate) for estimate in estimates if estimate.latency_ms > budget]:
             yield (
-                f"policy.budget_ms={budget:g} is unlikely to hold on every {platform} phone: {step} is estimated to "
-                f"take {listed(misses)}."
+                f"policy.budget_ms={budget:g} is unlikely to hold on every {platform} phone: {subject} is estimated "
+                f"to take {listed(misses)}."
             )
 
 

@@ -58,7 +58,12 @@ def _speed(ours: Contender, rivals: list[Contender]) -> tuple[float | None, Evid
 
 
 def _estimated_ms(contender: Contender, step: Contender) -> float | None:
-    """Returns a file's mean estimate over the platform's phones, with as many threads as `step` has."""
+    """Returns a file's mean estimate over the platform's phones, with as many threads as `step` has.
+
+    Returns None for a file that computes in half precision, because its estimates leave that gain out.
+    """
+    if contender.artifact.fp16_arithmetic:
+        return None
     estimates = on_platform(contender.variant.estimates, step.inputs.platform, cpu_setting(step.threads))
     return geometric_mean(estimate.latency_ms for estimate in estimates) if estimates else None
 
