@@ -89,7 +89,9 @@ def _prices(arithmetic: Arithmetic) -> Workload:
     integers = Workload(*map(min, _mean_prices("int8"), floats))
     if arithmetic == "dynamic":
         depthwise = floats.depthwise_products * _DYNAMIC_DEPTHWISE_SLOWDOWN
-        return integers._replace(depthwise_products=depthwise, values=floats.values)
+        # A convolution reads floats and multiplies integers, so its windows are priced halfway between the two.
+        patch_values = fmean([floats.patch_values, integers.patch_values])
+        return integers._replace(depthwise_products=depthwise, values=floats.values, patch_values=patch_values)
     if arithmetic == "int16":
         return Workload(*(price * _INT16_SLOWDOWN for price in floats))._replace(nodes=floats.nodes)
     return floats if arithmetic == "float" else integers
