@@ -11,12 +11,7 @@ ALSO_DEPENDS_ON = ("tested_forms.txt",)  # for the stages' fingerprints
 TABLE = Path(__file__).with_suffix(".txt")
 # These are the table's columns, from the oldest release to the one that litepick itself runs.
 TESTED_RELEASES = ("TensorFlowLite 2.17", "LiteRT 1.4", "LiteRT 2.3")
-PATHS_BY_WORD: dict[str, frozenset[Delegate]] = {
-    "both": frozenset({"xnnpack", "cpu"}),
-    "xnnpack": frozenset({"xnnpack"}),
-    "cpu": frozenset({"cpu"}),
-    "neither": frozenset(),
-}
+NO_PATH = "neither"  # any other cell names the paths that are right, joined by a plus sign
 
 
 @cache
@@ -25,9 +20,13 @@ def tested_forms() -> dict[str, dict[str, frozenset[Delegate]]]:
     lines = (line for line in TABLE.read_text().splitlines() if not line.startswith("#"))
     rows = (line.split(maxsplit=len(TESTED_RELEASES)) for line in lines)
     return {
-        form: {release: PATHS_BY_WORD[word] for release, word in zip(TESTED_RELEASES, words, strict=True)}
-        for *words, form in rows
+        form: {release: _paths_in(cell) for release, cell in zip(TESTED_RELEASES, cells, strict=True)}
+        for *cells, form in rows
     }
+
+
+def _paths_in(cell: str) -> frozenset[Delegate]:
+    return frozenset(cell.split("+")) - {NO_PATH}
 
 
 def right_paths(form: str, release: str) -> frozenset[Delegate]:

@@ -78,11 +78,10 @@ def _judge(release, runs, answers):
 
 
 def _write_table(right_by_release):
-    words = {paths: word for word, paths in table.PATHS_BY_WORD.items()}
     lines = []
     for form in sorted({form for right in right_by_release for _, form in right}):
-        cells = (frozenset(path for path in CPU_PATHS if (path, form) in right) for right in right_by_release)
-        lines.append("".join(f"{words[paths]:8}" for paths in cells) + f"{form}\n")
+        cells = ("+".join(path for path in CPU_PATHS if (path, form) in right) for right in right_by_release)
+        lines.append("".join(f"{cell or table.NO_PATH:12}" for cell in cells) + f"{form}\n")
     table.TABLE.write_text(HEADER + "".join(lines))
     table.tested_forms.cache_clear()
 
