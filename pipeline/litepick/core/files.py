@@ -110,6 +110,8 @@ def _decode(data: bytes) -> tuple[str, str | None]:
     from bs4.dammit import UnicodeDammit
 
     logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns that an empty file "could not be decoded"
+    if not data:  # older releases of the library decode this to "b''"
+        return "", None
     decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
     return decoded.unicode_markup or "", decoded.original_encoding
 
