@@ -1,12 +1,12 @@
 """Trained PyTorch models, fetched by name and exported once into the user's cache."""
 
 import functools
-import os
 import tempfile
 from pathlib import Path
 
 from benchmarks.projects import PEER_SCRIPTS, call
 from litepick.core.files import cache_folder
+from tests.support.rigs import RIGS
 
 # They go beside the tests' environment, not into it.
 _TIMM = ("timm", "torchvision==0.28.0")
@@ -15,7 +15,7 @@ _TIMM = ("timm", "torchvision==0.28.0")
 @functools.cache
 def torch_python() -> Path:
     """That of the tests' environment, which has litert-torch and no litepick."""
-    python = Path(os.environ.get("LITEPICK_RIGS") or Path.home() / ".cache/litepick-rigs", "torch/bin/python")
+    python = Path(RIGS, "torch/bin/python")
     if not python.exists():
         call(Path(__file__).parents[1], "bash", ".ci/rigs/torch.sh", "--collect-only", "-q")
     return python

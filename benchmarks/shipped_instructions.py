@@ -1,10 +1,9 @@
 """Counts the instructions that Android's file takes on an emulated Cortex-A76, against the files of the usual tools.
 
-Nothing is timed, so the figures are the same on any host. Each model's own counts go to standard error.
+Nothing is timed, so the host's speed plays no part. Each model's own counts go to standard error.
 LITEPICK_BENCHMARK_MODELS=digits,minilm takes a part of the corpus.
 """
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -30,9 +29,9 @@ from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session, quantize
 from tests.support.arm import instructions
 from tests.support.other_releases import Job, run_jobs
+from tests.support.rigs import RIGS
 
 _REPOSITORY = Path(__file__).parents[1]
-_RIGS = Path(os.environ.get("LITEPICK_RIGS") or Path.home() / ".cache/litepick-rigs")
 _APP_RUNTIMES = ("litert-1.4", "tensorflow-2.17")
 _MAX_DEVIATION = 0.2  # from this machine's answers. Kernels that merely round in another way stay far below it.
 
@@ -107,7 +106,7 @@ def _right_on_the_apps_runtimes(files: dict[str, Path], source_signature: str, r
         expected.append(Session(file, signature).run_raw(inputs))
     wrong = set()
     for runtime in _APP_RUNTIMES if jobs else ():
-        answers = run_jobs([_RIGS / runtime / "bin/python"], jobs)
+        answers = run_jobs([RIGS / runtime / "bin/python"], jobs)
         for name, answer, ours in zip(files, answers, expected, strict=True):
             if isinstance(answer, str) or not all(_is_near(answer[0][key], values) for key, values in ours.items()):
                 wrong.add(name)

@@ -2,7 +2,6 @@
 
 import atexit
 import itertools
-import os
 import pickle
 import re
 import subprocess
@@ -13,12 +12,13 @@ import numpy as np
 
 import litepick
 from litepick.tflite.reader import read_graph
+from tests.support.rigs import RIGS
 
 # XNNPACK picks its kernels by what the core offers. The A53 has only NEON. The A76 adds dot products and fp16
 # arithmetic, and the third core adds int8 matrix products. Its SVE and SME are off, as they are on most phones.
 CPUS = {"a53": "cortex-a53", "a76": "cortex-a76", "i8mm": "max,sve=off,sme=off"}
 
-_RIG = Path(os.environ.get("LITEPICK_RIGS", Path.home() / ".cache/litepick-rigs")) / "arm"
+_RIG = RIGS / "arm"
 _session_keys = itertools.count()
 
 

@@ -13,6 +13,7 @@ import pytest
 
 from litepick.bundle.loaders import loader_for
 from tests.support.phone import Phone
+from tests.support.rigs import RIGS
 
 HERE = Path(__file__).parent
 SWIFT_ROOT = "swift-sid"
@@ -112,7 +113,7 @@ def compile_swift(rigs, name):
 
 @pytest.fixture(scope="session")
 def rigs():
-    return Path(os.environ.get("LITEPICK_RIGS") or Path.home() / ".cache" / "litepick-rigs")
+    return RIGS
 
 
 @pytest.fixture(scope="session")

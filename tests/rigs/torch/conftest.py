@@ -1,4 +1,3 @@
-import os
 import subprocess
 from pathlib import Path
 
@@ -6,12 +5,13 @@ import pytest
 
 from litepick.core.layout import SourceFolder
 from tests.support.converting import Converted
+from tests.support.rigs import RIGS
 
 
 @pytest.fixture(scope="session")
 def environments():
     """The folder in which .ci/rigs/torch.sh makes `torch` and `torch-extra`."""
-    return Path(os.environ.get("LITEPICK_RIGS") or Path.home() / ".cache" / "litepick-rigs")
+    return RIGS
 
 
 @pytest.fixture(scope="session")
