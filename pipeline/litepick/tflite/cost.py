@@ -63,7 +63,8 @@ def slowdown_from_plain_kernels(delegated_compute_share: float) -> float:
 def _as_xnnpack_works(workload: Workload) -> Workload:
     """Adjusts for XNNPACK, since the published timings look like those of the plain kernels.
 
-    XNNPACK copies no windows, is no slower on grouped convolutions, and moves data about twice as fast.
+    XNNPACK copies no windows, and is no slower on grouped convolutions. The halving of the other prices is not measured
+    on a phone. It brings them near the prices with which the rewriter's limit on slowdowns was checked on a computer.
     """
     return Workload(
         nodes=1,
