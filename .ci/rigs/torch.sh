@@ -1,27 +1,29 @@
 #!/usr/bin/env bash
-# Tests .pt2 sources with the real PyTorch and litert-torch, in two environments of their own. Arguments go to pytest.
+# Tests .pt2 and hub sources with the real PyTorch and litert-torch, in two environments of their own. Arguments go to pytest.
 set -euo pipefail
 
 rigs="${LITEPICK_RIGS:-$HOME/.cache/litepick-rigs}"
-torch=torch==2.13.0
+torch=2.13.0
 
-# environment NAME REQUIREMENT...    Makes that environment. It is quick if everything is installed already.
-environment() {
-    local folder=$rigs/$1
-    shift
-    if [[ $(cat "$folder/.torch" 2>/dev/null) != "$torch" ]]; then
-        python -m venv --clear "$folder"
-        # pip is used so that its configuration can supply a CPU build. PyPI's build brings gigabytes of CUDA.
-        "$folder/bin/pip" install --quiet --no-deps --no-compile "$torch"
-        echo "$torch" >"$folder/.torch"
-    fi
-    # constraints.txt is not used, because its pydantic is newer than litert-torch allows.
-    uv pip install --quiet --compile-bytecode --python "$folder/bin/python" "$torch" "$@"
-}
+# This stands for a team's training environment, which has no litepick. timm needs torchvision, and conda-forge has a
+# build of it that matches its CPU build of PyTorch. constraints.txt is not used in either environment, because its
+# pydantic is newer than litert-torch allows.
+if [[ $(cat "$rigs/torch/.installed" 2>/dev/null) != "$torch" ]]; then
+    rm -rf "$rigs/torch"
+    micromamba create -qy -p "$rigs/torch" --override-channels -c conda-forge python=3.11 "pytorch-cpu=$torch" torchvision
+    echo "$torch" >"$rigs/torch/.installed"
+fi
+uv pip install --quiet --compile-bytecode --python "$rigs/torch/bin/python" \
+    "torch==$torch" litert-torch==0.10.0 timm==1.0.32 transformers==5.27.1 sentence-transformers
 
-# This stands for a team's training environment, which has no litepick.
-environment torch litert-torch==0.10.0
 # This one has the checkout installed as a wheel, with the `torch` extra.
-environment torch-extra --reinstall-package litepick '.[torch]'
+if [[ $(cat "$rigs/torch-extra/.torch" 2>/dev/null) != "torch==$torch" ]]; then
+    python -m venv --clear "$rigs/torch-extra"
+    # pip is used so that its configuration can supply a CPU build. PyPI's build brings gigabytes of CUDA.
+    "$rigs/torch-extra/bin/pip" install --quiet --no-deps --no-compile "torch==$torch"
+    echo "torch==$torch" >"$rigs/torch-extra/.torch"
+fi
+uv pip install --quiet --compile-bytecode --python "$rigs/torch-extra/bin/python" \
+    "torch==$torch" --reinstall-package litepick '.[torch]'
 
 python -m pytest -m rig tests/rigs/torch "$@"

@@ -13,10 +13,10 @@ from litepick.project.github import REQUIREMENTS
 from litepick.project.init import init_project
 from litepick.sources import pytorch
 from litepick.sources.kinds import format_of
+from litepick.sources.libraries import versions_for
 from litepick.sources.origin import Origin
 from litepick.sources.pytorch.archive import Archive
 from litepick.sources.pytorch.checks import check_shapes
-from litepick.sources.pytorch.environment import versions_for
 from litepick.sources.pytorch.program import Program
 from tests.support import archives
 from tests.support.archives import LEAF, WEIGHT, Pt2, container, dict_of, meta, symbol, tensor, tuple_of

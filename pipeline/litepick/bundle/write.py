@@ -185,6 +185,8 @@ def _model(source: Source, artifacts: dict[str, ShippedArtifact]) -> Model:
         signature=entry_point.signature,
         labels=entry_point.labels,
         classifier=entry_point.classifier,
+        embedding=entry_point.embedding,
+        detector=entry_point.detector,
         inputs=[_as_shipped(spec, [file.inputs for file in files]) for spec in entry_point.inputs],
         outputs=[_as_shipped(spec, [file.outputs for file in files]) for spec in entry_point.outputs],
         stateful=entry_point.stateful,

@@ -3,7 +3,7 @@
 Every import statement counts, including one inside a function. A module that also uses files in another way (it
 imports them by name, runs them as scripts or reads them as data) lists them in a top-level constant:
 
-    ALSO_DEPENDS_ON = ("templates/*", "child.py")
+    ALSO_DEPENDS_ON = ("templates/*", "child/*.py")
 
 Each entry is a glob pattern, relative to the module's folder. The imports of the Python files that match count too.
 """

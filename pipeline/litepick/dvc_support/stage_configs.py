@@ -22,7 +22,7 @@ from litepick.dvc_support.fleet_job import FleetJob
 from litepick.dvc_support.handover import SAMPLES_FUNCTION, write_config
 from litepick.dvc_support.outputs import clear_configs, tidy_outputs
 from litepick.dvc_support.retry import mark_for_retry
-from litepick.sources.pytorch.environment import versions_for
+from litepick.sources.libraries import versions_for
 from litepick.variants.compile.installed import without_compiler
 
 Configs = dict[str, dict[str, Any]]

@@ -44,7 +44,8 @@ class EntryPointPreparation:
         settings: ModelSettings,
         folder: SourceFolder,
     ) -> None:
-        self._worker, self._conversion, self._settings = worker, conversion, settings
+        self._worker, self._conversion, self._card = worker, conversion, float_graph.card
+        self._settings = settings.model_copy(update={"outputs": self._card.roles | settings.outputs})
         self._loaded, self._float_graph = loaded, float_graph
         self._signature = loaded.signature
         self._folder = folder.entry_point(loaded.signature)
@@ -57,7 +58,7 @@ class EntryPointPreparation:
         inputs = tensor_specs.inputs_of(self._graph, signature)
         outputs = tensor_specs.outputs_of(self._graph, signature)
         require_known_outputs(self._settings, outputs)
-        labels, label_warnings = labels or labels_in(folder.model), list[str]()
+        labels, label_warnings = labels or self._card.labels or labels_in(folder.model), list[str]()
         if labels:
             labels, label_warnings = labels_that_fit(labels, outputs)
 
@@ -80,6 +81,8 @@ class EntryPointPreparation:
             outputs=[with_role(spec, roles) for spec in outputs],
             labels=labels,
             classifier=find_classifier(outputs, labels, folder.reference),
+            embedding=self._card.embedding,
+            detector=self._card.detector,
             roles=roles,
             stateful=is_stateful(self._graph, signature),
             conversion_fault=reference.conversion_fault,
@@ -108,6 +111,7 @@ class EntryPointPreparation:
                 class_names=labels,
                 probe=None if self._float_graph.flex_ops else probe,
                 rescaled=self._float_graph.rescaled_inputs,
+                card=self._card,
             )
         except SampleError as error:
             # A warning from loading may explain the error, such as the one that says that the signature was a guess.

@@ -10,10 +10,11 @@ from litepick.records.source import TensorSpec
 from litepick.samples.hints import ModelHints
 from litepick.samples.image import states_range
 from litepick.samples.reading import sample_shapes
+from litepick.sources import pytorch
+from litepick.sources.environment import library_versions
 from litepick.sources.json_tree import mappings_in
 from litepick.sources.keras.file import KerasFile
 from litepick.sources.kinds import format_of
-from litepick.sources.pytorch.environment import torch_versions
 from litepick.tflite.reader import read_graph
 
 
@@ -51,7 +52,7 @@ def what_is_missing(model: Path | None, samples: str | None) -> list[Missing]:
     if model is None:
         return missing
     kind = format_of(model)
-    if kind == "pytorch" and not all(torch_versions(None).values()):
+    if kind == "pytorch" and not all(library_versions(pytorch.LIBRARIES, None).values()):
         missing.append(_NO_TORCH)
     config = _keras_config(model) if kind == "keras" else {}
     inputs = _inputs_of(model) if kind == "tflite" else []

@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 
 from litepick.core.errors import ConfigError
-from litepick.sources.pytorch.environment import torch_versions
+from litepick.sources import pytorch
+from litepick.sources.environment import library_versions
 
 REQUIREMENTS = "litepick-requirements.txt"
 # A job finds the others' results only if these versions are the same in all of them.
@@ -26,7 +27,7 @@ def github_files(folder: Path, repository: Path, *, needs_torch: bool = False) -
     workflow = re.sub(r"__([A-Z]+)__", lambda match: json.dumps(values[match[1]], ensure_ascii=False), template)
     pins = [f"{library}=={importlib.metadata.version(library)}" for library in _PINNED]
     if needs_torch:
-        versions = torch_versions(None)
+        versions = library_versions(pytorch.LIBRARIES, None)
         pins += [f"{library}=={version}" if version else library for library, version in versions.items()]
     dvc = f"dvc[s3]=={importlib.metadata.version('dvc')}  # or the extra for your remote: gs, azure, ssh"
     litepick = f"litepick{'[torch]' if needs_torch else ''} @ {_installed_from()}"

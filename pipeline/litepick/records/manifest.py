@@ -7,11 +7,13 @@ from pydantic import ConfigDict, Field
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Precision, Rewriting
 from litepick.records.base import Record
+from litepick.records.detector import Detector
 from litepick.records.estimate import Estimate
 from litepick.records.measurement import Device
 from litepick.records.names import Format, Options, Platform
 from litepick.records.plan import Plan, Step
 from litepick.records.source import Classifier, HalfPrecision, SampleInfo, TensorSpec
+from litepick.records.text import Text
 from litepick.records.values import AnswerDigest, Values
 from litepick.records.vision import VisionModel
 
@@ -28,6 +30,9 @@ class Model(Record):
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
     classifier: Classifier | None = None
+    text: Text | None = None
+    embedding: str | None = None  # the output that holds one vector for the whole input
+    detector: Detector | None = None
     stateful: bool = False
     samples: SampleInfo | None = None
     values: Values | None = None

@@ -6,7 +6,10 @@ from typing import Literal
 
 from litepick.core.wording import listed
 from litepick.records.base import Record
+from litepick.records.detector import Detector
 from litepick.records.roles import RoleName, Roles
+from litepick.records.sound import Sound
+from litepick.records.text import Text
 from litepick.records.values import AnswerDigest, Values
 
 SourceFormat = Literal["keras", "saved_model", "pytorch", "tflite"]
@@ -25,6 +28,8 @@ class Image(Record):
     height: int
     width: int
     resize: Literal["stretch", "crop", "pad"]
+    # With `crop`, this share of each side of the largest centred part that has the input's proportions is kept.
+    crop_fraction: float = 1
     range: tuple[float, float]
     mean: list[float] | None = None  # one value, or one per channel in the input's order
     std: list[float] | None = None
@@ -60,6 +65,7 @@ class TensorSpec(Record):
     range: tuple[float, float] | None = None  # the range of the real samples; inputs only
     quantization: Quantization | None = None
     image: Image | None = None  # inputs only
+    sound: Sound | None = None  # inputs only
     role: RoleName | None = None  # outputs only
     other_roles: list[RoleName] = []  # the roles that fit as well, and in which the files also passed
 
@@ -89,6 +95,9 @@ class EntryPoint(Record):
     outputs: list[TensorSpec]
     labels: list[str] | None = None
     classifier: Classifier | None = None
+    text: Text | None = None
+    embedding: str | None = None  # the output that holds one vector for the whole input
+    detector: Detector | None = None
     roles: Roles = Roles()
     stateful: bool = False
     conversion_fault: str | None = None  # how and where the float .tflite differs from the source

@@ -10,6 +10,7 @@ import numpy as np
 from litepick.config.samples import SampleSettings
 from litepick.core.errors import SampleError, suggest
 from litepick.core.layout import EntryPointFolder
+from litepick.records.card import NO_CARD, ModelCard
 from litepick.records.rows import Rows
 from litepick.records.source import Image, SampleInfo, TensorSpec
 from litepick.samples import values
@@ -54,6 +55,7 @@ def prepare_samples(
     class_names: list[str] | None,
     probe: Probe | None = None,
     rescaled: Collection[str] = (),
+    card: ModelCard = NO_CARD,
 ) -> PreparedSamples:
     """Writes the samples as rows with each input's exact shape and type.
 
@@ -70,7 +72,7 @@ def prepare_samples(
     if origin is None:
         info = write_generated_rows(settings, inputs, folder, hints)
         return PreparedSamples(info, {}, Labels(None, class_names), stated_images(inputs, settings, hints))
-    feed = Feed(open_samples(origin, settings, inputs), settings, inputs, hints)
+    feed = Feed(open_samples(origin, settings, inputs, card), settings, inputs, hints)
     return _write_real_rows(feed, folder, probe, class_names)
 
 

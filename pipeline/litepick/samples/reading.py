@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from litepick.config.samples import SampleSettings
 from litepick.core.errors import SampleError
 from litepick.core.usercode import locate
+from litepick.records.card import NO_CARD, ModelCard
 from litepick.records.source import TensorSpec
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ def watched_path(origin: str) -> Path:
     return path
 
 
-def sample_shapes(origin: str | None, settings: SampleSettings, inputs: list[TensorSpec]) -> dict[str, list[int]]:
+def sample_shapes(
+    origin: str | None, settings: SampleSettings, inputs: list[TensorSpec], card: ModelCard = NO_CARD
+) -> dict[str, list[int]]:
     """Returns each input's shape, with open sizes (-1) taken from the samples and an open batch set to 1.
 
     With no samples, an input whose shape stays open is left out.
@@ -40,11 +43,11 @@ def sample_shapes(origin: str | None, settings: SampleSettings, inputs: list[Ten
     if origin is None:
         by_name = {spec.name: shapes.without_samples(spec, settings.image) for spec in inputs}
         return {name: shape for name, shape in by_name.items() if shape is not None}
-    first = open_samples(origin, settings, inputs).first()
+    first = open_samples(origin, settings, inputs, card).first()
     return {spec.name: shapes.input_shape(first.inputs[spec.name].shape, spec, first.place) for spec in inputs}
 
 
-def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec]) -> "SampleSet":
+def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec], card: ModelCard) -> "SampleSet":
     from litepick.samples import arrays, function, pictures, table
 
     if names_a_function(origin):

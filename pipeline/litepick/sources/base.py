@@ -7,6 +7,7 @@ from typing import Protocol
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
 from litepick.core.wording import listed
+from litepick.records.card import ModelCard
 from litepick.records.rows import Row
 from litepick.records.source import TensorSpec
 from litepick.sources.origin import Origin
@@ -17,6 +18,7 @@ class SourceModel(Protocol):
 
     signature: str
     inputs: list[TensorSpec]  # -1 where a dimension is open
+    card: ModelCard  # read before and after `write_float`
     # These two are read after `write_float`.
     warnings: list[str]
     rescaled_inputs: Sequence[str]  # the inputs that the model divides by 255 first, which the .tflite may not show

@@ -16,10 +16,12 @@ from litepick.core.layout import EntryPointFolder, StressFolder
 from litepick.core.terminal import say
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.base import Record
+from litepick.records.card import ModelCard
 from litepick.records.source import TensorSpec
 from litepick.sources import steps
+from litepick.sources.extensions.chain import load_extended
 from litepick.sources.journal import Journal
-from litepick.sources.kinds import KINDS, format_of
+from litepick.sources.kinds import format_of
 from litepick.sources.missing_ops import require_ops
 from litepick.sources.origin import Origin
 
@@ -28,12 +30,14 @@ class LoadedModel(Record):
     signature: str
     inputs: list[TensorSpec]  # -1 where a dimension is open
     warnings: list[str]
+    card: ModelCard
 
 
 class FloatGraph(Record):
     warnings: list[str]  # from loading and from converting
     rescaled_inputs: list[str]  # as in `SourceModel`
     flex_ops: list[str]
+    card: ModelCard  # with what converting found out
 
 
 class ReferenceRun(Record):
@@ -65,13 +69,13 @@ class Conversion:
 
         def run() -> LoadedModel:
             with _announced(f"Loading {origin.label}"):
-                self._model = Hosted(self._worker, KINDS[self.format].load, origin, self._settings, self._scratch)
-                signature, inputs, warnings = self._model.call(steps.describe)
+                self._model = Hosted(self._worker, load_extended, self.format, origin, self._settings, self._scratch)
+                signature, inputs, warnings, card = self._model.call(steps.describe)
             if not inputs:
                 raise ModelError(
                     f"{origin.label} takes no inputs, so there is nothing to judge. Check model.signature."
                 )
-            return LoadedModel(signature=signature, inputs=inputs, warnings=warnings)
+            return LoadedModel(signature=signature, inputs=inputs, warnings=warnings, card=card)
 
         # The files are hashed because the same MLflow URI names another model on another server.
         arguments = [origin.label, self.source_sha256, *map(sha256, origin.pickles)]
@@ -83,9 +87,9 @@ class Conversion:
 
         def run() -> FloatGraph:
             with _announced(f"Converting {label}"):
-                warnings, rescaled = self._model.call(steps.write_float, inputs, self._scratch, path)
+                warnings, rescaled, card = self._model.call(steps.write_float, inputs, self._scratch, path)
                 flex_ops = self._worker.call(require_ops, path, label, allow_flex=self._settings.allow_flex)
-            return FloatGraph(warnings=warnings, rescaled_inputs=list(rescaled), flex_ops=flex_ops)
+            return FloatGraph(warnings=warnings, rescaled_inputs=list(rescaled), flex_ops=flex_ops, card=card)
 
         return self._journal.step(FloatGraph, inputs, [path], run)
 

@@ -5,13 +5,16 @@ import math
 from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
 from litepick.core.errors import ConfigError, suggest
+from litepick.records.card import ModelCard
 from litepick.records.source import TensorSpec
 from litepick.samples.reading import sample_shapes
 
 MAX_INPUT_ELEMENTS = 2**28
 
 
-def fix_shapes(inputs: list[TensorSpec], model: ModelSettings, samples: SampleSettings) -> list[TensorSpec]:
+def fix_shapes(
+    inputs: list[TensorSpec], model: ModelSettings, samples: SampleSettings, card: ModelCard
+) -> list[TensorSpec]:
     """Takes each size from `model.shapes`, or else from `model.batch` for the first dimension, or from the samples."""
     names = [spec.name for spec in inputs]
     for name in model.shapes:
@@ -19,7 +22,7 @@ def fix_shapes(inputs: list[TensorSpec], model: ModelSettings, samples: SampleSe
             raise ConfigError(f"model.shapes: the model has no input {name!r}. {suggest(name, names)}")
     fixed = [_with_shape(spec, _configured(spec, model)) for spec in inputs]
     if any(-1 in spec.shape for spec in fixed):
-        seen = sample_shapes(model.samples, samples, fixed)
+        seen = sample_shapes(model.samples, samples, fixed, card)
         fixed = [_with_shape(spec, _filled(spec.shape, seen.get(spec.name, []))) for spec in fixed]
     for spec in fixed:
         _require_usable(spec)

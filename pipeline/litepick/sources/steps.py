@@ -9,6 +9,7 @@ import numpy as np
 from litepick.core.errors import ModelError
 from litepick.core.layout import EntryPointFolder, StressFolder
 from litepick.core.terminal import progress
+from litepick.records.card import ModelCard
 from litepick.records.rows import Row, Rows
 from litepick.records.source import TensorSpec
 from litepick.sources.base import SourceModel
@@ -22,15 +23,15 @@ _ROWS_TO_CHECK = 16
 _SELECTING_OPS = ("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "WHERE", "UNIQUE")
 
 
-def describe(model: SourceModel) -> tuple[str, list[TensorSpec], list[str]]:
-    return model.signature, model.inputs, model.warnings
+def describe(model: SourceModel) -> tuple[str, list[TensorSpec], list[str], ModelCard]:
+    return model.signature, model.inputs, model.warnings, model.card
 
 
 def write_float(
     model: SourceModel, inputs: list[TensorSpec], scratch: Path, path: Path
-) -> tuple[list[str], Sequence[str]]:
+) -> tuple[list[str], Sequence[str], ModelCard]:
     model.write_float(inputs, scratch, path)
-    return model.warnings, model.rescaled_inputs
+    return model.warnings, model.rescaled_inputs, model.card
 
 
 def write_reference(

@@ -10,6 +10,7 @@ from litepick.core.errors import ModelError
 from litepick.core.model_files import read_head
 from litepick.core.model_formats import reject_other_formats
 from litepick.core.names import distinct
+from litepick.records.card import NO_CARD
 from litepick.records.rows import Row
 from litepick.records.source import TensorSpec
 from litepick.sources.base import refuse_text
@@ -36,6 +37,7 @@ def load(origin: Origin, settings: ModelSettings, scratch: Path) -> "TfliteModel
 
 class TfliteModel:
     rescaled_inputs: Sequence[str] = ()
+    card = NO_CARD
     runs_flex_ops = False
 
     def __init__(self, origin: Origin, settings: ModelSettings) -> None:

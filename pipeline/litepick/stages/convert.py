@@ -96,7 +96,7 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
         conversion = Conversion(worker, origin, model, scratch, journal)
         labels = read_labels(Path(model.labels)) if model.labels else None
         loaded = conversion.load()
-        float_graph = conversion.write_float(fix_shapes(loaded.inputs, model, samples), folder.model)
+        float_graph = conversion.write_float(fix_shapes(loaded.inputs, model, samples, loaded.card), folder.model)
         preparation = EntryPointPreparation(worker, conversion, loaded, float_graph, model, folder)
         entry_point, label_warnings = preparation.write(samples, labels, scratch)
     shutil.rmtree(scratch)

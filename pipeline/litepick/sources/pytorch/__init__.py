@@ -1,4 +1,4 @@
-"""Loads a `torch.export` archive. PyTorch is imported only by child.py, in a process of its own."""
+"""Loads a `torch.export` archive. PyTorch is imported only by child/, in a process of its own."""
 
 import zipfile
 from pathlib import Path
@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from litepick.config.model import ModelSettings
     from litepick.sources.base import SourceModel
     from litepick.sources.origin import Origin
+
+LIBRARIES = ("torch", "litert-torch", "litert-converter")
 
 
 def recognizes(path: Path) -> bool:

@@ -9,20 +9,30 @@ import numpy as np
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
 from litepick.core.wording import listed
+from litepick.records.card import NO_CARD
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
+from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram
 from litepick.sources.converted_names import rename_interface
 from litepick.sources.origin import Origin
 from litepick.sources.pytorch.archive import Archive, reading
 from litepick.sources.pytorch.checks import check_program, check_shapes, unconvertible
 from litepick.sources.pytorch.flatten import flat_program, ops_tagged_in
-from litepick.sources.pytorch.process import TorchError, TorchProcess
 from litepick.sources.pytorch.program import Value
 from litepick.sources.pytorch.stored_code import code_in_archive
 from litepick.sources.pytorch.tensor_names import name_tensors
 from litepick.tflite.reader import read_graph
 from litepick.tflite.writer import save_graph
 
+ALSO_DEPENDS_ON = ("child/*.py",)  # for the stages' fingerprints
+
+_PYTORCH = ChildProgram(
+    Path(__file__).with_name("child"),
+    library="PyTorch",
+    requirement="litert-torch",
+    not_installed="A .pt2 needs PyTorch and litert-torch ({cause}). Run `pip install 'litepick[torch]'`, "
+    "or set model.python to the Python of an environment that has both.",
+)
 # The converter narrows these, since delegates take no 64-bit tensors.
 _NARROWED = {"int64": "int32", "float64": "float32"}
 _MAX_REASON_CHARACTERS = 300
@@ -30,6 +40,7 @@ _MAX_REASON_CHARACTERS = 300
 
 class TorchModel:
     rescaled_inputs: Sequence[str] = ()
+    card = NO_CARD
     runs_flex_ops = True
 
     def __init__(self, origin: Origin, settings: ModelSettings, scratch: Path) -> None:
@@ -59,10 +70,10 @@ class TorchModel:
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
         program, shapes = self._program, {spec.name: spec.shape for spec in inputs}
         self.warnings += check_shapes(program, shapes)
-        self._torch = TorchProcess(self._python)
+        self._torch = ChildProcess(_PYTORCH, self._python)
         try:
             self._torch.call("load", str(self._copy.absolute()))
-        except TorchError as error:
+        except ChildError as error:
             raise ModelError(
                 f"PyTorch cannot load {self._label}: {_reason(error)}. It was saved by PyTorch "
                 f"{program.document.get('torch_version')}; convert it with that version or a later one."
@@ -71,7 +82,7 @@ class TorchModel:
         try:
             examples = [(value.dtype, shapes[value.name]) for value in program.inputs]
             self._torch.call("convert", examples, str(converted.absolute()))
-        except TorchError as error:
+        except ChildError as error:
             if ops := ops_tagged_in(str(error), program):
                 raise unconvertible(self._label, ops, _reason(error)) from error
             raise ModelError(
@@ -91,7 +102,7 @@ class TorchModel:
         arrays = [np.asarray(row[value.name], value.dtype) for value in self._program.inputs]
         try:
             outputs, written = self._torch.call("run", [(a.dtype.name, list(a.shape), a.tobytes()) for a in arrays])
-        except TorchError as error:
+        except ChildError as error:
             raise ModelError(
                 f"PyTorch cannot run {self._label} on a sample: {_reason(error)}. Check the samples."
             ) from error
@@ -121,7 +132,7 @@ def _narrowing_warnings(values: list[Value]) -> list[str]:
     ]
 
 
-def _reason(error: TorchError) -> str:
+def _reason(error: ChildError) -> str:
     text = str(error).strip()
     # MLIR's own message stands between a location and the op's whole text.
     match = re.search(r"error: (.+?)(: %|$)", text, re.MULTILINE)

@@ -12,6 +12,7 @@ import tensorflow as tf
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
 from litepick.core.wording import listed
+from litepick.records.card import NO_CARD
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
 from litepick.sources.base import refuse_stored_code
@@ -49,6 +50,7 @@ class TensorFlowModel:
     untouched: Call | None = None  # as in `Entry`
     other_signatures: dict[str, Callable[[], Entry]] = field(default_factory=dict)
     rescaled_inputs: Sequence[str] = ()
+    card = NO_CARD
     runs_flex_ops = True
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:

@@ -1,19 +1,17 @@
-"""Finds the Python that has PyTorch, which is litepick's own or the one that `model.python` names."""
+"""Finds the Python that has a source's libraries, which is litepick's own or the one that `model.python` names."""
 
 import json
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from litepick.sources.pytorch import recognizes
-
-_LIBRARIES = ("torch", "litert-torch", "litert-converter")
 _SECONDS_TO_ANSWER = 60
 # A build's label such as +cpu is left out, so that the machines of a fleet agree.
-_PRINT_VERSIONS = f"""
-import importlib.metadata as m, json
-print(json.dumps({{n: next((d.version.split("+")[0] for d in m.distributions(name=n)), None) for n in {_LIBRARIES}}}))
+_PRINT_VERSIONS = """
+import importlib.metadata as m, json, sys
+print(json.dumps({n: next((d.version.split("+")[0] for d in m.distributions(name=n)), None) for n in sys.argv[1:]}))
 """
 
 
@@ -35,19 +33,11 @@ def child_environment() -> dict[str, str]:
     return {**os.environ, "PYTHONSAFEPATH": "1"}
 
 
-def versions_for(model: str, setting: str | None) -> dict[str, str | None]:
-    """Returns the PyTorch libraries' versions if `model` may be a .pt2, and otherwise an empty mapping.
-
-    A model that is not on disk is in MLflow, so it may turn out to be a .pt2.
-    """
-    return torch_versions(setting) if recognizes(Path(model)) or not Path(model).exists() else {}
-
-
-def torch_versions(setting: str | None) -> dict[str, str | None]:
+def library_versions(libraries: Sequence[str], setting: str | None) -> dict[str, str | None]:
     """Returns each library's version, or None if it is missing. `convert` then says what to install."""
     try:
         done = subprocess.run(
-            [python_for(setting), "-c", _PRINT_VERSIONS],
+            [python_for(setting), "-c", _PRINT_VERSIONS, *libraries],
             env=child_environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -56,4 +46,4 @@ def torch_versions(setting: str | None) -> dict[str, str | None]:
         )
         return dict(json.loads(done.stdout.splitlines()[-1]))
     except (OSError, subprocess.SubprocessError, ValueError, IndexError):
-        return dict.fromkeys(_LIBRARIES)
+        return dict.fromkeys(libraries)

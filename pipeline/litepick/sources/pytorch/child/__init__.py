@@ -1,15 +1,9 @@
-"""Converts and runs a PyTorch model. It does not import litepick, so it runs wherever there is litert-torch.
-
-Usage: python child.py DESCRIPTOR. Each request is a method of `Host` with its arguments, and each answer is a pair:
-a status, and the result or the error's text. Only built-in types are sent, since the NumPy versions may differ.
-"""
+"""Converts and runs a PyTorch model in a `ChildProcess`, so it must not import litepick."""
 
 import gc
 import math
 import operator
 import sys
-import traceback
-from multiprocessing.connection import Connection
 from typing import Any
 
 Array = tuple[str, list[int], bytes]  # dtype, shape, values
@@ -110,24 +104,3 @@ def _attention_with_empty_rows(query: Any, key: Any, value: Any, attn_mask: Any,
         sees_a_key = attn_mask.amax(-1, keepdim=True) > lowest
     attention = torch.ops.aten.scaled_dot_product_attention.default
     return attention(query, key, value, attn_mask, *rest, **options) * sees_a_key.to(query.dtype)
-
-
-def serve(pipe: Connection) -> None:
-    try:
-        host = Host()
-    except Exception as error:  # noqa: BLE001 - a broken install can raise anything
-        traceback.print_exc()
-        pipe.recv()
-        pipe.send(("not_installed", f"{type(error).__name__}: {error}"))
-        return
-    while True:
-        method, arguments = pipe.recv()
-        try:
-            pipe.send(("done", getattr(host, method)(*arguments)))
-        except Exception as error:  # noqa: BLE001 - the parent turns it into a message
-            traceback.print_exc()
-            pipe.send(("failed", f"{type(error).__name__}: {error}"))
-
-
-if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))
