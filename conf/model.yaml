@@ -6,6 +6,9 @@ batch: 1 # the batch size, for inputs whose first dimension is open
 shapes: {} # the shapes of inputs with other open dimensions, such as {image: [1, 224, 224, 3]}; by default the samples decide
 labels: null # a file with one class name per line, or JSON; by default the names come from a .tflite's metadata or the class folders
 outputs: {} # the role of each output, by name, if litepick cannot tell: classes, regression, embedding, features, mask, detections or residual
+tokenizer: null # the tokenizer.json of a text model; null uses the source's own, if it has one
+pooling: null # how the vectors of a text's tokens become one embedding: mean, cls, max, last_token or none; null does what the source states
+normalize: null # true scales the embedding to a length of 1; null does what the source states
 python: null # for a .pt2: the Python of an environment that has litert-torch; null uses litepick's own
 custom_layers: null # the .py file or module that defines the model's own layers and functions
 allow_stored_code: false # true runs Lambda layers and pickles; set it only for a file that you trust

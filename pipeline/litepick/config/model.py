@@ -1,7 +1,7 @@
 """conf/model.yaml and `model` in params.yaml: the source model, and how to load it."""
 
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
@@ -29,6 +29,9 @@ class ModelSettings(Settings):
     shapes: dict[str, list[PositiveInt]] = {}
     labels: str | None = None
     outputs: dict[str, Annotated[RoleName, BeforeValidator(_role_name)]] = {}
+    tokenizer: str | None = None
+    pooling: Literal["mean", "cls", "max", "last_token", "none"] | None = None
+    normalize: bool | None = None
     python: Annotated[str, Field(min_length=1)] | None = None
     custom_layers: str | None = None
     allow_stored_code: bool = False
@@ -37,13 +40,15 @@ class ModelSettings(Settings):
     timeout_s: PositiveFloat = 1800
 
     def watched_files(self) -> list[Path]:
-        """Returns the local files of the model, its labels and its custom layers.
+        """Returns the local files of the model, its labels, its tokenizer and its custom layers.
 
         The samples are not included. `litepick.samples.reading.watched_path` finds their path.
         """
         files = [] if self.path.startswith(MLFLOW_SCHEMES) else [Path(self.path)]
         if self.labels:
             files.append(Path(self.labels))
+        if self.tokenizer:
+            files.append(Path(self.tokenizer))
         if self.custom_layers:
             files.append(locate(self.custom_layers))
         return files
