@@ -12,3 +12,4 @@ class Detector(Record):
     count: str | None = None  # how many of the detections are real; without it, unused places have a score of 0
     label_offset: int = 0  # add this to a class to get its place in the labels
     min_score: float = 0.5  # the loaders' default threshold
+    class_count: int | None = None  # how many classes the model tells apart, without a background; None if unknown

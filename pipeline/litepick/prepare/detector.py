@@ -1,0 +1,55 @@
+"""Describes the outputs of a detector that ends in final boxes, and lines its class names up with its classes."""
+
+import re
+
+from flatbuffers import flexbuffers
+
+from litepick.records.detector import Detector
+from litepick.tflite.graph import Graph, Subgraph
+from litepick.tflite.tensor import Tensor
+
+_POST_PROCESSING_OP = "TFLite_Detection_PostProcess"
+_OPS_THAT_KEEP_VALUES = ("RESHAPE", "CAST")
+_BACKGROUND_NAME = re.compile(r"[\W_]*(background|bg|n/a|none|no[ _-]?object|unlabell?ed)?[\W_]*", re.IGNORECASE)
+
+
+def built_in_detector(graph: Graph, signature: str) -> Detector | None:
+    """Returns the description of a graph that ends in TFLite's post-processing op, or None for any other graph."""
+    subgraph = graph.subgraph(signature)
+    nodes = [node for node in subgraph.nodes if node.op == _POST_PROCESSING_OP]
+    if len(nodes) != 1:
+        return None
+    names = {_origin(subgraph, tensor): name for name, tensor in graph.signatures[signature].outputs.items()}
+    if len(nodes[0].outputs) != 4 or not all(tensor in names for tensor in nodes[0].outputs):
+        return None
+    options = flexbuffers.Loads(bytes(nodes[0].custom_options or b""))
+    # With several classes for each box, the op's count is that of the boxes, and does not say where the list ends.
+    if options.get("max_classes_per_detection", 1) != 1 and not options.get("use_regular_nms"):
+        return None
+    boxes, classes, scores, count = (names[tensor] for tensor in nodes[0].outputs)
+    return Detector(boxes=boxes, classes=classes, scores=scores, count=count, class_count=options.get("num_classes"))
+
+
+def with_class_names(detector: Detector, names: list[str] | None) -> tuple[Detector, list[str] | None, list[str]]:
+    """Returns the detector with its label offset, the class names to publish, and any warnings.
+
+    A list of the wrong length is dropped, since one missing name would shift all those after it.
+    """
+    if not names or detector.class_count in (None, len(names)):
+        return detector, names, []
+    if len(names) - 1 == detector.class_count:
+        if _BACKGROUND_NAME.fullmatch(names[0]):
+            return detector.model_copy(update={"label_offset": 1}), names, []
+        if _BACKGROUND_NAME.fullmatch(names[-1]):
+            return detector, names, []
+    warning = (
+        f"The {len(names)} class names (model.labels) do not fit the detector's {detector.class_count} classes, so the "
+        "manifest names no classes. Write one per line, with ??? for a class number that is not used."
+    )
+    return detector, None, [warning]
+
+
+def _origin(subgraph: Subgraph, tensor: Tensor) -> Tensor:
+    while (node := subgraph.producers.get(tensor)) and node.op in _OPS_THAT_KEEP_VALUES:
+        tensor = node.input()
+    return tensor
