@@ -12,6 +12,7 @@ from litepick.core.layout import SourceFolder
 from litepick.core.worker import Worker
 from litepick.prepare.app_notes import find_classifier
 from litepick.prepare.class_order import answers_follow_labels, read_labelled_answers, settle_class_order
+from litepick.prepare.detector import built_in_detector, with_class_names
 from litepick.prepare.labels import labels_in, labels_that_fit
 from litepick.prepare.probe import GraphProbe
 from litepick.prepare.roles import require_known_outputs, roles_of, with_role
@@ -59,7 +60,9 @@ class EntryPointPreparation:
         outputs = tensor_specs.outputs_of(self._graph, signature)
         require_known_outputs(self._settings, outputs)
         labels, label_warnings = labels or self._card.labels or labels_in(folder.model), list[str]()
-        if labels:
+        if detector := self._card.detector or built_in_detector(self._graph, signature):
+            detector, labels, label_warnings = with_class_names(detector, labels)
+        elif labels:
             labels, label_warnings = labels_that_fit(labels, outputs)
 
         prepared = self._write_samples(samples, inputs, labels)
@@ -80,9 +83,9 @@ class EntryPointPreparation:
             ],
             outputs=[with_role(spec, roles) for spec in outputs],
             labels=labels,
-            classifier=find_classifier(outputs, labels, folder.reference),
+            classifier=None if detector else find_classifier(outputs, labels, folder.reference),
             embedding=self._card.embedding,
-            detector=self._card.detector,
+            detector=detector,
             roles=roles,
             stateful=is_stateful(self._graph, signature),
             conversion_fault=reference.conversion_fault,
