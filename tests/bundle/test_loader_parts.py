@@ -90,11 +90,11 @@ def test_no_two_parts_define_the_same_name():
 
 def test_the_public_names_are_those_that_users_rely_on():
     public = {name for name in defined_names(loader_for("linux").text()) if not name.startswith("_")}
-    types = {"LitepickModel", "LoadError", "Skipped", "Label", "Json", "Tensors"}
+    types = {"LitepickModel", "LoadError", "Skipped", "Label", "Detection", "Box", "Json", "Tensors"}
     assert public == types | {"quantize", "pattern_values", "self_check_miss"}
 
 
-def test_the_file_imports_only_the_standard_library_litert_numpy_and_pillow():
+def test_the_file_imports_only_the_standard_library_litert_numpy_pillow_and_tokenizers():
     modules = set()
     for node in ast.walk(ast.parse(loader_for("linux").text())):
         if isinstance(node, ast.Import):
@@ -102,7 +102,7 @@ def test_the_file_imports_only_the_standard_library_litert_numpy_and_pillow():
         elif isinstance(node, ast.ImportFrom):
             modules.add("." * node.level + (node.module or ""))
     packages = {module.partition(".")[0] for module in modules}
-    assert packages - sys.stdlib_module_names == {"ai_edge_litert", "numpy", "PIL"}
+    assert packages - sys.stdlib_module_names == {"ai_edge_litert", "numpy", "PIL", "tokenizers"}
 
 
 def test_the_file_has_no_undefined_name_and_no_unused_import():

@@ -1,8 +1,11 @@
 """The Python loader as users get it: one module, joined from its parts."""
 
+import sys
 from types import ModuleType
 
 from litepick.bundle.loaders import loader_for
+
+HERE = "macos" if sys.platform == "darwin" else "linux"  # the platform whose plan the loader reads
 
 _source = loader_for("linux")
 loader = ModuleType("litepick_model")

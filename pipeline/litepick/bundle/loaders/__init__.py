@@ -13,15 +13,19 @@ from pathlib import Path
 from litepick.bundle.loaders import python
 from litepick.bundle.loaders.joining import join_kotlin_or_swift, join_python
 from litepick.bundle.loaders.python import (
+    detections,
     engine,
+    inputs,
     machine,
     manifest,
     model,
     pictures,
     runtimes,
     self_check,
+    sound,
     start,
     tensors,
+    text,
     tuning,
     tuning_state,
 )
@@ -34,7 +38,8 @@ _HERE = Path(__file__).parent
 # The parts are imported, not just named, so that the bundle stage's fingerprint covers them. Python evaluates
 # annotations as it reads the joined file, so a part must come after every part whose types are in its signatures.
 _PYTHON_PARTS = (
-    python, model, machine, manifest, tensors, self_check, runtimes, engine, start, tuning_state, tuning, pictures
+    python, model, machine, manifest, tensors, self_check, runtimes, engine, start, tuning_state, tuning,
+    pictures, text, sound, inputs, detections,
 )  # fmt: skip
 
 

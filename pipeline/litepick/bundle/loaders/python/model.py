@@ -1,22 +1,26 @@
 """The model, as an app uses it."""
 
-import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from litepick.bundle.loaders.python import Json, LoadError, Tensors
+from litepick.bundle.loaders.python.detections import Detection, _detections
+from litepick.bundle.loaders.python.inputs import _Preparer
 from litepick.bundle.loaders.python.manifest import _Shipped
-from litepick.bundle.loaders.python.pictures import _picture_values
+from litepick.bundle.loaders.python.pictures import _upright_size
 from litepick.bundle.loaders.python.start import _start_checked
 from litepick.bundle.loaders.python.tuning import _Tuner
 from litepick.bundle.loaders.python.tuning_state import _TuningState
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+_Data: TypeAlias = "Image | str | tuple[str, str] | ArrayLike | None"
 
 
 class Skipped(NamedTuple):
@@ -45,6 +49,7 @@ class LitepickModel:
     ) -> None:
         shipped = _Shipped(folder, state, app_version)
         self.manifest, self.labels, self.device_class = shipped.manifest, shipped.labels, shipped.device_class
+        self._preparer = _Preparer(shipped.folder, self.manifest["model"])
         tuning = _TuningState(shipped)
         self.tuned, chain = tuning.is_done, tuning.chain()
         self.skipped: list[Skipped] = []
@@ -88,30 +93,44 @@ class LitepickModel:
             raise ValueError("The model is closed.")
         return self._thread.submit(self._engine.run, inputs).result()
 
-    def prepare(self, picture: "Image") -> Tensors:
-        """Turns a Pillow image into the inputs for `run`.
+    def prepare(self, data: _Data = None, *, rate: int | None = None, picture: "Image | None" = None) -> Tensors:
+        """Turns `data` into the inputs for `run`, in the way that the samples were prepared. It is one of these:
 
-        The picture is turned upright, and then gets the size, channel order and value range that the samples had.
+        - a Pillow image, which may also be passed as `picture`;
+        - a text, or a tuple of two texts for a model that takes a pair;
+        - sound, as an array of int16 or of floats from -1 to 1, with `rate` samples per second in each channel.
         """
-        spec, *other_inputs = self.manifest["model"]["inputs"]
-        if other_inputs or not spec.get("image"):
-            raise ValueError(
-                "The manifest does not say how a picture becomes an input. Set samples.range and samples.image."
-            )
-        values = _picture_values(picture, spec["image"])
-        if values.size != math.prod(spec["shape"]):
-            raise ValueError(f"The input {spec['name']!r} {spec['shape']} takes a batch, not one picture.")
-        return {spec["name"]: values.reshape(spec["shape"])}
+        return self._preparer.inputs(data if picture is None else picture, rate)
 
-    def classify(self, picture: "Image", top: int = 5) -> list[Label]:
-        """Returns a classifier's `top` likeliest classes for a Pillow image, best first."""
-        return self.top_labels(self.run(self.prepare(picture)), top)
+    def classify(
+        self, data: _Data = None, top: int = 5, *, rate: int | None = None, picture: "Image | None" = None
+    ) -> list[Label]:
+        """Returns a classifier's `top` likeliest classes, best first. `prepare` describes the other arguments."""
+        if isinstance(top, str):
+            raise ValueError("Pass a pair of texts as one tuple: classify((first, second)).")
+        return self.top_labels(self.run(self.prepare(data, rate=rate, picture=picture)), top)
+
+    def embed(self, data: _Data, *, rate: int | None = None) -> NDArray[np.float32]:
+        """Returns one vector for the whole of `data`. `prepare` describes the arguments."""
+        output = self.manifest["model"].get("embedding")
+        if not output:
+            raise ValueError(f"The model gives no embedding. Call `{self._suitable_call()}`.")
+        return self.run(self.prepare(data, rate=rate))[output].astype(np.float32).ravel()
+
+    def detect(self, picture: "Image", min_score: float | None = None) -> "list[Detection]":
+        """Returns the objects in a Pillow image, best first. The default `min_score` is the manifest's."""
+        model = self.manifest["model"]
+        if not model.get("detector"):
+            raise ValueError(f"The model is not a detector. Call `{self._suitable_call()}`.")
+        return _detections(self.run(self.prepare(picture)), model, _upright_size(picture), min_score)
 
     def top_labels(self, outputs: Tensors, top: int = 5) -> list[Label]:
         """Returns the `top` likeliest classes in the outputs of `run`, best first."""
         classifier = self.manifest["model"].get("classifier")
         if not classifier or not self.labels:
-            raise ValueError("No output has one score per label. Set model.labels.")
+            call = self._suitable_call()
+            advice = f"Call `{call}`." if call in ("detect", "embed") else "Set model.labels."
+            raise ValueError(f"No output has one score per label. {advice}")
         scores = outputs[classifier["output"]].astype(float).ravel().tolist()
         # A binary classifier may give only the score of its second class.
         if classifier["scores"] == "one_probability":
@@ -120,6 +139,10 @@ class LitepickModel:
             scores.insert(0, -scores[0])
         labels = map(Label, self.labels, range(len(self.labels)), scores)
         return sorted(labels, key=lambda label: -label.score)[:top]
+
+    def _suitable_call(self) -> str:
+        calls = {"detector": "detect", "classifier": "classify", "embedding": "embed"}
+        return next((call for field, call in calls.items() if self.manifest["model"].get(field)), "run")
 
     def close(self) -> None:
         if not self._engine.closed:

@@ -1,9 +1,8 @@
 """Turning a picture into an input. Pillow is imported late, so that an app with no pictures does not need it."""
 
 import io
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,19 +20,70 @@ _UNKNOWN_WHITE_LEVEL = (
 )
 
 
+class _Span(NamedTuple):
+    """Says which part of the picture fills which part of the input, along one axis and in pixels."""
+
+    picture_size: int
+    kept: float  # the length of the picture's centred part that is used
+    input_size: int
+    filled: int  # the length of the input's centred part that is not padding
+
+    @property
+    def cropped_before(self) -> float:
+        return (self.picture_size - self.kept) / 2
+
+    @property
+    def padding_before(self) -> int:
+        return round((self.input_size - self.filled) / 2)
+
+    def in_picture(self, share: float) -> float:
+        """Turns a position that is a share of the input into the nearest position in the picture."""
+        position = self.cropped_before + (share * self.input_size - self.padding_before) * self.kept / self.filled
+        return min(max(position, 0.0), float(self.picture_size))
+
+
+def _placement(size: tuple[int, int], image: Json) -> tuple[_Span, _Span]:
+    """Returns the horizontal and the vertical span for a picture whose width and height are `size`."""
+    (width, height), input_width, input_height = size, image["width"], image["height"]
+    kept_width, kept_height = float(width), float(height)
+    filled_width, filled_height = input_width, input_height
+    if image["resize"] == "crop":
+        fraction = image.get("crop_fraction", 1)
+        kept_width = min(width, input_width / input_height * height) * fraction
+        kept_height = min(height, width / (input_width / input_height)) * fraction
+    elif image["resize"] == "pad":
+        filled_width = max(1, min(input_width, round(width / height * input_height)))
+        filled_height = max(1, min(input_height, round(height / width * input_width)))
+    return _Span(width, kept_width, input_width, filled_width), _Span(height, kept_height, input_height, filled_height)
+
+
+def _resized(picture: "Image", image: Json) -> "Image":
+    from PIL import Image
+
+    across, down = _placement(picture.size, image)
+    left, top = across.cropped_before, down.cropped_before
+    kept = left, top, left + across.kept, top + down.kept
+    content = picture.resize((across.filled, down.filled), Image.Resampling.BILINEAR, kept)
+    padded = Image.new(picture.mode, (image["width"], image["height"]))
+    padded.paste(content, (across.padding_before, down.padding_before))
+    return padded
+
+
 def _picture_values(picture: "Image", image: Json) -> NDArray[np.float32]:
     """Resizes, orders and scales a picture's pixels as `image`, the manifest's description of the input, says."""
-    from PIL import Image, ImageOps
-
     picture = _as_shown(picture, keep_alpha=image["channels"] == "rgba")
     mode = {"grey": "L", "rgb": "RGB", "bgr": "RGB", "rgba": "RGBA"}[image["channels"]]
-    resizers: dict[str, Callable[..., Any]] = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}
-    size = image["width"], image["height"]
-    pixels = np.atleast_3d(resizers[image["resize"]](picture.convert(mode), size, Image.Resampling.BILINEAR))
+    pixels = np.atleast_3d(np.asarray(_resized(picture.convert(mode), image)))
     pixels = pixels[..., ::-1] if image["channels"] == "bgr" else pixels
     black, white = image["range"]
     values = (black + (white - black) / 255 * pixels - (image["mean"] or 0)) / (image["std"] or 1)
     return np.asarray(values.transpose(2, 0, 1) if image["layout"] == "nchw" else values, np.float32)
+
+
+def _upright_size(picture: "Image") -> tuple[int, int]:
+    from PIL import ImageOps
+
+    return ImageOps.exif_transpose(picture).size
 
 
 def _as_shown(picture: "Image", *, keep_alpha: bool) -> "Image":
