@@ -1,4 +1,4 @@
-"""Reads and writes the parts of TFLite Support's metadata that describe image normalization and labels.
+"""Reads and writes the parts of TFLite Support's metadata that describe pictures, sound and labels.
 
 Android Studio, Netron and MediaPipe read this metadata. Its format is defined in metadata_schema.fbs.
 """
@@ -22,10 +22,11 @@ _TENSOR_NAME, _CONTENT, _PROCESS_UNITS, _FILES = 0, 3, 4, 6
 _FILE_NAME, _FILE_TYPE = 0, 2
 _MEAN, _STD = 0, 1
 _COLOUR_SPACE = 0
+_SAMPLE_RATE, _CHANNEL_COUNT = 0, 1
 _UNION_TYPE, _UNION_VALUE = 0, 1  # in the tables that start with a union: Content and ProcessUnit
 
 # The values of the schema's unions and enums: kinds of content, of process unit, of file and of colour space.
-_FEATURE, _IMAGE = 1, 2
+_FEATURE, _IMAGE, _AUDIO = 1, 2, 4
 _NORMALIZATION = 1
 _AXIS_LABELS, _VALUE_LABELS = 2, 3
 _COLOUR_SPACES = {"rgb": 1, "grey": 2}
@@ -69,6 +70,18 @@ def stated_pixels(graph: Graph, subgraph: int, position: int) -> Pixels | None:
     channels = next((name for name, code in _COLOUR_SPACES.items() if code == colour_space), None)
     is_usable = len(mean) == len(std) > 0 and all(map(math.isfinite, mean + std)) and all(std)
     return Pixels(mean, std, channels) if is_usable else None
+
+
+def stated_sound_rate(graph: Graph, subgraph: int) -> int | None:
+    """Returns the rate at which the subgraph's only input takes one channel of sound, if the metadata states it."""
+    try:
+        inputs = _root(graph).tables(_SUBGRAPHS)[subgraph].tables(_INPUTS)
+        audio = _union_value(inputs[0].table(_CONTENT), _AUDIO) if len(inputs) == 1 else None
+        if audio is None or audio.number(_CHANNEL_COUNT, "I") > 1:
+            return None
+        return int(audio.number(_SAMPLE_RATE, "I")) or None
+    except (Damaged, PastTheEnd, LookupError):
+        return None
 
 
 def label_files(graph: Graph) -> list[str]:
