@@ -6,6 +6,8 @@ from pathlib import Path
 from litepick.core.errors import ModelError
 from litepick.core.model_files import check_model_files, read_head
 
+HUB_SCHEME = "hf:"  # a model's path that starts with this is a name on the Hugging Face hub
+
 EXPORT_LINES = """\
     program = torch.export.export(model.eval(), (example_input,))
     torch.export.save(program, "model.pt2")"""

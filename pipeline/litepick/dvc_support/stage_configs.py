@@ -32,8 +32,10 @@ SAMPLES_ENTRY = "the samples"
 
 _RANDOM_SAMPLES = "random"
 _CACHE_FILE = layout.STATE / "settings.json"
-# An interpolation, a model URI or a path in the home folder can change its meaning while the file stays the same.
-_OUTSIDE_REFERENCE = re.compile(r"\$\{|(?:models|runs):/|~/")
+# These can change their meaning while the file stays the same: an interpolation, a model URI, a path in the home
+# folder, and a hub name with no commit.
+_OUTSIDE_REFERENCE = re.compile(r"\$\{|(?:models|runs):/|~/|hf:[\w/](?![\w./-]*@[0-9a-f]{40}\b)")
+_COMMENT = re.compile(r"(?:^| )#[^'\"\n]*$", re.MULTILINE)  # one with a quote in it might be the end of a quoted value
 
 
 def write_stage_configs() -> None:
@@ -129,7 +131,7 @@ def _settings() -> Configs:
     from litepick.dvc_support.stage_settings import settings_by_stage
 
     configs = settings_by_stage()
-    refers_outside = any(_OUTSIDE_REFERENCE.search(decode_text(text)) for text in texts.values())
+    refers_outside = any(_OUTSIDE_REFERENCE.search(_COMMENT.sub("", decode_text(text))) for text in texts.values())
     # An optional folder of records is among a target's files only once it exists, so that cannot be cached either.
     reads_records = any(target["records"] for target in configs["track"]["settings"]["target"].values())
     if not refers_outside and not reads_records:

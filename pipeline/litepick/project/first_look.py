@@ -10,11 +10,12 @@ from litepick.records.source import TensorSpec
 from litepick.samples.hints import ModelHints
 from litepick.samples.image import states_range
 from litepick.samples.reading import sample_shapes
-from litepick.sources import pytorch
+from litepick.sources import hub, pytorch
 from litepick.sources.environment import library_versions
 from litepick.sources.json_tree import mappings_in
 from litepick.sources.keras.file import KerasFile
 from litepick.sources.kinds import format_of
+from litepick.sources.registry import is_model_uri
 from litepick.tflite.reader import read_graph
 
 
@@ -43,14 +44,15 @@ _NO_TORCH = Missing(
 )
 
 
-def what_is_missing(model: Path | None, samples: str | None) -> list[Missing]:
+def what_is_missing(given: str, samples: str | None) -> list[Missing]:
     """Returns what a first run with the default settings would lack. It runs neither the model nor a samples function.
 
-    `model` is None for a model that is in MLflow. Raises `ModelError` for a model that no setting would make usable.
+    Raises `ModelError` for a model that no setting would make usable.
     """
     missing = [] if samples else [_NO_SAMPLES]
-    if model is None:
+    if is_model_uri(given) or hub.is_hub_name(given):
         return missing
+    model = Path(given)
     kind = format_of(model)
     if kind == "pytorch" and not all(library_versions(pytorch.LIBRARIES, None).values()):
         missing.append(_NO_TORCH)

@@ -17,7 +17,8 @@ from litepick.project.github import github_files, next_steps
 from litepick.project.inputs import Inputs, is_same_input
 from litepick.project.params_file import with_values
 from litepick.project.template import DVC_FILES, IGNORED, TEMPLATE
-from litepick.sources import pytorch
+from litepick.sources import hub, pytorch
+from litepick.sources.hub.repository import pin
 from litepick.sources.registry import is_model_uri
 
 
@@ -35,9 +36,10 @@ def init_project(given: Path, model: str | None, samples: str | None, ci: str | 
     elif model is None:
         raise ConfigError(f"{given} is not a project yet, and a new one needs a model. Give --model FILE.")
     else:
-        missing = what_is_missing(None if is_model_uri(model) else Path(model), samples)
+        model = pin(model) if hub.is_hub_name(model) else model
+        missing = what_is_missing(model, samples)
         chosen = {
-            "model.path": model if is_model_uri(model) else inputs.place(model),
+            "model.path": model if _is_remote(model) else inputs.place(model),
             "model.samples": inputs.place_samples(samples) if samples else None,
         }
         files[str(layout.PARAMS)] = with_values(files[str(layout.PARAMS)], chosen)
@@ -61,6 +63,10 @@ def init_project(given: Path, model: str | None, samples: str | None, ci: str | 
     if any(need.stops_the_run for need in missing):
         state = "is set up, but cannot run until you have supplied what is missing. Then:"
     return [*notes, *(need.note for need in missing), f"{given} {state} cd {shlex.quote(str(given))} && {run}"]
+
+
+def _is_remote(model: str) -> bool:
+    return is_model_uri(model) or hub.is_hub_name(model)
 
 
 def _share_samples(folder: Path, samples: Path, *, for_ci: bool) -> str:

@@ -1,4 +1,4 @@
-"""What a .tflite file says about the values that its inputs take."""
+"""What a .tflite file, or its source's card, says about the values that its inputs take."""
 
 import math
 from collections.abc import Collection
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from litepick.core.errors import ModelError
+from litepick.records.card import PictureCard
 from litepick.records.source import TensorSpec
 from litepick.tflite.compute import work_per_node
 from litepick.tflite.graph import Graph, Node, Signature
@@ -36,8 +37,14 @@ def rescales_pixels(factor: float, *, divides: bool) -> bool:
 
 
 class ModelHints:
-    def __init__(self, model: Path, inputs: list[TensorSpec], rescaled: Collection[str] = ()) -> None:
-        """`rescaled` names the inputs that the source divides by 255 first, which the file may no longer show."""
+    def __init__(
+        self, model: Path, inputs: list[TensorSpec], rescaled: Collection[str] = (), picture: PictureCard | None = None
+    ) -> None:
+        """`rescaled` names the inputs that the source divides by 255 first, which the file may no longer show.
+
+        `picture` is from the card of a source whose only input is a picture.
+        """
+        self.picture = picture
         self._rescaled = rescaled
         self._graph = read_graph(model)
         signature = _signature_of(self._graph, inputs)
@@ -85,7 +92,12 @@ class ModelHints:
         return self.stated_pixels(name) or (Pixels([0.0], [1.0]) if is_rescaled else None)
 
     def stated_pixels(self, name: str) -> Pixels | None:
-        """Returns the normalisation that the file's metadata states for this input, if any."""
+        """Returns the normalisation that the card or the file's metadata states for this input, if any."""
+        if self.picture:
+            black, white = self.picture.range
+            step = (white - black) / _WHITE
+            means = [(mean - black) / step for mean in self.picture.mean or [0]]
+            return Pixels(means, [deviation / step for deviation in self.picture.std or [1]])
         return stated_pixels(self._graph, self._subgraph.index, self._subgraph.inputs.index(self._inputs[name]))
 
     def value_range(self, name: str) -> tuple[float, float] | None:

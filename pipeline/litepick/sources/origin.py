@@ -1,4 +1,4 @@
-"""Finds the model that `model.path` names, on disk or in MLflow."""
+"""Finds the model that `model.path` names, on disk, in MLflow or on the Hugging Face hub."""
 
 import re
 import unicodedata
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from litepick.config.model import ModelSettings
 from litepick.sources import registry
+from litepick.sources.hub import is_hub_name, repository
 
 _MAX_NAME_CHARACTERS = 100
 
@@ -20,6 +21,12 @@ class Origin:
 
 
 def locate(settings: ModelSettings, scratch: Path) -> Origin:
+    if is_hub_name(settings.path):
+        hub_name = repository.HubName.parse(settings.path)
+        path = repository.download(
+            settings.path, scratch / "download", settings.timeout_s, allow_stored_code=settings.allow_stored_code
+        )
+        return Origin(path, hub_name.label, file_name(settings.name or hub_name.repository.rpartition("/")[2]))
     if not registry.is_model_uri(settings.path):
         path = Path(settings.path)
         return Origin(path, settings.path, file_name(settings.name or path.absolute().stem))

@@ -1,0 +1,30 @@
+"""Loads a folder that transformers, timm or sentence-transformers saved, such as a download from the Hugging Face hub.
+
+Those libraries are imported only by child/, in a process of its own.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from litepick.core.model_formats import HUB_SCHEME
+
+if TYPE_CHECKING:
+    from litepick.config.model import ModelSettings
+    from litepick.sources.base import SourceModel
+    from litepick.sources.origin import Origin
+
+LIBRARIES = ("transformers", "timm", "torchvision")
+
+
+def is_hub_name(path: str) -> bool:
+    return path.startswith(HUB_SCHEME)
+
+
+def recognizes(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("config.json", "modules.json", "adapter_config.json"))
+
+
+def load(origin: "Origin", settings: "ModelSettings", scratch: Path) -> "SourceModel":
+    from litepick.sources.hub.model import HubModel
+
+    return HubModel(origin, settings)

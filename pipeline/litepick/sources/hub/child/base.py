@@ -1,0 +1,38 @@
+"""What the loaders of the libraries share."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+OPEN = -1
+EMBEDDING = "embedding"  # the name of an output that is one vector for the whole input
+
+Inputs = dict[str, tuple[str, list[int]]]  # each input's type and shape, by name
+
+
+class Refusal(Exception):
+    """The model cannot be shipped. The text continues a sentence that starts with the model's name."""
+
+
+class MissingLibrary(Exception):
+    """The text continues a sentence that starts with the name of this Python."""
+
+
+class Loaded(NamedTuple):
+    module: Any  # takes a dict of input tensors, and returns a dict of output tensors
+    load_again: Callable[[], Any]  # returns another instance of `module`
+    inputs: Inputs
+    card: dict[str, Any]
+    missing_weights: Sequence[str] = ()  # the checkpoint lacks these, and they are NaN in `module`
+    example_token: int = 0
+
+
+def import_library(name: str) -> None:
+    try:
+        importlib.import_module(name)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0].rstrip(".")
+        advice = f"Run `pip install {name}` in that environment."
+        if "torchvision" in cause:
+            advice = "Install the torchvision that was built for this PyTorch, from the same index as PyTorch."
+        raise MissingLibrary(f"cannot import {name}, which this model needs ({cause}). {advice}") from error

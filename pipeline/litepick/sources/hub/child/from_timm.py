@@ -1,0 +1,59 @@
+"""Loads a picture model that timm saved."""
+
+import re
+from typing import Any
+
+import timm
+import torch
+
+from .base import EMBEDDING, OPEN, Loaded, Refusal
+from .preprocessing import measure_preprocessing
+
+_INPUT = "pixel_values"  # as in transformers
+
+
+class Named(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any, output: str) -> None:
+        super().__init__()
+        self.model, self._output = model, output
+
+    def forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        return {self._output: self.model(inputs[_INPUT])}
+
+
+def load(plan: dict[str, Any]) -> Loaded:
+    output = "logits" if plan["task"] == "classes" else EMBEDDING
+
+    def load_module() -> Any:
+        try:
+            return Named(timm.create_model(f"local-dir:{plan['root']}", pretrained=True), output).float().eval()
+        except RuntimeError as error:
+            if missing := re.search(r"Missing key\(s\) in state_dict: (.{1,200})", str(error)):
+                raise Refusal(f"has no weights for {missing[1].rstrip('. ')}. Save the whole model again.") from error
+            raise
+
+    module = load_module()
+    data_config = timm.data.resolve_model_data_config(module.model)
+    channels = data_config["input_size"][0]
+    transform = timm.data.create_transform(**data_config)
+    card: dict[str, Any] = {"picture": measure_preprocessing(lambda picture: transform(picture).numpy(), channels)}
+    if output == EMBEDDING:
+        card |= {"embedding": EMBEDDING, "roles": {EMBEDDING: "embedding"}}
+    elif module.model.num_classes > 1:
+        card |= {"labels": _labels(module.model), "roles": {output: "classes"}}
+    return Loaded(module, load_module, {_INPUT: ("float32", [OPEN, channels, OPEN, OPEN])}, card)
+
+
+def _labels(model: Any) -> list[str] | None:
+    config = model.pretrained_cfg
+    if names := config.get("label_names"):
+        if isinstance(names, dict):
+            names = [names.get(str(number), "") for number in range(model.num_classes)]
+        descriptions = config.get("label_descriptions") or {}
+        return [str(descriptions.get(name, name)) for name in names]
+    # timm takes any model with as many classes as an ImageNet for one of ImageNet. The tag names the training set.
+    subset, tag = timm.data.infer_imagenet_subset(model), config.get("tag")
+    if subset is None or (tag and not re.search(r"in\d+k", tag)):
+        return None
+    imagenet = timm.data.ImageNetInfo(subset)
+    return [imagenet.index_to_description(number) for number in range(model.num_classes)]

@@ -1,0 +1,101 @@
+"""Presents a model of transformers or timm as a `SourceModel`."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from litepick.config.model import ModelSettings
+from litepick.core.errors import ConfigError, ModelError
+from litepick.core.model_files import check_model_files
+from litepick.core.wording import listed
+from litepick.records.card import ModelCard
+from litepick.records.rows import Row
+from litepick.records.source import TensorSpec
+from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram
+from litepick.sources.hub.contents import Contents
+from litepick.sources.hub.plan import MAX_FLOAT_BYTES, Plan, plan_for
+from litepick.sources.origin import Origin
+from litepick.sources.pytorch.model import TorchModel
+from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
+
+ALSO_DEPENDS_ON = ("child/*.py",)  # for the stages' fingerprints
+
+_PROGRAM = ChildProgram(
+    Path(__file__).with_name("child"),
+    library="PyTorch",
+    requirement="torch",
+    not_installed="A model from transformers or timm needs PyTorch ({cause}). Run `pip install 'litepick[torch]'`, "
+    "or set model.python to the Python of an environment that has litert-torch and the model's library.",
+)
+_MAX_REASON_CHARACTERS = 300
+
+
+class HubModel:
+    """Exports the model and converts the export as a .pt2. The answers come from the model that was never exported."""
+
+    rescaled_inputs: Sequence[str] = ()
+    runs_flex_ops = True
+
+    def __init__(self, origin: Origin, settings: ModelSettings) -> None:
+        self._origin, self._settings = origin, settings
+        self.signature, _ = choose_signature([DEFAULT_SIGNATURE], settings.signature, origin.label)
+        plan = plan_for(Contents.of_folder(origin.path, origin.label))
+        plan.require_trust(origin.label, allow_stored_code=settings.allow_stored_code)
+        check_model_files(origin.path, [origin.path / name for name in plan.weight_files])
+        self._child = ChildProcess(_PROGRAM, settings.python)
+        request = _request(plan, origin.path, settings)
+        inputs, card = self._call(f"{plan.library} cannot load {origin.label}", "Check its files", "load", request)
+        self.inputs = [TensorSpec(name=name, dtype=dtype, shape=shape) for name, dtype, shape in inputs]
+        self.card = ModelCard.model_validate(card)
+        self.warnings = _prompt_warnings(plan)
+
+    def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
+        label, shapes = self._origin.label, {spec.name: spec.shape for spec in inputs}
+        given = listed(f"{name} {shape}" for name, shape in shapes.items())
+        self._call(f"{label} cannot run on {given}", "Check the samples' size and model.shapes", "try_shapes", shapes)
+        archive = scratch / "exported.pt2"
+        advice = "Export it yourself, and give litepick the .pt2"
+        self._call(f"torch.export cannot export {label}", advice, "export", shapes, str(archive.absolute()))
+        self._converted = TorchModel(dataclasses.replace(self._origin, path=archive), self._settings, scratch)
+        archive.unlink()
+        self._converted.write_float(inputs, scratch, path)
+        self.warnings = [*self.warnings, *self._converted.warnings]
+
+    def run(self, row: Row, *, keep_state: bool = False) -> Row:
+        arrays = {spec.name: np.asarray(row[spec.name], spec.dtype) for spec in self.inputs}
+        request = {name: (array.dtype.name, list(array.shape), array.tobytes()) for name, array in arrays.items()}
+        outputs = self._call(f"{self._origin.label} cannot run on a sample", "Check the samples", "run", request)
+        return {name: np.frombuffer(values, dtype).reshape(shape) for name, (dtype, shape, values) in outputs.items()}
+
+    def _call(self, failure: str, advice: str, method: str, *arguments: Any) -> Any:
+        try:
+            return self._child.call(method, *arguments)
+        except ChildError as error:
+            kind, _, text = str(error).partition(": ")
+            if kind == "Refusal":
+                raise ModelError(f"{self._origin.label} {text}") from error
+            if kind == "MissingLibrary":
+                where = f"model.python: {self._settings.python}" if self._settings.python else "litepick's Python"
+                raise ConfigError(f"{where} {text}") from error
+            reason = " ".join(str(error).strip().partition("\n\n")[0].split())[:_MAX_REASON_CHARACTERS].rstrip(". ")
+            raise ModelError(f"{failure}: {reason}. {advice}.") from error
+
+
+def _request(plan: Plan, folder: Path, settings: ModelSettings) -> dict[str, Any]:
+    """Returns the plan in built-in types, which are all that the child can receive."""
+    request = {**vars(plan), "root": str(folder.absolute()), "max_float_bytes": MAX_FLOAT_BYTES}
+    request["trusted"] = settings.allow_stored_code and bool(plan.stored_code)
+    if plan.sentence:
+        steps = [tuple(step) for step in plan.sentence.after_pooling]
+        request["sentence"] = {**plan.sentence._asdict(), "after_pooling": steps}
+    return request
+
+
+def _prompt_warnings(plan: Plan) -> list[str]:
+    if plan.sentence is None or not plan.sentence.optional_prompts or plan.sentence.prompt:
+        return []
+    prompts = listed(f"{text!r} for {name}" for name, text in plan.sentence.optional_prompts.items())
+    return [f"The model was trained with prompts: {prompts}. Put one before each text, in the samples and in the app."]

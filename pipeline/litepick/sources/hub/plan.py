@@ -1,0 +1,148 @@
+"""Decides how a model is loaded and which of its files that takes, from its configuration and its list of files.
+
+No weights are read and no library is imported, so a model that litepick cannot ship is refused in seconds.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from litepick.core.errors import ModelError
+from litepick.core.model_formats import EXPORT_PT2
+from litepick.core.wording import listed
+from litepick.sources.hub.contents import Contents
+from litepick.sources.hub.sentence_modules import SentenceModules, read_modules
+from litepick.sources.hub.tasks import Task, architecture_of, task_of
+from litepick.sources.json_tree import mappings_in
+
+MAX_FLOAT_BYTES = 2**31  # the most that a .tflite can hold
+
+# In order of preference. Weights that are split into several files have an index, with this name and `.index.json`.
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_PROCESSOR_CONFIGS = ("preprocessor_config.json", "processor_config.json")
+_TOKENIZER_CONFIGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+_SENTENCE_CONFIGS = ("modules.json", "config_sentence_transformers.json")
+_VOCABULARY = re.compile(r"tokenizer\.json|vocab\.(txt|json)|merges\.txt|bpe\.codes|[\w.-]+\.(model|spm)")
+
+
+@dataclass(frozen=True)
+class Plan:
+    library: Literal["timm", "transformers"]
+    task: Task
+    folder: str  # that of config.json: empty, or a path in the model's folder that ends in a slash
+    architecture: str  # the class of transformers that loads the model, or empty to use `auto_class`
+    auto_class: str
+    has_tokenizer: bool
+    has_processor: bool
+    sentence: SentenceModules | None
+    weight_files: list[str]
+    files: list[str]  # all that loading needs, with the weights
+    stored_code: list[str]  # describes each piece of the model's own code, and each pickle
+
+    def require_trust(self, label: str, *, allow_stored_code: bool) -> None:
+        if self.stored_code and not allow_stored_code:
+            raise ModelError(
+                f"{label} would run code that it holds or names: {listed(self.stored_code)}. Choose a model with "
+                "safetensors weights and no code or, if you trust this one, set model.allow_stored_code=true."
+            )
+
+
+def plan_for(contents: Contents) -> Plan:
+    """Raises `ModelError` for a model that no setting would make usable."""
+    label, sentence = contents.label, read_modules(contents)
+    folder = sentence.folder if sentence else ""
+    config = _model_config(contents, folder)
+    is_timm = "architecture" in config and "model_type" not in config
+    task: Task
+    if is_timm:
+        task, auto_class = "backbone" if config.get("num_classes") == 0 else "classes", ""
+    else:
+        task, auto_class = ("sentence_embedding", "AutoModel") if sentence else task_of(config, label)
+    architecture = architecture_of(config)
+    # sentence-transformers drops any head that the model was saved with, and takes only the encoder of a T5.
+    if "auto_map" in config or (sentence and not architecture.endswith("EncoderModel")):
+        architecture = ""
+
+    weights = _weight_files(contents, folder)
+    _check_size(contents, weights, config)
+    for step in sentence.after_pooling if sentence else ():
+        weights += _weight_files(contents, step.folder) if step.kind == "Dense" else []
+    beside = [name.removeprefix(folder) for name in contents.sizes if name.startswith(folder)]
+    vocabularies = [name for name in beside if _VOCABULARY.fullmatch(name)]
+    configs = [folder + name for name in ("config.json", *_PROCESSOR_CONFIGS, *_TOKENIZER_CONFIGS)]
+    code = [f"the code that {name} names" for name in configs if _names_code(contents.read_json(name, {}))]
+    files = {*configs, *weights, *(folder + name for name in vocabularies)}
+    files |= {f"{folder}{name}.index.json" for name in _WEIGHT_FILES if _is_split(name, weights, folder)}
+    files |= {*_SENTENCE_CONFIGS, *sentence.config_files} if sentence else set()
+    files |= {name for name in contents.sizes if code and name.endswith(".py")}
+    return Plan(
+        library="timm" if is_timm else "transformers",
+        task=task,
+        folder=folder,
+        architecture=architecture,
+        auto_class=auto_class,
+        has_tokenizer=bool(vocabularies),
+        has_processor=any(name in beside for name in _PROCESSOR_CONFIGS),
+        sentence=sentence,
+        weight_files=weights,
+        files=sorted(files & contents.sizes.keys()),
+        stored_code=code + [f"the pickle {name}" for name in weights if not name.endswith(".safetensors")],
+    )
+
+
+def _model_config(contents: Contents, folder: str) -> dict[str, Any]:
+    label, config = contents.label, contents.read_json(f"{folder}config.json", {})
+    if "adapter_config.json" in contents.sizes:
+        raise ModelError(
+            f"{label} is a PEFT adapter, not a whole model. Merge it into its base model with `merge_and_unload()`, "
+            "save that with `save_pretrained`, and give that folder."
+        )
+    if "model_index.json" in contents.sizes:
+        raise ModelError(f"{label} is a diffusers pipeline, which is a generative model that litepick does not ship.")
+    if not config.keys() & {"model_type", "architecture"}:
+        raise ModelError(f"{label} has no config.json of transformers or timm. {EXPORT_PT2}")
+    if config.get("quantization_config"):
+        raise ModelError(
+            f"{label} has weights that another tool has quantized. Give the float model that they came from, "
+            "and litepick will quantize that."
+        )
+    return config
+
+
+def _weight_files(contents: Contents, folder: str) -> list[str]:
+    for name in (folder + name for name in _WEIGHT_FILES):
+        if name in contents.sizes:
+            return [name]
+        index = f"{name}.index.json"
+        if weight_map := contents.read_json(index, {}).get("weight_map"):
+            parts = sorted({f"{folder}{part}" for part in weight_map.values()})
+            if missing := [part for part in parts if part not in contents.sizes]:
+                raise contents.damaged(index, f"it names {listed(missing)}, which the model lacks")
+            return parts
+    raise ModelError(
+        f"{contents.label} has no PyTorch weights in {folder}{_WEIGHT_FILES[0]} or {folder}{_WEIGHT_FILES[1]}. "
+        "Load the model in its library, save it with `save_pretrained`, and give that folder."
+    )
+
+
+def _is_split(name: str, weights: list[str], folder: str) -> bool:
+    """Returns whether the weights are the parts of a file of this name."""
+    return folder + name not in weights and weights[0].endswith(name.partition(".")[2])
+
+
+def _check_size(contents: Contents, weights: list[str], config: dict[str, Any]) -> None:
+    is_half = (config.get("dtype") or config.get("torch_dtype")) in ("float16", "bfloat16")
+    float_bytes = sum(contents.sizes[name] for name in weights) * (2 if is_half else 1)
+    if float_bytes > MAX_FLOAT_BYTES:
+        raise ModelError(
+            f"{contents.label} has {float_bytes / 2**30:.1f} GB of weights in float32, and a .tflite holds at most "
+            f"{MAX_FLOAT_BYTES >> 30} GB. Choose a smaller model."
+        )
+
+
+def _names_code(config: dict[str, Any]) -> bool:
+    # Besides the classes in `auto_map`, transformers runs a kernel that is given as the name of a repository.
+    settings = [setting for entry in mappings_in(config) for setting in entry.items()]
+    return any(
+        value and (key == "auto_map" or ("implementation" in key and "/" in str(value))) for key, value in settings
+    )
