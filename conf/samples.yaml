@@ -7,6 +7,9 @@ image:
   resize: stretch # stretch, crop or pad
   mean: null # one value per channel, which is subtracted after `range` is applied
   std: null # one value per channel, by which the result is then divided
+sound:
+  rate: null # the samples per second that the model was trained with, if litepick cannot tell
+  full_scale: null # the input's value for the loudest sound, if litepick cannot tell: 1, or 32768 for 16-bit integers
 label: null # the array or column of labels (a name, or a column number from 0), if litepick cannot tell
 header: null # true or false: whether the first row of numbers in a table names its columns, if litepick cannot tell
 state: null # the inputs that the app feeds from outputs, as {state_in: state_out}, if litepick cannot tell; {} for none

@@ -4,7 +4,7 @@ from PIL import Image
 
 from litepick.config.samples import SampleSettings
 from litepick.core.errors import SampleError
-from litepick.samples import pictures
+from litepick.samples import folders
 from litepick.samples.reading import sample_shapes
 from tests.support.graphs import Net
 from tests.support.samples import prepare, spec
@@ -160,7 +160,7 @@ def test_classes_are_numbered_over_the_whole_set_not_the_rows_kept(tmp_path):
 
 @pytest.mark.parametrize(("held_out", "rows"), [(["a", "b"], 2), (["a"], 3)])
 def test_training_pictures_judge_only_where_the_others_are_not_enough(tmp_path, monkeypatch, held_out, rows):
-    monkeypatch.setattr(pictures, "_MIN_HELD_OUT_PICTURES", 1)
+    monkeypatch.setattr(folders, "_MIN_HELD_OUT_FILES", 1)
     folder = class_folders(tmp_path, [*(f"val/{name}" for name in held_out), "Train/a", "Train/b"])
     assert sorted(prepare(tmp_path, folder, DOT, classes=2).judging().ravel()) == list(range(rows))
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from litepick.config.base import Settings
+from litepick.config.spectrogram import SpectrogramSettings
 from litepick.core.usercode import locate
 from litepick.records.roles import RoleName
 
@@ -32,6 +33,7 @@ class ModelSettings(Settings):
     tokenizer: str | None = None
     pooling: Literal["mean", "cls", "max", "last_token", "none"] | None = None
     normalize: bool | None = None
+    spectrogram: SpectrogramSettings | None = None
     python: Annotated[str, Field(min_length=1)] | None = None
     custom_layers: str | None = None
     allow_stored_code: bool = False

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from litepick.config.base import Caseless, Settings
+from litepick.config.sound import SoundSettings
 
 
 def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -29,6 +30,7 @@ class SampleSettings(Settings):
     range: ValueRange | None = None
     ranges: dict[str, ValueRange] = {}
     image: ImageSettings = Field(default_factory=ImageSettings)
+    sound: SoundSettings = Field(default_factory=SoundSettings)
     label: str | NonNegativeInt | None = None
     header: bool | None = None
     state: dict[str, str] | None = None  # maps each input that holds state to the output that feeds it

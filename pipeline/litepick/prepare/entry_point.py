@@ -16,6 +16,7 @@ from litepick.prepare.detector import built_in_detector, with_class_names
 from litepick.prepare.labels import labels_in, labels_that_fit
 from litepick.prepare.probe import GraphProbe
 from litepick.prepare.roles import require_known_outputs, roles_of, with_role
+from litepick.prepare.sound_check import check_sound
 from litepick.prepare.stress_rows import write_stress_rows
 from litepick.records.roles import Roles
 from litepick.records.source import EntryPoint, HalfPrecision, SampleInfo, TensorSpec
@@ -73,6 +74,11 @@ class EntryPointPreparation:
         shapes = reference.output_shapes
         outputs = [spec.model_copy(update={"shape": shapes.get(spec.name, spec.shape)}) for spec in outputs]
         roles, labels, info = self._read_answers(prepared, labels)
+        if sound_input := prepared.sound_input:
+            run = None if needs_flex else self._probe().run
+            sound_warnings = check_sound(sound_input, folder, roles, self._settings, samples.sound, run)
+            info = info.model_copy(update={"warnings": [*info.warnings, *sound_warnings]})
+            inputs = [spec.model_copy(update={"sound": sound_input.sound}) for spec in inputs]
         entry_point = EntryPoint(
             signature=signature,
             inputs=[
@@ -103,7 +109,6 @@ class EntryPointPreparation:
         self, samples: SampleSettings, inputs: list[TensorSpec], labels: list[str] | None
     ) -> PreparedSamples:
         folder = self._folder
-        probe = GraphProbe(self._worker, folder.model, self._signature, self._explaining_failures)
         try:
             return prepare_samples(
                 self._settings.samples,
@@ -112,7 +117,7 @@ class EntryPointPreparation:
                 folder,
                 model=folder.model,
                 class_names=labels,
-                probe=None if self._float_graph.flex_ops else probe,
+                probe=None if self._float_graph.flex_ops else self._probe(),
                 rescaled=self._float_graph.rescaled_inputs,
                 card=self._card,
             )
@@ -148,6 +153,9 @@ class EntryPointPreparation:
         shapes = {spec.name: spec.shape for spec in entry_point.outputs}
         self._conversion.write_stress_answers(pushed, folder.pushed, shapes, "Running rows beyond the samples' range")
         self._conversion.write_stress_answers(borderline, folder.borderline, shapes, "Running rows between the classes")
+
+    def _probe(self) -> GraphProbe:
+        return GraphProbe(self._worker, self._folder.model, self._signature, self._explaining_failures)
 
     def _explaining_failures(self) -> AbstractContextManager[None]:
         return explaining_failures(self._conversion.running_title)

@@ -10,6 +10,7 @@ from litepick.records.source import TensorSpec
 from litepick.samples.hints import ModelHints
 from litepick.samples.image import states_range
 from litepick.samples.reading import sample_shapes
+from litepick.samples.sound_folder import holds_sound
 from litepick.sources import hub, pytorch
 from litepick.sources.environment import library_versions
 from litepick.sources.json_tree import mappings_in
@@ -58,7 +59,12 @@ def what_is_missing(given: str, samples: str | None) -> list[Missing]:
         missing.append(_NO_TORCH)
     config = _keras_config(model) if kind == "keras" else {}
     inputs = _inputs_of(model) if kind == "tflite" else []
-    if samples and Path(samples).is_dir() and _lacks_range(model, kind, config, inputs):
+    if (
+        samples
+        and Path(samples).is_dir()
+        and not holds_sound(Path(samples))
+        and _lacks_range(model, kind, config, inputs)
+    ):
         missing.append(_NO_RANGE)
     if inputs and samples and Path(samples).is_file() and not samples.endswith(".py"):
         try:

@@ -20,6 +20,9 @@ class Finding(Enum):
     COUNTING_COLUMN = "The first column of the table rises by one in each row, and is fed to the model too."
     UNREADABLE_PICTURES = f"Left out {{count:,}} of the pictures as unreadable. {_NAMED_IN_THE_LOG}"
     LOOSE_PICTURES = f"Left out {{count:,}} of the pictures for lying in no class folder. {_NAMED_IN_THE_LOG}"
+    UNREADABLE_SOUNDS = f"Left out {{count:,}} of the sound files as unreadable. {_NAMED_IN_THE_LOG}"
+    LOOSE_SOUNDS = f"Left out {{count:,}} of the sound files for lying in no class folder. {_NAMED_IN_THE_LOG}"
+    SHORTENED_SOUNDS = f"Cut the end off {{count:,}} of the clips, as the loaders will. {_NAMED_IN_THE_LOG}"
     ENDLESS_FUNCTION = "The samples function did not end, so the samples come from its first {count:,}."
 
 

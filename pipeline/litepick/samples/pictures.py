@@ -1,7 +1,6 @@
 """Reads a folder of pictures as pixels of 0 to 255, at the model's size. Class folders give the labels."""
 
 import os
-import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from litepick.core.errors import SampleError
 from litepick.core.files import sha256
 from litepick.records.rows import Array, spread_over
 from litepick.records.source import TensorSpec
+from litepick.samples.folders import class_of, find_class_folders, visible_files
 from litepick.samples.notices import Finding
 from litepick.samples.sample_set import Sample, SampleSet
 from litepick.samples.shapes import OPEN, PictureShape, picture_shape, takes_channels
@@ -21,13 +21,10 @@ from litepick.samples.viewing import as_shown
 
 # The formats are listed because Pillow would hand others, such as EPS, to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
-_SUFFIXES = {
+SUFFIXES = {
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".pgm", ".ppm"),
     *(".heic", ".heif", ".avif"),  # these cannot be read, and are listed so that the user is warned of them
 }
-_TRAINING_FOLDERS = {"train", "training"}
-_MIN_HELD_OUT_PICTURES = 300
-_SPLIT_FOLDERS = {*_TRAINING_FOLDERS, "val", "valid", "validation", "test", "testing", "dev"}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _RESIZERS: dict[str, Callable[..., Image.Image]] = {
     "stretch": Image.Image.resize,
@@ -41,7 +38,7 @@ class PictureFolder(SampleSet):
         super().__init__(str(folder))
         self._folder, self._settings = folder, settings
         self._unreadable: dict[str, str] = {}
-        self._files = sorted(_pictures_under(folder))
+        self._files = sorted(visible_files(folder, SUFFIXES))
         if not self._files:
             raise SampleError(f"{folder} holds no pictures. Use JPEG, PNG, WebP, BMP, GIF, TIFF or PPM files.")
         if len(inputs) != 1:
@@ -66,7 +63,7 @@ class PictureFolder(SampleSet):
             self.note(Finding.UNREADABLE_PICTURES, len(self._unreadable), reasons)
 
     def _sample(self, file: str, inputs: dict[str, Array]) -> Sample:
-        label = None if self._class_level is None else np.array(_class_of(file, self._class_level))
+        label = None if self._class_level is None else np.array(class_of(file, self._class_level))
         try:
             digest = sha256(self._folder / file).encode()
         except OSError:  # `read` reports the unreadable file
@@ -102,17 +99,12 @@ class PictureFolder(SampleSet):
 
         It also narrows the files to those that will be used. Returns None if there are no class folders.
         """
-        for level in range(max(file.count("/") for file in self._files)):
-            inside = [file for file in self._files if file.count("/") > level]
-            names = {_class_of(file, level) for file in inside}
-            if 2 * len(inside) <= len(self._files):
-                return None
-            if len(names) > 1 and not {name.lower() for name in names} <= _SPLIT_FOLDERS:
-                if loose := [file for file in self._files if file.count("/") <= level]:
-                    self.note(Finding.LOOSE_PICTURES, len(loose), loose)
-                self._files, self.known_labels = _held_out(inside, level), names
-                return level
-        return None
+        if (classes := find_class_folders(self._files)) is None:
+            return None
+        if classes.loose_files:
+            self.note(Finding.LOOSE_PICTURES, len(classes.loose_files), classes.loose_files)
+        self._files, self.known_labels = classes.files, classes.names
+        return classes.level
 
     def _load(self, file: str, side: int | None = None, *, keep_alpha: bool = False) -> Image.Image | None:
         """Returns the picture, or records why it is unreadable and returns None.
@@ -138,35 +130,3 @@ class PictureFolder(SampleSet):
         if self._settings.channels == "bgr":
             pixels = pixels[..., ::-1]
         return pixels.transpose(2, 0, 1) if channels_first else pixels
-
-
-def _pictures_under(folder: Path) -> Iterator[str]:
-    """Yields the pictures' paths, relative to `folder`. Links are followed, but each folder is visited only once."""
-    visited = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        real = Path(parent).resolve()
-        folders[:] = [] if real in visited else sorted(filter(_is_visible, folders))
-        for name in () if real in visited else filter(_is_visible, files):
-            path = Path(parent, name)
-            if path.suffix.lower() in _SUFFIXES and path.is_file():
-                yield path.relative_to(folder).as_posix()
-        visited.add(real)
-
-
-def _held_out(files: list[str], level: int) -> list[str]:
-    """Leaves out the training pictures if enough others remain and show every class.
-
-    A model does better on its training pictures than it will in the app.
-    """
-    others = [file for file in files if _TRAINING_FOLDERS.isdisjoint(file.lower().split("/")[:level])]
-    shows_all = {_class_of(file, level) for file in others} == {_class_of(file, level) for file in files}
-    return others if shows_all and len(others) >= _MIN_HELD_OUT_PICTURES else files
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name not in ("__MACOSX", "@eaDir")
-
-
-def _class_of(file: str, level: int) -> str:
-    # macOS stores an accent apart from its letter, and a folder's name may hold bytes that are not valid text.
-    return unicodedata.normalize("NFC", file.split("/")[level].encode(errors="replace").decode())

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,8 @@ from litepick.samples.probe import Probe
 from litepick.samples.ranges import array_range_warnings, stated_ranges
 from litepick.samples.reading import open_samples
 from litepick.samples.shapes import batched
+from litepick.samples.sound import SoundInput, stated_sound
+from litepick.samples.sound_folder import SoundFolder
 from litepick.samples.state import find_state
 
 _MAX_REPEATED_SHARE = 0.1  # if more of the samples than this are repeats, the user gets a warning
@@ -39,6 +41,7 @@ class PreparedSamples:
     images: dict[str, Image]  # by input name
     stated_ranges: dict[str, values.Bounds] = field(default_factory=dict)  # as stated by the settings or the model
     labels_may_be_notes: bool = False
+    sound_input: SoundInput | None = None
 
     @property
     def class_names(self) -> list[str] | None:
@@ -71,9 +74,13 @@ def prepare_samples(
     hints = ModelHints(model, inputs, rescaled)
     if origin is None:
         info = write_generated_rows(settings, inputs, folder, hints)
-        return PreparedSamples(info, {}, Labels(None, class_names), stated_images(inputs, settings, hints))
+        images, sound_input = stated_images(inputs, settings, hints), stated_sound(inputs, settings.sound, card, {})
+        return PreparedSamples(info, {}, Labels(None, class_names), images, sound_input=sound_input)
     feed = Feed(open_samples(origin, settings, inputs, card), settings, inputs, hints)
-    return _write_real_rows(feed, folder, probe, class_names)
+    prepared = _write_real_rows(feed, folder, probe, class_names)
+    if isinstance(feed.samples, SoundFolder):
+        return replace(prepared, sound_input=feed.samples.input)
+    return replace(prepared, sound_input=stated_sound(inputs, settings.sound, card, prepared.ranges))
 
 
 def _write_real_rows(

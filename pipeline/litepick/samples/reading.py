@@ -12,7 +12,7 @@ from litepick.records.source import TensorSpec
 if TYPE_CHECKING:
     from litepick.samples.sample_set import SampleSet
 
-_FORMATS = "an .npz, .npy or .csv file, a folder of pictures, or a function as file.py:name"
+_FORMATS = "an .npz, .npy or .csv file, a folder of pictures or sound files, or a function as file.py:name"
 _ADVICE_FOR_A_CLONE = "If git ignores them, ask their owner to share them with `dvc add` and `dvc push`."
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -48,11 +48,13 @@ def sample_shapes(
 
 
 def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec], card: ModelCard) -> "SampleSet":
-    from litepick.samples import arrays, function, pictures, table
+    from litepick.samples import arrays, function, pictures, sound_folder, table
 
     if names_a_function(origin):
         return function.FunctionSamples(origin, settings, inputs)
     path = watched_path(origin)
+    if path.is_dir() and sound_folder.holds_sound(path):
+        return sound_folder.SoundFolder(path, settings.sound, inputs, card)
     if path.is_dir():
         return pictures.PictureFolder(path, settings.image, inputs)
     head = _checked_first_bytes(path)

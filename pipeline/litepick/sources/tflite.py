@@ -10,14 +10,16 @@ from litepick.core.errors import ModelError
 from litepick.core.model_files import read_head
 from litepick.core.model_formats import reject_other_formats
 from litepick.core.names import distinct
-from litepick.records.card import NO_CARD
+from litepick.records.card import ModelCard
 from litepick.records.rows import Row
+from litepick.records.sound import Sound
 from litepick.records.source import TensorSpec
 from litepick.sources.base import refuse_text
 from litepick.sources.missing_ops import CUSTOM_OPS_OF_XNNPACK
 from litepick.sources.origin import Origin
 from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
 from litepick.tflite.graph import Signature
+from litepick.tflite.metadata import stated_sound_rate
 from litepick.tflite.reader import read_graph, reject_non_tflite
 from litepick.tflite.session import RUNTIME_ERRORS, Session, infer_shapes, open_session
 from litepick.tflite.tensor import Shape, Tensor
@@ -37,7 +39,6 @@ def load(origin: Origin, settings: ModelSettings, scratch: Path) -> "TfliteModel
 
 class TfliteModel:
     rescaled_inputs: Sequence[str] = ()
-    card = NO_CARD
     runs_flex_ops = False
 
     def __init__(self, origin: Origin, settings: ModelSettings) -> None:
@@ -63,6 +64,8 @@ class TfliteModel:
             for name, tensor in self._tensors.items()
         ]
         refuse_text(origin.label, self.inputs)
+        rate = stated_sound_rate(graph, self._subgraph.index)
+        self.card = ModelCard(sound=Sound(rate=rate) if rate else None)
 
     def run(self, row: Row, *, keep_state: bool = False) -> Row:
         return self._session.run(row, keep_state=keep_state)
