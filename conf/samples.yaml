@@ -4,7 +4,8 @@ ranges: {} # a range for each input, by name
 image:
   size: null # [height, width], where the model leaves them open
   channels: null # rgb, bgr, rgba or grey; by default as many as the model takes
-  resize: stretch # stretch, crop or pad
+  resize: null # stretch, crop or pad; null does what a hub model's own processor does, and otherwise stretches
+  crop_fraction: null # with crop, the share of each side of the largest centred box that is kept, such as 0.875
   mean: null # one value per channel, which is subtracted after `range` is applied
   std: null # one value per channel, by which the result is then divided
 sound:

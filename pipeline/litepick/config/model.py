@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from litepick.config.base import Settings
 from litepick.config.spectrogram import SpectrogramSettings
+from litepick.core.model_formats import HUB_SCHEME
 from litepick.core.usercode import locate
 from litepick.records.roles import RoleName
 
@@ -46,7 +47,7 @@ class ModelSettings(Settings):
 
         The samples are not included. `litepick.samples.reading.watched_path` finds their path.
         """
-        files = [] if self.path.startswith(MLFLOW_SCHEMES) else [Path(self.path)]
+        files = [] if self.path.startswith((*MLFLOW_SCHEMES, HUB_SCHEME)) else [Path(self.path)]
         if self.labels:
             files.append(Path(self.labels))
         if self.tokenizer:

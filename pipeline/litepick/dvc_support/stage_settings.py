@@ -11,6 +11,7 @@ from litepick.config.accuracy import AccuracySettings
 from litepick.config.base import Settings
 from litepick.config.compose import compose, read_params
 from litepick.config.model import ModelSettings
+from litepick.config.samples import SampleSettings
 from litepick.config.settings import ProjectSettings
 from litepick.core.model_formats import reject_non_model
 from litepick.core.redact import redact_tree
@@ -19,6 +20,7 @@ from litepick.dvc_support.handover import SAMPLES_FUNCTION
 from litepick.dvc_support.pointers import pull_missing
 from litepick.dvc_support.registry_access import reach_registry_of
 from litepick.samples.reading import names_a_function, watched_path
+from litepick.sources.hub import is_hub_name, repository
 from litepick.sources.registry import is_model_uri, pin_model_uri
 from litepick.targets.runners import RUNNERS
 
@@ -29,7 +31,8 @@ def settings_by_stage() -> dict[str, dict[str, Any]]:
     In each config, `files` lists the user's files that the stage reads. `code` maps a purpose to the user's Python
     file that the stage runs for it. `command` is a command line, whose scripts also count as the user's code.
     """
-    composed = compose(read_params())
+    params = read_params()
+    composed = compose(params)
     settings, variants, targets = composed.settings, composed.variant_keys, composed.target_keys
     # Fetch these first, because the code below looks at their contents. The samples may be `file.py:function`.
     given = (settings.model.path, settings.model.samples, settings.model.custom_layers)
@@ -42,7 +45,7 @@ def settings_by_stage() -> dict[str, dict[str, Any]]:
     configs: dict[str, dict[str, Any]] = {
         "convert": {
             "model": model,
-            "samples": settings.samples,
+            "samples": _stated_samples(settings.samples, str(params.get("overrides"))),
             "oldest_runtime": runtime.oldest if model.rewrite else None,
             "compiled_model": runtime.compiled_model and model.rewrite,
             "files": [*model.watched_files(), *samples, *settings.samples.watched_files()],
@@ -83,13 +86,27 @@ def _as_json(value: Any) -> Any:
 
 
 def _pinned_model(settings: ProjectSettings) -> ModelSettings:
-    """Returns the model's settings, with an MLflow URI resolved to the exact version that it names today."""
+    """Returns the model's settings, with an MLflow URI or a hub name resolved to the version that it names today."""
     model = settings.model
+    if is_hub_name(model.path):
+        return model.model_copy(update={"path": repository.pin(model.path)})
     if not is_model_uri(model.path):
         reject_non_model(Path(model.path))
         return model
     reach_registry_of(model, settings.tracking)
     return model.model_copy(update={"path": pin_model_uri(model.path)})
+
+
+def _stated_samples(samples: SampleSettings, overrides: str) -> SampleSettings:
+    """Drops a `resize: stretch` that the user never chose, so that it does not override the model's own resizing.
+
+    That was the default in every conf/samples.yaml that has no `crop_fraction`.
+    """
+    image = samples.image
+    is_old_default = image.resize == "stretch" and "crop_fraction" not in image.model_fields_set
+    if not is_old_default or re.search(r"samples\.image\b.*\bresize\s*[=:]", overrides):
+        return samples
+    return samples.model_copy(update={"image": image.model_copy(update={"resize": None})})
 
 
 def _variant_settings(settings: ProjectSettings, name: str) -> dict[str, Any]:

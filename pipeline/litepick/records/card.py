@@ -13,9 +13,11 @@ class PictureCard(Record):
 
     size: tuple[int, int] | None = None  # height and width; None where they follow the picture's own proportions
     shortest_edge: int | None = None  # with no `size`, a picture is scaled so that its shorter side is this long,
-    longest_edge: int | None = None  # or less, so that its longer side is at most this long
+    longest_edge: int | None = None  # or less, so that its longer side is at most this long,
+    size_step: int = 1  # and both sides are rounded down to a multiple of this
     resize: Literal["stretch", "crop", "pad"] = "stretch"
     crop_fraction: float = 1
+    other_resizing: str | None = None  # says what the model's library does, if `resize` cannot express that
     channels: Literal["rgb", "bgr", "grey"] = "rgb"
     range: tuple[float, float] = (0, 1)
     mean: list[float] | None = None

@@ -36,7 +36,8 @@ def image_of_pictures(spec: TensorSpec, shape: PictureShape, settings: SampleSet
         channels=settings.image.channels or {1: "grey", 3: "rgb", 4: "rgba"}[shape.channels],
         height=shape.height,
         width=shape.width,
-        resize=settings.image.resize,
+        resize=settings.image.resizing,
+        crop_fraction=settings.image.crop_fraction or 1,
         range=scale[0],
         mean=scale[1],
         std=scale[2],
@@ -127,6 +128,8 @@ def _scale(
     bounds, image, dtype = settings.range_of(spec.name), settings.image, np.dtype(spec.dtype)
     if image.mean or image.std:
         return (bounds, image.mean, image.std) if bounds else None
+    if (picture := hints.picture) and bounds in (None, picture.range):
+        return picture.range, picture.mean, picture.std
     if bounds:
         return values.real_bounds(spec, bounds), None, None
     stated = hints.pixels(spec.name)

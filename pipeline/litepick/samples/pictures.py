@@ -2,11 +2,12 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from litepick.config.samples import ImageSettings
 from litepick.core.errors import SampleError
@@ -26,11 +27,8 @@ SUFFIXES = {
     *(".heic", ".heif", ".avif"),  # these cannot be read, and are listed so that the user is warned of them
 }
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_RESIZERS: dict[str, Callable[..., Image.Image]] = {
-    "stretch": Image.Image.resize,
-    "crop": ImageOps.fit,
-    "pad": ImageOps.pad,
-}
+_PICTURES_FOR_SIZES = 200
+_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)  # in EXIF
 
 
 class PictureFolder(SampleSet):
@@ -54,7 +52,7 @@ class PictureFolder(SampleSet):
         return (self._sample(file, {}) for file in self._files)
 
     def read(self, numbers: Sequence[int]) -> Iterator[Sample]:
-        side = max(self.shape.height, self.shape.width)
+        side = round(max(self.shape.height, self.shape.width) / (self._settings.crop_fraction or 1))
         for file in (self._files[number] for number in numbers):
             if picture := self._load(file, side, keep_alpha=_MODES[self.shape.channels] == "RGBA"):
                 yield self._sample(file, {self._input.name: self._pixels(picture)})
@@ -124,9 +122,29 @@ class PictureFolder(SampleSet):
 
     def _pixels(self, picture: Image.Image) -> Array:
         height, width, channels, channels_first = self.shape
-        resize = _RESIZERS[self._settings.resize]
-        resized = resize(picture.convert(_MODES[channels]), (width, height), Image.Resampling.BILINEAR)
+        resized = _resized(picture.convert(_MODES[channels]), (width, height), self._settings)
         pixels = np.asarray(resized).reshape(height, width, channels)
         if self._settings.channels == "bgr":
             pixels = pixels[..., ::-1]
         return pixels.transpose(2, 0, 1) if channels_first else pixels
+
+
+def picture_sizes(folder: Path) -> list[tuple[int, int]]:
+    """Returns the height and width, as a viewer shows them, of a few hundred of the folder's readable pictures."""
+    files, sizes = sorted(visible_files(folder, SUFFIXES)), []
+    for number in spread_over(len(files), _PICTURES_FOR_SIZES):
+        # Reading the samples reports a damaged file later.
+        with suppress(Exception), Image.open(folder / files[number], formats=_FORMATS) as picture:
+            is_sideways = picture.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS_ORIENTATIONS
+            sizes.append((picture.width, picture.height) if is_sideways else (picture.height, picture.width))
+    return sizes
+
+
+def _resized(picture: Image.Image, size: tuple[int, int], settings: ImageSettings) -> Image.Image:
+    """`size` is the width and the height, as in Pillow."""
+    if settings.resizing == "pad":
+        return ImageOps.pad(picture, size, Image.Resampling.BILINEAR)
+    if settings.resizing == "stretch":
+        return picture.resize(size, Image.Resampling.BILINEAR)
+    # `bleed` is the share that is cut off at each edge, before the largest centred box is taken from the remainder.
+    return ImageOps.fit(picture, size, Image.Resampling.BILINEAR, bleed=(1 - (settings.crop_fraction or 1)) / 2)

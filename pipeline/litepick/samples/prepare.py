@@ -71,7 +71,7 @@ def prepare_samples(
             raise SampleError(f"samples.ranges names {name!r}, which is no input. {suggest(name, names)}")
     folder.root.mkdir(parents=True, exist_ok=True)
     folder.labels.unlink(missing_ok=True)
-    hints = ModelHints(model, inputs, rescaled)
+    hints = ModelHints(model, inputs, rescaled, card.picture)
     if origin is None:
         info = write_generated_rows(settings, inputs, folder, hints)
         images, sound_input = stated_images(inputs, settings, hints), stated_sound(inputs, settings.sound, card, {})

@@ -5,12 +5,13 @@ from pathlib import Path
 from litepick.core.errors import ModelError
 from litepick.core.model_formats import EXPORT_PT2, reject_non_model
 from litepick.records.source import SourceFormat
-from litepick.sources import keras, pytorch, saved_model, tflite
+from litepick.sources import hub, keras, pytorch, saved_model, tflite
 from litepick.sources.base import SourceKind
 
 # The kinds are tried in this order. `tflite` comes last, because it raises an error for any file that is not a .tflite.
 KINDS: dict[SourceFormat, SourceKind] = {
     "saved_model": saved_model,
+    "hub": hub,
     "pytorch": pytorch,
     "keras": keras,
     "tflite": tflite,

@@ -17,6 +17,7 @@ from litepick.prepare.entry_point import EntryPointPreparation
 from litepick.prepare.labels import read_labels
 from litepick.records.prepared import PreparedSource
 from litepick.records.source import Source
+from litepick.samples.card_settings import with_card_defaults
 from litepick.sources.conversion import Conversion
 from litepick.sources.journal import Journal, NotRecorded, Recorder
 from litepick.sources.loading import tensorflow_worker
@@ -96,6 +97,7 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
         conversion = Conversion(worker, origin, model, scratch, journal)
         labels = read_labels(Path(model.labels)) if model.labels else None
         loaded = conversion.load()
+        samples = with_card_defaults(samples, loaded.card, model.samples)
         float_graph = conversion.write_float(fix_shapes(loaded.inputs, model, samples, loaded.card), folder.model)
         preparation = EntryPointPreparation(worker, conversion, loaded, float_graph, model, folder)
         entry_point, label_warnings = preparation.write(samples, labels, scratch)
