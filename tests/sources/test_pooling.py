@@ -1,5 +1,7 @@
 """The nodes that turn the vectors of a text's tokens into one embedding."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -59,6 +61,15 @@ def test_the_graph_and_the_reference_pool_only_the_tokens(tmp_path, mode, normal
             np.testing.assert_allclose(outputs["embedding"], expected, atol=1e-5)
     assert (model.card.embedding, model.card.roles) == ("embedding", {"embedding": "embedding"})
     assert "TANH" not in {node.op for node in read_graph(path).all_nodes()}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_graph_and_the_reference_agree_on_every_mask_that_generated_rows_can_have(tmp_path, mode):
+    model, path = pooled(encoder(4), tmp_path, pooling=mode, normalize=True)
+    session = Session(path, SIGNATURE)
+    for mask in itertools.product((0, 1), repeat=4):
+        row = {"input_ids": np.array([[5, 6, 7, 8]], "int32"), "attention_mask": np.array([mask], "int32")}
+        np.testing.assert_allclose(session.run(row)["embedding"], model.run(row)["embedding"], atol=1e-5)
 
 
 @pytest.mark.parametrize(

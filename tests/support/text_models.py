@@ -15,7 +15,6 @@ VOCABULARY = list(
         + [f"{prefix}{letter}" for prefix in ("", "##") for letter in string.ascii_lowercase]
     )
 )
-WIDTH = 16
 
 
 def word_piece(*, lowercase=True):
@@ -38,12 +37,12 @@ def sentences(count, seed=0):
     return list(by_text.items())
 
 
-def encoder(tokens=12, *, batch=1, names=("input_ids", "attention_mask"), gain=1.0, words=None):
+def encoder(tokens=12, *, batch=1, names=("input_ids", "attention_mask"), gain=1.0, words=None, width=16):
     """Returns a network that gives a vector for each token, and a second output as BERT does."""
     net = Layers()
     ids, *_ = (net.input(name, [batch, tokens], "int32") for name in names)
-    table = net.constant(net.random.normal(0, gain, (words or len(VOCABULARY), WIDTH)), "float32")
-    vectors = net.linear(net.gather_rows(table, ids), WIDTH)
+    table = net.constant(net.random.normal(0, gain, (words or len(VOCABULARY), width)), "float32")
+    vectors = net.linear(net.gather_rows(table, ids), width)
     net.output("last_hidden_state", vectors)
     return net.output("pooler_output", net.op("TANH", [net.reduce("MEAN", vectors, [1], keep_dims=False)]))
 

@@ -15,6 +15,7 @@ from litepick.accuracy.outputs import finite_row
 from litepick.accuracy.pushed_rows import Run
 from litepick.records.roles import Classes, Roles
 from litepick.records.rows import Array, Row
+from litepick.records.text import Text
 
 _WANTED_UNSURE_ROWS = 32  # how many unsure rows are wanted, counting both the samples and the blends
 _MAX_PAIRS_PER_ROW = 3
@@ -23,17 +24,22 @@ _TARGET_CONFIDENCE = 0.75  # the search stops at a blend on which the source is 
 
 
 def borderline_rows(
-    samples: Sequence[Row], reference: Sequence[Row], roles: Roles, run: Run, tokens: Collection[str] = ()
+    samples: Sequence[Row],
+    reference: Sequence[Row],
+    roles: Roles,
+    run: Run,
+    tokens: Collection[str] = (),
+    text: Text | None = None,
 ) -> Iterator[Row]:
     """Yields blends of samples on which a classifier is unsure. `tokens` names the inputs that index a table."""
     for name, (role, *_) in roles.by_output.items():
         if isinstance(role, Classes) and role.name == "classes" and role.scores != "indices":
-            yield from _Search(name, role, run, tokens).rows(samples, reference)
+            yield from _Search(name, role, run, tokens, text).rows(samples, reference)
 
 
 class _Search:
-    def __init__(self, output: str, role: Classes, run: Run, tokens: Collection[str]) -> None:
-        self._output, self._role, self._run, self._tokens = output, role, run, tokens
+    def __init__(self, output: str, role: Classes, run: Run, tokens: Collection[str], text: Text | None) -> None:
+        self._output, self._role, self._run, self._tokens, self._text = output, role, run, tokens, text
         self._random = np.random.default_rng(0)
 
     def rows(self, samples: Sequence[Row], reference: Sequence[Row]) -> Iterator[Row]:
@@ -63,7 +69,7 @@ class _Search:
         seed = int(self._random.integers(2**32))
         for _ in range(_BISECTION_STEPS):
             share = (low + high) / 2
-            blend = {name: self._blend(name, values, second[name], share, seed) for name, values in first.items()}
+            blend = self._blend(first, second, share, seed)
             if (outputs := self._run(blend)) is None:
                 break
             answer, confidence = self._answer_and_confidence(outputs)
@@ -74,9 +80,18 @@ class _Search:
             low, high = (share, high) if answer == first_answer else (low, share)
         return best
 
-    def _blend(self, name: str, first: Array, second: Array, share: float, seed: int) -> Array:
+    def _blend(self, first: Row, second: Row, share: float, seed: int) -> Row:
+        if self._text is None:
+            return {name: self._blend_input(name, values, second[name], share, seed) for name, values in first.items()}
+        # The blend keeps the first sample's special tokens, mask and type ids, so that the loaders could have made it.
+        name = self._text.ids_input
+        words = second[name].ravel()[_word_positions(second, self._text)]
+        return first | {name: _mix_tokens(first[name], _word_positions(first, self._text), words, share, seed)}
+
+    def _blend_input(self, name: str, first: Array, second: Array, share: float, seed: int) -> Array:
         if name in self._tokens:
-            return _mix_tokens(first, second, share, np.random.default_rng(seed))
+            tokens = second.ravel()[_text_positions(second, first)]
+            return _mix_tokens(first, _text_positions(first, second), tokens, share, seed)
         if self._tokens and first.dtype.kind != "f":
             return first  # this input is a mask, and the blend keeps the length of the first sample's text
         mixed = first + share * (second.astype(np.float64) - first)
@@ -91,18 +106,26 @@ class _Search:
         return (scores > 0.5).tobytes(), float(np.maximum(scores, 1 - scores).min())
 
 
-def _mix_tokens(first: Array, second: Array, share: float, random: np.random.Generator) -> Array:
-    """Replaces a share of the first text's tokens with the second's, at random places, since tokens have no average."""
-    places, tokens = _text_positions(first, second), second.ravel()[_text_positions(second, first)]
-    blend = first.copy()
+def _mix_tokens(ids: Array, places: Array, tokens: Array, share: float, seed: int) -> Array:
+    """Fills a random share of the `places` in `ids` with another text's `tokens`, since tokens have no average."""
+    blend, random = ids.copy(), np.random.default_rng(seed)
     if len(places) and len(tokens):
         count = round(share * len(places))
         blend.flat[random.permutation(places)[:count]] = np.resize(random.permutation(tokens), count)
     return blend
 
 
+def _word_positions(row: Row, text: Text) -> Array:
+    ids = row[text.ids_input]
+    is_read = row[text.mask_input] != 0 if text.mask_input else ids != text.pad_id
+    return np.flatnonzero(is_read & ~np.isin(ids, text.special_ids))
+
+
 def _text_positions(row: Array, second: Array) -> Array:
-    """Returns the positions in `row` that hold neither padding nor a start marker that both rows begin with."""
+    """Guesses the positions of the words, for a model whose tokenizer is unknown.
+
+    They are those in `row` that hold neither padding nor a start marker that both rows begin with.
+    """
     values, second_values = row.ravel(), second.ravel()
     distinct, counts = np.unique(values, return_counts=True)
     is_padding = (values == distinct[counts.argmax()]) & (counts.max() > 1)

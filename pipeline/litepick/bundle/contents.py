@@ -25,7 +25,7 @@ class Published:
     """The files of a published bundle, as paths relative to its folder."""
 
     files: set[str] = field(default_factory=set)
-    # the files of each model whose hash differs from the one in its manifest
+    # the files of each model or tokenizer whose hash differs from the one in its manifest
     changed: set[str] = field(default_factory=set)
 
 
@@ -64,6 +64,11 @@ def _add_named_files(published: Published, manifest: Manifest, folder: Path, pre
         # A loader or a build file that the user has edited is the user's.
         if (file := folder / prefix / listed.path).is_file() and text_sha256(file) == listed.sha256:
             published.files.add(prefix + listed.path)
+    if text := manifest.model.text:
+        name, path = prefix + text.tokenizer, folder / prefix / text.tokenizer
+        published.files.add(name)
+        if not (path.is_file() and sha256(path) == text.sha256):
+            published.changed.add(name)
     for model in (entry for artifact in manifest.artifacts.values() for entry in (artifact, artifact.vision) if entry):
         name, path = prefix + model.path, folder / prefix / model.path
         is_intact = (path.is_file() or path.is_dir()) and sha256(path) == model.sha256

@@ -103,6 +103,11 @@ def _reference_problems(manifest: Manifest) -> Iterator[str]:
         yield from (f"{platform}: {problem}" for problem in _plan_problems(plan, platform, manifest))
     for name, artifact in manifest.artifacts.items():
         yield from (f"the self-check of {name!r} {problem}" for problem in _self_check_problems(artifact))
+    if text := manifest.model.text:
+        inputs = {spec.name for spec in manifest.model.inputs}
+        for name in text.input_names:
+            if name not in inputs:
+                yield f"a text is to go into {name!r}, which is no input"
 
 
 def _plan_problems(plan: Plan, platform: Platform, manifest: Manifest) -> Iterator[str]:
@@ -149,6 +154,12 @@ def _file_problems(manifest: Manifest, folder: Path) -> Iterator[str]:
             yield f"{artifact.path} has {size} bytes, not {artifact.bytes}"
         elif (actual := sha256(file)) != artifact.sha256:
             yield f"{artifact.path} has the hash {actual}, not {artifact.sha256}"
+    if text := manifest.model.text:
+        file = _inside(folder, text.tokenizer)
+        if not file.is_file():
+            yield f"{text.tokenizer} is missing"
+        elif file.stat().st_size != text.tokenizer_bytes or sha256(file) != text.sha256:
+            yield f"{text.tokenizer} has been changed"
     for listed in (listed for plan in manifest.platforms.values() for listed in plan.text_files):
         file = _inside(folder, listed.path)
         if not file.is_file():
@@ -189,5 +200,5 @@ def _app_behaviour(manifest: Manifest, platform: Platform) -> object:
         step.artifact: manifest.artifacts[step.artifact].model_dump(exclude={"path", "vision"})
         for step in all_steps_of(plan)
     }
-    model = manifest.model.model_dump(exclude={"inputs", "outputs"})
+    model = manifest.model.model_dump(exclude={"inputs": True, "outputs": True, "text": {"tokenizer"}})
     return model, plan.model_dump(exclude={"loader": {"path"}, "build_files": {"__all__": {"path"}}}), used

@@ -90,6 +90,8 @@ def write_bundle(
     for platform, plan in plans.items():
         own = _for_platform(top, platform, plan, {name: artifacts[name] for name in names[platform]}, check.source)
         _write_platform(own, platform, check, folder / platform)
+        if text := own.model.text:
+            _copy_checked(source.root / text.tokenizer, text.sha256, folder / platform / text.tokenizer)
         top = _with_platform(top, platform, own)
     write_ai_pack(top, folder)
     top = scrub_messages(top)
@@ -185,6 +187,7 @@ def _model(source: Source, artifacts: dict[str, ShippedArtifact]) -> Model:
         signature=entry_point.signature,
         labels=entry_point.labels,
         classifier=entry_point.classifier,
+        text=entry_point.text,
         embedding=entry_point.embedding,
         detector=entry_point.detector,
         inputs=[_as_shipped(spec, [file.inputs for file in files]) for spec in entry_point.inputs],
@@ -255,9 +258,9 @@ def _write_platform(own: Manifest, platform: Platform, check: Check, folder: Pat
     folder.mkdir(parents=True)
     for name, artifact in own.artifacts.items():
         built = Path(str(check.variants[name].path))
-        _copy_checked(built, artifact, folder)
+        _copy_checked(built, artifact.sha256, folder / artifact.path)
         if artifact.vision and (vision := check.variants[name].artifact.vision):
-            _copy_checked(built.parent / vision.path, artifact.vision, folder)
+            _copy_checked(built.parent / vision.path, artifact.vision.sha256, folder / artifact.vision.path)
     plan = own.platforms[platform]
     assert plan.app is not None
     loader = loader_for(platform, plan.runtime)
@@ -266,10 +269,10 @@ def _write_platform(own: Manifest, platform: Platform, check: Check, folder: Pat
     scrub_messages(own.for_the_app()).write(folder / MANIFEST_NAME)
 
 
-def _copy_checked(built: Path, shipped: ShippedArtifact | VisionModel, folder: Path) -> None:
-    if not built.exists() or sha256(built) != shipped.sha256:
+def _copy_checked(built: Path, checked_sha256: str, destination: Path) -> None:
+    if not built.exists() or sha256(built) != checked_sha256:
         raise ManifestError(f"{built} is not the file that was checked. Run `dvc checkout`, then `dvc repro`.")
-    _copy(built, folder / shipped.path)
+    _copy(built, destination)
 
 
 def _copy(origin: Path, destination: Path) -> None:
@@ -292,8 +295,13 @@ def _with_platform(top: Manifest, platform: Platform, own: Manifest) -> Manifest
         "loader": _under(platform, plan.loader),
         "build_files": [_under(platform, file) for file in plan.build_files],
     }
+    model = top.model
+    if model.text and not top.platforms:
+        text = model.text.model_copy(update={"tokenizer": f"{platform}/{model.text.tokenizer}"})
+        model = model.model_copy(update={"text": text})
     return top.model_copy(
         update={
+            "model": model,
             "artifacts": top.artifacts | artifacts,
             "platforms": top.platforms | {platform: plan.model_copy(update=moved)},
             "platform_manifests": top.platform_manifests | {platform: f"{platform}/{MANIFEST_NAME}"},

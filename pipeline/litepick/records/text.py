@@ -29,6 +29,7 @@ class Text(Record):
 
     tokenizer: str  # the path of a tokenizer.json, relative to the file that holds this record
     sha256: str
+    tokenizer_bytes: int = 0
     ids_input: str  # its last dimension is the number of tokens
     mask_input: str | None = None  # 1 for each token, and 0 for padding
     type_ids_input: str | None = None  # each token's `type_id`, and 0 for padding
@@ -37,3 +38,15 @@ class Text(Record):
     padding_side: Literal["left", "right"] = "right"
     truncation_side: Literal["left", "right"] = "right"
     checks: list[TokenizerCheck]
+
+    @property
+    def input_names(self) -> list[str]:
+        return [name for name in (self.ids_input, self.mask_input, self.type_ids_input) if name]
+
+    @property
+    def special_ids(self) -> list[int]:
+        return [piece.token for piece in self.template if piece.token is not None]
+
+    @property
+    def takes_pairs(self) -> bool:
+        return any(piece.text == 1 for piece in self.template)

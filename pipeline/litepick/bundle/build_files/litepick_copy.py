@@ -19,6 +19,12 @@ def sha256(path: Path) -> str:
     return hashlib.sha256("".join(f"{sha256(path / name)}  {name}\n" for name in names).encode()).hexdigest()
 
 
+def checked(file: Path, expected_sha256: str) -> Path:
+    if not file.exists() or sha256(file) != expected_sha256:
+        sys.exit(f"error: {file} does not have the hash in its manifest. Fetch the bundle again.")
+    return file
+
+
 def copy_model(bundle: Path, destination: Path) -> None:
     manifest = json.loads((bundle / "manifest.json").read_bytes())
     plan = manifest["platforms"]["ios"]
@@ -26,10 +32,10 @@ def copy_model(bundle: Path, destination: Path) -> None:
     shutil.rmtree(destination, ignore_errors=True)
     destination.mkdir(parents=True)
     shutil.copy(bundle / "manifest.json", destination)
+    if text := manifest["model"].get("text"):
+        shutil.copy(checked(bundle / text["tokenizer"], text["sha256"]), destination)
     for name, artifact in manifest["artifacts"].items():
-        file = bundle / artifact["path"]
-        if not file.exists() or sha256(file) != artifact["sha256"]:
-            sys.exit(f"error: {file} does not have the hash in its manifest. Fetch the bundle again.")
+        file = checked(bundle / artifact["path"], artifact["sha256"])
         if name in used and file.is_dir():
             shutil.copytree(file, destination / file.name)
         elif name in used:

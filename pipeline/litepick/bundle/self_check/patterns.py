@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from litepick.bundle.loaders.python.self_check import pattern_values
 from litepick.records.manifest import Pattern
 from litepick.records.source import TensorSpec
+from litepick.records.token_inputs import mask_input
 from litepick.samples.hints import ModelHints
 from litepick.samples.synthetic import synthetic_rows
 from litepick.tflite.session import dequantize
@@ -26,6 +28,7 @@ class Domain:
     low: float
     high: float
     whole: bool  # whether the values are whole numbers, such as token ids, even if the tensor is float
+    masks_tokens: bool = False
 
 
 def domains_of(inputs: list[TensorSpec], model: Path) -> dict[str, Domain]:
@@ -33,9 +36,10 @@ def domains_of(inputs: list[TensorSpec], model: Path) -> dict[str, Domain]:
 
     It is taken from generated rows, which stay within the input's range and within any table that the input indexes.
     """
+    hints = ModelHints(model, inputs)
     extremes = [
         {name: (values.min(), values.max()) for name, values in row.items()}
-        for row in synthetic_rows(inputs, _ROWS_FOR_DOMAINS, hints=ModelHints(model, inputs))
+        for row in synthetic_rows(inputs, _ROWS_FOR_DOMAINS, hints=hints)
     ]
     domains = {}
     for spec in inputs:
@@ -44,6 +48,8 @@ def domains_of(inputs: list[TensorSpec], model: Path) -> dict[str, Domain]:
         if spec.quantization:
             values = dequantize(values, spec.quantization.scale, spec.quantization.zero_point)
         domains[spec.name] = Domain(float(values.min()), float(values.max()), whole)
+    if (mask := mask_input(inputs)) and mask.shape and any(hints.table_rows(spec.name) for spec in inputs):
+        domains[mask.name] = Domain(0, 1, whole=True, masks_tokens=True)
     return domains
 
 
@@ -51,6 +57,8 @@ def patterns_within(inputs: list[TensorSpec], domains: dict[str, Domain]) -> lis
     random = np.random.default_rng(0)
 
     def pattern(spec: TensorSpec, cells: int | None, narrow: bool) -> Pattern:
+        if domains[spec.name].masks_tokens:
+            return _half_padded(len(spec.shape))
         grid = [min(size, cells or size) for size in spec.shape]
         if grid and spec.shape[-1] <= _MAX_CHANNELS:
             grid[-1] = spec.shape[-1]
@@ -63,3 +71,13 @@ def patterns_within(inputs: list[TensorSpec], domains: dict[str, Domain]) -> lis
         {spec.name: pattern(spec, cells, narrow) for spec in inputs}
         for narrow, cells in itertools.islice(kinds, _PATTERNS_TRIED)
     ]
+
+
+def _half_padded(rank: int) -> Pattern:
+    """Returns the mask of a text that fills the first half of its input.
+
+    A random mask could hide every token, and what attention gives then differs from one right kernel to another.
+    """
+    grid = [1] * (rank - 1) + [2]
+    masks = (Pattern(seed=seed, grid=grid, low=0, high=1, whole=True) for seed in itertools.count())
+    return next(mask for mask in masks if pattern_values(mask.model_dump(), grid).ravel().tolist() == [1, 0])

@@ -6,12 +6,14 @@ integers would spoil are written with DIV and SUM, which the quantizer leaves in
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError
 from litepick.core.wording import listed
+from litepick.records.card import Pooling
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
 from litepick.records.token_inputs import mask_input
@@ -30,10 +32,12 @@ _LAST_LAYER_NAMES = ("last_hidden_state", "token_embeddings", "sequence_output")
 _MIN_DIVISOR = 1e-4
 _TOKEN_AXIS, _WIDTH_AXIS = 1, 2
 
+_Mode = Literal["mean", "cls", "max", "last_token", "none"]
+
 
 def add_pooling(model: SourceModel, settings: ModelSettings) -> SourceModel:
     stated = model.card.pooling
-    mode = settings.pooling or (stated.mode if stated else "none")
+    mode: _Mode = settings.pooling or (stated.mode if stated else "none")
     normalize = settings.normalize
     if normalize is None:
         normalize = mode != "none" and stated is not None and stated.normalize
@@ -43,9 +47,10 @@ def add_pooling(model: SourceModel, settings: ModelSettings) -> SourceModel:
 class PooledModel(Extension):
     """A model whose only output is `EMBEDDING`. With the mode `none`, the inner model's own vector is normalized."""
 
-    def __init__(self, inner: SourceModel, mode: str, normalize: bool) -> None:
+    def __init__(self, inner: SourceModel, mode: _Mode, normalize: bool) -> None:
         super().__init__(inner)
         self._mode, self._normalize = mode, normalize
+        self._describe_output()
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
         # A .tflite source runs the file that it wrote, so that file must stay as it is.
@@ -69,7 +74,7 @@ class PooledModel(Extension):
         nodes.set_interface(outputs={EMBEDDING: nodes.reshape(pooled, (self._shape[0], self._shape[2]))})
         _drop_unread_nodes(nodes.subgraph)
         save_graph(graph, path)
-        self.card = self.card.model_copy(update={"embedding": EMBEDDING, "roles": {EMBEDDING: "embedding"}})
+        self._describe_output()
 
     def run(self, row: Row, *, keep_state: bool = False) -> Row:
         vectors = np.reshape(self.inner.run(row, keep_state=keep_state)[self._output], self._shape).astype(np.float64)
@@ -80,9 +85,16 @@ class PooledModel(Extension):
             pooled = pooled / np.where(lengths > 0, lengths, 1)
         return {EMBEDDING: pooled.astype(np.float32)}
 
+    def _describe_output(self) -> None:
+        pooling = None if self._mode == "none" else Pooling(mode=self._mode, normalize=self._normalize)
+        described = {"embedding": EMBEDDING, "roles": {EMBEDDING: "embedding"}, "pooling": pooling}
+        self.card = self.card.model_copy(update=described)
+
 
 def _pooled(vectors: Array, mode: str) -> Array:
-    """Pools the vectors of one text, which has no padding."""
+    """Pools the vectors of one text, which has no padding. A generated row may have no tokens, and gets zeros."""
+    if not len(vectors):
+        return np.zeros(vectors.shape[1:])
     if mode == "mean":
         return np.asarray(vectors.mean(axis=0))
     if mode == "max":
@@ -95,7 +107,7 @@ class _PoolingNodes(NodeAdder):
 
     def pool(self, vectors: Tensor, mask_tensor: Tensor | None, mode: str) -> Tensor:
         batch, tokens, _ = vectors.shape
-        if mask_tensor is None or tokens == 1:
+        if mask_tensor is None:
             if mode == "max":
                 return self._reduce("REDUCE_MAX", vectors)
             if mode == "mean":
@@ -108,8 +120,9 @@ class _PoolingNodes(NodeAdder):
             # Padding takes each channel's lowest value, because a huge negative constant would overflow in fp16.
             lowest = self._reduce("REDUCE_MIN", vectors)
             excess = self._binary("MUL", self._binary("SUB", vectors, lowest), mask)
-            return self._binary("ADD", self._reduce("REDUCE_MAX", excess), lowest)
-        if mode != "mean":
+            highest = self._binary("ADD", self._reduce("REDUCE_MAX", excess), lowest)
+            return self._binary("MUL", highest, self._reduce("REDUCE_MAX", mask))
+        if mode != "mean" and tokens > 1:
             return self._reduce("SUM", self._binary("MUL", vectors, self._end_of_text(mask, first=mode == "cls")))
         count = self._binary("MAXIMUM", self._reduce("SUM", mask), _number(1))
         # Dividing before adding keeps the running sum small.
@@ -133,7 +146,13 @@ class _PoolingNodes(NodeAdder):
             parts = [self._tokens(mask, 0, 1), self._unary("RELU", self._binary("SUB", later, earlier))]
         else:
             parts = [self._unary("RELU", self._binary("SUB", earlier, later)), self._tokens(mask, last_place, 1)]
-        return self.op("CONCATENATION", parts, mask.shape, axis=_TOKEN_AXIS)
+        ends = self.op("CONCATENATION", parts, mask.shape, axis=_TOKEN_AXIS)
+        # A mask with gaps has several such ends, so the outermost is picked by its rank. Ranking all the tokens would
+        # not work for long texts, since fp16 cannot tell neighbouring numbers above 2,048 apart.
+        ranks = np.arange(1, last_place + 2, dtype=np.float32)[:: -1 if first else 1]
+        ranked = self._binary("MUL", ends, constant(ranks.reshape(1, -1, 1).copy()))
+        behind = self._binary("SUB", ranked, self._reduce("REDUCE_MAX", ranked))
+        return self._binary("MUL", ends, self._unary("RELU", self._binary("ADD", behind, _number(1))))
 
     def _tokens(self, tensor: Tensor, start: int, count: int) -> Tensor:
         shape = (tensor.shape[0], count, tensor.shape[2])

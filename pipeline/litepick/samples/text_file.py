@@ -1,0 +1,263 @@
+"""Reads texts and their labels from a file with a text on each line, or from a table."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from litepick.config.samples import SampleSettings
+from litepick.core.errors import SampleError, suggest
+from litepick.core.files import read_lines, read_text
+from litepick.samples.sample_set import LABEL_NAMES
+from litepick.samples.table_text import MAX_LINE, is_number
+
+_MAX_FILE_BYTES = 256 * 2**20
+_HEAD_LINES = 50
+_SEPARATORS = ("\t", ",", ";", "|")
+_ONE_COLUMN = "\x1f"  # a separator that no file uses
+# Files that were joined have a byte-order mark in the middle, and files from DOS end in Ctrl-Z.
+_INVISIBLE = "\ufeff\x1a"
+_MIN_TOKEN_IDS = 4  # a line with fewer numbers is not taken for a tokenized text
+
+# The names are in order of preference, and are compared without case, spaces, underscores or hyphens.
+_PAIR_NAMES = (
+    *(("text", "textpair"), ("text1", "text2"), ("texta", "textb")),
+    *(("sentence1", "sentence2"), ("sentencea", "sentenceb"), ("question1", "question2"), ("premise", "hypothesis")),
+    *itertools.product(("query", "question"), ("passage", "document", "sentence", "context")),
+)
+_TEXT_NAMES = ("text", "sentence", "review", "content", "comment", "message", "tweet", "utterance", "query", "question")
+_LABEL_NAMES = (*(name for name in LABEL_NAMES if name != "y"), "goldlabel", "sentiment", "intent", "y")
+_ROW_NAMES = ("", "id", "idx", "index", "unnamed:0")
+
+
+class TextRow(NamedTuple):
+    line: int  # where the row starts
+    texts: tuple[str, ...]  # one text, or a pair
+    label: str | None = None
+
+
+class _Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def holds_token_ids(path: Path) -> bool:
+    """Returns whether most lines are a row of numbers, with at most a label beside them."""
+
+    def is_row_of_numbers(line: str) -> bool:
+        pieces = re.findall(r'[^\s,;|"]+', line[:1000])
+        numbers = sum(map(is_number, pieces))
+        return numbers >= max(_MIN_TOKEN_IDS, len(pieces) - 2)
+
+    lines = _head(path)
+    return 2 * sum(map(is_row_of_numbers, lines)) >= len(lines) > 0
+
+
+def holds_words(path: Path) -> bool:
+    """Returns whether most lines below the first consist mainly of letters, and have too few numbers to be features."""
+
+    def is_wordy(line: str) -> bool:
+        visible = "".join(line[:1000].split())
+        numbers = sum(map(is_number, re.split(r"[\t,;|]", line[:1000])))
+        return 2 * sum(map(str.isalpha, visible)) > len(visible) and numbers < _MIN_TOKEN_IDS - 1
+
+    lines = _head(path)
+    lines = lines[1:] or lines
+    return 2 * sum(map(is_wordy, lines)) > len(lines)
+
+
+def _head(path: Path) -> list[str]:
+    return list(itertools.islice(filter(str.strip, read_lines(path, MAX_LINE)), _HEAD_LINES))
+
+
+class TextFile:
+    """Blank lines are skipped. An empty text in a table is an error, since the rest of its row is there."""
+
+    def __init__(self, path: Path, settings: SampleSettings) -> None:
+        self._path, self._settings = path, settings
+        self._content = _checked_content(path)
+        csv.field_size_limit(_MAX_FILE_BYTES)  # the default refuses a cell that holds a long document
+        self._lines = [
+            _Record(number, [text])
+            for number, line in enumerate(self._content.split("\n"), start=1)
+            if (text := line.strip())
+        ]
+        self.unused_columns: list[str] = []
+        self.label_is_guessed = False
+        self.rows = list(self._read()) if self._lines else []
+        if not self.rows:
+            raise SampleError(f"{path} holds no texts. Write one text on each line.")
+        self.text_count = len(self.rows[0].texts)
+
+    def _read(self) -> Iterator[TextRow]:
+        if not (records := self._records()):
+            return
+        width = len(records[0].cells)
+        has_header = self._settings.header
+        if has_header is None:
+            has_header = _has_known_name(records[0].cells) or (width == 2 and _heads_a_label_column(records))
+        header, records = (records[0].cells, records[1:]) if has_header else ([], records)
+        if not records:
+            return
+        texts, label = self._columns(header, records, width)
+        if label is not None and not any(record.cells[label] for record in records):
+            label = None
+        for line, cells in records:
+            if not all(cells[column] for column in texts):
+                raise SampleError(f"Line {line} of {self._path} has an empty text. Fill it in, or remove the line.")
+            if label is not None and not cells[label]:
+                raise SampleError(f"Line {line} of {self._path} has no label. Label all of the texts, or none.")
+            yield TextRow(line, tuple(cells[column] for column in texts), None if label is None else cells[label])
+
+    def _records(self) -> list[_Record]:
+        """Returns the rows of the table, all of one width, or the lines of a file that is no table."""
+        separator = self._separator()
+        if separator is None:
+            return self._lines
+        # Tables with tabs are often written with no quoting, so that a quote in them belongs to the text.
+        plain = list(_parsed(self._content, separator, is_quoted=False))
+        is_plain_table = separator in ("\t", _ONE_COLUMN) and len({len(record.cells) for record in plain}) == 1
+        try:
+            records = list(_parsed(self._content, separator, is_quoted=True))
+        except _BadQuote as error:
+            if not is_plain_table:
+                raise SampleError(
+                    f"Line {error.line} of {self._path} has a quote that is not closed where its cell ends. "
+                    'Put the whole text in quotes, and write each quote inside it twice, as in "a ""fine"" film".'
+                ) from None
+            records = plain
+        if is_plain_table and separator == "\t" and len(records) < len(plain):
+            records = plain
+        width = len(records[0].cells) if records else 0
+        for line, cells in records:
+            if any(cells[width:]):
+                raise SampleError(
+                    f"Line {line} of {self._path} has {len(cells)} cells, and the first line has {width}. Put quotes "
+                    f"around a text that contains {separator!r}, or save the texts in a .txt file, one on each line."
+                )
+        return [_Record(line, (cells + [""] * width)[:width]) for line, cells in records]
+
+    def _separator(self) -> str | None:
+        """Returns None for a file that has a plain text on each line."""
+        lines = [record.cells[0] for record in self._lines[:_HEAD_LINES]]
+        for separator in (*_SEPARATORS, _ONE_COLUMN):
+            names = [cell.strip(' "') for cell in lines[0].split(separator)]
+            if (len(names) > 1 or separator == _ONE_COLUMN) and _has_known_name(names):
+                return separator
+        if self._path.suffix.lower() == ".txt":
+            return "\t" if all("\t" in line for line in lines) else None
+        for separator in _SEPARATORS:
+            rows = list(csv.reader(lines, delimiter=separator))
+            if 2 * sum(len(cells) > 1 for cells in rows) > len(rows):
+                return separator
+        return _ONE_COLUMN
+
+    def _columns(self, header: list[str], records: list[_Record], width: int) -> tuple[list[int], int | None]:
+        """Returns the columns of the texts, and that of the label."""
+        names = [_plain_name(name) for name in header]
+        label = self._label_column(header, width)
+        texts = _text_columns([name if column != label else "" for column, name in enumerate(names)])
+        others = [column for column in range(width) if column != label and column not in texts]
+        others = [column for column in others if not names or names[column] not in _ROW_NAMES]
+        if not texts:
+            if label is None and len(others) == 2 and (label := _column_of_classes(records, others)) is not None:
+                self.label_is_guessed = True
+                others.remove(label)
+            if len(others) != 1:
+                raise SampleError(
+                    f"litepick cannot tell which of the {width} columns of {self._path} holds the texts. Name it "
+                    "`text` in a header line. Name the second text of a pair `text_pair`, and any labels `label`."
+                )
+            texts, others = others, []
+        if label is None:
+            self.unused_columns = [f"column {header[column]!r}" for column in others]
+        return texts, label
+
+    def _label_column(self, header: list[str], width: int) -> int | None:
+        names, chosen = [_plain_name(name) for name in header], self._settings.label
+        if chosen is None:
+            return next((names.index(name) for name in _LABEL_NAMES if name in names), None)
+        if isinstance(chosen, int) and chosen < width:
+            return chosen
+        if _plain_name(str(chosen)) in names:
+            return names.index(_plain_name(str(chosen)))
+        choices = suggest(str(chosen), header) if header else f"Give a number from 0 to {width - 1}."
+        raise SampleError(f"samples.label is {chosen!r}, but {self._path} has no such column. {choices}")
+
+
+class _BadQuote(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+def _checked_content(path: Path) -> str:
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise SampleError(f"{path} is over the limit of {_MAX_FILE_BYTES >> 20} MB for texts. A few thousand will do.")
+    content = read_text(path)
+    if "\0" in content:
+        raise SampleError(f"{path} is not text. Save it as plain text or CSV, in UTF-8.")
+    content = content.translate(dict.fromkeys(map(ord, _INVISIBLE)))
+    # Excel can name the separator in a first line of its own. It is left empty, so the line numbers stay right.
+    return re.sub(r"\Asep=.$", "", content, flags=re.MULTILINE)
+
+
+def _parsed(content: str, separator: str, *, is_quoted: bool) -> Iterator[_Record]:
+    """Yields each row that is not blank, with the number of its first line."""
+    # A space after a closing quote is an error to the csv module, and is invisible to the user.
+    lines = list(io.StringIO(re.sub(r'" +$', '"', content, flags=re.MULTILINE)))
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            stripped = [cell.strip() for cell in cells]
+            # In a table of one column, `""` is how an empty text is written.
+            if any(stripped) or (separator == _ONE_COLUMN and '"' in lines[line - 1]):
+                yield _Record(line, stripped)
+            line = reader.line_num + 1
+    except csv.Error:
+        raise _BadQuote(line) from None
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+def _has_known_name(cells: Sequence[str]) -> bool:
+    """Returns whether these cells are a header that names the texts, or names the labels beside other columns."""
+    names = [_plain_name(cell) for cell in cells]
+    is_sentence = any(len(cell.split()) > 3 for cell in cells)
+    names_labels = len(names) > 1 and any(name in _LABEL_NAMES and name != "y" for name in names)
+    return not is_sentence and (bool(_text_columns(names)) or names_labels)
+
+
+def _text_columns(names: list[str]) -> list[int]:
+    for wanted in (*_PAIR_NAMES, *((name,) for name in _TEXT_NAMES)):
+        if all(name in names for name in wanted):
+            return [names.index(name) for name in wanted]
+    return []
+
+
+def _column_of_classes(records: Sequence[_Record], columns: list[int]) -> int | None:
+    """Returns the only one of the columns that holds numbers, or whose values repeat as classes do."""
+
+    def holds_classes(column: int) -> bool:
+        values = [record.cells[column] for record in records]
+        return 2 * len(set(values)) <= len(values) or all(map(is_number, values))
+
+    fitting = list(filter(holds_classes, columns))
+    if len(fitting) == 2:  # The texts repeat too, but they are longer than their classes.
+        return min(fitting, key=lambda column: sum(len(record.cells[column]) for record in records))
+    return fitting[0] if fitting else None
+
+
+def _heads_a_label_column(records: list[_Record]) -> bool:
+    """Returns whether the first of these rows of two cells has, above the classes, a word that is none of them."""
+    first, *others = records
+    column = _column_of_classes(others, [0, 1]) if others else None
+    if column is None or is_number(first.cells[column]):
+        return False
+    return all(record.cells[column] != first.cells[column] for record in others)

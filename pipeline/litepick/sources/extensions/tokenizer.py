@@ -1,0 +1,49 @@
+"""Puts the tokenizer that `model.tokenizer` names on the source's card, in place of any that the source brought."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from litepick.config.model import ModelSettings
+from litepick.core.errors import ConfigError
+from litepick.core.files import read_text
+from litepick.records.card import TokenizerCard
+from litepick.sources.base import SourceModel
+
+_MAX_TOKENIZER_BYTES = 128 * 2**20
+_HOW_TO_SAVE = "In transformers, tokenizer.save_pretrained(FOLDER) writes a tokenizer.json."
+
+
+def add_tokenizer(model: SourceModel, settings: ModelSettings) -> SourceModel:
+    if settings.tokenizer:
+        content, document = _read(Path(settings.tokenizer))
+        # How many tokens the model takes, and on which sides it pads and cuts, stay as the source states them.
+        card = model.card.tokenizer or TokenizerCard(
+            content=content,
+            padding_side=_direction(document.get("padding")),
+            truncation_side=_direction(document.get("truncation")),
+        )
+        card = card.model_copy(update={"content": content, "pad_id": None})
+        model.card = model.card.model_copy(update={"tokenizer": card})
+    return model
+
+
+def _read(path: Path) -> tuple[str, dict[str, Any]]:
+    if not path.is_file():
+        raise ConfigError(f"model.tokenizer is {path}, which is not a file. Name a tokenizer.json. {_HOW_TO_SAVE}")
+    if path.stat().st_size > _MAX_TOKENIZER_BYTES:
+        raise ConfigError(f"{path} is over the limit of {_MAX_TOKENIZER_BYTES >> 20} MB. Check model.tokenizer.")
+    content = read_text(path)
+    if content.startswith("version https://git-lfs"):
+        raise ConfigError(f"{path} is a Git LFS pointer, not the tokenizer. Run `git lfs pull`.")
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError):
+        document = None
+    if not (isinstance(document, dict) and isinstance(document.get("model"), dict)):
+        raise ConfigError(f"model.tokenizer is {path}, which is not a whole tokenizer.json. {_HOW_TO_SAVE}")
+    return content, document
+
+
+def _direction(setting: object) -> Literal["left", "right"]:
+    return "left" if isinstance(setting, dict) and setting.get("direction") == "Left" else "right"
