@@ -18,6 +18,7 @@ from litepick.prepare.probe import GraphProbe
 from litepick.prepare.roles import require_known_outputs, roles_of, with_role
 from litepick.prepare.sound_check import check_sound
 from litepick.prepare.stress_rows import write_stress_rows
+from litepick.prepare.text import TextPreparation
 from litepick.records.roles import Roles
 from litepick.records.source import EntryPoint, HalfPrecision, SampleInfo, TensorSpec
 from litepick.samples.prepare import PreparedSamples, prepare_samples
@@ -66,6 +67,7 @@ class EntryPointPreparation:
         elif labels:
             labels, label_warnings = labels_that_fit(labels, outputs)
 
+        text = TextPreparation(self._card, self._settings, samples, inputs, folder)
         prepared = self._write_samples(samples, inputs, labels)
         stream_state = prepared.info.state if prepared.info.stream else None
         reference = self._conversion.write_reference(
@@ -90,7 +92,6 @@ class EntryPointPreparation:
             outputs=[with_role(spec, roles) for spec in outputs],
             labels=labels,
             classifier=None if detector else find_classifier(outputs, labels, folder.reference),
-            embedding=self._card.embedding,
             detector=detector,
             roles=roles,
             stateful=is_stateful(self._graph, signature),
@@ -100,6 +101,7 @@ class EntryPointPreparation:
             answers=digest_answers(folder, roles, info),
             half_precision=_UNCHECKED,
         )
+        entry_point = text.complete(entry_point)
         # A source that is quantized already has the same ranges as every file that is made from it.
         if info.kind == "real" and not (needs_flex or reference.conversion_fault or self.is_quantized):
             self._write_stress_rows(entry_point, prepared, scratch)

@@ -41,10 +41,11 @@ def write_stress_rows(
         return outputs
 
     hints = ModelHints(folder.model, entry_point.inputs)
-    tokens = [spec.name for spec in entry_point.inputs if hints.table_rows(spec.name)]
+    text = entry_point.text
+    tokens = text.input_names if text else [spec.name for spec in entry_point.inputs if hints.table_rows(spec.name)]
     free_inputs = [spec for spec in entry_point.inputs if spec.name not in (*entry_point.samples.state, *tokens)]
     pusher = Pusher(free_inputs, samples, entry_point.roles, run, stated_ranges)
     Rows.write(pushed, pusher.rows(samples, JUDGING_FACTOR))
     if rows := pusher.rows(calibration, CALIBRATING_FACTOR):
         Rows.write(folder.pushed_calibration, rows)
-    Rows.write(borderline, borderline_rows(samples, Rows(folder.reference), entry_point.roles, run, tokens))
+    Rows.write(borderline, borderline_rows(samples, Rows(folder.reference), entry_point.roles, run, tokens, text))

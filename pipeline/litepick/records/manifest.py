@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Precision, Rewriting
 from litepick.records.base import Record
+from litepick.records.card import Pooling
 from litepick.records.detector import Detector
 from litepick.records.estimate import Estimate
 from litepick.records.measurement import Device
@@ -32,6 +33,7 @@ class Model(Record):
     classifier: Classifier | None = None
     text: Text | None = None
     embedding: str | None = None  # the output that holds one vector for the whole input
+    pooling: Pooling | None = None  # how litepick's own nodes make that vector from the vectors of the tokens
     detector: Detector | None = None
     stateful: bool = False
     samples: SampleInfo | None = None

@@ -6,6 +6,7 @@ from typing import Literal
 
 from litepick.core.wording import listed
 from litepick.records.base import Record
+from litepick.records.card import Pooling
 from litepick.records.detector import Detector
 from litepick.records.roles import RoleName, Roles
 from litepick.records.sound import Sound
@@ -97,6 +98,7 @@ class EntryPoint(Record):
     classifier: Classifier | None = None
     text: Text | None = None
     embedding: str | None = None  # the output that holds one vector for the whole input
+    pooling: Pooling | None = None  # how litepick's own nodes make that vector from the vectors of the tokens
     detector: Detector | None = None
     roles: Roles = Roles()
     stateful: bool = False

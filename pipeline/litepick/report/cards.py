@@ -50,6 +50,8 @@ def _purpose(file: ShippedFile, plan: Plan) -> str:
     def delegates_running_it(steps: list[Step]) -> list[str]:
         return list(dict.fromkeys(backend_for(step.delegate).title for step in steps if step.artifact == file.variant))
 
+    if not file.variant:
+        return "The tokenizer, with which the loader turns a text into the model's inputs."
     if file.for_vision:
         return "The Core ML model with a picture as its input, for Vision and Xcode's preview."
     if delegates := delegates_running_it(plan.chain):

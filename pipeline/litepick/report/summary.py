@@ -36,9 +36,9 @@ class Decision:
 
 
 class ShippedFile(Record):
-    """A model in a platform's folder."""
+    """A model or a tokenizer in a platform's folder."""
 
-    variant: str
+    variant: str  # empty for a tokenizer
     name: str
     bytes: int
     for_vision: bool = False
@@ -163,6 +163,8 @@ def _files_in(manifest: Manifest) -> Iterator[ShippedFile]:
         yield ShippedFile(variant=name, name=artifact.path, bytes=artifact.bytes)
         if vision := artifact.vision:
             yield ShippedFile(variant=name, name=vision.path, bytes=vision.bytes, for_vision=True)
+    if text := manifest.model.text:
+        yield ShippedFile(variant="", name=text.tokenizer, bytes=text.tokenizer_bytes)
 
 
 def _decision(where: str, chain: list[Step], why: str) -> Decision:

@@ -12,7 +12,7 @@ from litepick.records.source import TensorSpec
 if TYPE_CHECKING:
     from litepick.samples.sample_set import SampleSet
 
-_FORMATS = "an .npz, .npy or .csv file, a folder of pictures or sound files, or a function as file.py:name"
+_FORMATS = "an .npz, .npy, .csv or .txt file, a folder of pictures or sound files, or a function as file.py:name"
 _ADVICE_FOR_A_CLONE = "If git ignores them, ask their owner to share them with `dvc add` and `dvc push`."
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -38,8 +38,10 @@ def sample_shapes(
 
     With no samples, an input whose shape stays open is left out.
     """
-    from litepick.samples import shapes
+    from litepick.samples import shapes, texts
 
+    if origin is None and card.tokenizer:
+        return texts.shapes_without_texts(inputs, card.tokenizer)
     if origin is None:
         by_name = {spec.name: shapes.without_samples(spec, settings.image) for spec in inputs}
         return {name: shape for name, shape in by_name.items() if shape is not None}
@@ -48,7 +50,7 @@ def sample_shapes(
 
 
 def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec], card: ModelCard) -> "SampleSet":
-    from litepick.samples import arrays, function, pictures, sound_folder, table
+    from litepick.samples import arrays, function, pictures, sound_folder, texts
 
     if names_a_function(origin):
         return function.FunctionSamples(origin, settings, inputs)
@@ -59,7 +61,7 @@ def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec]
         return pictures.PictureFolder(path, settings.image, inputs)
     head = _checked_first_bytes(path)
     if path.suffix.lower() in _TABLE_SUFFIXES:
-        return table.TableSamples(path, settings, inputs)
+        return texts.open_table(path, settings, inputs, card)
     if head.startswith((arrays.NPY_MAGIC, arrays.ZIP_MAGIC)):
         return arrays.ArraySamples(path, settings, inputs, zipped=head.startswith(arrays.ZIP_MAGIC))
     if path.suffix.lower() in (".npz", ".npy"):
