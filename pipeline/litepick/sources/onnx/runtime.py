@@ -1,9 +1,9 @@
 """Runs an ONNX model with ONNX Runtime."""
 
+import os
 import re
 
 import numpy as np
-import onnxruntime
 from onnx import ModelProto, helper
 
 from litepick.records.rows import Array, Row
@@ -20,7 +20,10 @@ class RuntimeFailed(Exception):
 
 class Runtime:
     def __init__(self, model: ModelProto) -> None:
-        onnxruntime.disable_telemetry_events()
+        # Without this, the Linux build reports to Microsoft. It is read on import, and the converter inherits it.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         # The answers then come from the ops as the file has them, and not from what an optimizer made of them.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

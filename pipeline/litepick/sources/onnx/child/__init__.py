@@ -6,7 +6,7 @@ from pathlib import Path
 class Host:
     def __init__(self) -> None:
         from onnx2tf.onnx2tf import convert
-        from onnxsim import simplify
+        from onnxsim import simplify  # type: ignore[import-not-found]
 
         self._simplify, self._convert = simplify, convert
 

@@ -1,6 +1,6 @@
 """Writes an LSTM, a GRU or a plain RNN as one group of dense layers for each time step.
 
-onnx2tf would use LiteRT's own recurrent ops, which keep their state from one call to the next, as ONNX's do not. It also
+onnx2tf would use LiteRT's own recurrent ops, which keep their state between calls, while ONNX's start afresh. It also
 gives a bidirectional layer the wrong final state, and refuses a layer that is told the length of each sequence.
 """
 
@@ -67,7 +67,7 @@ class _Direction:
         is_backward = self._direction == 1 or self._attributes.get("direction") == b"reverse"
         outputs = {}
         for step in sorted(range(self._steps), reverse=is_backward):
-            new_state = next_state(writer.slice(from_inputs, 0, step * batch, batch), *state)
+            new_state = next_state(writer.slice(from_inputs, 0, step * batch, batch), state)
             outputs[step] = new_state[0]
             if "lengths" in self._inputs:
                 # Past the end of a sequence, the output is zero and the state stays as it is.
@@ -77,19 +77,21 @@ class _Direction:
             state = new_state
         return outputs, state
 
-    def _rnn_step(self, from_input: str, hidden: str) -> list[str]:
+    def _rnn_step(self, from_input: str, state: list[str]) -> list[str]:
+        (hidden,) = state
         return [self._writer.op("Tanh", self._writer.op("Add", from_input, self._from_hidden(hidden)))]
 
-    def _lstm_step(self, from_input: str, hidden: str, cell: str) -> list[str]:
-        op = self._writer.op
+    def _lstm_step(self, from_input: str, state: list[str]) -> list[str]:
+        op, (hidden, cell) = self._writer.op, state
         gates = op("Add", from_input, self._from_hidden(hidden))
         input_gate, output_gate, forget_gate = (op("Sigmoid", self._gate(gates, number)) for number in range(3))
         candidate = op("Tanh", self._gate(gates, 3))
         cell = op("Add", op("Mul", forget_gate, cell), op("Mul", input_gate, candidate))
         return [op("Mul", output_gate, op("Tanh", cell)), cell]
 
-    def _gru_step(self, from_input: str, hidden: str) -> list[str]:
-        op, from_hidden = self._writer.op, self._from_hidden(hidden)
+    def _gru_step(self, from_input: str, state: list[str]) -> list[str]:
+        op, (hidden,) = self._writer.op, state
+        from_hidden = self._from_hidden(hidden)
         gates = op("Add", from_input, from_hidden)
         update_gate, reset_gate = (op("Sigmoid", self._gate(gates, number)) for number in range(2))
         if self._attributes.get("linear_before_reset"):

@@ -102,8 +102,9 @@ def _softplus(writer: Writer, node: NodeProto, shapes: Shapes) -> None:
 def _log_sum_exp(writer: Writer, node: NodeProto, shapes: Shapes) -> None:
     """log(sum(exp(x))) -> m + log(sum(exp(x - m))), where m = max(x), since the first form overflows for a large x"""
     x, attributes = node.input[0], attributes_of(node)
-    largest = writer.op("ReduceMax", *node.input, **attributes | {"keepdims": 1})
-    shifted = writer.op(node.op_type, writer.op("Sub", x, largest), *node.input[1:], **attributes | {"keepdims": 1})
+    attributes["keepdims"] = 1
+    largest = writer.op("ReduceMax", *node.input, **attributes)
+    shifted = writer.op(node.op_type, writer.op("Sub", x, largest), *node.input[1:], **attributes)
     writer.reshape(writer.op("Add", shifted, largest), shapes[node.output[0]], node.output[0])
 
 
@@ -140,7 +141,8 @@ def _where(writer: Writer, node: NodeProto, shapes: Shapes) -> None:
         writer.op("Where", condition, *expanded, output=node.output[0])
 
 
-# Each is called only if the node's inputs and first output have fixed shapes. It writes nothing if the node needs no substitute.
+# Each is called only if the node's inputs and first output have fixed shapes.
+# It writes nothing if the node needs no substitute.
 _SUBSTITUTES: dict[str, Callable[[Writer, NodeProto, Shapes], None]] = {
     "AveragePool": _average_pool,
     "Conv": _convolution,
