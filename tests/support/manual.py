@@ -12,10 +12,10 @@ from tests.support.projects import REPOSITORY, Project
 COLORS = ["blue", "green", "red"]  # in the order of the classes
 
 
-def follow(heading, folder, programs):
+def follow(heading, folder, programs, page="walkthroughs.md"):
     """Runs a section's blocks in `folder`, with `programs` first on the path. Returns what they printed."""
-    page = (REPOSITORY / "docs/walkthroughs.md").read_text()
-    (section,) = (part for part in page.split("\n## ") if part.startswith(heading))
+    manual = (REPOSITORY / "docs" / page).read_text()
+    (section,) = (part for part in manual.split("\n## ") if part.startswith(heading))
     interpreters = {"sh": ["sh", "-e", "-c"], "python": [Path(programs) / "python", "-c"]}
     path = os.pathsep.join([str(programs), os.environ["PATH"]])
     blocks = re.findall(r"```(sh|python)\n(.*?)```", section, re.DOTALL)

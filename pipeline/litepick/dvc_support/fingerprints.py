@@ -19,7 +19,7 @@ _CACHE_FILE = layout.STATE / "hashes.json"
 # The libraries whose versions can change each stage's result. coremltools is left out, because some machines of a
 # fleet do not have it, and litepick allows only one release of it.
 LIBRARIES_OF = {
-    "convert": ("tensorflow", "keras", "tf-keras", "ai-edge-litert"),
+    "convert": ("tensorflow", "keras", "tf-keras", "ai-edge-litert", "tokenizers"),
     "variant": ("litert-quantizer", "ai-edge-litert"),
     "check": ("ai-edge-litert",),
     "target": ("ai-edge-litert",),
