@@ -1,6 +1,6 @@
 # The choices. conf/ holds the definitions that they name, and every other setting.
 model:
-  path: models/digits.keras # .keras, .h5, a SavedModel folder, .pt2, .tflite, hf:NAME or an MLflow model URI
+  path: models/digits.keras # .keras, .h5, a SavedModel folder, .pt2, .onnx, .tflite, hf:NAME or an MLflow model URI
   samples: models/digits.npz # an .npz (inputs by name or `x`, labels in `y`), CSV, pictures or a function; may be null
 variants: [fp32, fp16, dynamic, int8, int8_mixed] # conf/variant/
 coreml: [mlmodel] # conf/coreml/

@@ -10,7 +10,7 @@ tokenizer: null # the tokenizer.json of a text model; null uses the source's own
 pooling: null # how the vectors of a text's tokens become one embedding: mean, cls, max, last_token or none; null does what the source states
 normalize: null # true scales the embedding to a length of 1; null does what the source states
 spectrogram: null # for a model that takes a spectrogram: the library and the calls that made it, as docs/sound.md shows
-python: null # for a .pt2: the Python of an environment that has litert-torch; null uses litepick's own
+python: null # the Python of an environment that has the converter: litert-torch for PyTorch, or onnx2tf for ONNX; null uses litepick's own
 custom_layers: null # the .py file or module that defines the model's own layers and functions
 allow_stored_code: false # true runs Lambda layers and pickles; set it only for a file that you trust
 allow_flex: false # true allows TensorFlow ops, for which the app needs the Select TF Ops library

@@ -21,8 +21,10 @@ from litepick.dvc_support.fingerprints import FileHashes, code_hash, software, t
 from litepick.dvc_support.fleet_job import FleetJob
 from litepick.dvc_support.handover import SAMPLES_FUNCTION, write_config
 from litepick.dvc_support.outputs import clear_configs, tidy_outputs
+from litepick.dvc_support.pointers import pull_missing
 from litepick.dvc_support.retry import mark_for_retry
 from litepick.sources.libraries import versions_for
+from litepick.sources.onnx.files import require_weight_files, weight_files
 from litepick.variants.compile.installed import without_compiler
 
 Configs = dict[str, dict[str, Any]]
@@ -41,7 +43,7 @@ _COMMENT = re.compile(r"(?:^| )#[^'\"\n]*$", re.MULTILINE)  # one with a quote i
 def write_stage_configs() -> None:
     clear_configs()
     hashes = FileHashes()
-    configs = _with_user_code(_settings(), hashes)
+    configs = _with_user_code(_with_weight_files(_settings()), hashes)
     configs["bundle"]["fingerprint"] = _fingerprint(configs, hashes)
     del configs["convert"]["samples_path"]  # a module's path is absolute, so it differs between clones
     if configs["convert"].get("yields") == _RANDOM_SAMPLES:
@@ -70,7 +72,15 @@ def write_stage_configs() -> None:
 def project_fingerprint() -> dict[str, str]:
     """Returns the fingerprint that a bundle would record if it were made from the project as it is."""
     hashes = FileHashes()
-    return _fingerprint(_with_user_code(_settings(), hashes), hashes)
+    return _fingerprint(_with_user_code(_with_weight_files(_settings()), hashes), hashes)
+
+
+def _with_weight_files(configs: Configs) -> Configs:
+    """Adds an ONNX model's external weights to its files. The model names them, so the cached settings cannot."""
+    model = Path(configs["convert"]["model"]["path"])
+    pull_missing(weight_files(model))
+    configs["convert"]["files"] += map(str, require_weight_files(model))
+    return configs
 
 
 def _with_user_code(configs: Configs, hashes: FileHashes) -> Configs:

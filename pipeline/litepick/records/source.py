@@ -13,7 +13,7 @@ from litepick.records.sound import Sound
 from litepick.records.text import Text
 from litepick.records.values import AnswerDigest, Values
 
-SourceFormat = Literal["keras", "saved_model", "pytorch", "hub", "tflite"]
+SourceFormat = Literal["keras", "saved_model", "pytorch", "hub", "onnx", "tflite"]
 
 
 class Quantization(Record):

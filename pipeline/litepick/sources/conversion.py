@@ -23,6 +23,7 @@ from litepick.sources.extensions.chain import load_extended
 from litepick.sources.journal import Journal
 from litepick.sources.kinds import format_of
 from litepick.sources.missing_ops import require_ops
+from litepick.sources.onnx.files import sha256_with_weights
 from litepick.sources.origin import Origin
 
 
@@ -61,7 +62,7 @@ class Conversion:
         self._worker, self._origin, self._settings = worker, origin, settings
         self._scratch, self._journal = scratch, journal
         self.format = format_of(origin.path)
-        self.source_sha256 = sha256(origin.path)
+        self.source_sha256 = sha256_with_weights(origin.path)
         self.running_title = f"Running {origin.label} on the samples"
 
     def load(self) -> LoadedModel:

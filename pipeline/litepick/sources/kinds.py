@@ -5,7 +5,7 @@ from pathlib import Path
 from litepick.core.errors import ModelError
 from litepick.core.model_formats import EXPORT_PT2, reject_non_model
 from litepick.records.source import SourceFormat
-from litepick.sources import hub, keras, pytorch, saved_model, tflite
+from litepick.sources import hub, keras, onnx, pytorch, saved_model, tflite
 from litepick.sources.base import SourceKind
 
 # The kinds are tried in this order. `tflite` comes last, because it raises an error for any file that is not a .tflite.
@@ -14,6 +14,7 @@ KINDS: dict[SourceFormat, SourceKind] = {
     "hub": hub,
     "pytorch": pytorch,
     "keras": keras,
+    "onnx": onnx,
     "tflite": tflite,
 }
 
@@ -27,5 +28,7 @@ def format_of(path: Path) -> SourceFormat:
     if any(path.glob("*.safetensors")) or any(path.glob("pytorch_model*.bin")):
         raise ModelError(f"{path} is a folder of PyTorch weights. {EXPORT_PT2}")
     inner = sorted(file.parent for file in path.glob("*/saved_model.pb"))
-    next_step = f"Did you mean {inner[-1]}?" if inner else "Give a SavedModel, or a .keras, .h5, .pt2 or .tflite file."
+    inner = inner or sorted(path.glob("*.onnx"))
+    kinds = "a SavedModel, or a .keras, .h5, .pt2, .onnx or .tflite file"
+    next_step = f"Did you mean {inner[-1]}?" if inner else f"Give {kinds}."
     raise ModelError(f"{path} is a folder with no saved_model.pb. {next_step}")

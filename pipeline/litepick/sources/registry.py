@@ -8,7 +8,7 @@ from litepick.core.errors import ModelError
 from litepick.core.worker import Worker, WorkerFailed
 
 _UNPINNED_URI = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>[^/]+)|/(?P<stage>(?!\d+/?$)[^/]+))/?")
-_MODEL_FILES = ("*.keras", "*.h5", "*.hdf5", "saved_model.pb", "*.pt2", "*.tflite")
+_MODEL_FILES = ("*.keras", "*.h5", "*.hdf5", "saved_model.pb", "*.pt2", "*.onnx", "*.tflite")
 _SECONDS_TO_PIN = 120
 
 
@@ -55,8 +55,8 @@ def download(uri: str, folder: Path, timeout_s: float) -> tuple[Path, tuple[Path
             model = matches[0].parent if pattern == "saved_model.pb" else matches[0]
             return model, tuple(sorted(folder.rglob("*custom_objects.cloudpickle")))
     raise ModelError(
-        f"{uri} holds no .keras, .h5, SavedModel, .pt2 or .tflite. Log the model with mlflow.keras, mlflow.tensorflow, "
-        'or mlflow.pytorch and serialization_format="pt2".'
+        f"{uri} holds no .keras, .h5, SavedModel, .pt2, .onnx or .tflite. Log the model with mlflow.keras, "
+        'mlflow.tensorflow, mlflow.onnx, or mlflow.pytorch and serialization_format="pt2".'
     )
 
 
