@@ -24,7 +24,7 @@ def test_texts_are_cut_and_padded_as_the_library_does_it(tmp_path, pair, length,
             texts = [" ".join(generator.choices([*WORDS, "?"], k=generator.randint(1, 16))) for _ in range(1 + pair)]
             outputs = model.run(model.prepare(tuple(texts) if pair else texts[0]))
             expected = library.encode(*texts)
-            assert {name: values.tolist() for name, values in outputs.items()} == {
+            assert {name: values[0].tolist() for name, values in outputs.items()} == {
                 "ids out": expected.ids,
                 "mask out": expected.attention_mask,
                 "types out": expected.type_ids,
@@ -78,6 +78,6 @@ def test_only_a_text_needs_the_library(tmp_path, monkeypatch):
     folder = text_bundle(tmp_path, HERE, length=3)
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     with loader.LitepickModel(folder, state=tmp_path) as model:
-        assert model.run(dict.fromkeys(["ids", "mask", "types"], (1, 2, 3)))["ids out"].tolist() == [1, 2, 3]
+        assert model.run(dict.fromkeys(["ids", "mask", "types"], (1, 2, 3)))["ids out"].tolist() == [[1, 2, 3]]
         with pytest.raises(ImportError, match="tokenizers"):
             model.embed("a")

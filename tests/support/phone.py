@@ -13,7 +13,8 @@ import time
 from dataclasses import dataclass, field
 
 import numpy as np
-from PIL import ExifTags
+from PIL import ExifTags, Image
+from tokenizers import Tokenizer
 
 from tests.support.bundles import FEATURE_PREFIX
 from tests.support.runtimes import on_compiled_model, on_interpreter
@@ -39,12 +40,44 @@ class Launch:
     labels: list | None = None
     outputs: list = field(default_factory=list)
     pictures: list = field(default_factory=list)  # for each, the prepared values and the top two labels
+    answers: list = field(default_factory=list)  # to each `Question`: the result, or the message of the error
     records: list = field(default_factory=list)  # of each call of `tune`
     failure: str | None = None
     killed: bool = False
 
     def made(self, name):
         return [call for call in self.calls if call["call"] == name]
+
+
+@dataclass
+class Question:
+    """One call of `classify`, `embed` or `detect`. `data` is in the form that the Python loader takes."""
+
+    method: str
+    data: object
+    rate: int | None = None
+    min_score: float | None = None
+
+    def for_the_app(self, number):
+        if isinstance(self.data, Image.Image):
+            data = {"picture": _picture_for_the_app(self.data, number)}
+        elif isinstance(self.data, np.ndarray):
+            channels = self.data.shape[1] if self.data.ndim == 2 else 1
+            samples = base64.b64encode(self.data.tobytes()).decode()
+            data = {self.data.dtype.name: samples, "rate": self.rate, "channels": channels}
+        else:
+            data = {"texts": [self.data] if isinstance(self.data, str) else self.data}
+        return {"method": self.method, "min_score": self.min_score} | data
+
+
+def _picture_for_the_app(picture, number):
+    return {
+        "rgba": base64.b64encode(picture.convert("RGBA").tobytes()).decode(),
+        "width": picture.width,
+        "height": picture.height,
+        "orientation": picture.getexif().get(ExifTags.Base.Orientation, 1),
+        "from_camera": number % 2 == 1,
+    }
 
 
 @dataclass
@@ -81,9 +114,12 @@ class Phone:
         shutil.copytree(bundle, self.folder / "model")
         return self
 
-    def launch(self, rows=(), faults=None, pictures=(), tuning=None, **device):
-        """`faults` gives a delegate one of `_SPOIL`, `stuck`, `full disk`, or `error|unlinked|crash in CALL`."""
-        runtime = Runtime(self, rows, pictures, faults, tuning)
+    def launch(self, rows=(), faults=None, pictures=(), tuning=None, questions=(), **device):
+        """`faults` gives a delegate one of `_SPOIL`, `stuck`, `full disk`, or `error|unlinked|crash in CALL`.
+
+        With `tokenizer="right"` or `tokenizer="adds special tokens"`, the app passes a tokenizer to the loader.
+        """
+        runtime = Runtime(self, rows, pictures, faults, tuning, questions=questions)
         environment = {key.upper(): str(value) for key, value in (self.device | device).items()}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(self.command, cwd=self.folder, env=environment, **pipes) as app:
@@ -115,7 +151,7 @@ class _Opened:
 class Runtime:
     """Answers the calls of one launch. Only with `side_by_side`, or in `tune`, may several steps be open at once."""
 
-    def __init__(self, phone, rows=(), pictures=(), faults=None, tuning=None, side_by_side=False):
+    def __init__(self, phone, rows=(), pictures=(), faults=None, tuning=None, side_by_side=False, questions=()):
         self.launch = Launch()
         self.still_open = {}
         self._phone, self._rows, self._pictures, self._faults = phone, rows, pictures, faults or {}
@@ -123,6 +159,7 @@ class Runtime:
         self._ids, self._random = itertools.count(), np.random.default_rng(0)
         self._moment = self._has_cache = None
         self._clock_ms = 0.0
+        self._questions, self._tokenizer = questions, None
 
     def answer(self, call):
         self.launch.calls.append(call)
@@ -227,17 +264,20 @@ class Runtime:
         return {
             "tunings": self._tuning.times if self._tuning else 0,
             "rows": [{name: np.ravel(v).astype(float).tolist() for name, v in row.items()} for row in self._rows],
-            "pictures": [
-                {
-                    "rgba": base64.b64encode(picture.convert("RGBA").tobytes()).decode(),
-                    "width": picture.width,
-                    "height": picture.height,
-                    "orientation": picture.getexif().get(ExifTags.Base.Orientation, 1),
-                    "from_camera": number % 2 == 1,
-                }
-                for number, picture in enumerate(self._pictures)
-            ],
+            "pictures": [_picture_for_the_app(picture, number) for number, picture in enumerate(self._pictures)],
+            "questions": [question.for_the_app(number) for number, question in enumerate(self._questions)],
         }
+
+    def _on_tokenizer_file(self, call):
+        self._tokenizer = Tokenizer.from_buffer(base64.b64decode(call["content"]))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+
+    def _on_tokenize(self, call):
+        return {"ids": self._tokenizer.encode(call["text"], add_special_tokens=call["kind"] != "right").ids}
+
+    def _on_asked(self, call):
+        self.launch.answers.append(call["answer"])
 
     def _on_classified(self, call):
         self.launch.pictures.append((np.array(call["values"]), [tuple(label) for label in call["labels"]]))

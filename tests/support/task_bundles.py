@@ -29,12 +29,17 @@ def word_tokenizer():
     return tokenizer
 
 
-def text_bundle(root, platform, *, pair=False, length=8, core_ml=False, **fields):
-    """The outputs repeat the inputs. The ids are also the embedding, and the scores of one label for each place."""
+def text_net(length, types=TEXT_INPUTS):
+    """The outputs repeat the inputs, as floats."""
     net = Net()
-    for name, dtype in TEXT_INPUTS.items():
-        net.output(f"{name} out", net.reshape(net.input(name, [1, length], dtype), [length]))
-    folder = _bundle(root, platform, net, core_ml)
+    for name, dtype in types.items():
+        net.output(f"{name} out", net.op("CAST", [net.input(name, [1, length], dtype)], dtype="float32"))
+    return net
+
+
+def text_bundle(root, platform, *, pair=False, length=8, core_ml=False, **fields):
+    """The ids that the model got are its embedding, and also the scores of one label for each place."""
+    folder = _bundle(root, platform, text_net(length), core_ml)
     tokenizer = word_tokenizer()
     # A published file often has settings like these, which a loader must not apply.
     tokenizer.enable_truncation(3)

@@ -66,6 +66,7 @@ def loader_for(platform: Platform, runtime: str | None = None) -> LoaderSource:
 
 def _phone_loader(suffix: str, folder: str, runtime_part: str) -> LoaderSource:
     names = ["Model", "Manifest", "Device", "Start", "Engine", "Interpreter", runtime_part, "SelfCheck"]
-    names += ["Timing", "Tuning", "TuningState", "Pictures", "Tensors", "Helpers"]
+    names += ["Timing", "Tuning", "TuningState", "Inputs", "Pictures", "Text", "Sound", "Detections"]
+    names += ["Tensors", "Helpers"]
     parts = tuple(_HERE / folder / f"{name}.{suffix}" for name in names)
     return LoaderSource(f"LitepickModel.{suffix}", parts, join_kotlin_or_swift)

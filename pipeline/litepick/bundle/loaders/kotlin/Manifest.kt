@@ -29,7 +29,6 @@ internal class Shipped(val context: Context, folder: String, private val pack: F
     val trials: List<LitepickModel.Step>
     val labels: List<String>?
     val classifier: JSONObject? get() = model.optJSONObject("classifier")
-    val pictureInput get() = model.getJSONArray("inputs").objects().singleOrNull()?.takeUnless { it.isNull("image") }
 
     init {
         val name = "${prefix}manifest.json"

@@ -7,6 +7,9 @@
 //     model.close()
 //     if (!model.tuned) LitepickModel.tune(context, "digits")  // optional: later loads then use the fastest step
 //
+// `classify` and `embed` also take a text or sound, and `detect` finds boxes in a picture, if the manifest describes such
+// a model.
+//
 // A step is one way to run the model: a file, a delegate and the delegate's options. The manifest lists a chain of
 // steps, which a load tries in order. It may also list trials, which are steps that are used only if `tune` finds them
 // faster.
@@ -20,6 +23,8 @@ import android.content.Context
 import android.graphics.Bitmap
 import java.io.Closeable
 import java.io.File
+import java.io.IOException
+import java.io.InputStream
 import java.nio.ByteBuffer
 import java.util.concurrent.ExecutorService
 
@@ -31,6 +36,7 @@ class LitepickModel private constructor(
     /** True if there is no need to call `tune` again for this model, OS build and app version. */
     val tuned: Boolean,
     private val shipped: Shipped,
+    private val preparer: Preparer,
     private val engine: Engine,
     private val thread: ExecutorService,
 ) : Closeable {
@@ -43,6 +49,17 @@ class LitepickModel private constructor(
 
     /** `score` is the model's own output for this class, which need not be a probability. */
     data class Label(val name: String, val index: Int, val score: Float)
+
+    /** The edges of a box, in pixels of the picture. */
+    data class Box(val left: Float, val top: Float, val right: Float, val bottom: Float)
+
+    /** `index` is the class's position in the labels. If the class has no label, `name` is that number as text. */
+    data class Detection(val name: String, val index: Int, val score: Float, val box: Box)
+
+    /** Turns a text into its ids. It must add no special tokens, and must neither pad nor cut the ids. */
+    fun interface Tokenizer {
+        fun encode(text: String): LongArray
+    }
 
     /** A real value is `scale * (quantized - zeroPoint)`. `scale` is null where the tensor is not quantized. */
     data class Tensor(val name: String, val shape: List<Int>, val dtype: String, val scale: Double?, val zeroPoint: Int)
@@ -69,21 +86,71 @@ class LitepickModel private constructor(
      * Turns an upright picture into the inputs for `runFloats`, with the size, channel order and value range that the
      * samples had.
      */
-    fun prepare(picture: Bitmap): Map<String, FloatArray> {
-        val input = checkNotNull(shipped.pictureInput) {
-            "The manifest does not say how a picture becomes an input. Set samples.range and samples.image."
-        }
-        return mapOf(input.getString("name") to pictureValues(picture, input.getJSONObject("image")))
-    }
+    fun prepare(picture: Bitmap): Map<String, FloatArray> = preparer.fromPicture(picture)
 
-    /** Returns a classifier's `top` likeliest classes for an upright picture, best first. */
+    /** Turns a text, or a pair of texts, into the inputs for `runFloats`. A text that is too long is cut. */
+    @JvmOverloads
+    fun prepare(text: String, secondText: String? = null): Map<String, FloatArray> =
+        preparer.fromTexts(listOfNotNull(text, secondText))
+
+    /**
+     * Turns sound into the inputs for `runFloats`. The samples go from -1 to 1, and each channel has `rate` of them per
+     * second. Several channels must be interleaved, as `AudioRecord` gives them.
+     */
+    @JvmOverloads
+    fun prepare(samples: FloatArray, rate: Int, channels: Int = 1): Map<String, FloatArray> =
+        preparer.fromSound(samples, rate, channels)
+
+    @JvmOverloads
+    fun prepare(samples: ShortArray, rate: Int, channels: Int = 1): Map<String, FloatArray> =
+        prepare(asFloats(samples), rate, channels)
+
+    /** Returns a classifier's `top` likeliest classes, best first. `prepare` describes the other arguments. */
     @JvmOverloads
     fun classify(picture: Bitmap, top: Int = 5): List<Label> = topLabels(runFloats(prepare(picture)), top)
+
+    @JvmOverloads
+    fun classify(text: String, top: Int = 5): List<Label> = topLabels(runFloats(prepare(text)), top)
+
+    @JvmOverloads
+    fun classify(text: String, secondText: String, top: Int = 5): List<Label> =
+        topLabels(runFloats(prepare(text, secondText)), top)
+
+    @JvmOverloads
+    fun classify(samples: FloatArray, rate: Int, channels: Int = 1, top: Int = 5): List<Label> =
+        topLabels(runFloats(prepare(samples, rate, channels)), top)
+
+    @JvmOverloads
+    fun classify(samples: ShortArray, rate: Int, channels: Int = 1, top: Int = 5): List<Label> =
+        classify(asFloats(samples), rate, channels, top)
+
+    /** Returns one vector for the whole picture, text or sound. `prepare` describes the arguments. */
+    fun embed(picture: Bitmap): FloatArray = embedding { prepare(picture) }
+
+    @JvmOverloads
+    fun embed(text: String, secondText: String? = null): FloatArray = embedding { prepare(text, secondText) }
+
+    @JvmOverloads
+    fun embed(samples: FloatArray, rate: Int, channels: Int = 1): FloatArray =
+        embedding { prepare(samples, rate, channels) }
+
+    @JvmOverloads
+    fun embed(samples: ShortArray, rate: Int, channels: Int = 1): FloatArray = embed(asFloats(samples), rate, channels)
+
+    /** Returns the objects in an upright picture, best first. The default `minScore` is the manifest's. */
+    @JvmOverloads
+    fun detect(picture: Bitmap, minScore: Float? = null): List<Detection> {
+        check(!shipped.model.isNull("detector")) { "The model is not a detector. Call `$suitableCall`." }
+        return detections(runFloats(prepare(picture)), shipped, picture, minScore)
+    }
 
     /** Returns the `top` likeliest classes in the outputs of `runFloats`, best first. */
     @JvmOverloads
     fun topLabels(outputs: Map<String, FloatArray>, top: Int = 5): List<Label> {
-        val classifier = checkNotNull(shipped.classifier) { "No output has one score per label. Set model.labels." }
+        val classifier = checkNotNull(shipped.classifier) {
+            val advice = if (suitableCall == "runFloats") "Set model.labels." else "Call `$suitableCall`."
+            "No output has one score per label. $advice"
+        }
         val values = outputs.getValue(classifier.getString("output"))
         val scores = when (classifier.getString("scores")) {
             "one_probability" -> floatArrayOf(1 - values[0], values[0])
@@ -95,20 +162,47 @@ class LitepickModel private constructor(
 
     override fun close() = thread.finish(engine)
 
+    private val suitableCall: String
+        get() = when {
+            !shipped.model.isNull("detector") -> "detect"
+            !shipped.model.isNull("classifier") -> "classify"
+            !shipped.model.isNull("embedding") -> "embed"
+            else -> "runFloats"
+        }
+
+    private fun embedding(inputs: () -> Map<String, FloatArray>): FloatArray {
+        val output = shipped.model.opt("embedding") as? String
+        checkNotNull(output) { "The model gives no embedding. Call `$suitableCall`." }
+        return runFloats(inputs()).getValue(output)
+    }
+
     companion object {
         /**
          * Loads the model. The call blocks, so do not make it on the main thread.
          *
          * `folder` is the asset folder that holds manifest.json, or the absolute path of a folder on disk. `pack` is
-         * the `assetsPath()` of a Play AI pack that was downloaded after the app was installed.
+         * the `assetsPath()` of a Play AI pack that was downloaded after the app was installed. A model that takes
+         * text needs a `tokenizer`, and the load fails if that gives wrong ids for the manifest's test sentences.
          */
         @JvmStatic
         @JvmOverloads
         @Throws(LoadException::class)
-        fun load(context: Context, folder: String = "", pack: File? = null): LitepickModel {
+        fun load(context: Context, folder: String = "", pack: File? = null, tokenizer: Tokenizer? = null): LitepickModel {
             val shipped = Shipped(context, folder, pack)
+            val preparer = Preparer(shipped.model, tokenizer)
             // Only one load runs at a time. Otherwise loads would mistake each other's attempts for crashes.
-            return onNewThread { thread -> synchronized(this) { firstThatWorks(shipped, thread) } }
+            return onNewThread { thread -> synchronized(this) { firstThatWorks(shipped, preparer, thread) } }
+        }
+
+        /** Opens the bundle's tokenizer.json, from which a tokenizer library can make the `Tokenizer` for `load`. */
+        @JvmStatic
+        @JvmOverloads
+        @Throws(LoadException::class, IOException::class)
+        fun openTokenizerFile(context: Context, folder: String = ""): InputStream {
+            val shipped = Shipped(context, folder, null)
+            val text = shipped.model.optJSONObject("text")
+                ?: throw LoadException("The model takes no text, so it has no tokenizer.")
+            return shipped.file(text.getString("tokenizer")).open()
         }
 
         /**
@@ -129,14 +223,14 @@ class LitepickModel private constructor(
             cancelled: () -> Boolean = { false },
         ): String = Tuner(Shipped(context, folder, pack), seconds, cancelled).tune()
 
-        private fun firstThatWorks(shipped: Shipped, thread: ExecutorService): LitepickModel {
+        private fun firstThatWorks(shipped: Shipped, preparer: Preparer, thread: ExecutorService): LitepickModel {
             val tuning = TuningState(shipped)
             val chain = tuning.chain()
             val skipped = ArrayList<Skipped>()
             for ((position, step) in chain.withIndex()) {
                 val reason = try {
                     val engine = shipped.startChecked(step, isLast = position == chain.lastIndex)
-                    return LitepickModel(step, skipped, tuning.isDone, shipped, engine, thread)
+                    return LitepickModel(step, skipped, tuning.isDone, shipped, preparer, engine, thread)
                 } catch (failure: Exception) {
                     failure.message ?: failure.toString()
                 }

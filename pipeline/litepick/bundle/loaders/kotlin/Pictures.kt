@@ -6,6 +6,44 @@ import kotlin.math.abs
 import kotlin.math.round
 import org.json.JSONObject
 
+/**
+ * Says which part of the picture fills which part of the input, along one axis and in pixels. `kept` is the length of
+ * the picture's centred part that is used, and `filled` is the length of the input's centred part that is not padding.
+ */
+private class Span(val pictureSize: Int, val kept: Double, val inputSize: Int, val filled: Int) {
+    val croppedBefore = (pictureSize - kept) / 2
+    val paddingBefore = round((inputSize - filled) / 2.0).toInt()
+
+    /** Turns a position that is a share of the input into the nearest position in the picture. */
+    fun inPicture(share: Float): Float {
+        val position = croppedBefore + (share.toDouble() * inputSize - paddingBefore) * kept / filled
+        return position.coerceIn(0.0, pictureSize.toDouble()).toFloat()
+    }
+}
+
+/** Returns the horizontal and the vertical span. */
+private fun placement(picture: Bitmap, image: JSONObject): Pair<Span, Span> {
+    val (width, height) = picture.width.toDouble() to picture.height.toDouble()
+    val (inputWidth, inputHeight) = image.getInt("width") to image.getInt("height")
+    var (keptWidth, keptHeight) = width to height
+    var (filledWidth, filledHeight) = inputWidth to inputHeight
+    when (val resize = image.getString("resize")) {
+        "stretch" -> Unit
+        "crop" -> {
+            val fraction = image.optDouble("crop_fraction", 1.0)
+            keptWidth = minOf(width, height * inputWidth / inputHeight) * fraction
+            keptHeight = minOf(height, width * inputHeight / inputWidth) * fraction
+        }
+        "pad" -> {
+            filledWidth = round(width / height * inputHeight).toInt().coerceIn(1, inputWidth)
+            filledHeight = round(height / width * inputWidth).toInt().coerceIn(1, inputHeight)
+        }
+        else -> error("This loader does not know the resize mode $resize.")
+    }
+    val across = Span(picture.width, keptWidth, inputWidth, filledWidth)
+    return across to Span(picture.height, keptHeight, inputHeight, filledHeight)
+}
+
 private fun pictureValues(picture: Bitmap, image: JSONObject): FloatArray {
     val order = when (val name = image.getString("channels")) {
         "grey" -> listOf(0)
@@ -18,7 +56,7 @@ private fun pictureValues(picture: Bitmap, image: JSONObject): FloatArray {
     val inGpuMemory = Build.VERSION.SDK_INT >= 26 && picture.config == Bitmap.Config.HARDWARE
     val readable = if (inGpuMemory) picture.copy(Bitmap.Config.ARGB_8888, false) else picture
     val (width, height) = image.getInt("width") to image.getInt("height")
-    val pixels = resized(readable, width, height, order.size, image.getString("resize"))
+    val pixels = resized(readable, order.size, image)
     if (inGpuMemory) readable.recycle()
 
     fun perChannel(key: String, default: Double) = order.indices.map { channel ->
@@ -39,17 +77,10 @@ private fun pictureValues(picture: Bitmap, image: JSONObject): FloatArray {
  * Returns the resized pixels as values from 0 to 255, with the channels interleaved. Bitmap's own scaling is not used
  * because it skips pixels when it shrinks a picture, while the samples were scaled with all of theirs.
  */
-private fun resized(picture: Bitmap, width: Int, height: Int, channels: Int, resize: String): DoubleArray {
-    val (zoomX, zoomY) = width.toDouble() / picture.width to height.toDouble() / picture.height
-    val zoom = when (resize) {
-        "stretch" -> null
-        "crop" -> maxOf(zoomX, zoomY)
-        "pad" -> minOf(zoomX, zoomY)
-        else -> error("This loader does not know the resize mode $resize.")
-    }
-    val columns = filters(picture.width, width, zoom ?: zoomX)
-    val rows = filters(picture.height, height, zoom ?: zoomY)
-    val stride = width * channels
+private fun resized(picture: Bitmap, channels: Int, image: JSONObject): DoubleArray {
+    val (across, down) = placement(picture, image)
+    val (columns, rows) = filters(across) to filters(down)
+    val stride = columns.size * channels
     val narrowed = FloatArray(picture.height * stride)
     val colours = IntArray(picture.width)
     val line = IntArray(picture.width * channels)
@@ -61,7 +92,7 @@ private fun resized(picture: Bitmap, width: Int, height: Int, channels: Int, res
             narrowed[y * stride + at] = columns[at / channels].sum { line[it * channels + at % channels].toDouble() }
         }
     }
-    val result = DoubleArray(height * stride) { at ->
+    val result = DoubleArray(rows.size * stride) { at ->
         rows[at / stride].sum { narrowed[it * stride + at % stride].toDouble() }.toDouble()
     }
     return DoubleArray(result.size) { at ->
@@ -124,18 +155,16 @@ private class Filter(val first: Int, val weights: DoubleArray) {
 
 /**
  * Returns a bilinear filter for each resized pixel along one axis. When the picture shrinks, the filters widen so that
- * no source pixel is skipped. The picture is centred, and a pixel of padding has no weights.
+ * no source pixel is skipped. A pixel of padding has no weights.
  */
-private fun filters(source: Int, target: Int, zoom: Double): List<Filter> {
-    val filled = round(source * zoom).toInt().coerceIn(1, target)
-    val margin = round((target - filled) / 2.0).toInt()
-    val shown = if (source * zoom > target) target / zoom else source.toDouble()
-    val step = shown / filled
+private fun filters(span: Span): List<Filter> {
+    val step = span.kept / span.filled
     val reach = maxOf(step, 1.0)
-    return List(target) { position ->
-        val centre = (source - shown) / 2 + (position - margin + 0.5) * step
+    return List(span.inputSize) { position ->
+        val centre = span.croppedBefore + (position - span.paddingBefore + 0.5) * step
         val first = maxOf((centre - reach + 0.5).toInt(), 0)
-        val count = if (position - margin in 0 until filled) minOf((centre + reach + 0.5).toInt(), source) - first else 0
+        val isPadding = position - span.paddingBefore !in 0 until span.filled
+        val count = if (isPadding) 0 else minOf((centre + reach + 0.5).toInt(), span.pictureSize) - first
         val weights = DoubleArray(count) { maxOf(1 - abs(first + it + 0.5 - centre) / reach, 0.0) }
         val total = weights.sum()
         Filter(first, DoubleArray(count) { weights[it] / total })

@@ -35,12 +35,23 @@ private struct LitepickFeature: AnyThread, Decodable { let name: String, shape: 
 private struct LitepickManifest: AnyThread, Decodable {
     struct Model: Decodable {
         let signature: String, inputs: [Input], labels: [String]?, classifier: Classifier?, stateful: Bool?
-        let source_sha256: String?
+        let source_sha256: String?, text: Text?, embedding: String?, detector: Detector?
     }
-    struct Input: Decodable { let name: String, image: Image? }
+    struct Input: Decodable { let name: String, shape: [Int], image: Image?, sound: Sound? }
     struct Image: AnyThread, Decodable {
         let layout: String, channels: String, resize: String, width: Int, height: Int
-        let range: [Double], mean: [Double]?, std: [Double]?
+        let range: [Double], mean: [Double]?, std: [Double]?, crop_fraction: Double?
+    }
+    struct Sound: AnyThread, Decodable { let rate: Int, full_scale: Double }
+    struct Text: AnyThread, Decodable {
+        let tokenizer: String, ids_input: String, mask_input: String?, type_ids_input: String?
+        let template: [TemplatePiece], pad_id: Int, padding_side: String, truncation_side: String
+        let checks: [TokenizerCheck]
+    }
+    struct TemplatePiece: Decodable { let token: Int?, text: Int?, type_id: Int }
+    struct TokenizerCheck: Decodable { let text: String, ids: [Int] }
+    struct Detector: AnyThread, Decodable {
+        let boxes: String, classes: String, scores: String, count: String?, label_offset: Int, min_score: Double
     }
     struct Classifier: Decodable { let output: String, scores: String }
     struct Platforms: Decodable { let ios: Plan? }

@@ -7,6 +7,9 @@
 //     let best = try model.classify(cgImage).first  // if the manifest describes a picture and has labels
 //     if !model.tuned { try LitepickModel.tune(folder: folder) }  // optional: later loads then use the fastest step
 //
+// `classify` and `embed` also take a text or sound, and `detect` finds boxes in a picture, if the manifest describes such
+// a model.
+//
 // A step is one way to run the model: a file, a delegate and the delegate's options. The manifest lists a chain of
 // steps, which a load tries in order. It may also list trials, which are steps that are used only if `tune` finds them
 // faster.
@@ -17,7 +20,6 @@ import CoreGraphics
 import CoreVideo
 import Foundation
 import ImageIO
-import VideoToolbox
 
 // Top-level types have the prefix Litepick, because even a private type clashes with an app's type of the same name.
 
@@ -46,6 +48,19 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
         /// The model's own output for this class, which need not be a probability.
         public let score: Float
     }
+
+    public struct Detection: AnyThread {
+        /// The class's label, or `index` as text if it has none.
+        public let name: String
+        /// The class's position in the labels.
+        public let index: Int
+        public let score: Float
+        /// The box in pixels of the upright picture, whose origin is its top left corner.
+        public let box: CGRect
+    }
+
+    /// Turns a text into its ids. It must add no special tokens, and must neither pad nor cut the ids.
+    public typealias Tokenizer = @Sendable (String) throws -> [Int]
 
     public struct Skipped: AnyThread {
         public let delegate: String
@@ -84,21 +99,32 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
     public var outputs: [Tensor] { engine.artifact.outputs }
 
     private let model: LitepickManifest.Model
+    private let preparer: LitepickPreparer
     private let engine: LitepickEngine
     private let running = NSLock()
     // Only one load runs at a time. Otherwise loads would mistake each other's attempts for crashes.
     private static let loading = NSLock()
 
     /// Loads the model from `folder`, which holds manifest.json. The call blocks, so do not make it on the main thread.
-    /// Only tests need to pass `device` and `storage`.
-    public init(folder: URL, device: Device = .current, storage: Storage = .standard) throws {
+    ///
+    /// A model that takes text needs a `tokenizer`, and the load fails if that gives wrong ids for the manifest's test
+    /// sentences. Only tests need to pass `device` and `storage`.
+    public init(folder: URL, tokenizer: Tokenizer? = nil, device: Device = .current, storage: Storage = .standard) throws {
         let shipped = try LitepickShipped(folder: folder, device: device, storage: storage)
+        preparer = try LitepickPreparer(shipped.manifest.model, tokenizer)
         let tuning = LitepickTuningState.read(shipped)
         Self.loading.lock()
         defer { Self.loading.unlock() }
         (step, engine, skipped) = try shipped.firstThatWorks(of: tuning.chain(of: shipped))
         (deviceClass, tuned) = (shipped.deviceClass, tuning.isDone)
         (model, labels) = (shipped.manifest.model, shipped.manifest.model.labels)
+    }
+
+    /// Returns the location of the bundle's tokenizer.json, from which a tokenizer library can make the `Tokenizer`.
+    public static func tokenizerFile(folder: URL) throws -> URL {
+        let (manifest, _) = try LitepickManifest.read(folder.appendingPathComponent("manifest.json"))
+        guard let text = manifest.model.text else { throw failure("The model takes no text, so it has no tokenizer.") }
+        return folder.appendingPathComponent(text.tokenizer)
     }
 
     /// Times the chain and the trials on this device. If one step is clearly faster, later loads use it.
@@ -133,20 +159,29 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
     /// Turns a picture into the inputs for `run(floats:)`. The picture is turned upright, and then gets the size,
     /// channel order and value range that the samples had.
     public func prepare(_ picture: CGImage, orientation: CGImagePropertyOrientation = .up) throws -> [String: [Float]] {
-        guard model.inputs.count == 1, let image = model.inputs[0].image else {
-            throw failure("The manifest does not say how a picture becomes an input. Set samples.range and samples.image.")
-        }
-        return [model.inputs[0].name: try image.values(of: LitepickPixels(picture, orientation))]
+        try preparer.inputs(from: LitepickPixels(picture, orientation)).inputs
     }
 
     public func prepare(_ frame: CVPixelBuffer, orientation: CGImagePropertyOrientation = .up) throws -> [String: [Float]] {
-        var picture: CGImage?
-        let status = VTCreateCGImageFromCVPixelBuffer(frame, options: nil, imageOut: &picture)
-        guard let picture else { throw failure("VideoToolbox cannot read this pixel buffer: error \(status).") }
-        return try prepare(picture, orientation: orientation)
+        try prepare(pictureInFrame(frame), orientation: orientation)
     }
 
-    /// Returns a classifier's `top` likeliest classes for a picture, best first.
+    /// Turns a text, or a pair of texts, into the inputs for `run(floats:)`. A text that is too long is cut.
+    public func prepare(_ text: String, _ secondText: String? = nil) throws -> [String: [Float]] {
+        try preparer.inputs(from: [text, secondText].compactMap { $0 })
+    }
+
+    /// Turns sound into the inputs for `run(floats:)`. The samples go from -1 to 1, and each channel has `rate` of them
+    /// per second. Several channels must be interleaved.
+    public func prepare(_ samples: [Float], rate: Int, channels: Int = 1) throws -> [String: [Float]] {
+        try preparer.inputs(from: samples, rate: rate, channels: channels)
+    }
+
+    public func prepare(_ samples: [Int16], rate: Int, channels: Int = 1) throws -> [String: [Float]] {
+        try prepare(LitepickManifest.Sound.floats(samples), rate: rate, channels: channels)
+    }
+
+    /// Returns a classifier's `top` likeliest classes, best first. `prepare` describes the other arguments.
     public func classify(_ picture: CGImage, orientation: CGImagePropertyOrientation = .up, top: Int = 5) throws -> [Label] {
         try topLabels(run(floats: prepare(picture, orientation: orientation)), top: top)
     }
@@ -155,14 +190,76 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
         try topLabels(run(floats: prepare(frame, orientation: orientation)), top: top)
     }
 
+    public func classify(_ text: String, _ secondText: String? = nil, top: Int = 5) throws -> [Label] {
+        try topLabels(run(floats: prepare(text, secondText)), top: top)
+    }
+
+    public func classify(_ samples: [Float], rate: Int, channels: Int = 1, top: Int = 5) throws -> [Label] {
+        try topLabels(run(floats: prepare(samples, rate: rate, channels: channels)), top: top)
+    }
+
+    public func classify(_ samples: [Int16], rate: Int, channels: Int = 1, top: Int = 5) throws -> [Label] {
+        try topLabels(run(floats: prepare(samples, rate: rate, channels: channels)), top: top)
+    }
+
+    /// Returns one vector for the whole picture, text or sound. `prepare` describes the arguments.
+    public func embed(_ picture: CGImage, orientation: CGImagePropertyOrientation = .up) throws -> [Float] {
+        try embedding { try prepare(picture, orientation: orientation) }
+    }
+
+    public func embed(_ frame: CVPixelBuffer, orientation: CGImagePropertyOrientation = .up) throws -> [Float] {
+        try embedding { try prepare(frame, orientation: orientation) }
+    }
+
+    public func embed(_ text: String, _ secondText: String? = nil) throws -> [Float] {
+        try embedding { try prepare(text, secondText) }
+    }
+
+    public func embed(_ samples: [Float], rate: Int, channels: Int = 1) throws -> [Float] {
+        try embedding { try prepare(samples, rate: rate, channels: channels) }
+    }
+
+    public func embed(_ samples: [Int16], rate: Int, channels: Int = 1) throws -> [Float] {
+        try embedding { try prepare(samples, rate: rate, channels: channels) }
+    }
+
+    /// Returns the objects in a picture, best first. The default `minScore` is the manifest's.
+    public func detect(
+        _ picture: CGImage, orientation: CGImagePropertyOrientation = .up, minScore: Float? = nil
+    ) throws -> [Detection] {
+        guard let detector = model.detector else { throw failure("The model is not a detector. Call `\(suitableCall)`.") }
+        let (inputs, placement) = try preparer.inputs(from: LitepickPixels(picture, orientation))
+        return try detector.detections(in: run(floats: inputs), labels: labels ?? [], placement: placement, minScore: minScore)
+    }
+
+    public func detect(
+        _ frame: CVPixelBuffer, orientation: CGImagePropertyOrientation = .up, minScore: Float? = nil
+    ) throws -> [Detection] {
+        try detect(pictureInFrame(frame), orientation: orientation, minScore: minScore)
+    }
+
     /// Returns the `top` likeliest classes in the outputs of `run(floats:)`, best first.
     public func topLabels(_ outputs: [String: [Float]], top: Int = 5) throws -> [Label] {
         guard let labels, let classifier = model.classifier, let values = outputs[classifier.output] else {
-            throw failure("No output has one score per label. Set model.labels.")
+            let advice = ["detect", "embed"].contains(suitableCall) ? "Call `\(suitableCall)`." : "Set model.labels."
+            throw failure("No output has one score per label. \(advice)")
         }
         let otherClass = ["one_probability": [1 - values[0]], "one_logit": [-values[0]]][classifier.scores] ?? []
         let all = zip(labels, otherClass + values).enumerated().map { Label(name: $1.0, index: $0, score: $1.1) }
         return Array(all.sorted { ($1.score, $0.index) < ($0.score, $1.index) }.prefix(max(top, 0)))
+    }
+
+    private var suitableCall: String {
+        if model.detector != nil { return "detect" }
+        if model.classifier != nil { return "classify" }
+        return model.embedding == nil ? "run" : "embed"
+    }
+
+    private func embedding(of inputs: () throws -> [String: [Float]]) throws -> [Float] {
+        guard let output = model.embedding, let vector = try run(floats: inputs())[output] else {
+            throw failure("The model gives no embedding. Call `\(suitableCall)`.")
+        }
+        return vector
     }
 }
 

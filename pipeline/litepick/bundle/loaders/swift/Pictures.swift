@@ -1,7 +1,16 @@
 // MARK: - Pictures
 
 import CoreGraphics
+import CoreVideo
 import ImageIO
+import VideoToolbox
+
+nonisolated private func pictureInFrame(_ frame: CVPixelBuffer) throws -> CGImage {
+    var picture: CGImage?
+    let status = VTCreateCGImageFromCVPixelBuffer(frame, options: nil, imageOut: &picture)
+    guard let picture else { throw failure("VideoToolbox cannot read this pixel buffer: error \(status).") }
+    return picture
+}
 
 /// A picture's pixels, with each colour multiplied by its alpha. In `rgba`, `origin` is the index of the upright
 /// picture's top left pixel, and `right` and `down` are the distances to a pixel's neighbours.
@@ -57,22 +66,37 @@ private struct LitepickPixels: AnyThread {
     }
 }
 
+/// Says which part of the picture fills which part of the input, along one axis and in pixels. `kept` is the length of
+/// the picture's centred part that is used, and `filled` is the length of the input's centred part that is not padding.
+private struct LitepickSpan: AnyThread {
+    let pictureSize: Int, kept: Double, inputSize: Int, filled: Int
+
+    var croppedBefore: Double { (Double(pictureSize) - kept) / 2 }
+    var paddingBefore: Int { Int((Double(inputSize - filled) / 2).rounded(.toNearestOrEven)) }
+
+    /// Turns a position that is a share of the input into the nearest position in the picture.
+    func inPicture(_ share: Float) -> Double {
+        let inFilledPart = Double(share) * Double(inputSize) - Double(paddingBefore)
+        let position = croppedBefore + inFilledPart * kept / Double(filled)
+        return min(max(position, 0), Double(pictureSize))
+    }
+}
+
+private typealias LitepickPlacement = (across: LitepickSpan, down: LitepickSpan)
+
 /// The weights with which consecutive source pixels, starting at `first`, add up to one resized pixel.
 private struct LitepickFilter: AnyThread {
     let first: Int, weights: [Double]
 
     /// Returns a bilinear filter for each resized pixel along one axis. When the picture shrinks, the filters widen so
-    /// that no source pixel is skipped. The picture is centred, and a pixel of padding has no weights.
-    static func all(from source: Int, to target: Int, zoom: Double) -> [LitepickFilter] {
-        let filled = min(max(Int((Double(source) * zoom).rounded(.toNearestOrEven)), 1), target)
-        let margin = Int((Double(target - filled) / 2).rounded(.toNearestOrEven))
-        let shown = Double(source) * zoom > Double(target) ? Double(target) / zoom : Double(source)
-        let step = shown / Double(filled)
+    /// that no source pixel is skipped. A pixel of padding has no weights.
+    static func all(along span: LitepickSpan) -> [LitepickFilter] {
+        let step = span.kept / Double(span.filled)
         let reach = max(step, 1)
-        return (-margin..<target - margin).map { position in
-            guard (0..<filled).contains(position) else { return LitepickFilter(first: 0, weights: []) }
-            let centre = (Double(source) - shown) / 2 + (Double(position) + 0.5) * step
-            let places = max(Int(centre - reach + 0.5), 0)..<min(Int(centre + reach + 0.5), source)
+        return (-span.paddingBefore..<span.inputSize - span.paddingBefore).map { position in
+            guard (0..<span.filled).contains(position) else { return LitepickFilter(first: 0, weights: []) }
+            let centre = span.croppedBefore + (Double(position) + 0.5) * step
+            let places = max(Int(centre - reach + 0.5), 0)..<min(Int(centre + reach + 0.5), span.pictureSize)
             let weights = places.map { max(1 - abs(Double($0) + 0.5 - centre) / reach, 0) }
             let total = weights.reduce(0, +)
             return LitepickFilter(first: places.lowerBound, weights: weights.map { $0 / total })
@@ -87,16 +111,37 @@ private struct LitepickFilter: AnyThread {
 }
 
 extension LitepickManifest.Image {
+    fileprivate func placement(of pixels: LitepickPixels) throws -> LitepickPlacement {
+        let (pictureWidth, pictureHeight) = (Double(pixels.width), Double(pixels.height))
+        var (keptWidth, keptHeight) = (pictureWidth, pictureHeight)
+        var (filledWidth, filledHeight) = (width, height)
+        func whole(_ length: Double, atMost limit: Int) -> Int { max(1, min(limit, Int(length.rounded(.toNearestOrEven)))) }
+        switch resize {
+        case "stretch":
+            break
+        case "crop":
+            let (fraction, proportion) = (crop_fraction ?? 1, Double(width) / Double(height))
+            keptWidth = min(pictureWidth, pictureHeight * proportion) * fraction
+            keptHeight = min(pictureHeight, pictureWidth / proportion) * fraction
+        case "pad":
+            filledWidth = whole(pictureWidth / pictureHeight * Double(height), atMost: width)
+            filledHeight = whole(pictureHeight / pictureWidth * Double(width), atMost: height)
+        default:
+            throw failure("This loader does not know the resize mode \(resize).")
+        }
+        return (
+            LitepickSpan(pictureSize: pixels.width, kept: keptWidth, inputSize: width, filled: filledWidth),
+            LitepickSpan(pictureSize: pixels.height, kept: keptHeight, inputSize: height, filled: filledHeight)
+        )
+    }
+
     /// Resizes, orders and scales the pixels for the model. The resizing is done here, in the way that the samples were
     /// resized, because Core Graphics does not document how it scales.
-    fileprivate func values(of pixels: LitepickPixels) throws -> [Float] {
-        let (zoomX, zoomY) = (Double(width) / Double(pixels.width), Double(height) / Double(pixels.height))
-        let (most, least) = (max(zoomX, zoomY), min(zoomX, zoomY))
-        guard let order = ["grey": [-1], "rgb": [0, 1, 2], "bgr": [2, 1, 0], "rgba": [0, 1, 2, 3]][channels],
-            let zoom = ["stretch": (zoomX, zoomY), "crop": (most, most), "pad": (least, least)][resize]
-        else { throw failure("This loader cannot prepare \(channels) pictures with the resize mode \(resize).") }
-        let columns = LitepickFilter.all(from: pixels.width, to: width, zoom: zoom.0)
-        let rows = LitepickFilter.all(from: pixels.height, to: height, zoom: zoom.1)
+    fileprivate func values(of pixels: LitepickPixels, _ placement: LitepickPlacement) throws -> [Float] {
+        guard let order = ["grey": [-1], "rgb": [0, 1, 2], "bgr": [2, 1, 0], "rgba": [0, 1, 2, 3]][channels] else {
+            throw failure("This loader cannot prepare \(channels) pictures.")
+        }
+        let (columns, rows) = (LitepickFilter.all(along: placement.across), LitepickFilter.all(along: placement.down))
         let planes = order.map { channel -> [Double] in
             let narrowed = (0..<pixels.height).map { y -> [Double] in
                 let row = pixels.row(y, channel: channel, keepAlpha: order.count == 4)
