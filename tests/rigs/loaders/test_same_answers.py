@@ -43,7 +43,8 @@ def noise(*shape):
 
 
 @pytest.mark.parametrize(
-    ("pair", "length", "cut", "pad"), [(False, 8, "left", "left"), (True, 10, "right", "right"), (True, 9, "left", "left")]
+    ("pair", "length", "cut", "pad"),
+    [(False, 8, "left", "left"), (True, 10, "right", "right"), (True, 9, "left", "left")],
 )
 def test_texts(phone, platform, tmp_path, pair, length, cut, pad):
     settings = {"pair": pair, "length": length, "truncation_side": cut, "padding_side": pad}
