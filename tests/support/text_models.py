@@ -5,6 +5,11 @@ import string
 import numpy as np
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
+from litepick.records.card import TokenizerCard
+from litepick.records.source import TensorSpec
+from litepick.records.token_inputs import token_inputs
+from litepick.samples.tokenizer import TextEncoder
+from tests.support.bundles import Build
 from tests.support.nets import Layers
 
 GOOD, BAD = ["good", "great", "fine", "lovely"], ["bad", "awful", "dull", "poor"]
@@ -58,3 +63,17 @@ def sentiment(tokens=16, *, names=("input_ids", "attention_mask")):
     weights = net.op("EXPAND_DIMS", [net.op("CAST", [mask], dtype="float32"), net.ints(2)], [1, tokens, 1])
     total = net.op("SUM", [net.op("MUL", [scores, weights]), net.ints([1])], [1, 2], keep_dims=False)
     return net.output("logits", total)
+
+
+def text_encoder(tokenizer=None, text_count=1):
+    inputs = [TensorSpec(name=name, shape=[1, 16], dtype="int32") for name in ("input_ids", "attention_mask")]
+    return TextEncoder(TokenizerCard(content=(tokenizer or word_piece()).to_str()), token_inputs(inputs), text_count)
+
+
+def sentiment_build(root, tokenizer=None):
+    """Returns what the stages before `bundle` leave behind for `sentiment`."""
+    encoder = text_encoder(tokenizer)
+    text = encoder.describe()
+    build = Build(root, sentiment().build(), input_range=None, text=text)
+    (build.folder.root / text.tokenizer).write_bytes(encoder.file_content)
+    return build

@@ -158,7 +158,7 @@ def _file_problems(manifest: Manifest, folder: Path) -> Iterator[str]:
         file = _inside(folder, text.tokenizer)
         if not file.is_file():
             yield f"{text.tokenizer} is missing"
-        elif file.stat().st_size != text.tokenizer_bytes or sha256(file) != text.sha256:
+        elif sha256(file) != text.sha256:
             yield f"{text.tokenizer} has been changed"
     for listed in (listed for plan in manifest.platforms.values() for listed in plan.text_files):
         file = _inside(folder, listed.path)

@@ -189,6 +189,7 @@ def _model(source: Source, artifacts: dict[str, ShippedArtifact]) -> Model:
         classifier=entry_point.classifier,
         text=entry_point.text,
         embedding=entry_point.embedding,
+        pooling=entry_point.pooling,
         detector=entry_point.detector,
         inputs=[_as_shipped(spec, [file.inputs for file in files]) for spec in entry_point.inputs],
         outputs=[_as_shipped(spec, [file.outputs for file in files]) for spec in entry_point.outputs],

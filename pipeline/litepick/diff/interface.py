@@ -6,13 +6,19 @@ from pathlib import PurePosixPath
 
 from litepick.core.wording import number
 from litepick.diff.report import Finding
+from litepick.diff.text import text_findings
+from litepick.records.detector import Detector
 from litepick.records.manifest import Manifest, Model, ShippedArtifact
+from litepick.records.sound import Sound
 from litepick.records.source import Image, TensorSpec
 
 
 def interface_findings(old: Model, new: Model) -> Iterator[Finding]:
     yield from tensor_findings("model", old, new)
     yield from _preprocessing(old, new)
+    yield from _sound(old, new)
+    yield from text_findings(old, new)
+    yield from _detector(old.detector, new.detector)
     if old.stateful != new.stateful:
         kinds = ("stateless", "stateful")
         yield Finding("regression", "model", "state", kinds[old.stateful], kinds[new.stateful])
@@ -84,7 +90,42 @@ def _preprocessing_steps(image: Image | None) -> list[str]:
     if image is None:
         return []
     ends = (f"{number(offset)} to {number(offset + 255 * gain)}" for gain, offset in zip(*image.scaling(), strict=True))
-    return [image.layout, image.channels, f"resize {image.resize}", " / ".join(dict.fromkeys(ends))]
+    is_zoomed = image.resize == "crop" and image.crop_fraction != 1
+    resize = f"resize {image.resize}" + (f" to {image.crop_fraction:g} of each side" if is_zoomed else "")
+    return [image.layout, image.channels, resize, " / ".join(dict.fromkeys(ends))]
+
+
+def _sound(old: Model, new: Model) -> Iterator[Finding]:
+    def described(sound: Sound | None) -> str:
+        return f"{sound.rate:,} Hz, full scale {sound.full_scale:g}" if sound else "not recorded"
+
+    sounds = {spec.name: spec.sound for spec in new.inputs}
+    for spec in old.inputs:
+        if spec.name in sounds and spec.sound != sounds[spec.name]:
+            what, sides = f"sound of input {spec.name}", (described(spec.sound), described(sounds[spec.name]))
+            if spec.sound:
+                yield Finding("regression", "model", what, *sides, "an unchanged app would feed it wrongly")
+            else:
+                yield Finding("not_compared", "model", what, *sides)
+
+
+def _detector(old: Detector | None, new: Detector | None) -> Iterator[Finding]:
+    def described(detector: Detector) -> dict[str, str]:
+        outputs = (detector.boxes, detector.classes, detector.scores, detector.count)
+        return {
+            "outputs of the detections": ", ".join(filter(None, outputs)),
+            "first class among the labels": str(detector.label_offset),
+            "default score threshold": f"{detector.min_score:g}",
+        }
+
+    if old and new:
+        was, now = described(old), described(new)
+        for what in (what for what in was if was[what] != now[what]):
+            yield Finding("regression", "model", what, was[what], now[what], "an unchanged app would get other boxes")
+    elif old:
+        yield Finding("regression", "model", "detector", "present", "absent", "the loaders could no longer detect")
+    elif new:
+        yield Finding("change", "model", "detector", "absent", "present")
 
 
 def _with_core_ml_features(file: ShippedArtifact) -> ShippedArtifact:

@@ -147,6 +147,7 @@ def _size(comparison: _Comparison, platform: Platform) -> Finding:
             manifest.artifacts[name].bytes
             for name in {step.artifact for step in all_steps_of(manifest.platforms[platform])}
         )
+        + (manifest.model.text.tokenizer_bytes if manifest.model.text else 0)
         for manifest in (comparison.old, comparison.new)
     )
     growth = now / max(was, 1) - 1

@@ -49,8 +49,11 @@ _MISREAD = "an unchanged app would misread it"
 
 
 def value_findings(old: Manifest, new: Manifest) -> Iterator[Finding]:
+    # The range of token ids says only which words the samples have. `text.py` compares how the ids are made.
+    token_inputs = new.model.text.input_names if new.model.text else []
     for before, after in _unchanged_tensors(old.model.inputs, new.model.inputs):
-        yield from _input(old, new, before, after)
+        if before.name not in token_inputs:
+            yield from _input(old, new, before, after)
     for before, _ in _unchanged_tensors(old.model.outputs, new.model.outputs):
         yield from _output(old, new, before)
     if bool(old.model.values) != bool(new.model.values):
