@@ -19,7 +19,8 @@ from pydantic import (
 from litepick.config.base import Caseless, Settings
 from litepick.config.sound import SoundRate
 
-_MAX_FFT_SIZE = 16384
+_MAX_FFT_SIZE = 8192
+_PLAIN_SETTINGS = ("library", "power", "standardize", "layout", "length")  # every other key names a call
 
 
 def _last_name(given: object) -> object:
@@ -61,21 +62,21 @@ class Log(Call):
 
 
 class Normalize(Call):
-    """`(x - mean) / std`. `clip` stands for the figure of the clip's own spectrogram."""
+    """`(x - mean) / std`"""
 
-    mean: float | Literal["clip"]
-    std: PositiveFloat | Literal["clip"]
+    mean: float = 0
+    std: PositiveFloat = 1
 
 
 class _Library(Settings):
-    """The calls are made in the order of a subclass's fields. `log` comes before any MFCCs, and `normalize` last."""
+    """The calls are made in the order of a subclass's fields. `log` comes before any MFCCs, and normalizing last."""
 
     TRANSFORMS: ClassVar[tuple[str, ...]]  # exactly one of these calls is needed
     LOGARITHMS: ClassVar[tuple[str, ...]]  # at most one of these is allowed
-    _NO_CALLS: ClassVar[tuple[str, ...]] = ("library", "power", "layout", "length")
 
     log: Log | None = None
     normalize: Normalize | None = None
+    standardize: bool = False  # whether each clip's own mean and deviation are used in the same way
     layout: Annotated[Literal["time_first", "frequency_first"], Caseless] | None = None
     length: PositiveInt | None = None  # of a clip in training, in samples
 
@@ -85,7 +86,7 @@ class _Library(Settings):
         """Reads a call that is named with no arguments, such as `power_to_db:`, as a call with its defaults."""
         if not isinstance(values, dict):
             return values
-        bare = (key for key, value in values.items() if key not in cls._NO_CALLS and (value is None or value is True))
+        bare = (key for key, value in values.items() if key not in _PLAIN_SETTINGS and (value is None or value is True))
         return values | {key: {} for key in bare}
 
     @model_serializer(mode="wrap")

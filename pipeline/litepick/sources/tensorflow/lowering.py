@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from litepick.sources.tensorflow import complex_forms
 from litepick.sources.tensorflow.builtin_forms import FALLBACK_FORMS, FORMS, Form
 from litepick.sources.tensorflow.detection import SELECTING_OPS, pad_outputs
 from litepick.sources.tensorflow.float32 import in_float32, types_computed_in
@@ -22,6 +23,8 @@ def lower(traced: Traced, others: Sequence[Traced] = ()) -> Function:
     """
     ops = traced.ops
     forms = {op: form for op, form in FORMS.items() if op != "LookupTableFindV2" or not ops & _TABLE_WRITES}
+    if "RFFT" in ops:
+        forms |= complex_forms.FORMS
     if not (ops & {*forms, *SELECTING_OPS} or traced.writes_variables or traced.half_types):
         return traced.function
     flat, replaced = _with_forms(traced.function, forms)
