@@ -16,6 +16,7 @@ from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.reader import read_graph
 from litepick.tflite.running_sums import ValueReader, is_float_or_quantized, largest_sum, weighted_sum_bound, weights_of
 from litepick.tflite.session import Session
+from litepick.tflite.spectrum import spectrogram_nodes
 from litepick.tflite.state import run_stream
 from litepick.tflite.tensor import Tensor
 
@@ -48,6 +49,9 @@ def assess_half_precision(
     can grow from row to row. Quantized tensors are judged by their dequantized values, since a GPU computes in float.
     """
     graph = read_graph(model)
+    # The samples need not hold the silence or the loud sound on which a spectrogram goes wrong.
+    if spectrogram_nodes(graph.subgraph(signature)):
+        return HalfPrecision(safe=False, detail="the values in its spectrogram span a wider range than fp16 holds")
     session = Session(model, signature, keep_tensors=True)
     trackers = [_PeakTracker(subgraph) for subgraph in graph.reachable(graph.subgraph(signature))]
     chosen = rows_to_inspect(rows, sum(tracker.values_per_row for tracker in trackers))

@@ -7,6 +7,7 @@ from litepick.config.model import ModelSettings
 from litepick.records.source import SourceFormat
 from litepick.sources.base import SourceModel
 from litepick.sources.extensions.pooling import add_pooling
+from litepick.sources.extensions.spectrogram import add_spectrogram
 from litepick.sources.extensions.tokenizer import add_tokenizer
 from litepick.sources.kinds import KINDS
 from litepick.sources.origin import Origin
@@ -14,6 +15,7 @@ from litepick.sources.origin import Origin
 # Each returns the model that it is given if it has nothing to add.
 _EXTENSIONS: tuple[Callable[[SourceModel, ModelSettings], SourceModel], ...] = (
     add_tokenizer,
+    add_spectrogram,
     add_pooling,
 )
 

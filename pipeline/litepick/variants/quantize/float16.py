@@ -17,7 +17,7 @@ _OPS_WITH_WEIGHTS = (
 
 
 def float16_variant(model: FloatModel, scheme: Float16) -> tuple[Graph, BuildNotes]:
-    kept = model.find_layers(scheme.keep_float)
+    kept = model.spectrogram.union(model.find_layers(scheme.keep_float))
     wanted = {place for place, node in model.nodes.items() if place not in kept and _can_narrow(node)}
     chosen = {place for place in wanted if model.shared.with_sharers([place]) <= wanted}
     notes = model.notes_on_shared_weights(wanted - chosen)

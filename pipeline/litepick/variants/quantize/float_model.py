@@ -10,6 +10,7 @@ from litepick.tflite.extract import by_index, extract
 from litepick.tflite.graph import Graph, Node
 from litepick.tflite.layers import name_layers, nodes_named
 from litepick.tflite.reader import read_graph
+from litepick.tflite.spectrum import spectrogram_nodes
 from litepick.tflite.tensor import Tensor
 from litepick.variants.parents import Skipped
 from litepick.variants.quantize.asymmetric_inputs import quantize_inputs_asymmetrically
@@ -52,6 +53,11 @@ class FloatModel:
     def shared_with_unjudged(self) -> frozenset[Place]:
         """The nodes whose weights must stay as they are, because a signature that no sample runs reads them too."""
         return self._with_unjudged(self.shared).intersection(self.nodes)
+
+    @cached_property
+    def spectrogram(self) -> frozenset[Place]:
+        """The nodes of a spectrogram, which every built-in scheme leaves in float32."""
+        return frozenset(self.place_of(node.index) for node in spectrogram_nodes(self.main))
 
     def place_of(self, index: int) -> Place:
         """Returns the place of a node of the main subgraph."""

@@ -64,7 +64,7 @@ class Planner:
     def __init__(self, model: FloatModel, scheme: IntegerScheme, runtime: Version) -> None:
         self._model = model
         self._scheme = scheme
-        self.keep_float = frozenset(model.find_layers(scheme.keep_float))
+        self.keep_float = model.spectrogram.union(model.find_layers(scheme.keep_float))
         self.dense_per_channel = model.composition.dense_per_channel(scheme, runtime)
         per_channel_release = first_release("FULLY_CONNECTED", hybrid_version("FULLY_CONNECTED", True))
         self._dynamic_dense_per_channel = self.dense_per_channel and per_channel_release[:2] <= runtime
