@@ -6,8 +6,9 @@ import numpy as np
 
 from litepick.accuracy.answers import class_count
 from litepick.accuracy.differences import Differences
+from litepick.accuracy.listed_objects import comparable_scores
 from litepick.accuracy.measures.classes import AnswersMeasure, ScoresMeasure
-from litepick.accuracy.measures.detections import DetectionsMeasure
+from litepick.accuracy.measures.detections import DetectionsMeasure, ListedScoresMeasure
 from litepick.accuracy.measures.embedding import EmbeddingMeasure
 from litepick.accuracy.measures.features import FeaturesMeasure
 from litepick.accuracy.measures.measure import Agreement, Measure, Pair
@@ -42,6 +43,7 @@ class Comparison:
                 self.measures += _measures(name, role, differences, values)
                 if _has_quantities(name, role):
                     self.differences[name] = differences
+        self._lists = {m.name: m.listed for m in self.measures if isinstance(m, ListedScoresMeasure)}
         every_role = [role for own_roles in roles.by_output.values() for role in own_roles]
         needs_inputs = any(isinstance(role, Residual) or getattr(role, "mask", None) for role in every_role)
         self._inputs = inputs if needs_inputs else ()
@@ -57,7 +59,10 @@ class Comparison:
         pair = self.pair(output, reference, self._inputs[self.rows] if self._inputs else {})
         labelled = pair if self._labels is None else pair._replace(labels=self._labels[self.rows].ravel())
         for name, differences in self.differences.items():
-            differences.add(pair.output[name], pair.reference[name])
+            if name in self._lists:
+                differences.add(*comparable_scores(self._lists[name], pair.output, pair.reference))
+            else:
+                differences.add(pair.output[name], pair.reference[name])
         for measure in self.measures:
             measure.add(labelled if measure.name == self.roles.labelled else pair)
         if self.score:
@@ -105,6 +110,10 @@ class Comparison:
 
         For indices the list may have any length, since they do not show how many classes there are.
         """
+        for measure in self.measures:
+            if isinstance(measure, DetectionsMeasure) and measure.name == output:
+                place = index + measure.listed.label_offset
+                return names[place] if names and place in range(len(names)) else None
         role = self.roles.classes(output)
         if not (role and names and index in range(len(names))):
             return None
@@ -127,6 +136,8 @@ def _measures(name: str, role: Role, differences: Differences, examples: list[Ar
             return [AnswersMeasure(name, role, differences, examples)]
         case Detections(listed=listed) if listed and name in (listed.boxes, listed.classes):
             return [DetectionsMeasure(name, role, differences)] if name == listed.classes else []
+        case Detections(listed=listed) if listed and name == listed.scores:
+            return [ListedScoresMeasure(name, role, differences, examples)]
         case Detections():
             return [NumbersMeasure(name, role, differences, examples)]
         case Regression():

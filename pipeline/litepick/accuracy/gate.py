@@ -26,6 +26,7 @@ from litepick.tflite.state import Runs, run_stream
 _FINE_LIMITS = ["max_score_error", "max_regression_error", "min_neighbour_recall"]
 _REPLACED_BY_METRIC = [
     *["min_relative_score", "min_agreement", "max_error", "max_channel_error", "max_fp16_error", "min_cosine"],
+    "min_map_against_source",
     *_FINE_LIMITS,
 ]
 
@@ -133,8 +134,10 @@ class Gate:
         return self._compare(outputs, self.reference, self._limits_for(precision), precision, stress)
 
     def _limits_for(self, precision: Precision | None) -> AccuracySettings:
-        is_copy = precision == "fp32" or self.source_is_quantized
-        return self.limits.model_copy(update=dict.fromkeys(_FINE_LIMITS)) if is_copy else self.limits
+        if self.source_is_quantized:
+            # Its own boxes are rounded, and an accelerator's file rounds them in another way that is no worse.
+            return self.limits.model_copy(update=dict.fromkeys([*_FINE_LIMITS, "min_map_against_source"]))
+        return self.limits.model_copy(update=dict.fromkeys(_FINE_LIMITS)) if precision == "fp32" else self.limits
 
     def _compare(
         self,

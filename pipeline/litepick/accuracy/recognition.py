@@ -18,7 +18,18 @@ from litepick.accuracy.roles.evidence import Evidence
 from litepick.accuracy.roles.regression import as_regression, follows_its_inputs
 from litepick.accuracy.scores import score_for
 from litepick.core.errors import ConfigError
-from litepick.records.roles import Classes, Detections, Embedding, Features, Regression, Role, RoleName, Roles
+from litepick.records.boxes import are_boxes
+from litepick.records.roles import (
+    Classes,
+    DetectionList,
+    Detections,
+    Embedding,
+    Features,
+    Regression,
+    Role,
+    RoleName,
+    Roles,
+)
 from litepick.records.rows import Array, Row, spread_over
 from litepick.tflite.heads import Head
 
@@ -40,6 +51,7 @@ class Clues:
     class_names: int = 0  # how many class names the model has
     state: Collection[str] = ()  # the outputs that are fed back as inputs
     declared: Mapping[str, RoleName] = field(default_factory=dict)
+    listed: DetectionList | None = None  # the outputs of a graph that is known to end in final boxes
 
 
 def find_roles(
@@ -61,7 +73,7 @@ def find_roles(
         name: Evidence(name, np.stack([row[name] for row in rows]), known_inputs, clues.heads.get(name, "unknown"))
         for name in rows[0]
     }
-    listed = detections.recognise_list(outputs)
+    listed = clues.listed or detections.recognise_list(outputs)
     roles: dict[str, list[Role]] = {}
     for name, evidence in outputs.items():
         if declared := clues.declared.get(name):
@@ -76,6 +88,8 @@ def find_roles(
             roles[name] = _roles_without_labels(evidence, outputs, clues.class_names)
     if labels is None:
         return Roles(by_output=roles)
+    if are_boxes(labels):
+        return Roles(by_output=roles, labelled=listed.classes if listed else None)
     return _with_labels(roles, outputs, rows, labels[numbers], clues.declared)
 
 

@@ -10,7 +10,6 @@ from litepick.accuracy.measures.classes import AnswersMeasure
 from litepick.accuracy.measures.embedding import NEIGHBOURS
 from litepick.accuracy.measures.measure import Measure, over_limit
 from litepick.accuracy.per_class import class_findings
-from litepick.accuracy.scores import Top1
 from litepick.accuracy.stress import Stress, add_stress, clipping
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.wording import number, percent
@@ -20,7 +19,7 @@ from litepick.records.roles import Roles
 from litepick.records.rows import Array, Row
 
 _WORST_ROWS_LISTED = 5
-_HIGHER_IS_BETTER = ("agreement", "cosine", "neighbour_recall")
+_HIGHER_IS_BETTER = ("agreement", "cosine", "neighbour_recall", "map_against_source")
 
 
 def judge(
@@ -94,8 +93,7 @@ def _figures(comparison: Comparison) -> dict[str, float]:
         worse = min if name in _HIGHER_IS_BETTER else max
         figures[name] = float(worse(value, figures.get(name, value)))
     if score := comparison.score:
-        key = "top1" if isinstance(score, Top1) else "metric"
-        figures |= {key: score.value, f"source_{key}": score.source_value}
+        figures |= {score.figure: score.value, f"source_{score.figure}": score.source_value}
     return figures
 
 
@@ -131,10 +129,11 @@ def _with_classes(
 
 
 def _low_score(comparison: Comparison, settings: AccuracySettings) -> Iterator[str]:
-    # A relative limit means nothing when the source's own score is 0 or negative.
-    score = comparison.score
-    if score and score.source_value > 0 and _below_min_score(score.value, score.source_value, settings):
-        problem = f"{score.name} {score.value:.3f} against the source's {score.source_value:.3f}"
+    if (score := comparison.score) is None:
+        return
+    value, source_value = score.value, score.source_value
+    if source_value > score.min_source_value and _below_min_score(value, source_value, settings):
+        problem = f"{score.name} {value:.3f} against the source's {source_value:.3f}"
         yield f"{problem} (accuracy.min_relative_score is {settings.min_relative_score})"
 
 
@@ -180,11 +179,15 @@ def _summary(verdict: Accuracy) -> str:
     parts = []
     if verdict.top1 is not None:
         parts.append(f"top-1 accuracy {verdict.top1:.3f} against the source's {verdict.source_top1:.3f}")
+    elif verdict.map is not None:
+        parts.append(f"mAP {verdict.map:.3f} against the source's {verdict.source_map:.3f}")
     elif verdict.label_error is not None and verdict.source_label_error is not None:
         error, source_error = number(verdict.label_error), number(verdict.source_label_error)
         parts.append(f"mean error on the labels {error} against the source's {source_error}")
     elif verdict.metric is not None:
         parts.append(f"R² {verdict.metric:.3f} against the source's {verdict.source_metric:.3f}")
+    if verdict.map_against_source is not None:
+        parts.append(f"mAP on the source's boxes {verdict.map_against_source:.3f}")
     if verdict.agreement is not None:
         parts.append(f"agreement {percent(verdict.agreement)}")
     if verdict.score_error is not None:

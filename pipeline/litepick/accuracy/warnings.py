@@ -7,8 +7,9 @@ import numpy as np
 from litepick.accuracy.answers import class_count
 from litepick.accuracy.comparison import Comparison
 from litepick.accuracy.measures.classes import AnswersMeasure
+from litepick.accuracy.measures.detections import DetectionsMeasure
 from litepick.accuracy.per_class import ClassCounts
-from litepick.accuracy.scores import Score, Top1, read_labels
+from litepick.accuracy.scores import BoxScore, Score, Top1, read_labels
 from litepick.core.layout import EntryPointFolder
 from litepick.core.wording import listed, percent
 from litepick.records.accuracy import class_title
@@ -22,6 +23,7 @@ _MIN_ROWS = 50
 # and another class is `_RARE_FACTOR` times as common.
 _MIN_ROWS_PER_CLASS, _ENOUGH_ROWS_PER_CLASS = 10, 100
 _RARE_FACTOR = 4
+_LOW_MAP = 0.05
 _CHECK_PREPARATION = "Check that they are prepared as in training (samples.range, for pictures)."
 
 
@@ -68,6 +70,9 @@ def _reference_warnings(
 
 
 def _output_warnings(comparison: Comparison) -> Iterator[str]:
+    if any(isinstance(m, DetectionsMeasure) and not m.source_finds_objects for m in comparison.measures):
+        yield f"The source model is confident of no object in the samples, so they prove little. {_CHECK_PREPARATION}"
+        return
     has_indices = any(measure.name not in comparison.differences for measure in comparison.measures)
     if not has_indices and not any(differences.reference_varies for differences in comparison.differences.values()):
         yield f"The source model's outputs hardly vary between samples, so they prove little. {_CHECK_PREPARATION}"
@@ -102,6 +107,12 @@ def _label_warnings(score: Score | None, labels: Array) -> Iterator[str]:
         commonest = np.unique(labels, return_counts=True)[1].max() / labels.size
         if score.source_value < 0.5 or score.source_value <= commonest < 1:
             yield f"The source model gets only {percent(score.source_value, 0)} of the samples right. {advice}"
+    elif isinstance(score, BoxScore):
+        if score.source_value < _LOW_MAP:
+            yield (
+                f"The source model's mAP on the annotations is only {score.source_value:.3f}. {_CHECK_PREPARATION} "
+                "If they are, the annotations may be for other pictures."
+            )
     elif score is None:
         yield (
             f"The labels (shape {list(labels.shape[1:])}, {labels.min():g} to {labels.max():g}) fit none of the "

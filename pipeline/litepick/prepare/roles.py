@@ -5,7 +5,8 @@ from litepick.accuracy.scores import read_labels
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, suggest
 from litepick.core.layout import EntryPointFolder
-from litepick.records.roles import Roles
+from litepick.records.detector import Detector
+from litepick.records.roles import DetectionList, Roles
 from litepick.records.rows import Rows
 from litepick.records.source import SampleInfo, TensorSpec
 from litepick.tflite.heads import heads_of
@@ -20,12 +21,18 @@ def require_known_outputs(model: ModelSettings, outputs: list[TensorSpec]) -> No
 
 
 def roles_of(
-    folder: EntryPointFolder, signature: str, model: ModelSettings, info: SampleInfo, class_names: list[str] | None
+    folder: EntryPointFolder,
+    signature: str,
+    model: ModelSettings,
+    info: SampleInfo,
+    class_names: list[str] | None,
+    detector: Detector | None = None,
 ) -> Roles:
     # Over a stream, a model with state gives the values that the app will see.
     reference = Rows(folder.stream_reference if folder.stream_reference.exists() else folder.reference)
     heads = heads_of(read_graph(folder.model), signature)
-    clues = Clues(heads, len(class_names or ()), set(info.state.values()), model.outputs)
+    listed = DetectionList.of(detector) if detector else None
+    clues = Clues(heads, len(class_names or ()), set(info.state.values()), model.outputs, listed)
     return find_roles(reference, Rows(folder.evaluation).without(info.state), read_labels(folder.labels), clues)
 
 

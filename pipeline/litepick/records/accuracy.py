@@ -60,6 +60,9 @@ class Accuracy(Record):
     rows: int = 0
     top1: float | None = None
     source_top1: float | None = None
+    map: float | None = None  # COCO's mean average precision on the annotations
+    source_map: float | None = None
+    map_against_source: float | None = None  # the same measure, with the source's confident boxes as the annotations
     agreement: float | None = None  # the share of the top-1 answers that are the same as the reference's
     metric: float | None = None  # the user's own metric, or else R² on labels that are not a single class
     source_metric: float | None = None

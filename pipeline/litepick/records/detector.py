@@ -13,3 +13,4 @@ class Detector(Record):
     label_offset: int = 0  # add this to a class to get its place in the labels
     min_score: float = 0.5  # the loaders' default threshold
     class_count: int | None = None  # how many classes the model tells apart, without a background; None if unknown
+    decoded_from: str | None = None  # the form of the source's raw outputs, if litepick added the decoding

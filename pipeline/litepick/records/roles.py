@@ -1,10 +1,11 @@
 """What each output of a model means. `convert` finds that once, and every later comparison reads it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from litepick.records.base import Record
+from litepick.records.detector import Detector
 
 RoleName = Literal["classes", "mask", "detections", "regression", "embedding", "features", "residual"]
 
@@ -25,6 +26,14 @@ class DetectionList(Record):
     boxes: str
     classes: str
     scores: str
+    # These mean what they mean in `Detector`.
+    count: str | None = None
+    label_offset: int = 0
+    min_score: float = 0.5
+
+    @classmethod
+    def of(cls, detector: Detector) -> Self:
+        return cls(**detector.model_dump(include=set(cls.model_fields)))
 
 
 class Detections(Record):

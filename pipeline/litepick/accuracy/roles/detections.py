@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from litepick.accuracy.answers import MAX_CLASSES
+from litepick.accuracy.listed_objects import listed_objects
 from litepick.accuracy.roles.evidence import Evidence
 from litepick.records.roles import DetectionList
 from litepick.records.rows import Array, Row
@@ -51,9 +51,5 @@ def _takes_picture(evidence: Evidence) -> bool:
 
 def confident_classes(names: DetectionList, outputs: Row) -> Array:
     """Returns the class of each object that the list scores confidently."""
-    return class_indices(outputs[names.classes][0][outputs[names.scores][0] >= CONFIDENT_SCORE])
-
-
-def class_indices(classes: Array) -> Array:
-    """Returns a detector's classes as integers, clipped so that a broken output cannot overflow the counts."""
-    return np.asarray(np.clip(classes, -1, MAX_CLASSES), np.int64)
+    objects = listed_objects(names, outputs)
+    return np.asarray(objects.classes[objects.scores >= CONFIDENT_SCORE])

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from litepick.records.detector import Detector
 from litepick.sources.tensorflow.rebuild import Function, ancestors, constant_of, rebuild
 
 # Ops whose outputs have one row for each thing that they select.
 SELECTING_OPS = {"Where", *(f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5))}
+COMBINED_SUPPRESSION_OP = "CombinedNonMaxSuppression"
 _MEASURING_OPS = ("Shape", "Size")
 # Ops that treat each row alone, provided that the axis of unknown size survives them.
 _ROW_WISE = {
@@ -84,6 +86,30 @@ def pad_outputs(function: Function) -> tuple[Function, list[Padding]]:
 
     paddings = [Padding(selector.name, _max_rows(selector), by_output) for selector, by_output in axes.items()]
     return rebuild(function, rule, finish), paddings
+
+
+def combined_detector(function: Function, output_names: list[str]) -> Detector | None:
+    """Describes a function that takes one picture and ends in combined NMS, or returns None for any other.
+
+    Only `clip_boxes` shows that the boxes are shares of the picture, as the op documents them. Models that turn it off
+    pass it pixels, and often x before y.
+    """
+    shapes = [spec.shape for spec in function.structured_input_signature[0]]
+    if len(shapes) != 1 or shapes[0].rank != 4 or shapes[0][0] != 1:
+        return None
+    names: dict[Any, dict[int, str]] = {}
+    for name, tensor in zip(output_names, rebuild(function, lambda *_: None).graph.outputs, strict=False):
+        origin = tensor
+        while origin.op.type in ("Identity", "IdentityN", "Cast"):
+            origin = origin.op.inputs[origin.value_index]
+        names.setdefault(origin.op, {})[origin.value_index] = name
+    for op, by_position in names.items():
+        if op.type == COMBINED_SUPPRESSION_OP and op.get_attr("clip_boxes") and by_position.keys() >= {0, 1, 2}:
+            boxes, scores, classes, count = by_position[0], by_position[1], by_position[2], by_position.get(3)
+            return Detector(
+                boxes=boxes, classes=classes, scores=scores, count=count, class_count=op.inputs[1].shape[-1]
+            )
+    return None
 
 
 def combined_suppression(op: Any, boxes: Any, scores: Any, per_class: Any, total: Any, *thresholds: Any) -> Any:

@@ -26,6 +26,21 @@ def last_nodes_to_keep_in_float(model: FloatModel) -> set[int]:
     return {node.index for node in last if node.op == "LOGISTIC"}
 
 
+def box_decoding_nodes(main: Subgraph) -> set[int]:
+    """Returns the nodes after the last layers of a model that ranks and gathers candidates, as a detector does.
+
+    They must stay in float. They join boxes and scores, which cannot share a scale, and rounded scores would tie.
+    """
+    last = [node for node in _last_nodes(main) if node.op not in _LAYERS]
+    ranked: set[Tensor] = set()
+    for node in reversed(last):
+        if node.op == "GATHER" and node.input(1) in ranked:
+            return {node.index for node in last}
+        if node.op == "TOPK_V2" or ranked.intersection(node.inputs):
+            ranked.update(node.outputs)
+    return set()
+
+
 def widen_last_ranges(ranges: Ranges, main: Subgraph) -> Ranges:
     """Gives the outputs of the last layers more range, which matters where those layers compute in integers."""
     wider = {}

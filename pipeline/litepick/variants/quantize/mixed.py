@@ -149,6 +149,9 @@ class _TrialRunner:
             (accuracy.score_error, limits.max_score_error or defaults.max_score_error),
             (accuracy.regression_error, limits.max_regression_error or defaults.max_regression_error),
         ]
+        if accuracy.map_against_source is not None:
+            min_map = limits.min_map_against_source or defaults.min_map_against_source or 0
+            errors.append((1 - accuracy.map_against_source, 1 - min_map))
         return sum((error / limit) ** 2 for error, limit in errors if error and limit)
 
     def _load(self, graph: Graph) -> Session | None:

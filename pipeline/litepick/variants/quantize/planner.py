@@ -16,7 +16,7 @@ from litepick.tflite.tensor import Tensor
 from litepick.tflite.versions import hybrid_version, integer_version
 from litepick.variants.quantize.composition import CONVOLUTIONS, LOOKUPS, weights_of
 from litepick.variants.quantize.float_model import FloatModel
-from litepick.variants.quantize.last_layers import last_nodes_to_keep_in_float
+from litepick.variants.quantize.last_layers import box_decoding_nodes, last_nodes_to_keep_in_float
 from litepick.variants.quantize.plan import Plan, Treatment, Treatments
 from litepick.variants.quantize.ranges import Ranges
 from litepick.variants.quantize.scheme import (
@@ -140,6 +140,7 @@ def integer_candidates(model: FloatModel, ranges: Ranges, scheme: StaticRange, r
         and (bits == 8 or runtime >= _FULLER_INT16_KERNELS or not _needs_fuller_int16_kernel(node))
         and obstacle_to_integers(node, ranges) is None
     }
+    nodes -= box_decoding_nodes(model.main)
     if not scheme.avoids_float_ops:
         nodes -= {node.index for node in model.main.nodes if node.op in _FLOAT_ONLY_ON_XNNPACK}
         nodes -= last_nodes_to_keep_in_float(model)

@@ -4,8 +4,8 @@ Core ML's own layer does not define how it treats ties and values at the thresho
 """
 
 import numpy as np
-from flatbuffers import flexbuffers
 
+from litepick.tflite.detection_op import ONE_CLASS_PER_BOX, POST_PROCESSING_OP, options_of
 from litepick.variants.coreml.translate.control_flow import State, borrow, loop
 from litepick.variants.coreml.translate.indexing import scatter
 from litepick.variants.coreml.translate.op import Op, Translation
@@ -16,10 +16,20 @@ from litepick.variants.coreml.translate.values import Unsupported, Value, binary
 _DROPPED = -60_000.0  # below any score, and within half precision
 
 
-def _suppress(boxes: Value, scores: Value, alive: Value, max_boxes: int, overlap: Value, *, strict: bool) -> State:
+def _suppress(
+    boxes: Value,
+    scores: Value,
+    alive: Value,
+    max_boxes: int,
+    overlap: Value,
+    *,
+    strict: bool,
+    classes: Value | None = None,
+) -> State:
     """Returns the chosen boxes' indices, padded with zeros to `max_boxes`, and their count.
 
-    With `strict`, a box whose overlap is exactly `overlap` is kept.
+    With `strict`, a box whose overlap is exactly `overlap` is kept. With `classes`, a box suppresses only those of its
+    own class.
     """
     first, second = part(boxes, 1, 0, 2), part(boxes, 1, 2, 2)
     corners = binary("minimum", first, second), binary("maximum", first, second)
@@ -37,6 +47,8 @@ def _suppress(boxes: Value, scores: Value, alive: Value, max_boxes: int, overlap
         shared, areas = (reduce("prod", value, [1]).reshape([-1]) for value in (unary("relu", sides), high - low))
         union = areas + take(areas, best, 0) - shared
         ratio = select(binary("greater", shared, 0), shared / union, 0)
+        if classes is not None:
+            ratio = select(binary("equal", borrow(classes), take(borrow(classes), best, 0)), ratio, 0)
         remaining = select(
             binary("greater" if strict else "greater_equal", ratio, borrow(overlap)), _DROPPED, remaining
         )
@@ -65,8 +77,9 @@ def _non_max_suppression(
 
 def _detection_postprocess(op: Op, offsets: Value, scores: Value, anchors: Value) -> State:
     """Translates the last op of an SSD, which returns boxes, classes, scores and their count."""
-    options = flexbuffers.Loads(bytes(op.node.custom_options or b""))
-    if options.get("use_regular_nms") or options["max_classes_per_detection"] != 1:
+    options = options_of(op.node)
+    by_class = options.get("use_regular_nms")
+    if (by_class and not options.get(ONE_CLASS_PER_BOX)) or options["max_classes_per_detection"] != 1:
         raise Unsupported("it keeps several classes per box")
     coded = part(offsets.reshape(offsets.shape[1:]), 1, 0, 4) / np.array(
         [options[f"{field}_scale"] for field in "yxhw"]
@@ -79,13 +92,16 @@ def _detection_postprocess(op: Op, offsets: Value, scores: Value, anchors: Value
     scores = part(scores.reshape(scores.shape[1:]), 1, scores.shape[2] - options["num_classes"], options["num_classes"])
     best = reduce("max", scores, [1]).reshape([-1])
     alive, overlap = binary("greater_equal", best, options["nms_score_threshold"]), options["nms_iou_threshold"]
-    chosen, count = _suppress(boxes, best, alive, options["max_detections"], Value.constant(overlap), strict=True)
-    detections = [_padded(take(value, chosen, 0), count) for value in (boxes, find("argmax", scores, 1), best)]
+    classes, max_boxes = find("argmax", scores, 1), options["max_detections"]
+    chosen, count = _suppress(
+        boxes, best, alive, max_boxes, Value.constant(overlap), strict=True, classes=classes if by_class else None
+    )
+    detections = [_padded(take(value, chosen, 0), count) for value in (boxes, classes, best)]
     return [*(value.with_rank(value.rank + 1) for value in detections), count]
 
 
 OPS: dict[str, Translation] = {
     "NON_MAX_SUPPRESSION_V4": _non_max_suppression,
     "NON_MAX_SUPPRESSION_V5": _non_max_suppression,
-    "TFLite_Detection_PostProcess": _detection_postprocess,
+    POST_PROCESSING_OP: _detection_postprocess,
 }
