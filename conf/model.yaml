@@ -10,6 +10,14 @@ tokenizer: null # the tokenizer.json of a text model; null uses the source's own
 pooling: null # how the vectors of a text's tokens become one embedding: mean, cls, max, last_token or none; null does what the source states
 normalize: null # true scales the embedding to a length of 1; null does what the source states
 spectrogram: null # for a model that takes a spectrogram: the library and the calls that made it, as docs/sound.md shows
+detector: # how to turn a detector's raw outputs into boxes; see docs/detection.md
+  form: null # yolov8, yolov5, end_to_end, detr, detr_sigmoid or list; raw ships the outputs as they are
+  boxes: null # the order of a box's numbers: cxcywh, xywh, xyxy or yxyx; null uses the form's own
+  units: null # pixels or shares, if the model's values do not show it
+  class_count: null # how many classes the model has, if its output's shape is ambiguous and it has no labels
+  min_score: null # the loaders' default threshold; null uses 0.25 for YOLO and 0.5 for the others
+  max_overlap: null # the IoU above which suppression drops the worse box; null uses 0.7 for yolov8 and 0.45 for yolov5
+  max_detections: 100 # the length of the decoded list
 python: null # the Python of an environment that has the converter: litert-torch for PyTorch, or onnx2tf for ONNX; null uses litepick's own
 custom_layers: null # the .py file or module that defines the model's own layers and functions
 allow_stored_code: false # true runs Lambda layers and pickles; set it only for a file that you trust

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from litepick.config.base import Settings
+from litepick.config.detector import DetectorSettings
 from litepick.config.spectrogram import SpectrogramSettings
 from litepick.core.model_formats import HUB_SCHEME
 from litepick.core.usercode import locate
@@ -35,6 +36,7 @@ class ModelSettings(Settings):
     pooling: Literal["mean", "cls", "max", "last_token", "none"] | None = None
     normalize: bool | None = None
     spectrogram: SpectrogramSettings | None = None
+    detector: DetectorSettings = Field(default_factory=DetectorSettings)
     python: Annotated[str, Field(min_length=1)] | None = None
     custom_layers: str | None = None
     allow_stored_code: bool = False

@@ -25,10 +25,13 @@ def accuracy_findings(
         yield Finding(status, where, "accuracy check", _thoroughness(old)[1], _thoroughness(new)[1])
         return
     labelled = list(_against_labels(where, old, new, max_drop, same_source))
-    if (old.top1 is not None and new.top1 is None) or (old.metric is not None and new.metric is None):
+    if any(getattr(old, name) is not None and getattr(new, name) is None for name in ("top1", "metric", "map")):
         yield Finding("regression", where, "accuracy check", "with labels or a metric", "without")
     if labelled:
         yield from labelled
+    elif old.map_against_source is not None and new.map_against_source is not None:
+        maps = old.map_against_source, new.map_against_source
+        yield _share_finding(where, "mAP on the source's boxes", *maps, (old.rows, new.rows), max_drop)
     elif old.agreement is not None and new.agreement is not None:
         yield _share_finding(
             where, "agreement with the source", old.agreement, new.agreement, (old.rows, new.rows), max_drop
@@ -66,6 +69,8 @@ def _against_labels(where: str, old: Accuracy, new: Accuracy, max_drop: float, s
             file_is_worse = status_of(old.top1 + shift - new.top1, max_drop) == "regression"
             finding = replace(finding, status=finding.status if file_is_worse else "change", note=note)
         yield finding
+    if old.map is not None and new.map is not None:
+        yield _share_finding(where, "mAP", old.map, new.map, (old.rows, new.rows), max_drop)
     if old.label_error is not None and new.label_error is not None:
         # Compare the error and not R², which hardly moves when an accurate model's error doubles. If the number of
         # samples changed, allow for the chance difference between two sets of samples.

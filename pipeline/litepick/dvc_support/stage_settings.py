@@ -19,6 +19,7 @@ from litepick.core.usercode import locate
 from litepick.dvc_support.handover import SAMPLES_FUNCTION
 from litepick.dvc_support.pointers import pull_missing
 from litepick.dvc_support.registry_access import reach_registry_of
+from litepick.samples.annotation_files import annotations_beside
 from litepick.samples.reading import names_a_function, watched_path
 from litepick.sources.hub import is_hub_name, repository
 from litepick.sources.registry import is_model_uri, pin_model_uri
@@ -39,6 +40,7 @@ def settings_by_stage() -> dict[str, dict[str, Any]]:
     pull_missing(Path(re.sub(r"(?<=\.py):\w+$", "", name)) for name in given if name)
     model, accuracy, runtime = _pinned_model(settings), settings.accuracy, settings.runtime
     samples = [watched_path(model.samples)] if model.samples else []
+    annotations = annotations_beside(model.samples)
     is_function = bool(model.samples and names_a_function(model.samples))
     code = {SAMPLES_FUNCTION: samples[0]} if is_function else {}
     code |= {"model.custom_layers": locate(model.custom_layers)} if model.custom_layers else {}
@@ -48,7 +50,7 @@ def settings_by_stage() -> dict[str, dict[str, Any]]:
             "samples": _stated_samples(settings.samples, str(params.get("overrides"))),
             "oldest_runtime": runtime.oldest if model.rewrite else None,
             "compiled_model": runtime.compiled_model and model.rewrite,
-            "files": [*model.watched_files(), *samples, *settings.samples.watched_files()],
+            "files": [*model.watched_files(), *samples, *annotations, *settings.samples.watched_files()],
             "samples_path": next(iter(samples), None),
             "code": code,
         },

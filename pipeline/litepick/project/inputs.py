@@ -8,6 +8,7 @@ from pathlib import Path
 from litepick.core.errors import ConfigError
 from litepick.core.files import files_under, sha256
 from litepick.core.user_imports import code_needed_by
+from litepick.samples.annotation_files import COPIED_ANNOTATIONS, annotations_beside
 
 _FOLDER = "models"
 _SPECIAL_IN_GITIGNORE = re.compile(r"[][\\*?!# ]")
@@ -41,6 +42,7 @@ class Inputs:
             return placed + function
         if not function:
             self.private = self._project / placed
+            self._copies |= {self.private / COPIED_ANNOTATIONS / file.name: file for file in annotations_beside(origin)}
             return placed
         for file in code_needed_by(origin):
             if origin.parent in file.parents and file != origin:
@@ -60,7 +62,9 @@ class Inputs:
 
     def _add(self, origin: Path, name: Path) -> Path:
         destination = self._project / _FOLDER / name
-        if destination in self._copies or (destination.exists() and sha256(destination) != sha256(origin)):
+        if destination in self._copies or (
+            destination.exists() and _content_hash(destination) != _content_hash(origin)
+        ):
             raise ConfigError(f"{destination} would hold two different files. Rename {origin}.")
         self._copies[destination] = origin
         return destination
@@ -75,8 +79,13 @@ def is_same_input(given: str, own: str | None, project: Path) -> bool:
         return False
     (path, function), (own_path, own_function) = _split_function(given), _split_function(own)
     if Path(path).exists() and (project / own_path).exists():
-        return function == own_function and sha256(Path(path)) == sha256(project / own_path)
+        return function == own_function and _content_hash(Path(path)) == _content_hash(project / own_path)
     return given == own or (function, Path(path).resolve()) == (own_function, (project / own_path).resolve())
+
+
+def _content_hash(path: Path) -> str:
+    """Leaves out the annotations that were copied into a folder from beside its original."""
+    return sha256(path, [name for name in files_under(path) if not name.startswith(f"{COPIED_ANNOTATIONS}/")])
 
 
 def _split_function(given: str) -> tuple[str, str]:

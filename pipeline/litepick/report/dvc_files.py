@@ -27,6 +27,7 @@ def shipped_figures(summary: Summary) -> dict[str, dict[str, float]]:
             "times_smaller": gain.size_ratio,
             "times_faster": gain.speedup,
             **{name: accuracy.get(name) for name in ("top1", "agreement", "metric", "error", "worst_class_recall")},
+            **{name: accuracy.get(name) for name in ("map", "map_against_source")},
         }
         shipped[str(platform)] = {name: value for name, value in figures.items() if value is not None}
     return shipped

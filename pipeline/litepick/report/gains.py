@@ -99,7 +99,11 @@ def _accuracy(accuracy: Accuracy | None) -> str:
         parts.append(f"evaluation metric {number(accuracy.metric)}, from {number(accuracy.source_metric)}")
     if accuracy.top1 is not None and accuracy.source_top1 is not None:
         parts.append(f"top-1 {percent(accuracy.top1)}, from {percent(accuracy.source_top1)}")
-    if accuracy.agreement is not None:
+    if accuracy.map is not None and accuracy.source_map is not None:
+        parts.append(f"mAP {accuracy.map:.3f}, from {accuracy.source_map:.3f}")
+    if accuracy.map_against_source is not None:
+        parts.append(f"mAP on the source's boxes {accuracy.map_against_source:.3f}")
+    elif accuracy.agreement is not None:
         parts.append(f"the same top class on {percent(accuracy.agreement)}")
     if accuracy.cosine is not None:
         parts.append(f"cosine {accuracy.cosine:.4f}")

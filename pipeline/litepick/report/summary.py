@@ -205,7 +205,8 @@ def accuracy_figures(accuracy: Accuracy | None) -> dict[str, float]:
         return {}
     names = ("top1", "source_top1", "agreement", "metric", "source_metric", "error", "channel_error", "cosine")
     others = ("neighbour_recall", "score_error", "regression_error", "label_error", "source_label_error")
-    figures = {name: value for name in (*names, *others) if (value := getattr(accuracy, name)) is not None}
+    of_boxes = ("map", "source_map", "map_against_source")
+    figures = {name: value for name in (*names, *others, *of_boxes) if (value := getattr(accuracy, name)) is not None}
     return figures | ({"worst_class_recall": accuracy.worst_class.recall} if accuracy.worst_class else {})
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from litepick.core.errors import SampleError, suggest
 from litepick.core.files import decode_text
+from litepick.records.boxes import are_boxes, objects_in
 from litepick.records.rows import Array
 
 _MAX_NAMES_SHOWN = 12
@@ -26,6 +27,8 @@ class Labels(NamedTuple):
 
 def classes_in(label: Array | None) -> list[Hashable]:
     """Returns the classes in one sample's label, as they were saved. The target of a regression has none."""
+    if label is not None and are_boxes(label):
+        return list(np.unique(objects_in(label)["class"]).tolist())
     if label is None or label.dtype.kind not in "biufSU" or not label.size:
         return []
     if label.size > 1 and label.dtype.kind not in "SU" and label.min() >= 0 and label.max() <= 1:
@@ -86,12 +89,12 @@ def _from_numbers(values: Array, known: Array, class_names: list[str] | None, cl
 
 
 def _from_names(texts: list[str], known: set[str], class_names: list[str] | None, class_counts: set[int]) -> Labels:
-    distinct = sorted({_normalised(text): text for text in sorted({*texts, *known}, reverse=True)}.values())
+    distinct = sorted({normalised(text): text for text in sorted({*texts, *known}, reverse=True)}.values())
     if class_names:
-        numbers = _class_numbers(class_names)
-        unknown = [name for name in distinct if _normalised(name) not in numbers]
+        numbers = class_numbers(class_names)
+        unknown = [name for name in distinct if normalised(name) not in numbers]
         if not unknown:
-            return Labels(np.array([numbers[_normalised(text)] for text in texts]), class_names)
+            return Labels(np.array([numbers[normalised(text)] for text in texts]), class_names)
         if len(unknown) < len(distinct):
             nearest = suggest(unknown[0], class_names).partition("Choose from")[0]
             raise SampleError(
@@ -103,28 +106,28 @@ def _from_names(texts: list[str], known: set[str], class_names: list[str] | None
             f"The samples' {len(distinct):,} different labels do not match the model's classes, and were not used."
         )
         return Labels(None, class_names, f"{message} To use them, {_SET_THE_ORDER}.")
-    numbers = _class_numbers(distinct)
+    numbers = class_numbers(distinct)
     message = "The classes were taken to be in alphabetical order, as Keras numbers them"
-    values = np.array([numbers[_normalised(text)] for text in texts])
+    values = np.array([numbers[normalised(text)] for text in texts])
     if class_names:
         unmatched = f"No label is among the model's classes ({_short_list(class_names)})."
         return Labels(values, class_names, f"{unmatched} {message}. To be sure, use the same names in both.", distinct)
     return Labels(values, distinct, f"{message}: {_short_list(distinct)}. To be sure, {_SET_THE_ORDER}.", distinct)
 
 
-def _class_numbers(names: list[str]) -> dict[str, int]:
+def class_numbers(names: list[str]) -> dict[str, int]:
     """Maps each accepted spelling of a class name to its number. Of two equal names, the first wins.
 
     A name also matches without the synonyms that ImageNet's lists add after a comma, and with its number in front, as
     in `0 cat`.
     """
     numbered = list(enumerate(names))[::-1]
-    first_words = {_normalised(name.partition(",")[0]): number for number, name in numbered}
-    with_numbers = {_normalised(f"{number} {name}"): number for number, name in numbered}
-    return with_numbers | first_words | {_normalised(name): number for number, name in numbered}
+    first_words = {normalised(name.partition(",")[0]): number for number, name in numbered}
+    with_numbers = {normalised(f"{number} {name}"): number for number, name in numbered}
+    return with_numbers | first_words | {normalised(name): number for number, name in numbered}
 
 
-def _normalised(name: str) -> str:
+def normalised(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
 

@@ -23,6 +23,8 @@ class Finding(Enum):
     UNREADABLE_SOUNDS = f"Left out {{count:,}} of the sound files as unreadable. {_NAMED_IN_THE_LOG}"
     LOOSE_SOUNDS = f"Left out {{count:,}} of the sound files for lying in no class folder. {_NAMED_IN_THE_LOG}"
     SHORTENED_SOUNDS = f"Cut the end off {{count:,}} of the clips, as the loaders will. {_NAMED_IN_THE_LOG}"
+    UNANNOTATED_PICTURES = f"Left out {{count:,}} of the pictures, which no annotations list. {_NAMED_IN_THE_LOG}"
+    ABSENT_PICTURES = f"The folder lacks {{count:,}} of the pictures that the annotations list. {_NAMED_IN_THE_LOG}"
     ENDLESS_FUNCTION = "The samples function did not end, so the samples come from its first {count:,}."
 
 

@@ -21,7 +21,7 @@ from litepick.samples.shapes import OPEN, PictureShape, picture_shape, takes_cha
 from litepick.samples.viewing import as_shown
 
 # The formats are listed because Pillow would hand others, such as EPS, to outside programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
 SUFFIXES = {
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".pgm", ".ppm"),
     *(".heic", ".heif", ".avif"),  # these cannot be read, and are listed so that the user is warned of them
@@ -110,7 +110,7 @@ class PictureFolder(SampleSet):
         A large JPEG is decoded at a fraction of its size, but at no less than twice `side`.
         """
         try:
-            with warnings.catch_warnings(action="ignore"), Image.open(self._folder / file, formats=_FORMATS) as picture:
+            with warnings.catch_warnings(action="ignore"), Image.open(self._folder / file, formats=FORMATS) as picture:
                 if side:
                     picture.draft(None, (2 * side, 2 * side))
                 return as_shown(picture, keep_alpha=keep_alpha)
@@ -134,7 +134,7 @@ def picture_sizes(folder: Path) -> list[tuple[int, int]]:
     files, sizes = sorted(visible_files(folder, SUFFIXES)), []
     for number in spread_over(len(files), _PICTURES_FOR_SIZES):
         # Reading the samples reports a damaged file later.
-        with suppress(Exception), Image.open(folder / files[number], formats=_FORMATS) as picture:
+        with suppress(Exception), Image.open(folder / files[number], formats=FORMATS) as picture:
             is_sideways = picture.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS_ORIENTATIONS
             sizes.append((picture.width, picture.height) if is_sideways else (picture.height, picture.width))
     return sizes

@@ -79,7 +79,7 @@ class Conversion:
             return LoadedModel(signature=signature, inputs=inputs, warnings=warnings, card=card)
 
         # The files are hashed because the same MLflow URI names another model on another server.
-        arguments = [origin.label, self.source_sha256, *map(sha256, origin.pickles)]
+        arguments = [origin.label, self.source_sha256, *map(sha256, origin.pickles), self._settings.detector]
         return self._journal.step(LoadedModel, arguments, [], run)
 
     def write_float(self, inputs: list[TensorSpec], path: Path) -> FloatGraph:

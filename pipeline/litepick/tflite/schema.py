@@ -110,6 +110,7 @@ _FIELDS: dict[str, list[Option]] = {
     "LOCAL_RESPONSE_NORMALIZATION": [*_ints("radius"), *(Option(name, "f", 0.0) for name in ("bias", "alpha", "beta"))],
     "STABLEHLO_PAD": [Option(name, "*q", ()) for name in ("edge_padding_low", "edge_padding_high", "interior_padding")],
     "CUMSUM": _flags("exclusive reverse"),
+    "ARG_MAX": [Option("output_type", "b", 0, DTYPES)],
     "ONE_HOT": _ints("axis"),
     "MIRROR_PAD": [Option("mode", "b", 0, _numbered("REFLECT SYMMETRIC"))],
     "IF": _ints("then_subgraph_index else_subgraph_index"),

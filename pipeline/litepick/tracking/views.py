@@ -9,7 +9,9 @@ _VIEW_TAG = "mlflow.sharedViewState."
 
 def saved_views(summary: Summary, parent_id: str, time_ms: int) -> dict[str, str]:
     """Returns the views as tags to set on the experiment."""
-    accuracy = "accuracy_top1" if summary.source.main_entry_point.samples.labelled else "accuracy_error"
+    entry_point = summary.source.main_entry_point
+    figures = ("map", "map_against_source") if entry_point.detector else ("top1", "error")
+    accuracy = f"accuracy_{figures[0] if entry_point.samples.labelled else figures[1]}"
     candidates = {
         "searchFilter": f"tags.`mlflow.parentRunId` = '{parent_id}'",
         "orderByKey": "metrics.`latency_ms`",

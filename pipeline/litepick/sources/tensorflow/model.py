@@ -19,6 +19,7 @@ from litepick.sources.base import refuse_stored_code
 from litepick.sources.conversion_check import find_fault
 from litepick.sources.missing_ops import require_ops
 from litepick.sources.tensorflow.converter import Signature, convert, is_quantization_aware
+from litepick.sources.tensorflow.detection import COMBINED_SUPPRESSION_OP, combined_detector
 from litepick.sources.tensorflow.lowering import lower
 from litepick.sources.tensorflow.rebuild import Function
 from litepick.sources.tensorflow.reference import Reference
@@ -56,6 +57,9 @@ class TensorFlowModel:
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
         self._traced = self._trace(self.call, inputs)
         self.rescaled_inputs = rescaled_inputs(self._traced)
+        if COMBINED_SUPPRESSION_OP in self._traced.ops:
+            detector = combined_detector(self._traced.function, self._traced.output_names)
+            self.card = self.card.model_copy(update={"detector": detector})
         self._references = {self.signature: _reference(self._traced, self.untouched, inputs)}
         others = self._trace_others(inputs)
         try:

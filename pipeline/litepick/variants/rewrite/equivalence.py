@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from litepick.accuracy.deviation import deviation
+from litepick.accuracy.list_order import in_order_of
 from litepick.core.errors import ModelError
 from litepick.records.rows import Array, Row
 from litepick.tflite.graph import Graph, Signature
@@ -39,6 +40,7 @@ def find_difference(
     tolerance = _QUANTIZED_TOLERANCE if is_quantized else _FLOAT_TOLERANCE
     # The plain kernels are the reference, but only XNNPACK has some of MediaPipe's custom ops.
     xnnpack = any(node.is_custom for node in graph.all_nodes())
+    is_ranked = any(node.op == "TOPK_V2" for node in graph.all_nodes())
     keys = [signature] if signature else list(graph.signatures)
     try:
         before = Session(original_model, keys[0], xnnpack=xnnpack)
@@ -52,7 +54,7 @@ def find_difference(
         before.switch_to(key)
         after.switch_to(key)
         for row in _generated_rows(graph.signatures[key]) if rows is None else rows:
-            if difference := _difference_on_row(before, after, row, graph.signatures[key], tolerance):
+            if difference := _difference_on_row(before, after, row, graph.signatures[key], tolerance, is_ranked):
                 return difference
     return None
 
@@ -71,7 +73,9 @@ def _with_signature(path: Path) -> tuple[Graph, Model]:
     return graph, graph
 
 
-def _difference_on_row(before: Session, after: Session, row: Row, signature: Signature, tolerance: float) -> str | None:
+def _difference_on_row(
+    before: Session, after: Session, row: Row, signature: Signature, tolerance: float, is_ranked: bool
+) -> str | None:
     # State carries over between rows and between signatures in both models, so that its updates are compared too.
     try:
         expected = before.run_raw(row, keep_state=True)
@@ -81,6 +85,7 @@ def _difference_on_row(before: Session, after: Session, row: Row, signature: Sig
         actual = after.run_raw(row, keep_state=True)
     except RUNTIME_ERRORS as error:
         return f"the rewritten model does not run: {error}"
+    actual = in_order_of(expected, actual) if is_ranked else actual
     for name, tensor in signature.outputs.items():
         is_exact = expected[name].dtype.kind != "f" and not tensor.quantization
         if mismatch := _mismatch(actual[name], expected[name], None if is_exact else tolerance):
