@@ -70,6 +70,13 @@ def test_a_table_may_have_one_column(tmp_path, content):
     assert read(saved(tmp_path, "a.csv", content)) == [(text, None) for text in TEXTS]
 
 
+def test_a_class_is_not_taken_for_a_header_nor_a_repeated_header_for_a_text(tmp_path):
+    rows = "question,is it good\norder,play the film\nquestion,is it bad\norder,stop the film\nquestion,why so\n"
+    plain = read(saved(tmp_path, "a.csv", rows))
+    assert plain[:2] == [("is it good", "question"), ("play the film", "order")]
+    assert read(saved(tmp_path, "b.csv", f"\ufefflabel,text\n{rows}" * 2)) == plain * 2
+
+
 def test_a_quoted_text_may_have_line_breaks(tmp_path):
     path = saved(tmp_path, "a.csv", 'text,label\r\n"good,\r\n\r\nvery good",1\r\nbad,0\r\n')
     assert TextFile(path, SampleSettings()).rows == [(2, ("good,\n\nvery good",), "1"), (5, ("bad",), "0")]

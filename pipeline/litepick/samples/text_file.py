@@ -26,7 +26,7 @@ _MIN_TOKEN_IDS = 4  # a line with fewer numbers is not taken for a tokenized tex
 _PAIR_NAMES = (
     *(("text", "textpair"), ("text1", "text2"), ("texta", "textb")),
     *(("sentence1", "sentence2"), ("sentencea", "sentenceb"), ("question1", "question2"), ("premise", "hypothesis")),
-    *itertools.product(("query", "question"), ("passage", "document", "sentence", "context")),
+    *itertools.product(("query", "question"), ("passage", "document", "sentence", "context", "answer")),
 )
 _TEXT_NAMES = ("text", "sentence", "review", "content", "comment", "message", "tweet", "utterance", "query", "question")
 _LABEL_NAMES = (*(name for name in LABEL_NAMES if name != "y"), "goldlabel", "sentiment", "intent", "y")
@@ -95,14 +95,14 @@ class TextFile:
     def _read(self) -> Iterator[TextRow]:
         if not (records := self._records()):
             return
-        width = len(records[0].cells)
         has_header = self._settings.header
         if has_header is None:
-            has_header = _has_known_name(records[0].cells) or (width == 2 and _heads_a_label_column(records))
-        header, records = (records[0].cells, records[1:]) if has_header else ([], records)
+            has_header = _starts_with_a_header(records)
+        header = records[0].cells if has_header else []
+        records = [record for record in records if record.cells != header]  # joined files repeat their header
         if not records:
             return
-        texts, label = self._columns(header, records, width)
+        texts, label = self._columns(header, records)
         if label is not None and not any(record.cells[label] for record in records):
             label = None
         for line, cells in records:
@@ -155,9 +155,9 @@ class TextFile:
                 return separator
         return _ONE_COLUMN
 
-    def _columns(self, header: list[str], records: list[_Record], width: int) -> tuple[list[int], int | None]:
+    def _columns(self, header: list[str], records: list[_Record]) -> tuple[list[int], int | None]:
         """Returns the columns of the texts, and that of the label."""
-        names = [_plain_name(name) for name in header]
+        names, width = [_plain_name(name) for name in header], len(records[0].cells)
         label = self._label_column(header, width)
         texts = _text_columns([name if column != label else "" for column, name in enumerate(names)])
         others = [column for column in range(width) if column != label and column not in texts]
@@ -254,10 +254,14 @@ def _column_of_classes(records: Sequence[_Record], columns: list[int]) -> int | 
     return fitting[0] if fitting else None
 
 
-def _heads_a_label_column(records: list[_Record]) -> bool:
-    """Returns whether the first of these rows of two cells has, above the classes, a word that is none of them."""
-    first, *others = records
-    column = _column_of_classes(others, [0, 1]) if others else None
-    if column is None or is_number(first.cells[column]):
+def _starts_with_a_header(records: list[_Record]) -> bool:
+    """Returns whether the first row names the columns.
+
+    In a table of a text and a class, the cell above the classes decides, since a class may be called `question` too.
+    """
+    first = records[0].cells
+    others = [record for record in records if record.cells != first]
+    column = _column_of_classes(others, [0, 1]) if len(first) == 2 and others else None
+    if column is not None and (is_number(first[column]) or any(row.cells[column] == first[column] for row in others)):
         return False
-    return all(record.cells[column] != first.cells[column] for record in others)
+    return column is not None or _has_known_name(first)
