@@ -13,6 +13,7 @@ import tensorflow as tf
 from litepick.sources.tensorflow import image_forms
 from litepick.sources.tensorflow.detection import combined_suppression
 from litepick.sources.tensorflow.rebuild import constant_of
+from litepick.sources.tensorflow.xla_calls import call_with_fixed_shapes
 
 Form = Callable[..., Any]
 
@@ -182,6 +183,7 @@ FORMS: dict[str, Form] = {
     "TruncateMod": lambda _, x, y: tf.sign(x) * tf.math.floormod(tf.abs(x), tf.abs(y)),
     "UpperBound": _search_sorted,
     **image_forms.FORMS,
+    "XlaCallModule": call_with_fixed_shapes,
 }
 # The converter takes most uses of these, and does better with them: it turns the Erf of a GELU into one GELU op.
 FALLBACK_FORMS: dict[str, Form] = {

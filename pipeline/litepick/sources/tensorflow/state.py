@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from litepick.sources.tensorflow.float32 import HALF_TYPES
+from litepick.sources.tensorflow.pass_through import writes_of_own_value
 from litepick.sources.tensorflow.rebuild import Function, ancestors, copy_op, has_bodies, nodes_in, rebuild
 
 _WRITES = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign", "RngReadAndSkip", "RngSkip", "Stateful")
@@ -28,12 +29,14 @@ def is_write(op_type: str) -> bool:
 
 
 def without_unneeded_state(function: Function, variables: list[Any], used_elsewhere: Collection[int]) -> Function:
-    """Drops the writes that no output depends on. `function` must have its calls inlined.
+    """Drops the writes that change nothing or that no output depends on. `function` must have its calls inlined.
 
     `used_elsewhere` has the `id` of each variable handle that another signature uses.
     """
     graph = function.graph
-    writers = _writers(graph)
+    all_writers = _writers(graph)
+    idle_writers = set(writes_of_own_value(all_writers))
+    writers = [op for op in all_writers if op not in idle_writers]
     shared = {inner.op for outer, inner in graph.captures if id(outer) in used_elsewhere}
     needed = ancestors(graph.outputs)
     computes_outputs = set(needed)
@@ -42,7 +45,7 @@ def without_unneeded_state(function: Function, variables: list[Any], used_elsewh
     writes = [op for op in writers if op in needed]
     if writes and not shared and computes_outputs.isdisjoint(writes) and _settle(function, variables, writes):
         needed = computes_outputs
-    if needed.issuperset(writers):
+    if needed.issuperset(all_writers):
         return function
 
     def rule(op: Any, _: list[Any]) -> list[Any] | None:
