@@ -4,6 +4,7 @@ import shutil
 import zipfile
 
 import h5py
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -180,3 +181,31 @@ def test_a_model_that_divides_by_255_first_takes_pictures_as_they_are(make, conv
             convert(make(name)["path"], samples=pictures)
     else:
         assert convert(make(name)["path"], samples=pictures).source.main_entry_point.inputs[0].image.range == (0, 255)
+
+
+def test_weights_that_keras_quantized_keep_their_integers_and_scales(make, convert, tmp_path):
+    model = make("quantized_by_keras")
+    result = convert(model["path"], samples=tmp_path / "samples.npz")
+    graph = read_graph(result.folder.model)
+    assert {tensor.dtype for tensor in graph.all_tensors() if tensor.is_constant and tensor.size > 256} == {"int8"}
+    head = [node for node in graph.all_nodes() if node.op == "FULLY_CONNECTED"][-1].input(1)
+    np.testing.assert_array_equal(head.values(), model["integers"])
+    np.testing.assert_allclose(head.quantization.scales, model["scales"], rtol=1e-3)
+    assert result.source.quantized
+    assert result.reference_error(model) < CLOSE
+    assert result.tflite_error() < 0.03
+
+
+def test_variables_that_only_get_their_own_value_back_are_no_state(make, convert, tmp_path):
+    model = make("xla_returns_its_variables")
+    result = convert(model["path"], samples=tmp_path / "samples.npz")
+    assert not result.entry_point.stateful
+    assert result.reference_error(model) < CLOSE and result.tflite_error() < CLOSE
+
+
+@slow
+@pytest.mark.parametrize("name", ["xla_keeps_a_running_peak", "xla_copies_another_variable"])
+def test_a_variable_that_can_get_another_value_stays_state(make, convert, tmp_path, name):
+    result = convert(make(name)["path"], samples=tmp_path / "samples.npz")
+    writes = [node for node in read_graph(result.folder.model).subgraphs[0].nodes if node.op == "ASSIGN_VARIABLE"]
+    assert result.entry_point.stateful and len(writes) == 1

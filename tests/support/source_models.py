@@ -367,3 +367,55 @@ def noisy(folder):
 
     _saved_function(folder, lambda x: {"y": x + tf.random.uniform([1, 4])})
     return described(folder / "model", {"x": noise(4)}, {})
+
+
+@builder
+def quantized_by_keras(folder):
+    keras = keras_of(3)
+    layers = keras.layers
+    ids = keras.Input((6,), dtype="int32", name="ids")
+    x = layers.Embedding(50, 32, embeddings_initializer="he_normal")(ids)
+    x = layers.EinsumDense("abc,cde->abde", (6, 4, 8), bias_axes="de")(x)
+    x = layers.BatchNormalization()(layers.Dense(64, name="hidden")(layers.Flatten()(x)))
+    model = keras.Model(ids, layers.Dense(8, name="y")(x))
+    model.quantize("int8")
+    samples = {"ids": np.random.default_rng(0).integers(0, 50, (ROWS, 6), dtype=np.int32)}
+    head = model.get_layer("y")
+    trained = {"integers": np.asarray(head.weights[0]).T, "scales": 1 / np.asarray(head.kernel_scale).ravel()}
+    return saved(model, folder / "model.keras", samples, ["y"]) | trained
+
+
+def assigning_from_xla(folder, new_peak):
+    """As JAX exports a model: one XLA call gives the output, and a value to assign to each variable."""
+    import tensorflow as tf
+    from tensorflow.compiler.mlir.stablehlo import stablehlo
+    from tensorflow.compiler.tf2xla.python import xla
+
+    row, seed = "tensor<1x4xf32>", "tensor<2xui32>"
+    program = f"""module {{ func.func public @main(%x: {row}, %mean: {row}, %peak: {row}, %seed: {seed})
+        -> ({row}, {row}, {row}, {seed}) {{
+      %centred = stablehlo.subtract %x, %mean : {row}
+      %y = stablehlo.add %centred, %peak : {row}
+      %higher = stablehlo.maximum %x, %peak : {row}
+      return %y, %mean, {new_peak}, %seed : {row}, {row}, {row}, {seed} }} }}"""
+    module = stablehlo.serialize_portable_artifact_str(program, stablehlo.get_minimum_version())
+    model = tf.Module()
+    # No sample reaches the peak, so running the model would never show that it is state.
+    model.state = [tf.Variable([[1.0, 2, 3, 4]]), tf.Variable([[9.0] * 4]), tf.Variable([1, 2], dtype=tf.uint32)]
+
+    @tf.function(input_signature=[tf.TensorSpec([1, 4], name="x")])
+    def serve(x):
+        values = [x, *(variable.read_value() for variable in model.state)]
+        types, shapes = [value.dtype for value in values], [value.shape for value in values]
+        y, *new = xla.call_module(values, version=9, module=module, Tout=types, Sout=shapes, platforms=["CPU"])
+        for variable, value in zip(model.state, new, strict=True):
+            variable.assign(value)
+        return {"y": y}
+
+    tf.saved_model.save(model, str(folder / "model"), serve)
+    return described(folder / "model", {"x": noise(4)}, {"y": noise(4) - [1, 2, 3, 4] + 9})
+
+
+BUILDERS["xla_returns_its_variables"] = lambda folder: assigning_from_xla(folder, "%peak")
+BUILDERS["xla_keeps_a_running_peak"] = lambda folder: assigning_from_xla(folder, "%higher")
+BUILDERS["xla_copies_another_variable"] = lambda folder: assigning_from_xla(folder, "%mean")

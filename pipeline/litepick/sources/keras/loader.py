@@ -17,6 +17,7 @@ from litepick.core.usercode import load_module
 from litepick.records.source import TensorSpec
 from litepick.sources.base import refuse_stored_code, refuse_text
 from litepick.sources.keras.file import KerasFile
+from litepick.sources.keras.int8_layers import is_int8_dense, restore_int8_weights
 from litepick.sources.keras.ops_as_layers import name_modules
 from litepick.sources.keras.optimization_toolkit import toolkit_scope
 from litepick.sources.keras.stored_code import code_in_config
@@ -39,6 +40,7 @@ def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> Tens
         if _is_recurrent(layer) and layer.stateful:
             layer.reset_states()
     inputs = _inputs_of(model, settings, origin.label)
+    int8_layers = list(filter(is_int8_dense, layers))
 
     def run(keras_model: Any, tensors: list[Any]) -> dict[str, Any]:
         outputs = keras_model(tf.nest.pack_sequence_as(inputs, tensors), training=False)
@@ -51,6 +53,11 @@ def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> Tens
                 _use_plain_argmax(changes)
             for layer in filter(_is_recurrent, layers):
                 _unroll_if_short(layer, changes)
+            for layer in int8_layers:
+                _replace(changes, layer, "inputs_quantizer", None)
+                # The converter takes a product for a dense layer only if its weights are a float constant.
+                with tf.init_scope():
+                    _replace(changes, layer, "_kernel", tf.cast(layer._kernel, tf.float32))
             return run(model, tensors)
 
     def untouched(tensors: list[Any]) -> dict[str, Any]:
@@ -59,7 +66,7 @@ def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> Tens
 
     # Tracing takes seconds, so a model that `call` leaves as it is gets traced only once.
     may_use_argmax = settings.custom_layers or settings.allow_stored_code or "argm" in json.dumps(file.config).lower()
-    may_be_changed = replaced or may_use_argmax or any(map(_is_recurrent, layers))
+    may_be_changed = replaced or may_use_argmax or int8_layers or any(map(_is_recurrent, layers))
     names = _names(inputs, getattr(model, "inputs", None), "input")
     specs = [input_spec(name, tensor, settings) for name, tensor in zip(names, tf.nest.flatten(inputs), strict=True)]
     if any(spec.dtype == "string" for spec in specs):
@@ -71,6 +78,7 @@ def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> Tens
         inputs=specs,
         call=call,
         untouched=untouched if may_be_changed else None,
+        finish=restore_int8_weights if int8_layers else None,
         attributes=[value for layer in layers for value in vars(layer).values()],
         warnings=[f"The model uses {' and '.join(replaced)}. It was converted in float32."] if replaced else [],
     )

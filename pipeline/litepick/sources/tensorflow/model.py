@@ -49,6 +49,7 @@ class TensorFlowModel:
     attributes: list[Any]  # keeps the model's variables alive; its lookup tables are among these
     warnings: list[str]
     untouched: Call | None = None  # as in `Entry`
+    finish: Callable[[Path], None] | None = None  # edits the converted file
     other_signatures: dict[str, Callable[[], Entry]] = field(default_factory=dict)
     rescaled_inputs: Sequence[str] = ()
     card = NO_CARD
@@ -75,6 +76,8 @@ class TensorFlowModel:
                     f"The file's other signatures ({listed(map(repr, others))}) are checked only in float, on "
                     "generated inputs. Set model.keep_signatures=[] to leave them out."
                 )
+        if self.finish:
+            self.finish(path)
         self.warnings += _describe_changes(self._traced, function)
 
     def run(self, row: Row, keep_state: bool = False) -> Row:
