@@ -1,6 +1,7 @@
 """Models that can ship a useless file, through `litepick init` and `litepick run`, and read as an app reads them."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,3 +127,13 @@ def test_the_example_ships_int8_and_diff_finds_two_digits_swapped_in_model_and_l
     shipped.run("litepick", "run", "model.path=models/digits.tflite")
     found = shipped.attempt("litepick", "diff")
     assert found.code == 1 and "class 3 became class 8" in found.output
+
+
+@pytest.mark.parametrize("named", ["null", "fp32"])
+def test_a_model_that_keras_quantized_ships_its_int8_weights_under_their_own_name(ship, cases, named):
+    shipped = ship("keras_int8", f"policy.variant={named}")
+    assert {name: (file.precision, Path(file.path).name) for name, file in shipped.record.artifacts.items()} == {
+        "dynamic": ("dynamic", "keras_int8.tflite")
+    }
+    assert shipped.files[0].stat().st_size < (cases / "keras_int8.keras").stat().st_size
+    assert "like the plain file" in shipped.output and "fp32" not in shipped.output.partition("Ship ")[2]

@@ -160,13 +160,10 @@ def _describe(name: str, variant: CheckedVariant, source: Source, self_checks: S
 def _file_name(model: str, variant: str, artifact: Artifact) -> str:
     """Returns a name such as `digits_int8.tflite`.
 
-    The variant's name is left out if it would repeat the format or misstate the precision.
+    The variant's name is left out if it would repeat the format, or if the source was quantized already.
     """
     if artifact.format == "tflite":
-        if artifact.soc and artifact.parent == "fp32" and not artifact.is_float32:
-            variant = variant.removeprefix("fp32_")
-        # The variant `fp32` is the source as it is, which may have a lower precision.
-        omit_variant = variant == "fp32" and not artifact.is_float32
+        omit_variant = artifact.listed_as is not None and not artifact.soc
     else:
         omit_variant = variant == artifact.format
     return f"{model}.{artifact.format}" if omit_variant else f"{model}_{variant}.{artifact.format}"

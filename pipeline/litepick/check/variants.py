@@ -56,7 +56,8 @@ def check_variants(
         source = prepared.source.model_copy(update={"entry_points": entry_points})
         for files in built:
             artifact = Artifact.read(files.record)
-            if artifact.name in variants:  # the user's own variant has the name of an extra file
+            # An extra file may have the name of the user's own variant, and so may a source that is not float32.
+            if artifact.name in variants and (variants[artifact.name].path or not artifact.file):
                 continue
             if artifact.file is None:
                 variants[artifact.name] = CheckedVariant(artifact=artifact)

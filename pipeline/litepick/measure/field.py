@@ -172,9 +172,10 @@ def _timings(record: TuningRecord, positions: dict[str, int], artifacts: dict[st
     timed = [step for step in record.steps if step.outcome == "ok" and step.rounds_ms]
     timings = {}
     for step in timed:
-        position = positions.get(_key(step.artifact, step.delegate, step.options))
-        current = artifacts.get(step.artifact) == step.sha256 and step.delegate in delegates_on(record.device.platform)
-        if position is not None and current:
+        # A file is known by its hash, since its variant may have had another name when the record was made.
+        names = [name for name, sha256 in artifacts.items() if sha256 == step.sha256]
+        position = positions.get(_key(names[0], step.delegate, step.options)) if names else None
+        if position is not None and step.delegate in delegates_on(record.device.platform):
             timings[position] = median(step.rounds_ms)
     if not timings:
         raise _IgnoredRecord("of other files or options" if timed else "unfinished")

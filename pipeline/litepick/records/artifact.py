@@ -35,6 +35,9 @@ class Rewriting(Record):
 
 class Artifact(Record):
     name: str
+    # The variant `fp32` is the source as it is. If that is not float32, the file is named for what it is, and this
+    # keeps the name that the user listed.
+    listed_as: str | None = None
     format: Format
     # `skipped`: it does not apply or is not needed. `failed`: building it went wrong.
     status: Literal["built", "skipped", "failed"]

@@ -47,12 +47,9 @@ def _gain(summary: Summary, platform: Platform, step: Step) -> Gain:
 
 
 def _float_variant(summary: Summary) -> CheckedVariant | None:
-    """Returns the variant `fp32` if it was built.
-
-    That variant is the source as it is, even if the source is quantized.
-    """
-    variant = summary.variants.get("fp32")
-    return variant if variant and variant.path else None
+    """Returns the source as it is, which is the variant that the user lists as `fp32`, if it was built."""
+    built = (variant for variant in summary.variants.values() if variant.path)
+    return next((variant for variant in built if (variant.artifact.listed_as or variant.artifact.name) == "fp32"), None)
 
 
 def _typical(verdict: Verdict) -> float:

@@ -135,12 +135,8 @@ def summarize(
         *bundle_warnings,
     ]
     warnings += [warning for result in results for warning in result.warnings]
-    if source.quantized and source.format != "tflite":
-        warnings.append(
-            "The source was trained with quantization, so the variant `fp32` is int8, with its trained scales."
-        )
-    elif source.quantized:
-        warnings.append("The source is quantized already. The variant `fp32` is that file as it is, not a float one.")
+    if source.quantized:
+        warnings.append("The source is quantized already, so it keeps its own scales, and there is no float variant.")
     summary = Summary(
         source=source,
         policy=selection.policy,

@@ -78,9 +78,12 @@ class PlatformInputs:
 
     @property
     def named_variant(self) -> str | None:
-        """`policy.variant`, or the earlier variant that has the same bytes."""
-        named = self.check.variants.get(self.settings.variant or "")
-        return (named and named.same_as) or self.settings.variant
+        """The name of the file that `policy.variant` means, or of the earlier one that has the same bytes."""
+        wanted = self.settings.variant
+        named = (
+            v for v in self.check.variants.values() if wanted and wanted in (v.artifact.name, v.artifact.listed_as)
+        )
+        return next((variant.same_as or variant.artifact.name for variant in named), wanted)
 
     @property
     def trusted_backend(self) -> Backend | None:

@@ -52,7 +52,10 @@ class Quantize:
             build_from = partial(self._build_one, name, scheme, prepared)
             return build_from_best_parent(build_from, parent, prepared, folder, self.runtime.compiled_model)
 
-        artifacts = [build(self.name, scheme, folder)]
+        own_name = self.name
+        if own_name == "fp32" and isinstance(scheme, Unchanged):
+            own_name = describe(own_name, parent.model, entry_point).precision or own_name
+        artifacts = [build(own_name, scheme, folder)]
         if self.settings.extras and artifacts[0].status == "built":
             graph = read_graph(parent.model)
             composition = Composition.of(graph, graph.subgraph(entry_point.signature))
@@ -61,13 +64,16 @@ class Quantize:
         if self.settings.extras and scheme == Float16():
             artifacts += self._with_half_arithmetic(artifacts[0], parent, prepared, folder)
         if isinstance(scheme, Unchanged | Float16) and (accelerated := Parent.rewritten(prepared, ACCELERATED)):
-            name = f"{self.name}_{ACCELERATED}"
+            name = f"{own_name}_{ACCELERATED}"
             artifacts.append(self._build_one(name, scheme, prepared, accelerated, folder / ACCELERATED))
         interface = (*entry_point.inputs, *entry_point.outputs)
         if isinstance(scheme, Unchanged) and any(spec.dtype == "int8" for spec in interface):
             from litepick.variants.quantize.unsigned_interface import uint8_variant
 
-            artifacts.append(uint8_variant(f"{self.name}_uint8", parent, prepared, folder / "uint8"))
+            artifacts.append(uint8_variant(f"{own_name}_uint8", parent, prepared, folder / "uint8"))
+        if own_name != self.name:
+            artifacts[0] = artifacts[0].model_copy(update={"listed_as": self.name})
+            artifacts[0].write(ArtifactFolder(folder).record)
         return artifacts
 
     def apply(self, parent: Parent, prepared: PreparedSource, folder: Path) -> list[Artifact]:
@@ -120,9 +126,9 @@ def _write_file(request: QuantizeRequest, path: Path, timeout_s: float) -> Build
         shutil.copyfile(request.parent.model, path)
         return BuildNotes()
     if source.quantized:
-        raise Skipped("The source is quantized already, so the variant called fp32 is a copy of it, and not float.")
+        raise Skipped("The source is quantized already, and keeps its own scales. The variant fp32 ships it.")
     if isinstance(scheme, Float16) and describe("", request.parent.model, source.main_entry_point).precision == "fp16":
-        raise Skipped("The source's weights are float16 already, and the fp32 variant keeps them as they are.")
+        raise Skipped("The source's weights are float16 already, and listing the variant fp32 ships them as they are.")
     if isinstance(scheme, StaticRange):
         request.require_ranges()
     # A worker that is killed cannot delete its temporary files, so it keeps them in a folder that is deleted here.
