@@ -376,12 +376,13 @@ def quantized_by_keras(folder):
     ids = keras.Input((6,), dtype="int32", name="ids")
     x = layers.Embedding(50, 32, embeddings_initializer="he_normal")(ids)
     x = layers.EinsumDense("abc,cde->abde", (6, 4, 8), bias_axes="de")(x)
-    x = layers.BatchNormalization()(layers.Dense(64, name="hidden")(layers.Flatten()(x)))
+    x = layers.Dense(64)(layers.Dense(64, "relu")(layers.Flatten()(x)))
+    x = layers.BatchNormalization(gamma_initializer="random_normal")(layers.ReLU()(x))
     model = keras.Model(ids, layers.Dense(8, name="y")(x))
     model.quantize("int8")
     samples = {"ids": np.random.default_rng(0).integers(0, 50, (ROWS, 6), dtype=np.int32)}
     head = model.get_layer("y")
-    trained = {"integers": np.asarray(head.weights[0]).T, "scales": 1 / np.asarray(head.kernel_scale).ravel()}
+    trained = {"integers": np.asarray(head._kernel).T, "scales": 1 / np.asarray(head.kernel_scale).ravel()}
     return saved(model, folder / "model.keras", samples, ["y"]) | trained
 
 

@@ -1,21 +1,24 @@
 """Keeps the int8 weights of a model that Keras quantized with `model.quantize("int8")`.
 
-Such a dense layer rounds its input, multiplies it by the integers and divides by the scales. The converter would multiply
-in float and keep the rounding as separate ops. A dynamic-range FULLY_CONNECTED does the whole job, so
-the layer is traced without the rounding, and its weights are stored as the same integers afterwards. An embedding
-converts to a lookup of integers by itself.
+Such a dense layer quantizes its input, multiplies it by the integers and divides by the scales. The converter would
+multiply in float, and keep the quantizing as separate ops. A dynamic-range FULLY_CONNECTED does the whole job. So the
+layer is traced as a float one, and its weights are stored as the same integers afterwards. An embedding converts to a
+lookup of integers by itself.
 """
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from litepick.records.rows import Array
 from litepick.tflite.reader import read_graph
 from litepick.tflite.tensor import Quantization, constant
 from litepick.tflite.writer import save_graph
 
+_MARK = "litepick_int8_input"
+_UNREACHED_VALUE = 1e30
 _LARGEST_INTEGER = 127
 _TOLERANCE = 1e-3  # in steps of the integers; rounding in float32 stays far below it
 
@@ -24,11 +27,29 @@ def is_int8_dense(layer: Any) -> bool:
     return getattr(layer, "quantization_mode", None) == "int8" and hasattr(layer, "kernel_scale")
 
 
+def attributes_for_tracing(layer: Any) -> dict[str, Any]:
+    """Returns the attributes to replace, so that the layer is traced as a float product with a marked input."""
+    with tf.init_scope():
+        return {"_kernel": tf.cast(layer._kernel, tf.float32), "inputs_quantizer": _marked_input}
+
+
+def _marked_input(x: Any, axis: Any) -> tuple[Any, Any]:
+    """Returns the input behind an op that changes no value, and a scale of 1.
+
+    The op keeps the converter from folding the layer before, such as a batch norm, into the weights, which would then
+    no longer be integers times a scale for each unit.
+    """
+    return tf.minimum(x, _UNREACHED_VALUE, name=_MARK), tf.ones([1] * len(x.shape), x.dtype)
+
+
 def restore_int8_weights(model: Path) -> None:
-    """Stores in int8 the weights of each dense layer that are exactly int8 values times a scale for each unit."""
+    """Removes the marks, and stores in int8 all dense weights that are int8 values times a scale for each unit."""
     graph = read_graph(model)
     for subgraph in graph.subgraphs:
         for node in subgraph.nodes:
+            if node.op == "MINIMUM" and _MARK in node.output.name:
+                subgraph.remove(node)
+                subgraph.substitute(node.output, node.input())
             weights = node.input(1)
             if node.op != "FULLY_CONNECTED" or not weights.is_dense_constant or weights.dtype != "float32":
                 continue

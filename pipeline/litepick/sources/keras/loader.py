@@ -17,7 +17,7 @@ from litepick.core.usercode import load_module
 from litepick.records.source import TensorSpec
 from litepick.sources.base import refuse_stored_code, refuse_text
 from litepick.sources.keras.file import KerasFile
-from litepick.sources.keras.int8_layers import is_int8_dense, restore_int8_weights
+from litepick.sources.keras.int8_layers import attributes_for_tracing, is_int8_dense, restore_int8_weights
 from litepick.sources.keras.ops_as_layers import name_modules
 from litepick.sources.keras.optimization_toolkit import toolkit_scope
 from litepick.sources.keras.stored_code import code_in_config
@@ -54,10 +54,8 @@ def load_keras(file: KerasFile, origin: Origin, settings: ModelSettings) -> Tens
             for layer in filter(_is_recurrent, layers):
                 _unroll_if_short(layer, changes)
             for layer in int8_layers:
-                _replace(changes, layer, "inputs_quantizer", None)
-                # The converter takes a product for a dense layer only if its weights are a float constant.
-                with tf.init_scope():
-                    _replace(changes, layer, "_kernel", tf.cast(layer._kernel, tf.float32))
+                for name, value in attributes_for_tracing(layer).items():
+                    _replace(changes, layer, name, value)
             return run(model, tensors)
 
     def untouched(tensors: list[Any]) -> dict[str, Any]:
