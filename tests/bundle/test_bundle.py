@@ -166,12 +166,13 @@ def test_the_model_has_the_interface_that_is_shipped(tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["int8", "dynamic", "fp16"])
-def test_a_source_that_is_not_fp32_does_not_ship_under_that_name(tmp_path, precision):
+def test_a_source_that_is_not_fp32_ships_under_the_models_own_name(tmp_path, precision):
     model = classifier().build()
-    build = Build(tmp_path, model).add("fp32", model, precision).add("tflite", classifier(seed=1).build())
-    build.bundle(tmp_path / "dist", linux=plan(step("xnnpack", "tflite"), step("cpu")))
+    build = Build(tmp_path, model).add(precision, model, precision, listed_as="fp32")
+    build.add("tflite", classifier(seed=1).build())
+    build.bundle(tmp_path / "dist", linux=plan(step("xnnpack", "tflite"), step("cpu", precision)))
     assert {name: artifact.path for name, artifact in verify(tmp_path / "dist").artifacts.items()} == {
-        "fp32": "linux/tiny.tflite",
+        precision: "linux/tiny.tflite",
         "tflite": "linux/tiny_tflite.tflite",
     }
 
