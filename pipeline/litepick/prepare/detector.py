@@ -1,28 +1,54 @@
 """Describes the outputs of a detector that ends in final boxes, and lines its class names up with its classes."""
 
 import re
+from contextlib import suppress
 
-from flatbuffers import flexbuffers
-
+from litepick.config.model import ModelSettings
+from litepick.core.errors import SampleError
 from litepick.records.detector import Detector
+from litepick.samples.annotation_files import annotation_files
+from litepick.samples.coco import read_coco
+from litepick.tflite.detection_op import POST_PROCESSING_OP, options_of
 from litepick.tflite.graph import Graph, Subgraph
 from litepick.tflite.tensor import Tensor
 
-_POST_PROCESSING_OP = "TFLite_Detection_PostProcess"
 _OPS_THAT_KEEP_VALUES = ("RESHAPE", "CAST")
 _BACKGROUND_NAME = re.compile(r"[\W_]*(background|bg|n/a|none|no[ _-]?object|unlabell?ed)?[\W_]*", re.IGNORECASE)
 
 
-def built_in_detector(graph: Graph, signature: str) -> Detector | None:
+def with_implied_decoding(settings: ModelSettings, class_names: list[str] | None) -> ModelSettings:
+    """Returns the settings with what the samples imply for `model.detector`. COCO annotations ask for boxes."""
+    detector, annotations = settings.detector, annotation_files(settings.samples)
+    if detector.form == "raw" or not (detector.form or annotations):
+        return settings
+    class_count = detector.class_count or len(class_names or ()) or None
+    # The annotations may lack some classes. If their number gives the wrong form, they later fail to confirm it.
+    if class_count is None and detector.declared_form is None and annotations:
+        with suppress(SampleError):  # reading the samples reports it, if the model is a detector
+            class_count = len(read_coco(annotations[0]).categories) or None
+    implied = {"form": detector.form or "auto", "class_count": class_count}
+    return settings.model_copy(update={"detector": detector.model_copy(update=implied)})
+
+
+def describe_detector(known: Detector | None, graph: Graph, signature: str, settings: ModelSettings) -> Detector | None:
+    """Returns what the manifest says of a graph that ends in final boxes. `known` is from the source's card."""
+    detector = known or _built_in_detector(graph, signature)
+    if detector is None or settings.detector.form == "raw":
+        return None
+    min_score = settings.detector.min_score
+    return detector if min_score is None else detector.model_copy(update={"min_score": min_score})
+
+
+def _built_in_detector(graph: Graph, signature: str) -> Detector | None:
     """Returns the description of a graph that ends in TFLite's post-processing op, or None for any other graph."""
     subgraph = graph.subgraph(signature)
-    nodes = [node for node in subgraph.nodes if node.op == _POST_PROCESSING_OP]
+    nodes = [node for node in subgraph.nodes if node.op == POST_PROCESSING_OP]
     if len(nodes) != 1:
         return None
     names = {_origin(subgraph, tensor): name for name, tensor in graph.signatures[signature].outputs.items()}
     if len(nodes[0].outputs) != 4 or not all(tensor in names for tensor in nodes[0].outputs):
         return None
-    options = flexbuffers.Loads(bytes(nodes[0].custom_options or b""))
+    options = options_of(nodes[0])
     # With several classes for each box, the op's count is that of the boxes, and does not say where the list ends.
     if options.get("max_classes_per_detection", 1) != 1 and not options.get("use_regular_nms"):
         return None

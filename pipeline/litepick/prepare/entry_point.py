@@ -12,7 +12,8 @@ from litepick.core.layout import SourceFolder
 from litepick.core.worker import Worker
 from litepick.prepare.app_notes import find_classifier
 from litepick.prepare.class_order import answers_follow_labels, read_labelled_answers, settle_class_order
-from litepick.prepare.detector import built_in_detector, with_class_names
+from litepick.prepare.detector import describe_detector, with_class_names
+from litepick.prepare.detector_checks import check_detector
 from litepick.prepare.labels import labels_in, labels_that_fit
 from litepick.prepare.probe import GraphProbe
 from litepick.prepare.roles import require_known_outputs, roles_of, with_role
@@ -62,10 +63,11 @@ class EntryPointPreparation:
         outputs = tensor_specs.outputs_of(self._graph, signature)
         require_known_outputs(self._settings, outputs)
         labels, label_warnings = labels or self._card.labels or labels_in(folder.model), list[str]()
-        if detector := self._card.detector or built_in_detector(self._graph, signature):
+        if detector := describe_detector(self._card.detector, self._graph, signature, self._settings):
             detector, labels, label_warnings = with_class_names(detector, labels)
         elif labels:
             labels, label_warnings = labels_that_fit(labels, outputs)
+        self._card = self._card.model_copy(update={"detector": detector, "labels": labels})
 
         text = TextPreparation(self._card, self._settings, samples, inputs, folder)
         prepared = self._write_samples(samples, inputs, labels)
@@ -102,6 +104,7 @@ class EntryPointPreparation:
             half_precision=_UNCHECKED,
         )
         entry_point = text.complete(entry_point)
+        label_warnings += check_detector(entry_point, folder, self._settings, names_are_guessed=not self._card.labels)
         # A source that is quantized already has the same ranges as every file that is made from it.
         if info.kind == "real" and not (needs_flex or reference.conversion_fault or self.is_quantized):
             self._write_stress_rows(entry_point, prepared, scratch)
@@ -133,7 +136,7 @@ class EntryPointPreparation:
         """Returns the outputs' roles, the class names to publish, and the samples' record with all its warnings."""
         folder, info, guessed_order = self._folder, prepared.info, prepared.labels.guessed
         names = stated_names or prepared.class_names or None
-        roles = roles_of(folder, self._signature, self._settings, info, names)
+        roles = roles_of(folder, self._signature, self._settings, info, names, self._card.detector)
         answers = read_labelled_answers(folder, roles)
         warnings = list(info.warnings)
         other_warnings = [warning for warning in warnings if warning != prepared.labels.warning]

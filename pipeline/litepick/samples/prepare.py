@@ -14,6 +14,7 @@ from litepick.records.card import NO_CARD, ModelCard
 from litepick.records.rows import Rows
 from litepick.records.source import Image, SampleInfo, TensorSpec
 from litepick.samples import values
+from litepick.samples.annotated_pictures import AnnotatedPictures
 from litepick.samples.draw import draw
 from litepick.samples.feed import Feed
 from litepick.samples.generated import write_generated_rows
@@ -120,6 +121,8 @@ def _encoded_labels(feed: Feed, pool: Pool, class_names: list[str] | None) -> La
         return Labels(None, class_names)
     if len(pool.labels) < len(pool.rows):
         raise SampleError(f"Only some samples of {feed.samples.origin} have a label. Label all of them, or none.")
+    if isinstance(feed.samples, AnnotatedPictures):
+        return feed.samples.stacked_labels(pool.labels)
     return encode_labels(pool.labels, feed.samples.known_labels, class_names, feed.hints.class_counts)
 
 

@@ -8,6 +8,7 @@ from litepick.core.errors import SampleError
 from litepick.core.usercode import locate
 from litepick.records.card import NO_CARD, ModelCard
 from litepick.records.source import TensorSpec
+from litepick.samples.annotation_files import annotation_files
 
 if TYPE_CHECKING:
     from litepick.samples.sample_set import SampleSet
@@ -57,6 +58,10 @@ def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec]
     path = watched_path(origin)
     if path.is_dir() and sound_folder.holds_sound(path):
         return sound_folder.SoundFolder(path, settings.sound, inputs, card)
+    if card.detector and (annotations := annotation_files(path)):
+        from litepick.samples.annotated_pictures import AnnotatedPictures
+
+        return AnnotatedPictures(path, settings.image, inputs, annotations, card.detector, card.labels)
     if path.is_dir():
         return pictures.PictureFolder(path, settings.image, inputs)
     head = _checked_first_bytes(path)
@@ -64,6 +69,8 @@ def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec]
         return texts.open_table(path, settings, inputs, card)
     if head.startswith((arrays.NPY_MAGIC, arrays.ZIP_MAGIC)):
         return arrays.ArraySamples(path, settings, inputs, zipped=head.startswith(arrays.ZIP_MAGIC))
+    if path.suffix.lower() == ".json":
+        raise SampleError(f"{origin} is JSON. For COCO annotations, give the pictures' folder, with the file in it.")
     if path.suffix.lower() in (".npz", ".npy"):
         raise SampleError(f"{origin} is not a NumPy file, whatever its name. Save it with numpy.savez.")
     raise SampleError(f"litepick cannot read samples from {origin}. Give {_FORMATS}.")

@@ -14,6 +14,7 @@ from litepick.records.rows import Row, Rows
 from litepick.records.source import TensorSpec
 from litepick.sources.base import SourceModel
 from litepick.sources.conversion_check import find_fault
+from litepick.sources.extensions.detection.model import DecodedDetector
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import open_session
 from litepick.tflite.state import run_stream
@@ -53,6 +54,8 @@ def write_reference(
 
 def check_conversion(model: SourceModel, folder: EntryPointFolder) -> str | None:
     """Says how the float .tflite differs from the source, if it does."""
+    if isinstance(model, DecodedDetector):
+        return model.conversion_fault(islice(Rows(folder.evaluation), _ROWS_TO_CHECK))
     pairs = zip(Rows(folder.evaluation), Rows(folder.reference), strict=True)
     return find_fault(model, folder.model, model.signature, islice(pairs, _ROWS_TO_CHECK))
 

@@ -13,6 +13,7 @@ from litepick.dvc_support.handover import read_config
 from litepick.dvc_support.kept_conversion import KeptConversion
 from litepick.dvc_support.registry_access import reach_registry_of
 from litepick.prepare.app_notes import write_metadata
+from litepick.prepare.detector import with_implied_decoding
 from litepick.prepare.entry_point import EntryPointPreparation
 from litepick.prepare.labels import read_labels
 from litepick.records.prepared import PreparedSource
@@ -93,9 +94,10 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
     scratch = folder.root / "scratch"
     scratch.mkdir(parents=True)
     origin = locate(model, scratch)
+    labels = read_labels(Path(model.labels)) if model.labels else None
+    model = with_implied_decoding(model, labels)
     with tensorflow_worker(model.timeout_s, scratch) as worker:
         conversion = Conversion(worker, origin, model, scratch, journal)
-        labels = read_labels(Path(model.labels)) if model.labels else None
         loaded = conversion.load()
         samples = with_card_defaults(samples, loaded.card, model.samples)
         float_graph = conversion.write_float(fix_shapes(loaded.inputs, model, samples, loaded.card), folder.model)

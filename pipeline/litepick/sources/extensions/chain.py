@@ -6,6 +6,7 @@ from pathlib import Path
 from litepick.config.model import ModelSettings
 from litepick.records.source import SourceFormat
 from litepick.sources.base import SourceModel
+from litepick.sources.extensions.detection.model import add_box_decoding
 from litepick.sources.extensions.pooling import add_pooling
 from litepick.sources.extensions.spectrogram import add_spectrogram
 from litepick.sources.extensions.tokenizer import add_tokenizer
@@ -17,6 +18,7 @@ _EXTENSIONS: tuple[Callable[[SourceModel, ModelSettings], SourceModel], ...] = (
     add_tokenizer,
     add_spectrogram,
     add_pooling,
+    add_box_decoding,
 )
 
 
