@@ -61,8 +61,16 @@ def commands() -> None:
 
 @commands.command()
 @click.argument("folder", metavar="DIR", type=_PATH)
-@click.option("--model", metavar="FILE", help=".keras, .h5, SavedModel, .pt2, .tflite or MLflow URI.")
-@click.option("--samples", metavar="FILE", help=".npz, .npy, CSV, a folder of images, or file.py:function.")
+@click.option(
+    "--model",
+    metavar="FILE",
+    help=".keras, .h5, SavedModel, .pt2, .onnx, .tflite, hf:NAME, a folder of transformers or timm, or an MLflow URI.",
+)
+@click.option(
+    "--samples",
+    metavar="FILE",
+    help=".npz, .npy, CSV, texts in a .txt, a folder of images or sounds, or file.py:function.",
+)
 @click.option("--ci", type=click.Choice(["github"], case_sensitive=False), help="Also write a CI workflow.")
 def init(folder: Path, model: str | None, samples: str | None, ci: str | None) -> None:
     """Make DIR a working project. No existing file is overwritten.

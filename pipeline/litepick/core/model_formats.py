@@ -19,6 +19,13 @@ _EXPORT = "Export it to .tflite first."
 _EXPORT_ONNX = "Give the Keras or PyTorch model that it came from, or make a .tflite of it with `onnx2tf -i FILE`."
 _GIVE_THE_MODEL = "Give the model, not its samples."
 _GIVE_THE_FOLDER = "Give a SavedModel's folder to `litepick init`."
+_GIVE_THE_SAVED_FOLDER = "If a config.json of transformers or timm is beside it, give their folder to `litepick init`."
+
+# The end of a web address, timm's own form of a name, or a bare OWNER/NAME.
+_LOOKS_LIKE_A_HUB_NAME = re.compile(
+    r"(?:https?:/[^/]+/|hf[-_]hub:|(?i:hf):)?(?P<name>\w[\w-]*/\w[\w.-]*)(?:/tree/main)?"
+)
+_MODEL_SUFFIXES = (".keras", ".h5", ".hdf5", ".pt2", ".pt", ".pth", ".tflite", ".onnx")
 
 _ZIP_HEADER = rb"PK\x03\x04.{26}"  # The name of the archive's first file follows it.
 # Each row has a pattern for the start of a file, the name of that format, and the next step. The first match is used.
@@ -33,7 +40,7 @@ _OTHER_FORMATS = (
     (rb"\x80[\x02-\x05]", "a Python pickle, such as a PyTorch checkpoint", _EXPORT),
     (rb"GGUF", "a GGUF model", _EXPORT),
     (rb"LITERTLM", "a LiteRT-LM bundle", _UNPACK),
-    (rb'.{4}\0\0\0\0\{"', "a safetensors file of weights alone", EXPORT_PT2),
+    (rb'.{4}\0\0\0\0\{"', "a safetensors file of weights alone", f"{_GIVE_THE_SAVED_FOLDER} {EXPORT_PT2}"),
     (rb"\x08\x01\x12", "a protocol buffer, such as a saved_model.pb", _GIVE_THE_FOLDER),
     (
         rb"\x08[\x03-\x0f](\x12.(pytorch|tf2onnx|keras2onnx|skl2onnx|onnx)|[\x1a\x22\x28\x3a])",
@@ -52,6 +59,7 @@ def reject_non_model(path: Path) -> None:
     if _is_folder(path):
         check_model_files(path, [*path.glob("saved_model.pb"), *sorted(path.glob("variables/variables.*"))])
     else:
+        _reject_bare_hub_name(path)
         check_model_files(path, [path])
 
 
@@ -69,6 +77,15 @@ def reject_other_formats(path: Path) -> None:
     for pattern, format_name, next_step in _OTHER_FORMATS:
         if re.match(pattern, head, re.DOTALL):
             raise ModelError(f"{path} is {format_name}, not a .tflite model. {next_step}")
+
+
+def _reject_bare_hub_name(path: Path) -> None:
+    match = _LOOKS_LIKE_A_HUB_NAME.fullmatch(path.as_posix())
+    if match and path.suffix.lower() not in _MODEL_SUFFIXES and not _is_folder(path.parent):
+        raise ModelError(
+            f"{match['name']} does not exist. Check the path or, for a model on the Hugging Face hub, write "
+            f"{HUB_SCHEME}{match['name']}."
+        )
 
 
 def _is_folder(path: Path) -> bool:

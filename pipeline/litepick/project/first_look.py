@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from litepick.config.samples import SampleSettings
 from litepick.core.errors import SampleError
+from litepick.core.wording import listed
 from litepick.records.source import TensorSpec
 from litepick.samples.hints import ModelHints
 from litepick.samples.image import states_range
@@ -13,6 +14,8 @@ from litepick.samples.reading import sample_shapes
 from litepick.samples.sound_folder import holds_sound
 from litepick.sources import hub, pytorch
 from litepick.sources.environment import library_versions
+from litepick.sources.hub.plan import Plan, plan_for_folder
+from litepick.sources.hub.repository import look_at
 from litepick.sources.json_tree import mappings_in
 from litepick.sources.keras.file import KerasFile
 from litepick.sources.kinds import format_of
@@ -51,6 +54,8 @@ def what_is_missing(given: str, samples: str | None) -> list[Missing]:
     Raises `ModelError` for a model that no setting would make usable.
     """
     missing = [] if samples else [_NO_SAMPLES]
+    if plan := hub_plan(given):
+        return missing + _missing_for_hub_model(plan, samples)
     if is_model_uri(given) or hub.is_hub_name(given):
         return missing
     model = Path(given)
@@ -59,12 +64,7 @@ def what_is_missing(given: str, samples: str | None) -> list[Missing]:
         missing.append(_NO_TORCH)
     config = _keras_config(model) if kind == "keras" else {}
     inputs = _inputs_of(model) if kind == "tflite" else []
-    if (
-        samples
-        and Path(samples).is_dir()
-        and not holds_sound(Path(samples))
-        and _lacks_range(model, kind, config, inputs)
-    ):
+    if _are_pictures(samples) and _lacks_range(model, kind, config, inputs):
         missing.append(_NO_RANGE)
     if inputs and samples and Path(samples).is_file() and not samples.endswith(".py"):
         try:
@@ -72,6 +72,33 @@ def what_is_missing(given: str, samples: str | None) -> list[Missing]:
         except SampleError as error:
             missing.append(Missing(str(error)))
     return missing
+
+
+def hub_plan(model: str) -> Plan | None:
+    """Returns how a model of transformers or timm will be loaded, or None for any other model."""
+    if hub.is_hub_name(model):
+        return look_at(model)
+    return plan_for_folder(Path(model), model) if hub.recognizes(Path(model)) else None
+
+
+def _missing_for_hub_model(plan: Plan, samples: str | None) -> list[Missing]:
+    missing = []
+    if not all(library_versions((*pytorch.LIBRARIES, *plan.libraries), None).values()):
+        note = (
+            f"This model needs {listed(('PyTorch', 'litert-torch', *plan.libraries), most=5)}. Install litepick with "
+            f"the extra `{plan.extra}`, or name the Python of an environment that has them."
+        )
+        missing.append(Missing(note, _NO_TORCH.override))
+    if plan.stored_code:
+        note = f"The model would run {listed(plan.stored_code)}. Allow that only if you trust its author."
+        missing.append(Missing(note, "model.allow_stored_code=true"))
+    if plan.library == "transformers" and not (plan.has_processor or plan.needs_timm) and _are_pictures(samples):
+        missing.append(_NO_RANGE)
+    return missing
+
+
+def _are_pictures(samples: str | None) -> bool:
+    return samples is not None and Path(samples).is_dir() and not holds_sound(Path(samples))
 
 
 def _lacks_range(model: Path, kind: str, keras_config: dict[str, Any], inputs: list[TensorSpec]) -> bool:

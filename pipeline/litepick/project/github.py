@@ -4,10 +4,10 @@ import importlib.metadata
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from litepick.core.errors import ConfigError
-from litepick.sources import pytorch
 from litepick.sources.environment import library_versions
 
 REQUIREMENTS = "litepick-requirements.txt"
@@ -16,8 +16,13 @@ _PINNED = ("tensorflow", "keras", "tf-keras", "ai-edge-litert", "litert-quantize
 _BOTO3 = "boto3  # for an MLflow server whose artifact root is s3://"
 
 
-def github_files(folder: Path, repository: Path, *, needs_torch: bool = False) -> dict[str, str]:
-    """Returns the text of each file to write, by its path relative to the project folder."""
+def github_files(
+    folder: Path, repository: Path, extra: str | None = None, libraries: Sequence[str] = ()
+) -> dict[str, str]:
+    """Returns the text of each file to write, by its path relative to the project folder.
+
+    The model needs this `extra` of litepick, and is converted with these `libraries`.
+    """
     inside = folder.relative_to(repository).as_posix()
     if "${{" in inside:
         raise ConfigError(f"GitHub would read the folder name {inside!r} as an expression. Choose another.")
@@ -26,11 +31,11 @@ def github_files(folder: Path, repository: Path, *, needs_torch: bool = False) -
     template = (Path(__file__).parent / "github_workflow.yml").read_text(encoding="utf-8")
     workflow = re.sub(r"__([A-Z]+)__", lambda match: json.dumps(values[match[1]], ensure_ascii=False), template)
     pins = [f"{library}=={importlib.metadata.version(library)}" for library in _PINNED]
-    if needs_torch:
-        versions = library_versions(pytorch.LIBRARIES, None)
+    if libraries:
+        versions = library_versions(libraries, None)
         pins += [f"{library}=={version}" if version else library for library, version in versions.items()]
     dvc = f"dvc[s3]=={importlib.metadata.version('dvc')}  # or the extra for your remote: gs, azure, ssh"
-    litepick = f"litepick{'[torch]' if needs_torch else ''} @ {_installed_from()}"
+    litepick = f"litepick{f'[{extra}]' if extra else ''} @ {_installed_from()}"
     return {
         os.path.relpath(repository / ".github" / "workflows" / f"{name}.yml", folder): workflow,
         REQUIREMENTS: "\n".join([litepick, dvc, _BOTO3, *pins, ""]),

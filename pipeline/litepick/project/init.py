@@ -12,13 +12,13 @@ from litepick.core.errors import ConfigError
 from litepick.core.files import files_under, read_text
 from litepick.dvc_support.command import dvc
 from litepick.dvc_support.records import STAGE_COMMAND
-from litepick.project.first_look import what_is_missing
+from litepick.project.first_look import hub_plan, what_is_missing
 from litepick.project.github import github_files, next_steps
 from litepick.project.inputs import Inputs, is_same_input
 from litepick.project.params_file import with_values
 from litepick.project.template import DVC_FILES, IGNORED, TEMPLATE
 from litepick.sources import hub, pytorch
-from litepick.sources.hub.repository import pin
+from litepick.sources.hub.repository import HubName, pin
 from litepick.sources.registry import is_model_uri
 
 
@@ -44,7 +44,7 @@ def init_project(given: Path, model: str | None, samples: str | None, ci: str | 
         }
         files[str(layout.PARAMS)] = with_values(files[str(layout.PARAMS)], chosen)
     if ci:
-        files |= github_files(folder, repository or folder, needs_torch=pytorch.recognizes(Path(model)))
+        files |= github_files(folder, repository or folder, *_extra_and_libraries(model))
         notes.append(next_steps())
     if not _has_dvc(folder, repository):
         files |= DVC_FILES
@@ -69,6 +69,13 @@ def _is_remote(model: str) -> bool:
     return is_model_uri(model) or hub.is_hub_name(model)
 
 
+def _extra_and_libraries(model: str) -> tuple[str | None, tuple[str, ...]]:
+    """Returns the extra of litepick that the model needs, and the libraries whose versions all CI jobs must share."""
+    if plan := hub_plan(model):
+        return plan.extra, (*pytorch.LIBRARIES, *plan.libraries)
+    return ("torch", pytorch.LIBRARIES) if pytorch.recognizes(Path(model)) else (None, ())
+
+
 def _share_samples(folder: Path, samples: Path, *, for_ci: bool) -> str:
     """Returns a note on how to share the samples. With `for_ci` it also runs `dvc add`, since CI gets them from DVC."""
     name = str(samples.relative_to(folder))
@@ -87,6 +94,11 @@ def _require_same_inputs(project: Path, model: str | None, samples: str | None) 
     """Returns the project's model. Raises if the given model or samples differ from the project's."""
     chosen = OmegaConf.to_container(read_yaml(project / layout.PARAMS))
     configured = (chosen.get("model") if isinstance(chosen, dict) else None) or {}
+    own_model = str(configured.get("path", ""))
+    if model and hub.is_hub_name(model) and hub.is_hub_name(own_model):
+        # `init` added the commit itself, so the name that was first typed still means the project's model.
+        is_same = "@" not in model and HubName.parse(model).repository == HubName.parse(own_model).repository
+        model = own_model if is_same else model
     for option, key, value in (("--model", "path", model), ("--samples", "samples", samples)):
         if value is not None and not is_same_input(value, configured.get(key), project):
             raise ConfigError(
@@ -94,7 +106,7 @@ def _require_same_inputs(project: Path, model: str | None, samples: str | None) 
                 f"change. Leave out {option} {value}, or name a new folder. To use it in this project, run "
                 f"`litepick run model.{key}=FILE` there."
             )
-    return str(project / configured.get("path", ""))
+    return own_model if _is_remote(own_model) else str(project / own_model)
 
 
 def _template_names() -> list[str]:

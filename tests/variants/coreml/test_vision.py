@@ -151,3 +151,16 @@ def test_the_bundle_ships_it_beside_the_array_model_and_verifies_it(convert, tmp
     (dist / "ios/tiny_vision.mlmodel").write_text("another model")
     with pytest.raises(ManifestError, match=r"tiny_vision\.mlmodel has 13 bytes"):
         verify(dist)
+
+
+def test_the_model_sees_only_the_crop_fraction_of_the_box_that_vision_crops(convert):
+    model = Pictured(convert, scorer(), PLAIN.model_copy(update={"resize": "crop", "crop_fraction": 0.6}))
+    pixels = np.random.default_rng(1).integers(0, 256, (10, 8, 3), np.uint8)
+    middle = np.float32(pixels[None, 2:8, 1:6] / 127.5 - 1)
+    scores = Session(model.result.folder.model, SIGNATURE).run({"image": middle})["scores"]
+    expected = dict(zip(LABELS, special.softmax(scores[0]), strict=True))
+    for artifact in model.result.coreml(*FORMATS).values():
+        picture = ct.utils.load_spec(str(model.path(artifact))).description.input[0].type.imageType
+        assert (picture.height, picture.width) == (10, 8)
+        answers = load_runner(model.path(artifact)).run({"image": pixels})
+        assert answers["classLabel_probs"] == pytest.approx(expected, abs=1e-5)

@@ -21,6 +21,8 @@ def is_hub_name(path: str) -> bool:
 
 
 def recognizes(path: Path) -> bool:
+    if (path / "metadata.json").is_file():  # Keras saves a folder with this and a config.json
+        return False
     return any((path / name).is_file() for name in ("config.json", "modules.json", "adapter_config.json"))
 
 

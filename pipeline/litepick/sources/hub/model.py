@@ -9,14 +9,12 @@ import numpy as np
 
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, ModelError
-from litepick.core.model_files import check_model_files
 from litepick.core.wording import listed
 from litepick.records.card import ModelCard
 from litepick.records.rows import Row
 from litepick.records.source import TensorSpec
 from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram
-from litepick.sources.hub.contents import Contents
-from litepick.sources.hub.plan import MAX_FLOAT_BYTES, Plan, plan_for
+from litepick.sources.hub.plan import MAX_FLOAT_BYTES, Plan, plan_for_folder
 from litepick.sources.origin import Origin
 from litepick.sources.pytorch.model import TorchModel
 from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
@@ -42,9 +40,8 @@ class HubModel:
     def __init__(self, origin: Origin, settings: ModelSettings) -> None:
         self._origin, self._settings = origin, settings
         self.signature, _ = choose_signature([DEFAULT_SIGNATURE], settings.signature, origin.label)
-        plan = plan_for(Contents.of_folder(origin.path, origin.label))
+        plan = plan_for_folder(origin.path, origin.label)
         plan.require_trust(origin.label, allow_stored_code=settings.allow_stored_code)
-        check_model_files(origin.path, [origin.path / name for name in plan.weight_files])
         self._child = ChildProcess(_PROGRAM, settings.python)
         request = _request(plan, origin.path, settings)
         inputs, card = self._call(f"{plan.library} cannot load {origin.label}", "Check its files", "load", request)
@@ -87,6 +84,7 @@ class HubModel:
 def _request(plan: Plan, folder: Path, settings: ModelSettings) -> dict[str, Any]:
     """Returns the plan in built-in types, which are all that the child can receive."""
     request = {**vars(plan), "root": str(folder.absolute()), "max_float_bytes": MAX_FLOAT_BYTES}
+    request["libraries"] = plan.libraries
     request["trusted"] = settings.allow_stored_code and bool(plan.stored_code)
     if plan.sentence:
         steps = [tuple(step) for step in plan.sentence.after_pooling]

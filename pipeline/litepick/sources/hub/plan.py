@@ -5,9 +5,11 @@ No weights are read and no library is imported, so a model that litepick cannot 
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from litepick.core.errors import ModelError
+from litepick.core.model_files import check_model_files
 from litepick.core.model_formats import EXPORT_PT2
 from litepick.core.wording import listed
 from litepick.sources.hub.contents import Contents
@@ -32,6 +34,7 @@ class Plan:
     folder: str  # that of config.json: empty, or a path in the model's folder that ends in a slash
     architecture: str  # the class of transformers that loads the model, or empty to use `auto_class`
     auto_class: str
+    needs_timm: bool  # transformers takes some backbones from timm
     has_tokenizer: bool
     has_processor: bool
     sentence: SentenceModules | None
@@ -39,12 +42,28 @@ class Plan:
     files: list[str]  # all that loading needs, with the weights
     stored_code: list[str]  # describes each piece of the model's own code, and each pickle
 
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        """The libraries that loading needs, besides PyTorch."""
+        return tuple(dict.fromkeys([self.library, *(["timm", "torchvision"] if self.needs_timm else [])]))
+
+    @property
+    def extra(self) -> str:
+        """The extra of litepick that installs them."""
+        return "timm" if self.needs_timm else "torch"
+
     def require_trust(self, label: str, *, allow_stored_code: bool) -> None:
         if self.stored_code and not allow_stored_code:
             raise ModelError(
                 f"{label} would run code that it holds or names: {listed(self.stored_code)}. Choose a model with "
                 "safetensors weights and no code or, if you trust this one, set model.allow_stored_code=true."
             )
+
+
+def plan_for_folder(folder: Path, label: str) -> Plan:
+    plan = plan_for(Contents.of_folder(folder, label))
+    check_model_files(folder, [folder / name for name in plan.weight_files])
+    return plan
 
 
 def plan_for(contents: Contents) -> Plan:
@@ -72,7 +91,7 @@ def plan_for(contents: Contents) -> Plan:
     configs = [folder + name for name in ("config.json", *_PROCESSOR_CONFIGS, *_TOKENIZER_CONFIGS)]
     code = [f"the code that {name} names" for name in configs if _names_code(contents.read_json(name, {}))]
     files = {*configs, *weights, *(folder + name for name in vocabularies)}
-    files |= {f"{folder}{name}.index.json" for name in _WEIGHT_FILES if _is_split(name, weights, folder)}
+    files |= {f"{folder}{name}.index.json" for name in _WEIGHT_FILES if Path(name).suffix == Path(weights[0]).suffix}
     files |= {*_SENTENCE_CONFIGS, *sentence.config_files} if sentence else set()
     files |= {name for name in contents.sizes if code and name.endswith(".py")}
     return Plan(
@@ -81,6 +100,7 @@ def plan_for(contents: Contents) -> Plan:
         folder=folder,
         architecture=architecture,
         auto_class=auto_class,
+        needs_timm=is_timm or _has_timm_backbone(config),
         has_tokenizer=bool(vocabularies),
         has_processor=any(name in beside for name in _PROCESSOR_CONFIGS),
         sentence=sentence,
@@ -109,6 +129,12 @@ def _model_config(contents: Contents, folder: str) -> dict[str, Any]:
     return config
 
 
+def _has_timm_backbone(config: dict[str, Any]) -> bool:
+    if config.get("backbone") and config.get("use_timm_backbone", True):
+        return True
+    return any(str(entry.get("model_type")).startswith("timm_") for entry in mappings_in(config))
+
+
 def _weight_files(contents: Contents, folder: str) -> list[str]:
     for name in (folder + name for name in _WEIGHT_FILES):
         if name in contents.sizes:
@@ -119,15 +145,10 @@ def _weight_files(contents: Contents, folder: str) -> list[str]:
             if missing := [part for part in parts if part not in contents.sizes]:
                 raise contents.damaged(index, f"it names {listed(missing)}, which the model lacks")
             return parts
-    raise ModelError(
-        f"{contents.label} has no PyTorch weights in {folder}{_WEIGHT_FILES[0]} or {folder}{_WEIGHT_FILES[1]}. "
-        "Load the model in its library, save it with `save_pretrained`, and give that folder."
-    )
-
-
-def _is_split(name: str, weights: list[str], folder: str) -> bool:
-    """Returns whether the weights are the parts of a file of this name."""
-    return folder + name not in weights and weights[0].endswith(name.partition(".")[2])
+    next_step = "Load the model in its library, save it with `save_pretrained`, and give that folder."
+    if onnx_files := [name for name in contents.sizes if name.endswith(".onnx")]:
+        next_step = f"Give its file {min(onnx_files, key=len)} instead."
+    raise ModelError(f"{contents.label} has no PyTorch weights in {folder}{' or '.join(_WEIGHT_FILES)}. {next_step}")
 
 
 def _check_size(contents: Contents, weights: list[str], config: dict[str, Any]) -> None:

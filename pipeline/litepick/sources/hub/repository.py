@@ -60,6 +60,7 @@ class HubName(NamedTuple):
 class _Listing(NamedTuple):
     commit: str
     sizes: dict[str, int]  # as in `Contents`
+    is_from_hub: bool = False  # False for one that was read from a cache
 
 
 class _Unreachable(ModelError):
@@ -70,12 +71,15 @@ def pin(path: str) -> str:
     """Replaces a branch or a tag with the commit that it stands for now. A commit needs no connection."""
     name = HubName.parse(path)
     if not _COMMIT.fullmatch(name.revision):
-        name = name._replace(revision=_in_worker(name, _SECONDS_TO_LOOK, _listing).commit)
+        listing = _in_worker(name, _SECONDS_TO_LOOK, _listing)
+        if not listing.is_from_hub:
+            warn(f"The hub cannot be reached, so {name} is taken to be the cached commit {listing.commit}.")
+        name = name._replace(revision=listing.commit)
     return str(name)
 
 
 def look_at(path: str) -> Plan | None:
-    """Returns the model's plan, or None for a model in ONNX. No weights are downloaded."""
+    """Returns the model's plan, or None if the repository has the model only in ONNX. No weights are downloaded."""
     return _in_worker(HubName.parse(path), _SECONDS_TO_LOOK, _look_at)
 
 
@@ -152,12 +156,12 @@ def _listing(name: HubName) -> _Listing:
     except _Unreachable:
         if (cached := kept or _listing_of_cache(name)) is None:
             raise
-        if cached.commit != name.revision:
-            warn(f"The hub cannot be reached, so {name} is taken to be the cached commit {cached.commit}.")
         return cached
     with suppress(OSError):  # a home folder may be read-only
         for revision in (name.revision, listing.commit):
-            write_atomically(_listing_file(name._replace(revision=revision)), json.dumps(listing))
+            write_atomically(
+                _listing_file(name._replace(revision=revision)), json.dumps([listing.commit, listing.sizes])
+            )
     return listing
 
 
@@ -169,7 +173,8 @@ def _ask_for_listing(name: HubName) -> _Listing:
     with _explaining_failures(name):
         commit = str(api.model_info(name.repository, revision=name.revision, timeout=_SECONDS_TO_ANSWER).sha)
         entries = api.list_repo_tree(name.repository, recursive=True, revision=commit)
-        return _Listing(commit, {entry.path: entry.size for entry in entries if isinstance(entry, RepoFile)})
+        sizes = {entry.path: entry.size for entry in entries if isinstance(entry, RepoFile)}
+    return _Listing(commit, sizes, is_from_hub=True)
 
 
 def _listing_file(name: HubName) -> Path:

@@ -29,6 +29,7 @@ _HEADS: dict[str, tuple[Task, str]] = {
 _GENERATIVE = re.compile(
     r"ForCausalLM|LMHead|ForConditionalGeneration|EncoderDecoderModel|ForSpeechToText|ForTextToSpeech|MarianMTModel"
 )
+# This also matches the empty name of a config that gives none.
 _BACKBONE = re.compile(r"(?!.*For[A-Z]).*Model(WithProjection)?|")
 # These score each box with a softmax whose last class means "no object". Most other detectors use sigmoids.
 _SOFTMAX_DETECTORS = ("detr", "table-transformer", "yolos")
@@ -51,8 +52,9 @@ def task_of(config: dict[str, Any], label: str) -> tuple[Task, str]:
     architecture = architecture_of(config)
     subject = f"{label} ({architecture or config.get('model_type')})"
     head = next((head for ending, head in _HEADS.items() if architecture.endswith(ending)), None)
-    is_encoder_decoder = config.get("is_encoder_decoder") and not architecture.endswith("EncoderModel")
-    if head is None and (_GENERATIVE.search(architecture) or is_encoder_decoder):
+    is_backbone = _BACKBONE.fullmatch(architecture)
+    has_decoder = config.get("is_encoder_decoder") and not architecture.endswith("EncoderModel")
+    if _GENERATIVE.search(architecture) or (is_backbone and has_decoder):
         raise ModelError(
             f"{subject} is a generative model, or a part of one. It needs a decoding loop, which litepick does not "
             "ship. For a language model, use LiteRT-LM."
@@ -62,7 +64,7 @@ def task_of(config: dict[str, Any], label: str) -> tuple[Task, str]:
             raise _cannot_export(f"{subject} takes {inputs}")
     if "text_config" in config and not architecture.endswith("ForImageClassification"):
         raise _cannot_export(f"{subject} takes text together with pictures or sound")
-    if head is None and not _BACKBONE.fullmatch(architecture):
+    if head is None and not is_backbone:
         raise _cannot_export(f"{subject} has a head that litepick does not know")
     if head and head[0] == "detection" and config.get("model_type") not in _SOFTMAX_DETECTORS:
         raise _cannot_export(f"{subject} does not score its boxes with a softmax, as DETR and YOLOS do")

@@ -29,7 +29,7 @@ from litepick.variants.coreml.evaluate import load_runner
 from litepick.variants.coreml.library import ct
 from litepick.variants.coreml.saved import Saved, real_values, run_as_source
 from litepick.variants.coreml.translate.reductions import softmax
-from litepick.variants.coreml.translate.shapes import concatenate
+from litepick.variants.coreml.translate.shapes import concatenate, crop
 from litepick.variants.coreml.translate.values import Value, unary
 from litepick.variants.parents import Parent
 
@@ -82,6 +82,22 @@ def _shape(image: Image) -> tuple[int, int, int, int]:
     return 1, len(image.scaling()[0]), image.height, image.width
 
 
+def _picture_shape(image: Image) -> tuple[int, int, int, int]:
+    """Returns the shape of the Vision model's input.
+
+    Vision can only crop the largest centred box. So where the model sees just a fraction of that box, the input is
+    larger than the model's own, and the graph cuts off the margins.
+    """
+    batch, channels, height, width = _shape(image)
+    return batch, channels, round(height / image.crop_fraction), round(width / image.crop_fraction)
+
+
+def _margins(image: Image) -> list[tuple[int, int]]:
+    """Returns the pixels that are cut off above and below, and then those to the left and the right."""
+    extra = np.subtract(_picture_shape(image)[2:], (image.height, image.width)).tolist()
+    return [(pixels // 2, pixels - pixels // 2) for pixels in extra]
+
+
 def _labels(entry_point: EntryPoint) -> list[str]:
     """Returns the labels made distinct, because they become a dictionary's keys and ImageNet has `crane` twice."""
     return distinct(entry_point.labels or [])
@@ -94,7 +110,7 @@ def _convert(settings: CoreMlSettings, parent: Parent, entry_point: EntryPoint, 
     scores_name = PROBABILITIES if settings.format == "mlmodel" else "litepick_scores"
     specs = {files.input_key(place): spec for place, spec in enumerate(entry_point.inputs)}
     inputs = {
-        key: (_shape(spec.image), "fp32") if spec.image else (tuple(spec.shape), converter.feature_type(spec))
+        key: (_picture_shape(spec.image), "fp32") if spec.image else (tuple(spec.shape), converter.feature_type(spec))
         for key, spec in specs.items()
     }
 
@@ -115,7 +131,7 @@ def _convert(settings: CoreMlSettings, parent: Parent, entry_point: EntryPoint, 
         return outputs
 
     types = [
-        ct.ImageType(key, _shape(spec.image), color_layout=_COLORS[spec.image.channels])
+        ct.ImageType(key, _picture_shape(spec.image), color_layout=_COLORS[spec.image.channels])
         if spec.image
         else ct.TensorType(key, spec.shape or [1])
         for key, spec in specs.items()
@@ -131,6 +147,11 @@ def _scaled(pixels: Value, spec: TensorSpec, image: Image) -> Value:
     It is done in the graph, since Core ML's own scaler has one gain for all channels.
     """
     gains, offsets = image.scaling()
+    (top, _), (left, _) = _margins(image)
+    if pixels.shape != _shape(image):
+        pixels = crop(
+            pixels, [*map(range, pixels.shape[:2]), range(top, top + image.height), range(left, left + image.width)]
+        )
     values = pixels.transpose([0, 2, 3, 1])
     values = values * np.array(gains) if any(gain != 1 for gain in gains) else values
     values = values + np.array(offsets) if any(offsets) else values
@@ -193,7 +214,8 @@ def _as_pictures(row: Row, entry_point: EntryPoint, features: Sequence[TensorSpe
             else values.reshape(image.height, image.width, -1)
         )
         pixels = np.round((values - offsets) / gains).clip(0, 255).astype(np.uint8)
-        pictures[feature.name] = pixels[..., ::-1] if image.channels == "bgr" else pixels
+        picture = np.pad(pixels, [*_margins(image), (0, 0)])
+        pictures[feature.name] = picture[..., ::-1] if image.channels == "bgr" else picture
         values = pixels * gains + offsets
         tensors[spec.name] = quantize(
             np.moveaxis(values, -1, 0) if channels_first else values, spec.dtype, scale, zero_point

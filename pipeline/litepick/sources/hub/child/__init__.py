@@ -15,17 +15,20 @@ class Host:
         sys.modules["tensorflow"] = None  # type: ignore[assignment]
         gc.disable()
         import torch
+        import torch._dynamo  # torchvision imports it, and it must register its own ops as usual
 
         self._torch = torch
 
     def load(self, plan: dict[str, Any]) -> tuple[list[tuple[str, str, list[int]]], dict[str, Any]]:
         """Returns each input's name, type and shape, with -1 for an open size, and the fields of the model's card."""
-        from .base import Refusal, import_library
+        from .base import Refusal, import_library, import_torchvision
 
         os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
         if not plan["trusted"]:  # A model's own code may be in another repository. All other files are here.
             os.environ["HF_HUB_OFFLINE"] = "1"
-        import_library(plan["library"])
+        import_torchvision()
+        for library in plan["libraries"]:
+            import_library(library)
         if plan["library"] == "timm":
             from .from_timm import load
         else:

@@ -1,8 +1,10 @@
 """What the loaders of the libraries share."""
 
 import importlib
+import importlib.util
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+from unittest import mock
 
 OPEN = -1
 EMBEDDING = "embedding"  # the name of an output that is one vector for the whole input
@@ -32,7 +34,17 @@ def import_library(name: str) -> None:
         importlib.import_module(name)
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".partition("\n")[0].rstrip(".")
-        advice = f"Run `pip install {name}` in that environment."
-        if "torchvision" in cause:
-            advice = "Install the torchvision that was built for this PyTorch, from the same index as PyTorch."
-        raise MissingLibrary(f"cannot import {name}, which this model needs ({cause}). {advice}") from error
+        raise MissingLibrary(
+            f"cannot import {name}, which this model needs ({cause}). Run `pip install {name}` in that environment."
+        ) from error
+
+
+def import_torchvision() -> None:
+    """Imports torchvision, if it is installed, without describing its compiled ops to PyTorch.
+
+    That step fails where torchvision was built for CUDA and PyTorch for the CPU, and timm and transformers then cannot
+    be imported. They need only torchvision's Python code, and none of its compiled ops could be converted.
+    """
+    if importlib.util.find_spec("torchvision"):
+        with mock.patch("torch.library.register_fake", lambda *_, **__: lambda function: function):
+            import_library("torchvision")

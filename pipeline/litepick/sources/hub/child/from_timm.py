@@ -13,20 +13,18 @@ _INPUT = "pixel_values"  # as in transformers
 
 
 class Named(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, model: Any, output: str) -> None:
+    def __init__(self, model: Any) -> None:
         super().__init__()
-        self.model, self._output = model, output
+        self.model, self.output = model, "logits" if model.num_classes else EMBEDDING
 
     def forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        return {self._output: self.model(inputs[_INPUT])}
+        return {self.output: self.model(inputs[_INPUT])}
 
 
 def load(plan: dict[str, Any]) -> Loaded:
-    output = "logits" if plan["task"] == "classes" else EMBEDDING
-
     def load_module() -> Any:
         try:
-            return Named(timm.create_model(f"local-dir:{plan['root']}", pretrained=True), output).float().eval()
+            return Named(timm.create_model(f"local-dir:{plan['root']}", pretrained=True)).float().eval()
         except RuntimeError as error:
             if missing := re.search(r"Missing key\(s\) in state_dict: (.{1,200})", str(error)):
                 raise Refusal(f"has no weights for {missing[1].rstrip('. ')}. Save the whole model again.") from error
@@ -37,10 +35,10 @@ def load(plan: dict[str, Any]) -> Loaded:
     channels = data_config["input_size"][0]
     transform = timm.data.create_transform(**data_config)
     card: dict[str, Any] = {"picture": measure_preprocessing(lambda picture: transform(picture).numpy(), channels)}
-    if output == EMBEDDING:
+    if module.output == EMBEDDING:
         card |= {"embedding": EMBEDDING, "roles": {EMBEDDING: "embedding"}}
-    elif module.model.num_classes > 1:
-        card |= {"labels": _labels(module.model), "roles": {output: "classes"}}
+    elif labels := _labels(module.model):  # without names, the last layer may as well be a projection, as in CLIP
+        card |= {"labels": labels, "roles": {module.output: "classes"}}
     return Loaded(module, load_module, {_INPUT: ("float32", [OPEN, channels, OPEN, OPEN])}, card)
 
 

@@ -49,7 +49,10 @@ def _load_model(plan: dict[str, Any], folder: str, options: dict[str, Any]) -> t
             "Install a later transformers, or export the model yourself and give litepick the .pt2."
         )
     assert model_class is not None
-    model, report = model_class.from_pretrained(folder, dtype=torch.float32, output_loading_info=True, **options)
+    only_safetensors = None if plan["trusted"] else True
+    model, report = model_class.from_pretrained(
+        folder, dtype=torch.float32, use_safetensors=only_safetensors, output_loading_info=True, **options
+    )
     model.config.use_cache = False
     return model.eval(), sorted(report["missing_keys"])
 

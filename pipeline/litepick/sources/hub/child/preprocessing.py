@@ -21,6 +21,7 @@ _WHITE = 255
 _SQUARE, _WIDE, _TALL, _PANORAMA = (601, 601), (499, 757), (811, 587), (211, 2003)
 _MAX_COLOR_ERROR = 1e-3  # as a share of the range from black to white
 _MAX_POSITION_ERROR = 0.012  # as a share of a side: the libraries round sizes and offsets to whole pixels
+_SECOND_GRADIENT = 0.1  # as a share of the range from black to white
 _DECIMALS = 6  # float32 results hold no more
 
 
@@ -96,12 +97,15 @@ def _size_fields(colors: _Colors, prepared: Callable[[Any, Size], Any]) -> dict[
 
 def _kept_shares(size: Size, colors: _Colors, prepared: Callable[[Any, Size], Any]) -> tuple[float, float]:
     """Returns the shares of a picture's height and width that the result shows. Each is NaN unless it is centred."""
-    rows, columns = (_WHITE * _centres(side) for side in size)
-    # With this noise, the errors from rounding a gradient to 256 levels cancel out along each row or column.
-    noise = np.random.default_rng(0).uniform(-0.49, 0.49, (*size, 1))
-    down = colors.shares(prepared(rows[:, None, None] + noise, size))[0]
-    across = colors.shares(prepared(columns[None, :, None] + noise, size))[0]
-    return _centred_share(down.mean(axis=1)), _centred_share(across.mean(axis=0))
+    rows, columns = _centres(size[0])[:, None, None], _centres(size[1])[None, :, None]
+
+    def positions(along: Any, across: Any) -> Any:
+        # The slight second gradient makes the errors from rounding to 256 levels cancel out in the means below.
+        gradient = (1 - _SECOND_GRADIENT) * along + _SECOND_GRADIENT * across
+        shares = colors.shares(prepared(_WHITE * gradient, size))[0]
+        return (shares - _SECOND_GRADIENT / 2) / (1 - _SECOND_GRADIENT)
+
+    return _centred_share(positions(rows, columns).mean(axis=1)), _centred_share(positions(columns, rows).mean(axis=0))
 
 
 def _centred_share(positions: Any) -> float:
