@@ -42,7 +42,7 @@ FOREIGN = {
     "npz": (zipped("x.npy"), "NumPy arrays"),
     "zip": (zipped("model.tflite"), "a zip archive"),
     "gzip": (gzip.compress(b"model"), "compressed archive"),
-    "onnx": (b"\x08\x07\x12\x07pytorch\x1a\x031.9", "an ONNX model.*onnx2tf"),
+    "onnx": (b"\x08\x07\x12\x07pytorch\x1a\x031.9", "an ONNX model.*litepick init"),
     "saved model": (b"\x08\x01\x12\xa5\x8d\x02\n\xc8", "saved_model.pb"),
     "text": (b"404: Not Found", "a text file"),
     "short text": (b"no\n", "a text file"),

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -204,3 +205,15 @@ def test_missing_and_unfitting_samples_are_named_at_once(tmp_path, model):
     assert "no samples" in init_project(tmp_path / "b", model[0], None, None)[0]
     *_, problem, last = init_project(tmp_path / "c", model[0], str(tmp_path / "wide.npz"), None)
     assert "[1, 4]" in problem and "is ready" not in last
+
+
+def test_an_onnx_model_is_copied_with_its_external_weights(tmp_path):
+    weights = onnx.numpy_helper.from_array(np.ones(4, np.float32), "weights")
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4]) for name in "xy")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Add", ["x", "weights"], ["y"])], "add", [x], [y], [weights])
+    path = tmp_path / "add.onnx"
+    onnx.save(onnx.helper.make_model(graph), path, save_as_external_data=True, location="add.data", size_threshold=0)
+    lines = init_project(tmp_path / "p", str(path), None, "github")
+    assert (tmp_path / "p/models/add.data").read_bytes() == weights.raw_data
+    assert "model.python=" in lines[-1]
+    assert (tmp_path / "p/litepick-requirements.txt").read_text().startswith("litepick[onnx] @")

@@ -16,7 +16,7 @@ EXPORT_PT2 = f"Load the model in PyTorch, and give litepick the .pt2 that these 
 _CONVERT = "Convert it with `litepick init DIR --model FILE` and `dvc repro`."
 _UNPACK = "Unpack it and give the .tflite inside."
 _EXPORT = "Export it to .tflite first."
-_EXPORT_ONNX = "Give the Keras or PyTorch model that it came from, or make a .tflite of it with `onnx2tf -i FILE`."
+_GIVE_THE_SOURCE = "Give the Keras, PyTorch or ONNX model to `litepick init`."
 _GIVE_THE_MODEL = "Give the model, not its samples."
 _GIVE_THE_FOLDER = "Give a SavedModel's folder to `litepick init`."
 _GIVE_THE_SAVED_FOLDER = "If a config.json of transformers or timm is beside it, give their folder to `litepick init`."
@@ -45,9 +45,9 @@ _OTHER_FORMATS = (
     (
         rb"\x08[\x03-\x0f](\x12.(pytorch|tf2onnx|keras2onnx|skl2onnx|onnx)|[\x1a\x22\x28\x3a])",
         "an ONNX model",
-        _EXPORT_ONNX,
+        _CONVERT,
     ),
-    (rb"\x08[\x02-\x0f]\x12", "a protocol buffer, such as an ONNX or Core ML model", _EXPORT_ONNX),
+    (rb"\x08[\x02-\x0f]\x12", "a protocol buffer, such as an ONNX or Core ML model", _GIVE_THE_SOURCE),
     (rb"\x89PNG|\xff\xd8\xff", "an image", _GIVE_THE_MODEL),
     # The first two bytes of a .tflite can be printable, so a shorter file may be a model that was cut off.
     (rb"[^\x00-\x08\x0e-\x1f]{3,}\Z", "a text file", "Check the path."),

@@ -19,6 +19,7 @@ from litepick.sources.hub.repository import look_at
 from litepick.sources.json_tree import mappings_in
 from litepick.sources.keras.file import KerasFile
 from litepick.sources.kinds import format_of
+from litepick.sources.onnx.installation import suggested_setting, what_to_install
 from litepick.sources.registry import is_model_uri
 from litepick.tflite.reader import read_graph
 
@@ -56,12 +57,16 @@ def what_is_missing(given: str, samples: str | None) -> list[Missing]:
     missing = [] if samples else [_NO_SAMPLES]
     if plan := hub_plan(given):
         return missing + _missing_for_hub_model(plan, samples)
-    if is_model_uri(given) or hub.is_hub_name(given):
+    if hub.is_hub_name(given):  # the repository has the model only in ONNX
+        return missing + _missing_for_onnx() + ([_NO_RANGE] if _are_pictures(samples) else [])
+    if is_model_uri(given):
         return missing
     model = Path(given)
     kind = format_of(model)
     if kind == "pytorch" and not all(library_versions(pytorch.LIBRARIES, None).values()):
         missing.append(_NO_TORCH)
+    if kind == "onnx":
+        missing += _missing_for_onnx()
     config = _keras_config(model) if kind == "keras" else {}
     inputs = _inputs_of(model) if kind == "tflite" else []
     if _are_pictures(samples) and _lacks_range(model, kind, config, inputs):
@@ -95,6 +100,11 @@ def _missing_for_hub_model(plan: Plan, samples: str | None) -> list[Missing]:
     if plan.library == "transformers" and not (plan.has_processor or plan.needs_timm) and _are_pictures(samples):
         missing.append(_NO_RANGE)
     return missing
+
+
+def _missing_for_onnx() -> list[Missing]:
+    steps = what_to_install(None)
+    return [Missing(steps, suggested_setting())] if steps else []
 
 
 def _are_pictures(samples: str | None) -> bool:

@@ -17,7 +17,7 @@ from litepick.project.github import github_files, next_steps
 from litepick.project.inputs import Inputs, is_same_input
 from litepick.project.params_file import with_values
 from litepick.project.template import DVC_FILES, IGNORED, TEMPLATE
-from litepick.sources import hub, pytorch
+from litepick.sources import hub, onnx, pytorch
 from litepick.sources.hub.repository import HubName, pin
 from litepick.sources.registry import is_model_uri
 
@@ -39,7 +39,7 @@ def init_project(given: Path, model: str | None, samples: str | None, ci: str | 
         model = pin(model) if hub.is_hub_name(model) else model
         missing = what_is_missing(model, samples)
         chosen = {
-            "model.path": model if _is_remote(model) else inputs.place(model),
+            "model.path": model if _is_remote(model) else inputs.place_model(model),
             "model.samples": inputs.place_samples(samples) if samples else None,
         }
         files[str(layout.PARAMS)] = with_values(files[str(layout.PARAMS)], chosen)
@@ -73,6 +73,8 @@ def _extra_and_libraries(model: str) -> tuple[str | None, tuple[str, ...]]:
     """Returns the extra of litepick that the model needs, and the libraries whose versions all CI jobs must share."""
     if plan := hub_plan(model):
         return plan.extra, (*pytorch.LIBRARIES, *plan.libraries)
+    if hub.is_hub_name(model) or onnx.recognizes(Path(model)):
+        return "onnx", ("onnx", "onnxruntime")
     return ("torch", pytorch.LIBRARIES) if pytorch.recognizes(Path(model)) else (None, ())
 
 

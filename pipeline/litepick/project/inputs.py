@@ -9,6 +9,7 @@ from litepick.core.errors import ConfigError
 from litepick.core.files import files_under, sha256
 from litepick.core.user_imports import code_needed_by
 from litepick.samples.annotation_files import COPIED_ANNOTATIONS, annotations_beside
+from litepick.sources.onnx.files import require_weight_files
 
 _FOLDER = "models"
 _SPECIAL_IN_GITIGNORE = re.compile(r"[][\\*?!# ]")
@@ -32,6 +33,14 @@ class Inputs:
         # Samples may lie inside a SavedModel's folder, and are then copied with it.
         inside = (copy / origin.relative_to(whole) for copy, whole in self._copies.items() if whole in origin.parents)
         return str((next(inside, None) or self._add(origin, Path(origin.name))).relative_to(self._project))
+
+    def place_model(self, given: str) -> str:
+        """Works as `place` does, and also plans a copy of the files in which an ONNX model keeps its weights."""
+        placed, origin = self.place(given), _located(given)
+        if not origin.is_relative_to(self._top):
+            for file in require_weight_files(origin):
+                self._add(file, file.relative_to(origin.parent))
+        return placed
 
     def place_samples(self, given: str) -> str:
         module, function = _split_function(given)
