@@ -18,7 +18,7 @@ def check_graph(graph: GraphProto, label: str) -> None:
     for side, values in (("input", graph.input), ("output", graph.output)):
         for value in values:
             kind = value.type.WhichOneof("value")
-            if kind not in ("tensor_type", None):
+            if kind != "tensor_type":
                 container = kind.removesuffix("_type").replace("_", " ")
                 advice = " For a model from skl2onnx, set the option zipmap to False." * (container == "sequence")
                 raise ModelError(

@@ -24,13 +24,16 @@ def converter_input(model: ModelProto, inputs: list[TensorSpec]) -> ModelProto:
     copy.CopyFrom(model)
     graph = copy.graph
     change_to_float32(graph, [TensorProto.DOUBLE])
-    # The recorded shapes may be those of the exporter's example, so the converter works them out again.
+    # The recorded shapes may be those of the exporter's example, so they are worked out again.
     for inner in graphs_in(graph):
         inner.ClearField("value_info")
     _replace_interface(graph, inputs)
-    # ONNX Runtime takes an output that has no shape, but the converter needs to know its rank.
-    if not all(value.type.tensor_type.HasField("shape") for value in graph.output):
-        copy = onnx.shape_inference.infer_shapes(copy, data_prop=True)
+    # The converter needs each output's rank. The one that the model states is a last resort, since it may be wrong.
+    copy = onnx.shape_inference.infer_shapes(copy, data_prop=True)
+    for value, stated in zip(copy.graph.output, model.graph.output, strict=True):
+        if not value.type.tensor_type.HasField("shape"):
+            open_shape = [None] * len(stated.type.tensor_type.shape.dim)
+            value.CopyFrom(helper.make_tensor_value_info(value.name, value.type.tensor_type.elem_type, open_shape))
     if any(opset.domain in STANDARD_DOMAINS and opset.version > _NEWEST_OPSET for opset in copy.opset_import):
         copy = onnx.version_converter.convert_version(copy, _NEWEST_OPSET)
     copy.ir_version = min(copy.ir_version, _NEWEST_IR_VERSION)
@@ -46,9 +49,7 @@ def _replace_interface(graph: GraphProto, inputs: list[TensorSpec]) -> None:
     for position, value in enumerate(graph.output):
         name, new_type = converter_name("output", position), _narrowed_type(value.type.tensor_type.elem_type)
         graph.node.append(helper.make_node("Cast", [value.name], [name], name, to=new_type))
-        tensor_type = value.type.tensor_type
-        open_shape = [None] * len(tensor_type.shape.dim) if tensor_type.HasField("shape") else None
-        value.CopyFrom(helper.make_tensor_value_info(name, new_type, open_shape))
+        value.CopyFrom(helper.make_tensor_value_info(name, new_type, None))
 
 
 def _narrowed_type(element_type: int) -> int:

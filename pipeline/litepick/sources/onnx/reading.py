@@ -6,12 +6,12 @@ from pathlib import Path
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
-from onnx import ModelProto, TensorProto
+from onnx import GraphProto, ModelProto, TensorProto
 
 from litepick.core.errors import ModelError
 from litepick.core.wording import file_size
 from litepick.sources.onnx.files import damaged, require_weight_files, weight_file
-from litepick.sources.onnx.parts import constants_in
+from litepick.sources.onnx.parts import constants_in, nodes_in
 
 # A protocol buffer holds at most 2 GiB, and the copy that the converter gets is a single one.
 _MAX_MODEL_BYTES = 2 * 10**9
@@ -29,7 +29,7 @@ def read_model(path: Path, label: str) -> ModelProto:
         raise damaged(label) from error
     graph = model.graph
     # The list of operator sets comes after the graph, so a file that was cut off right there lacks only that.
-    if not (graph.output and model.opset_import):
+    if not (graph.output and model.opset_import and _has_valid_names_and_types(graph)):
         raise damaged(label)
     constants = list(constants_in(graph))
     size = sum(math.prod(tensor.dims) for tensor in constants) * _BYTES_PER_WEIGHT
@@ -48,6 +48,18 @@ def read_model(path: Path, label: str) -> ModelProto:
     # Version 3 requires that weights are listed as inputs, and version 4 is the first that does not.
     model.ir_version = max(model.ir_version, 4)
     return model
+
+
+def _has_valid_names_and_types(graph: GraphProto) -> bool:
+    """A name that is not valid UTF-8 is parsed as bytes, and a type that does not exist as a plain number."""
+    values = (*graph.input, *graph.output)
+    names = [name for node in nodes_in(graph) for name in (node.name, node.op_type, node.domain, *node.output)]
+    types = {value.type.tensor_type.elem_type for value in values if value.type.HasField("tensor_type")}
+    return (
+        all(isinstance(name, str) for name in (*names, *(value.name for value in values)))
+        and all(value.type.WhichOneof("value") for value in values)
+        and types <= set(onnx.helper.get_all_tensor_dtypes())
+    )
 
 
 def _load_external(tensor: TensorProto, model: Path, label: str) -> None:
