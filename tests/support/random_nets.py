@@ -204,6 +204,11 @@ class RandomNet:
         settings = {"keep": self.flag(), "bias": bool(x.quantization) or self.flag(), **self.activation()}
         return self.net.linear(x, self.pick([1, 4]), stored=self.stored, **settings)
 
+    def dense_in_parts(self, x):
+        product = self.net.linear(x, 4, keep=self.flag(), bias=False)
+        biased = self.net.binary("ADD", product, self.net.weights([4]), **self.activation()) if self.flag() else product
+        return self.net.op(self.pick("RELU RELU6"), [biased])
+
     def flatten(self, x):
         size = math.prod(x.shape)
         image = self.net.op("RELU6", [self.image(x) if self.flag() else self.net.reshape(x, [1, 1, 1, size])])

@@ -35,6 +35,7 @@ from litepick.variants.rewrite.losses import (
     usable,
 )
 from litepick.variants.rewrite.model import rewrite_model
+from litepick.variants.rewrite.rules.dense import saves_unpriced_time
 
 _FILE = "model.tflite"
 # The number of samples on which a rewritten graph is compared with the original.
@@ -156,7 +157,8 @@ def _rewrite(model: Path, signature: str, settings: Rewrite, folder: Path) -> di
             save_graph(rewritten.graph, file)
             graph = read_graph(file)
             after = coverages(graph, signature, compiled_model)
-            if is_acceptable(before, after) or crashing_nodes(graph) < crashing_nodes(original):
+            is_faster = saves_unpriced_time(applied.rule for applied in rewritten.applied)
+            if is_acceptable(before, after, is_faster=is_faster) or crashing_nodes(graph) < crashing_nodes(original):
                 return _Attempt(rewritten.applied, after)
         file.unlink(missing_ok=True)
         return _Attempt((), before)

@@ -17,6 +17,7 @@ from litepick.variants.rewrite.editing import Editor
 from litepick.variants.rewrite.estimates import CoverageEstimate, CoverageEstimator
 from litepick.variants.rewrite.loading import has_dynamic_tensors
 from litepick.variants.rewrite.rules import registry
+from litepick.variants.rewrite.rules.dense import saves_unpriced_time
 from litepick.variants.rewrite.working_graph import Application, WorkingGraph
 
 # Users are promised 10%. The limit is lower because the cost is only an estimate.
@@ -121,6 +122,8 @@ class Engine:
         Removing nodes that a delegate takes lowers its share, which is accepted only if it saves real time.
         """
         if any(new.coverage(target).score > old.coverage(target).score for target in self._targets):
+            return True
+        if saves_unpriced_time(application.rule for application in new.graph.applied):
             return True
         watched = (self._targets[0], self._cpu)
         has_lower_shares = any(new.coverage(delegate).has_lower_shares(old.coverage(delegate)) for delegate in watched)

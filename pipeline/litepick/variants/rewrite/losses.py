@@ -49,11 +49,11 @@ def _losing_delegates(before: Coverages, after: Coverages) -> list[Delegate]:
     ]
 
 
-def is_acceptable(before: Coverages, after: Coverages) -> bool:
+def is_acceptable(before: Coverages, after: Coverages, *, is_faster: bool = False) -> bool:
     """Whether a rewrite may be kept, given each delegate's coverage before and after it.
 
     A usable delegate must lose nothing. Any other delegate may lose, but only if an accelerator or XNNPACK clearly
-    gains.
+    gains, or if the new graph is known to be faster on the CPU.
     """
     lost = _losing_delegates(before, after)
     if not set(lost).isdisjoint(usable(before)):
@@ -62,7 +62,7 @@ def is_acceptable(before: Coverages, after: Coverages) -> bool:
         _chain_level(after[name]) > _chain_level(before[name]) for name in before if name != DEFAULT_CPU
     )
     gain_on_cpu = _compute_share(after[DEFAULT_CPU]) - _compute_share(before[DEFAULT_CPU])
-    return not lost or gains_accelerator or gain_on_cpu > _NOTABLE_COMPUTE_SHARE
+    return not lost or is_faster or gains_accelerator or gain_on_cpu > _NOTABLE_COMPUTE_SHARE
 
 
 def costs_an_accelerator(original: Graph, rewritten: Graph, signature: str, compiled_model: bool) -> bool:

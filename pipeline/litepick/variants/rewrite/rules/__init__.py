@@ -5,4 +5,4 @@ Its name appears in manifests, so it should not change.
 """
 
 # Importing a module registers its rules, so the order of the modules is the order in which their rules are tried.
-from litepick.variants.rewrite.rules import folding, cleanup, ranks, transposes, layers, slices, pads, arithmetic  # noqa: I001, F401
+from litepick.variants.rewrite.rules import folding, cleanup, ranks, transposes, layers, dense, slices, pads, arithmetic  # noqa: I001, F401
