@@ -16,7 +16,7 @@ fi
 uv pip install --quiet --compile-bytecode --python "$rigs/torch/bin/python" \
     "torch==$torch" litert-torch==0.10.0 timm==1.0.32 transformers==5.27.1 sentence-transformers
 
-# This one has the checkout installed as a wheel, with the `torch` extra.
+# This one has the checkout installed as a wheel, with the extra `timm`, which includes `torch`.
 if [[ $(cat "$rigs/torch-extra/.torch" 2>/dev/null) != "torch==$torch" ]]; then
     python -m venv --clear "$rigs/torch-extra"
     # pip is used so that its configuration can supply a CPU build. PyPI's build brings gigabytes of CUDA.
@@ -24,6 +24,6 @@ if [[ $(cat "$rigs/torch-extra/.torch" 2>/dev/null) != "torch==$torch" ]]; then
     echo "torch==$torch" >"$rigs/torch-extra/.torch"
 fi
 uv pip install --quiet --compile-bytecode --python "$rigs/torch-extra/bin/python" \
-    "torch==$torch" --reinstall-package litepick '.[torch]'
+    "torch==$torch" --reinstall-package litepick '.[timm]'
 
 python -m pytest -m rig tests/rigs/torch "$@"

@@ -238,6 +238,8 @@ def sentence_case(text: str) -> str:
 
 def preprocessing_text(image: Image) -> str:
     fitted = {"stretch": "stretched", "crop": "cropped", "pad": "padded"}[image.resize]
+    if image.crop_fraction < 1:
+        fitted = f"cropped to the middle {percent(image.crop_fraction)} and scaled"
     parts = [f"{fitted} to {image.width} by {image.height}", image.channels.upper(), image.layout.upper()]
     parts.append(f"black {number(image.range[0])} and white {number(image.range[1])}")
     for step, values in (("minus", image.mean), ("divided by", image.std)):

@@ -12,7 +12,9 @@ def versions_for(model: str, setting: str | None) -> dict[str, str | None]:
 
     Any other model that is not on disk is in MLflow, so it may turn out to be a .pt2 or an ONNX file.
     """
-    if hub.is_hub_name(model) or hub.recognizes(Path(model)):
+    if hub.is_hub_name(model):  # a repository may have its model only in ONNX
+        return library_versions((*pytorch.LIBRARIES, *hub.LIBRARIES), setting) | installed_versions(setting)
+    if hub.recognizes(Path(model)):
         return library_versions((*pytorch.LIBRARIES, *hub.LIBRARIES), setting)
     if not Path(model).exists():
         return library_versions(pytorch.LIBRARIES, setting) | installed_versions(setting)
