@@ -49,7 +49,8 @@ def decide(tmp_path, test_data, monkeypatch):
         quantize.run("fp32")
         for stage in (check, select, bundle):
             stage.run()
-        return Check.read(layout.CHECK).variants["fp32_SM8650"], verify(layout.BUNDLE)
+        (compiled,) = (variant for variant in Check.read(layout.CHECK).variants.values() if variant.artifact.soc)
+        return compiled, verify(layout.BUNDLE)
 
     return run
 

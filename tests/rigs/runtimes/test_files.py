@@ -243,7 +243,7 @@ def test_sources_from_keras_and_from_tensorflows_converter(run_on, tmp_path, mon
         ):
             Converted(model["path"], source := SourceFolder(folder / "source"), samples=folder / "samples.npz")
             files |= files_of(source, {name: BUILT_IN[name] for name in ("fp32", "fp16", "dynamic", "int8")})
-    assert {"quantization_aware/fp32", "keras/int8"} <= files.keys()
+    assert {"quantization_aware/int8", "keras/int8"} <= files.keys()
     assert hold_to_the_releases(run_on, files) == {}
 
 
