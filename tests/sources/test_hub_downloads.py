@@ -15,7 +15,7 @@ from litepick.project.init import init_project
 from litepick.sources.hub.repository import HubName, pin
 from litepick.sources.origin import locate
 from litepick.stages import configure
-from tests.support.mock_hub import WEIGHTS, mock_hub, model_files
+from tests.support.mock_hub import WEIGHTS, mock_hub, model_files, write_files
 from tests.support.servers import free_port
 
 NAME = "team/tiny.v1"
@@ -117,10 +117,11 @@ def test_a_gated_model_opens_with_a_token_that_is_never_shown_or_stored(hub, fet
     ("files", "size", "message"),
     [
         (model_files("GPT2LMHeadModel"), 9, "is a generative model"),
+        (model_files("GPT2LMHeadModel", {"model.safetensors": None, "model.onnx": WEIGHTS}), 9, "is a generative"),
         (model_files(), 3 * 2**30, "3.0 GB of weights"),
         (model_files(files={"model.safetensors": None, "pytorch_model.bin": WEIGHTS}), 9, "allow_stored_code"),
     ],
-    ids=["generative", "large", "pickle"],
+    ids=["generative", "generative in ONNX", "large", "pickle"],
 )
 def test_a_refusal_comes_before_any_weights_are_downloaded(hub, fetch, files, size, message):
     hub.publish(NAME, files)
@@ -166,3 +167,12 @@ def test_dvc_sees_a_branch_move_and_a_commit_needs_no_hub(hub, project, monkeypa
     project.edit("params.yaml", f"hf:{NAME}", f"hf:{NAME}@{'a' * 40}")
     disconnect(monkeypatch)
     assert model_to_convert() == f"hf:{NAME}@{'a' * 40}"
+
+
+def test_init_copies_only_the_needed_files_of_a_folder(tmp_path):
+    others = {".git/HEAD": b"ref", "checkpoint-9/optimizer.pt": WEIGHTS}
+    folder = write_files(tmp_path / "trained", model_files(files=others))
+    init_project(tmp_path / "p", str(folder), None, None)
+    assert files_under(tmp_path / "p/models/trained") == NEEDED
+    assert yaml.safe_load((tmp_path / "p/params.yaml").read_text())["model"]["path"] == "models/trained"
+    assert "Kept" in init_project(tmp_path / "p", str(folder), None, None)[0]

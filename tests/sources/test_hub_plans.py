@@ -52,7 +52,8 @@ def test_the_task_follows_from_the_config(plan, files, task):
         (model_files("CLIPModel", text_config={}), r"\(CLIPModel\) takes text together with pictures"),
         (model_files("VideoMAEModel", num_frames=16), "takes videos"),
         (model_files("DetrForSegmentation", is_encoder_decoder=True), "has a head that litepick does not know"),
-        (model_files("RTDetrForObjectDetection", model_type="rt_detr"), "does not score its boxes with a softmax"),
+        (model_files("RTDetrForObjectDetection", model_type="rt_detr", use_focal_loss=False), "scores its boxes in a"),
+        (model_files("NewForObjectDetection", model_type="new"), "scores its boxes in a way that litepick does not"),
         (model_files(quantization_config={"bits": 4}), "another tool has quantized"),
         ({"adapter_config.json": b"{}"}, "is a PEFT adapter"),
         ({"config.json": b'{"lr": 1}'}, "has no config.json of transformers or timm"),
@@ -124,6 +125,11 @@ def test_the_modules_of_sentence_transformers_are_read(plan):
     assert (sentence.pooling_modes, sentence.max_length, sentence.lower_case) == (["cls", "mean"], 96, True)
     assert [step.kind for step in sentence.after_pooling] == ["Dense", "Normalize"]
     assert (sentence.prompt, sentence.optional_prompts) == ("A: ", {"b": "B: "})
+
+
+@pytest.mark.parametrize(("model_type", "form"), [("yolos", "detr"), ("conditional_detr", "detr_sigmoid")])
+def test_a_detectors_form_follows_from_its_type(plan, model_type, form):
+    assert plan(model_files("AnyForObjectDetection", model_type=model_type)).detector_form == form
 
 
 def test_a_backbone_from_timm_needs_that_extra(plan):

@@ -1,14 +1,17 @@
 """Handles the model and the samples given to `litepick init`. Any from outside the repository are copied into it."""
 
+import contextlib
 import os
 import re
 import shutil
 from pathlib import Path
 
-from litepick.core.errors import ConfigError
+from litepick.core.errors import ConfigError, ModelError
 from litepick.core.files import files_under, sha256
 from litepick.core.user_imports import code_needed_by
 from litepick.samples.annotation_files import COPIED_ANNOTATIONS, annotations_beside
+from litepick.sources import hub
+from litepick.sources.hub.plan import plan_for_folder
 from litepick.sources.onnx.files import require_weight_files
 
 _FOLDER = "models"
@@ -35,12 +38,20 @@ class Inputs:
         return str((next(inside, None) or self._add(origin, Path(origin.name))).relative_to(self._project))
 
     def place_model(self, given: str) -> str:
-        """Works as `place` does, and also plans a copy of the files in which an ONNX model keeps its weights."""
-        placed, origin = self.place(given), _located(given)
-        if not origin.is_relative_to(self._top):
-            for file in require_weight_files(origin):
-                self._add(file, file.relative_to(origin.parent))
-        return placed
+        """Works as `place` does, and plans to copy just the files that the model needs.
+
+        An ONNX model may need files of weights. A folder of transformers may also hold checkpoints, or a .git.
+        """
+        origin = _located(given)
+        if origin.is_relative_to(self._top):
+            return self.place(given)
+        if names := _needed_files(origin):
+            for name in names:
+                self._add(origin / name, Path(origin.name, name))
+            return f"{_FOLDER}/{origin.name}"
+        for file in require_weight_files(origin):
+            self._add(file, file.relative_to(origin.parent))
+        return self.place(given)
 
     def place_samples(self, given: str) -> str:
         module, function = _split_function(given)
@@ -93,8 +104,16 @@ def is_same_input(given: str, own: str | None, project: Path) -> bool:
 
 
 def _content_hash(path: Path) -> str:
-    """Leaves out the annotations that were copied into a folder from beside its original."""
-    return sha256(path, [name for name in files_under(path) if not name.startswith(f"{COPIED_ANNOTATIONS}/")])
+    """Hashes the files that an original and its copy share. Annotations may have been copied in from beside it."""
+    names = _needed_files(path) or [name for name in files_under(path) if not name.startswith(f"{COPIED_ANNOTATIONS}/")]
+    return sha256(path, names)
+
+
+def _needed_files(path: Path) -> list[str] | None:
+    """Returns the files that a model of transformers or timm is loaded from, or None for any other path."""
+    with contextlib.suppress(ModelError):  # a folder of samples may have a config.json too
+        return plan_for_folder(path, str(path)).files if hub.recognizes(path) else None
+    return None
 
 
 def _split_function(given: str) -> tuple[str, str]:

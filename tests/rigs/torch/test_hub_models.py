@@ -30,6 +30,13 @@ pytestmark = pytest.mark.rig
 
 PICTURE_MODELS = ["timm", "timm_backbone", "vit", "vit_without_pooler", "convnext", "mobilevit", "yolos"]
 LABELS = ["no", "sí", "maybe"]
+NEGATED_BERT = """
+from transformers import BertForSequenceClassification
+
+class Negated(BertForSequenceClassification):
+    def forward(self, input_ids, attention_mask, token_type_ids, **options):
+        return {"logits": -super().forward(input_ids, attention_mask, token_type_ids, **options).logits}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -42,15 +49,21 @@ def saved(python, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def child(python):
-    return ChildProcess(hub_model._PROGRAM, str(python))
+def child(python, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hf")))  # transformers copies a model's own code there
+        return ChildProcess(hub_model._PROGRAM, str(python))
 
 
 @pytest.fixture
 def load(saved, python, child, monkeypatch):
     """Loads every model in the same process, so that the libraries are imported only once."""
     monkeypatch.setattr(hub_model, "ChildProcess", lambda *_: child)
-    return lambda name: hub_model.HubModel(Origin(saved / name, "m", "m"), ModelSettings(python=str(python)))
+
+    def load(name, **settings):
+        return hub_model.HubModel(Origin(saved / name, "m", "m"), ModelSettings(python=str(python), **settings))
+
+    return load
 
 
 def expected(folder):
@@ -115,6 +128,20 @@ def test_a_head_with_no_trained_weights_is_refused(saved, load, tmp_path):
     model = load(folder)
     with pytest.raises(ModelError, match=r"m has no weights for classifier\.bias, classifier\.weight"):
         model.write_float(with_shapes(model, expected(folder)[0]), tmp_path, tmp_path / "m.tflite")
+
+
+def test_a_models_own_code_runs_only_when_it_is_allowed(saved, load, tmp_path):
+    folder = shutil.copytree(saved / "bert", tmp_path / "custom")
+    (folder / "negated.py").write_text(NEGATED_BERT)
+    config = json.loads((folder / "config.json").read_text())
+    config["auto_map"] = {"AutoModelForSequenceClassification": "negated.Negated"}
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ModelError, match=r"model\.allow_stored_code=true"):
+        load(folder)
+    inputs, outputs = expected(folder)
+    np.testing.assert_allclose(
+        load(folder, allow_stored_code=True).run(inputs)["logits"], -outputs["logits"], atol=1e-5
+    )
 
 
 def test_more_tokens_than_the_model_has_positions_for_are_refused(load, tmp_path):

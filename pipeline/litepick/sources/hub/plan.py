@@ -14,13 +14,15 @@ from litepick.core.model_formats import EXPORT_PT2
 from litepick.core.wording import listed
 from litepick.sources.hub.contents import Contents
 from litepick.sources.hub.sentence_modules import SentenceModules, read_modules
-from litepick.sources.hub.tasks import Task, architecture_of, task_of
+from litepick.sources.hub.tasks import Task, architecture_of, detector_form, task_of
 from litepick.sources.json_tree import mappings_in
 
 MAX_FLOAT_BYTES = 2**31  # the most that a .tflite can hold
 
 # In order of preference. Weights that are split into several files have an index, with this name and `.index.json`.
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_HALF_TYPES = ("float16", "bfloat16")
+_OTHER_MODEL_SUFFIXES = (".onnx", ".tflite", ".keras", ".pt2")
 _PROCESSOR_CONFIGS = ("preprocessor_config.json", "processor_config.json")
 _TOKENIZER_CONFIGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 _SENTENCE_CONFIGS = ("modules.json", "config_sentence_transformers.json")
@@ -34,6 +36,7 @@ class Plan:
     folder: str  # that of config.json: empty, or a path in the model's folder that ends in a slash
     architecture: str  # the class of transformers that loads the model, or empty to use `auto_class`
     auto_class: str
+    detector_form: str | None
     needs_timm: bool  # transformers takes some backbones from timm
     has_tokenizer: bool
     has_processor: bool
@@ -74,7 +77,7 @@ def plan_for(contents: Contents) -> Plan:
     is_timm = "architecture" in config and "model_type" not in config
     task: Task
     if is_timm:
-        task, auto_class = "backbone" if config.get("num_classes") == 0 else "classes", ""
+        task, auto_class = "classes", ""  # the loaded model shows whether it has a classifier
     else:
         task, auto_class = ("sentence_embedding", "AutoModel") if sentence else task_of(config, label)
     architecture = architecture_of(config)
@@ -83,7 +86,7 @@ def plan_for(contents: Contents) -> Plan:
         architecture = ""
 
     weights = _weight_files(contents, folder)
-    _check_size(contents, weights, config)
+    check_size(contents, weights, is_half=(config.get("dtype") or config.get("torch_dtype")) in _HALF_TYPES)
     for step in sentence.after_pooling if sentence else ():
         weights += _weight_files(contents, step.folder) if step.kind == "Dense" else []
     beside = [name.removeprefix(folder) for name in contents.sizes if name.startswith(folder)]
@@ -100,6 +103,7 @@ def plan_for(contents: Contents) -> Plan:
         folder=folder,
         architecture=architecture,
         auto_class=auto_class,
+        detector_form=detector_form(config),
         needs_timm=is_timm or _has_timm_backbone(config),
         has_tokenizer=bool(vocabularies),
         has_processor=any(name in beside for name in _PROCESSOR_CONFIGS),
@@ -120,7 +124,9 @@ def _model_config(contents: Contents, folder: str) -> dict[str, Any]:
     if "model_index.json" in contents.sizes:
         raise ModelError(f"{label} is a diffusers pipeline, which is a generative model that litepick does not ship.")
     if not config.keys() & {"model_type", "architecture"}:
-        raise ModelError(f"{label} has no config.json of transformers or timm. {EXPORT_PT2}")
+        raise ModelError(
+            f"{label} has no config.json of transformers or timm. {_other_model_advice(contents) or EXPORT_PT2}"
+        )
     if config.get("quantization_config"):
         raise ModelError(
             f"{label} has weights that another tool has quantized. Give the float model that they came from, "
@@ -145,14 +151,16 @@ def _weight_files(contents: Contents, folder: str) -> list[str]:
             if missing := [part for part in parts if part not in contents.sizes]:
                 raise contents.damaged(index, f"it names {listed(missing)}, which the model lacks")
             return parts
-    next_step = "Load the model in its library, save it with `save_pretrained`, and give that folder."
-    if onnx_files := [name for name in contents.sizes if name.endswith(".onnx")]:
-        next_step = f"Give its file {min(onnx_files, key=len)} instead."
+    next_step = _other_model_advice(contents) or "Load it in its library, and save it with `save_pretrained`."
     raise ModelError(f"{contents.label} has no PyTorch weights in {folder}{' or '.join(_WEIGHT_FILES)}. {next_step}")
 
 
-def _check_size(contents: Contents, weights: list[str], config: dict[str, Any]) -> None:
-    is_half = (config.get("dtype") or config.get("torch_dtype")) in ("float16", "bfloat16")
+def _other_model_advice(contents: Contents) -> str | None:
+    files = [name for name in contents.sizes if name.endswith(_OTHER_MODEL_SUFFIXES)]
+    return f"Give its file {min(files, key=len)} instead." if files else None
+
+
+def check_size(contents: Contents, weights: list[str], *, is_half: bool = False) -> None:
     float_bytes = sum(contents.sizes[name] for name in weights) * (2 if is_half else 1)
     if float_bytes > MAX_FLOAT_BYTES:
         raise ModelError(

@@ -18,9 +18,10 @@ from litepick.core.files import cache_folder, write_atomically
 from litepick.core.model_formats import HUB_SCHEME
 from litepick.core.redact import redact
 from litepick.core.terminal import say, warn
-from litepick.core.wording import file_size, listed
+from litepick.core.wording import file_size
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.sources.hub.contents import Contents
+from litepick.sources.hub.onnx_files import onnx_files
 from litepick.sources.hub.plan import Plan, plan_for
 
 R = TypeVar("R")
@@ -31,8 +32,6 @@ _DEFAULT_REVISION = "main"
 _SECONDS_TO_ANSWER = 20  # for one request
 _SECONDS_TO_LOOK = 120  # for the list of files and all the configs
 _ENVIRONMENT = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-# These are the usual names of the float model among a repository's ONNX files.
-_MAIN_ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 
 
 class HubName(NamedTuple):
@@ -98,41 +97,24 @@ def _in_worker(name: HubName, timeout_s: float, function: Callable[..., R], *arg
 
 def _look_at(name: HubName) -> Plan | None:
     contents = _contents(name)
-    return None if _onnx_file(contents) else plan_for(contents)
+    return None if onnx_files(contents) else plan_for(contents)
 
 
 def _download(name: HubName, folder: Path, allow_stored_code: bool) -> Path:
     contents = _contents(name)
-    if onnx_file := _onnx_file(contents):
-        # Large weights are in files whose names start with the model's, such as model.onnx_data.
-        files = [file for file in contents.sizes if file.startswith(onnx_file)]
-    else:
+    files = in_onnx = onnx_files(contents)
+    if not in_onnx:
         plan = plan_for(contents)
         plan.require_trust(name.label, allow_stored_code=allow_stored_code)
         files = plan.files
     say(f"Getting {name.label} ({file_size(sum(contents.sizes[file] for file in files))}) from the hub or its cache")
     for file in files:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        if onnx_file:  # ONNX refuses weights behind a link
+        if in_onnx:  # the ONNX source refuses a link that leads out of the folder
             shutil.copyfile(contents.fetch(file), folder / file)
         else:
             (folder / file).symlink_to(contents.fetch(file).absolute())
-    return folder / onnx_file if onnx_file else folder
-
-
-def _onnx_file(contents: Contents) -> str | None:
-    """Returns the model's file if the repository has it only in ONNX."""
-    files = [file for file in contents.sizes if file.endswith(".onnx")]
-    if not files or any(file.endswith(".safetensors") or "pytorch_model" in file for file in contents.sizes):
-        return None
-    main = [file for file in _MAIN_ONNX_FILES if file in files] or files
-    if len(main) > 1 and main[0] not in _MAIN_ONNX_FILES:
-        repository = contents.label.removeprefix(HUB_SCHEME)
-        raise ModelError(
-            f"{contents.label} has no PyTorch weights, and several ONNX files: {listed(files)}. Download the one that "
-            f"you want with `hf download {repository} FILE --local-dir .`, and give that file."
-        )
-    return main[0]
+    return folder / in_onnx[0] if in_onnx else folder
 
 
 def _contents(name: HubName) -> Contents:

@@ -31,8 +31,12 @@ _GENERATIVE = re.compile(
 )
 # This also matches the empty name of a config that gives none.
 _BACKBONE = re.compile(r"(?!.*For[A-Z]).*Model(WithProjection)?|")
-# These score each box with a softmax whose last class means "no object". Most other detectors use sigmoids.
-_SOFTMAX_DETECTORS = ("detr", "table-transformer", "yolos")
+# By `model_type`. The first form scores each box with a softmax whose last class means "no object".
+_DETECTOR_FORMS = {
+    **dict.fromkeys(("detr", "table-transformer", "yolos"), "detr"),
+    **dict.fromkeys(("conditional_detr", "dab-detr", "deformable_detr", "lw_detr", "rf_detr"), "detr_sigmoid"),
+    **dict.fromkeys(("rt_detr", "rt_detr_v2", "d_fine", "deimv2"), "detr_sigmoid"),
+}
 # A setting that only such a model has, and what the model then takes.
 _OTHER_INPUTS = {
     "num_frames": "videos",
@@ -47,28 +51,41 @@ def architecture_of(config: dict[str, Any]) -> str:
     return str(names[0]) if names and isinstance(names, list) else ""
 
 
+def refuse_generative(config: dict[str, Any], label: str) -> None:
+    architecture = architecture_of(config)
+    has_decoder = config.get("is_encoder_decoder") and not architecture.endswith("EncoderModel")
+    if _GENERATIVE.search(architecture) or (has_decoder and _BACKBONE.fullmatch(architecture)):
+        raise ModelError(
+            f"{_subject(config, label)} is a generative model, or a part of one. It needs a decoding loop, which "
+            "litepick does not ship. For a language model, use LiteRT-LM."
+        )
+
+
 def task_of(config: dict[str, Any], label: str) -> tuple[Task, str]:
     """Returns the task, and the name of the Auto class of transformers for it."""
-    architecture = architecture_of(config)
-    subject = f"{label} ({architecture or config.get('model_type')})"
+    refuse_generative(config, label)
+    architecture, subject = architecture_of(config), _subject(config, label)
     head = next((head for ending, head in _HEADS.items() if architecture.endswith(ending)), None)
-    is_backbone = _BACKBONE.fullmatch(architecture)
-    has_decoder = config.get("is_encoder_decoder") and not architecture.endswith("EncoderModel")
-    if _GENERATIVE.search(architecture) or (is_backbone and has_decoder):
-        raise ModelError(
-            f"{subject} is a generative model, or a part of one. It needs a decoding loop, which litepick does not "
-            "ship. For a language model, use LiteRT-LM."
-        )
     for setting, inputs in _OTHER_INPUTS.items():
         if setting in config:
             raise _cannot_export(f"{subject} takes {inputs}")
     if "text_config" in config and not architecture.endswith("ForImageClassification"):
         raise _cannot_export(f"{subject} takes text together with pictures or sound")
-    if head is None and not is_backbone:
+    if head is None and not _BACKBONE.fullmatch(architecture):
         raise _cannot_export(f"{subject} has a head that litepick does not know")
-    if head and head[0] == "detection" and config.get("model_type") not in _SOFTMAX_DETECTORS:
-        raise _cannot_export(f"{subject} does not score its boxes with a softmax, as DETR and YOLOS do")
+    if head and head[0] == "detection" and not detector_form(config):
+        raise _cannot_export(f"{subject} scores its boxes in a way that litepick does not know")
     return head or ("backbone", "AutoModel")
+
+
+def detector_form(config: dict[str, Any]) -> str | None:
+    """Returns the value for `ModelCard.detector_form`, or None if this is no detector that litepick knows."""
+    # RT-DETR and its relatives use sigmoids only if they were trained with the focal loss, as is their default.
+    return _DETECTOR_FORMS.get(str(config.get("model_type"))) if config.get("use_focal_loss", True) else None
+
+
+def _subject(config: dict[str, Any], label: str) -> str:
+    return f"{label} ({architecture_of(config) or config.get('model_type')})"
 
 
 def _cannot_export(reason: str) -> ModelError:

@@ -143,7 +143,7 @@ def _with_head(model: Any, plan: dict[str, Any], missing: list[str]) -> tuple[An
         return AllOutputs(model), {}
     if task == "detection":
         outputs = {"logits": "logits", "pred_boxes": "pred_boxes"}
-        return SomeOutputs(model, outputs), {"labels": _labels(config), "detector_form": "detr"}
+        return SomeOutputs(model, outputs), {"labels": _labels(config), "detector_form": plan["detector_form"]}
     module = SomeOutputs(model, {"logits": "logits"})
     if config.problem_type == "regression":
         return module, {"roles": {"logits": "regression"}}
