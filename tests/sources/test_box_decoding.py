@@ -20,8 +20,9 @@ def layout_of(form, outputs, class_count=None, **settings):
 
 def assert_nodes_follow_reference(folder, form, outputs, **settings):
     path, row, layout = write_decoded(folder, form, outputs, **settings)
-    for xnnpack in (True, False):
-        actual = Session(path, SIGNATURE, xnnpack=xnnpack).run(row)
+    # On several threads, the runtime's suppression skips one of its classes.
+    for xnnpack, threads in ((True, 1), (False, 1), (True, 2), (True, 4)):
+        actual = Session(path, SIGNATURE, xnnpack=xnnpack, threads=threads).run(row)
         for name, expected in zip(("boxes", "classes", "scores"), decode(layout, outputs), strict=True):
             np.testing.assert_allclose(actual[name], expected, atol=1e-5, err_msg=name, strict=True)
     return actual

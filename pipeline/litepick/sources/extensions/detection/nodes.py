@@ -30,6 +30,9 @@ _CORNERS_TO_CENTRE_AND_SIZE = [[0.5, 0, 0.5, 0], [0, 0.5, 0, 0.5], [-1, 0, 1, 0]
 _LOWEST_CENTRE_AND_SIZE = [-100, -100, 0, 0]  # in shares of the picture; the op fails on a negative size
 # LiteRT 2's GPU packs values in groups of this many. Its TOPK_V2 needs whole groups, and its ARG_MAX at least one.
 _GPU_GROUP = 4
+# On several threads, the post-processing op skips the class whose number is the number of threads. So this many empty
+# classes come before the model's own.
+_EMPTY_CLASSES = 68
 
 
 class DecodingNodes:
@@ -93,12 +96,17 @@ class DecodingNodes:
             by_class = self._op("MUL", [by_class, objectness], by_class.shape)
         _, rows = self._top(self._max(by_class, channel_axis), self._layout.max_candidates)
         by_class = by_candidate(self._pick(by_class, rows, candidate_axis))
+        by_class = self._pad_classes(by_class, _EMPTY_CLASSES, 0)
 
         # A candidate has only its best class, so its scores for the others become 0.
         one, zero = (constant_of_numbers([value], (), "float32") for value in (1, 0))
         operands = [self._arg_max(by_class), constant_of_numbers([by_class.shape[2]], ()), one, zero]
         is_best = self._op("ONE_HOT", operands, by_class.shape, axis=-1)
-        return self._suppress(self._pick(boxes, rows), self._op("MUL", [is_best, by_class], by_class.shape))
+        best_only = self._op("MUL", [is_best, by_class], by_class.shape)
+        boxes, classes, scores = self._suppress(self._pick(boxes, rows), best_only)
+        # The ReLU leaves the unused places at 0.
+        operands = [classes, constant_of_numbers([_EMPTY_CLASSES], (), "float32")]
+        return boxes, self._op("SUB", operands, classes.shape, fused_activation_function="RELU"), scores
 
     def _suppress(self, boxes: Tensor, scores: Tensor) -> Detections:
         """Passes the centres and sizes as the op's anchors, with offsets of zero, which leave them as they are."""
@@ -176,10 +184,13 @@ class DecodingNodes:
         highest = self._op("REDUCE_MAX", [tensor, constant_of_numbers([axis])], shape, keep_dims=True)
         return self._reshape(highest, (1, highest.size))
 
+    def _pad_classes(self, scores: Tensor, before: int, after: int) -> Tensor:
+        widths = constant_of_numbers([0, 0, 0, 0, before, after], (3, 2))
+        return self._op("PAD", [scores, widths], _replaced(scores.shape, 2, before + scores.shape[2] + after))
+
     def _arg_max(self, scores: Tensor) -> Tensor:
         if scores.shape[2] < _GPU_GROUP:
-            widths = constant_of_numbers([0, 0, 0, 0, 0, _GPU_GROUP - scores.shape[2]], (3, 2))
-            scores = self._op("PAD", [scores, widths], (*scores.shape[:2], _GPU_GROUP))
+            scores = self._pad_classes(scores, 0, _GPU_GROUP - scores.shape[2])
         operands = [scores, constant_of_numbers([2], ())]
         return self._op("ARG_MAX", operands, scores.shape[:2], "int32", output_type="int32")
 
