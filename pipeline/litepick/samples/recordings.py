@@ -18,7 +18,7 @@ _DATA_SIZE_IN_THE_LOG = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)
 # A program that writes to a pipe cannot go back to fill in the size, so it states one of at least this many bytes.
 _MIN_PLACEHOLDER_BYTES = 0x7F000000
 # A file of floats may overshoot 1 a little after filtering. One that goes beyond this holds integers stored as floats.
-_MAX_PEAK = 16
+_MAX_PEAK = 4
 # The resampling filter looks ahead, so this much is read beyond the part that is used.
 _MARGIN_S = 0.05
 
