@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from litepick.core.errors import SampleError
+from litepick.core.layout import SourceFolder
+from litepick.records.rows import Rows
 from litepick.records.sound import Sound
 from tests.support.sounds import RATE, convert_with_sound, tone, tone_folders, tone_model
 
@@ -58,3 +60,10 @@ def test_arrays_describe_sound_only_if_its_rate_is_set(prepared, tmp_path):
     np.savez(tmp_path / "set.npz", x=[tone(500), tone(1500)])
     assert prepared(tone_model(), tmp_path / "set.npz").inputs[0].sound is None
     assert prepared(tone_model(), tmp_path / "set.npz", rate=RATE).inputs[0].sound == Sound(rate=RATE)
+
+
+def test_clips_that_end_in_silence_judge_and_calibrate_too(prepared, tmp_path):
+    entry_point = prepared(tone_model(), tone_folders(tmp_path / "set", 40))
+    folder = SourceFolder(tmp_path / "source").entry_point(entry_point.signature)
+    for rows in (Rows(folder.pushed.inputs), Rows(folder.pushed_calibration)):
+        assert any(row["sound"][0, :600].any() and not row["sound"][0, 600:].any() for row in rows)

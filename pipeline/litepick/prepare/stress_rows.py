@@ -7,6 +7,7 @@ import numpy as np
 
 from litepick.accuracy.borderline_rows import borderline_rows
 from litepick.accuracy.pushed_rows import CALIBRATING_FACTOR, JUDGING_FACTOR, Pusher
+from litepick.accuracy.short_clips import short_clips
 from litepick.core.layout import EntryPointFolder
 from litepick.records.rows import Row, Rows
 from litepick.records.source import EntryPoint
@@ -45,7 +46,7 @@ def write_stress_rows(
     tokens = text.input_names if text else [spec.name for spec in entry_point.inputs if hints.table_rows(spec.name)]
     free_inputs = [spec for spec in entry_point.inputs if spec.name not in (*entry_point.samples.state, *tokens)]
     pusher = Pusher(free_inputs, samples, entry_point.roles, run, stated_ranges)
-    Rows.write(pushed, pusher.rows(samples, JUDGING_FACTOR))
-    if rows := pusher.rows(calibration, CALIBRATING_FACTOR):
+    Rows.write(pushed, pusher.rows(samples, JUDGING_FACTOR) + short_clips(free_inputs, samples, run))
+    if rows := pusher.rows(calibration, CALIBRATING_FACTOR) + short_clips(free_inputs, calibration, run):
         Rows.write(folder.pushed_calibration, rows)
     Rows.write(borderline, borderline_rows(samples, Rows(folder.reference), entry_point.roles, run, tokens, text))

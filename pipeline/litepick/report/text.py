@@ -102,6 +102,9 @@ def _facts(summary: Summary) -> Iterator[str]:
     for spec in summary.source.main_entry_point.inputs:
         if spec.image:
             yield f"Pictures for {spec.name}: {preprocessing_text(spec.image)}."
+        if sound := spec.sound:
+            scale = f"from -{sound.full_scale:g} to {sound.full_scale:g}"
+            yield f"Sound for {spec.name}: one channel at {sound.rate:,} Hz, {scale}."
     if not summary.problems:
         yield next_step_line(summary)
 
