@@ -50,6 +50,13 @@ def test_open_dimensions_and_narrowed_types(load):
     assert model.warnings == ["The shipped files have int32 where PyTorch has int64: 'x'."]
 
 
+def test_a_complex_input_is_refused_with_the_way_to_pass_pairs(load):
+    archive = Pt2()
+    archive.tensors["x"]["dtype"] = 10  # complex64
+    with pytest.raises(ModelError, match=r"complex numbers in 'x'.*view_as_complex"):
+        load(archive)
+
+
 def test_inputs_are_named_after_arguments_and_keys():
     archive = Pt2()
     positional = tuple_of(dict_of(image=LEAF, mask=LEAF), LEAF, tuple_of(LEAF, LEAF))

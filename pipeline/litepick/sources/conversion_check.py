@@ -3,15 +3,18 @@
 This runs native code, so call it in a `Worker`.
 """
 
+import copy
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 import numpy as np
 
 from litepick.accuracy.deviation import deviation
 from litepick.core.wording import percent
 from litepick.records.rows import Array, Row
+from litepick.sources.base import SourceModel
+from litepick.sources.extensions.base import Extension
 from litepick.tflite.graph import Node
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session, open_session
@@ -37,12 +40,52 @@ def find_fault(source: object, model: Path, signature: str, rows: Iterable[tuple
     for row, expected in rows:
         for name, values in session.run(row).items():
             if (error := _error(values, expected[name])) > _TOLERANCE:
-                where = _locate(source, model, signature, row, name) if isinstance(source, HasIntermediates) else ""
+                inner_tensors = _intermediates(source, row)
                 amount = f"is off by {percent(error)} of its largest value" if np.isfinite(error) else "is wrong"
+                if overflow := _describe_overflow(inner_tensors):
+                    return f"Before any quantization, the output {name!r} {amount}. {overflow}"
+                where = _locate(inner_tensors, model, signature, row, name) if inner_tensors else ""
                 return (
                     f"The converter is at fault: before any quantization, the output {name!r} {amount}.{where} "
                     "Write that part of the model with other ops."
                 )
+    return None
+
+
+class _Recorder:
+    """Stands in for an extension's inner model, and notes the row that the extension gives it."""
+
+    def __init__(self, model: SourceModel) -> None:
+        self._model = model
+        self.rows: list[Row] = []
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._model, name)
+
+    def run(self, row: Row, *, keep_state: bool = False) -> Row:
+        self.rows.append(row)
+        return self._model.run(row, keep_state=keep_state)
+
+
+def _intermediates(source: object, row: Row) -> list[tuple[str, Array]]:
+    """Returns the inner tensors of the source, or of the model that it extends. It may have none to show."""
+    if isinstance(source, HasIntermediates):
+        return source.intermediates(row)
+    if not isinstance(source, Extension):
+        return []
+    extension, recorder = copy.copy(source), _Recorder(source.inner)
+    extension.inner = cast(SourceModel, recorder)
+    extension.run(row)
+    return [tensor for inner_row in recorder.rows for tensor in _intermediates(source.inner, inner_row)]
+
+
+def _describe_overflow(inner_tensors: list[tuple[str, Array]]) -> str | None:
+    for layer, values in inner_tensors:
+        if values.dtype == np.int64 and not np.array_equal(values.astype(np.int32), values):
+            return (
+                f"The layer {layer!r} reads integers that overflow 32 bits, in which the converted model computes. "
+                "Take a remainder earlier so that they stay under 2**31, or do that step in the app."
+            )
     return None
 
 
@@ -54,7 +97,7 @@ def _error(actual: Array, expected: Array) -> float:
     return error / max(largest, _TOLERANCE)
 
 
-def _locate(source: HasIntermediates, model: Path, signature: str, row: Row, output: str) -> str:
+def _locate(inner_tensors: list[tuple[str, Array]], model: Path, signature: str, row: Row, output: str) -> str:
     """Returns a sentence that names the first wrong op and its layer, or an empty string if none is found.
 
     Tensors are matched by their sorted values, since fusion loses the names and may reorder the axes.
@@ -63,15 +106,17 @@ def _locate(source: HasIntermediates, model: Path, signature: str, row: Row, out
     subgraph = graph.subgraph(signature)
     session = Session(model, signature, xnnpack=False, keep_tensors=True)
     session.run(row)
-    in_source = [(layer, np.sort(values, None)) for layer, values in source.intermediates(row)]
+    # A tensor with infinities would match by its finite values alone.
+    comparable = [pair for pair in inner_tensors if pair[1].dtype.kind == "f" and np.isfinite(pair[1]).all()]
+    in_source = [(layer, np.sort(values, None)) for layer, values in comparable]
     computed = set(subgraph.inputs)
     for reader in subgraph.nodes:
         if computed.intersection(reader.inputs):
             computed.update(reader.outputs)
 
-    def reader_in_source(tensor: Tensor) -> str | None:
+    def readers_in_source(tensor: Tensor) -> list[str]:
         values = np.sort(session.read(tensor, subgraph), None)
-        return next((layer for layer, known in in_source if _error(values, known) <= _TOLERANCE), None)
+        return [layer for layer, known in in_source if _error(values, known) <= _TOLERANCE]
 
     # Walk back from the wrong output, and stop at each tensor that the source has too.
     wrong: dict[Node, list[str]] = {}
@@ -79,8 +124,12 @@ def _locate(source: HasIntermediates, model: Path, signature: str, row: Row, out
     while pending:
         node = subgraph.producers.get(pending.pop())
         if node is not None and node not in wrong:
-            readers = {tensor: reader_in_source(tensor) for tensor in node.inputs if tensor in computed}
-            wrong[node] = [layer for layer in readers.values() if layer]
-            pending += (tensor for tensor, layer in readers.items() if not layer)
+            readers = {tensor: readers_in_source(tensor) for tensor in node.inputs if tensor in computed}
+            wrong[node] = [layer for layers in readers.values() for layer in layers]
+            pending += (tensor for tensor, layers in readers.items() if not layers)
     first = min((node for node in wrong if wrong[node]), key=lambda node: node.index, default=None)
-    return f" The first wrong value comes from its {first.op}, at the layer {wrong[first][0]!r}." if first else ""
+    if first is None:
+        return ""
+    # Several layers may read the same tensor. The node's own name then tells which of them it came from.
+    layer = next((layer for layer in wrong[first] if f"{first.layer}/".startswith(f"{layer}/")), wrong[first][0])
+    return f" The first wrong value comes from its {first.op}, at the layer {layer!r}."

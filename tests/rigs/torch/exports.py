@@ -6,10 +6,12 @@ Beside each model go its samples, and what the module itself, not its export, gi
 import io
 import sys
 import zipfile
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
 import torch
+from substituted_models import MODELS, trained_scales
 from torch import nn
 from transformers import BertConfig, BertModel
 
@@ -147,9 +149,24 @@ def with_infinities():
     model = Masked()
     export("masked", model, tuple(values[:1].clone() for values in inputs.values()))
     keep("masked", inputs, model(**inputs))
-    model, x = ReadsInfinity(), torch.randn(ROWS, 4)
+    model = nn.Sequential(
+        OrderedDict(first=nn.Linear(4, 4), bend=nn.Tanh(), limit=ReadsInfinity(), last=nn.Linear(4, 4))
+    )
+    x = torch.randn(ROWS, 4)
     export("infinite", model, (x[:1].clone(),))
-    keep("infinite", {"x": x}, {"output": model(x)})
+    keep("infinite", {"input": x}, {"output": model(x)})
+
+
+def with_substitutes():
+    for name, (input_name, draw, make) in MODELS.items():
+        torch.manual_seed(0)
+        samples = draw()
+        model = make(samples)
+        export(name, model, (samples[:1].clone(),))
+        if name == "static":
+            np.save(FOLDER / "static_scales.npy", trained_scales(model))
+        rows = [model(sample[None]) for sample in samples]
+        keep(name, {input_name: samples}, {key: torch.cat([row[key] for row in rows]) for key in rows[0]})
 
 
 def small_ones():
@@ -190,3 +207,4 @@ if __name__ == "__main__":
     bert()
     small_ones()
     with_infinities()
+    with_substitutes()

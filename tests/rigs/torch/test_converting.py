@@ -73,8 +73,9 @@ def test_a_query_that_sees_no_key_gets_zeros_as_in_pytorch(convert, exported):
 
 def test_the_reference_keeps_the_infinities_that_the_converter_replaces(convert, exported):
     result = convert("infinite.pt2", samples=exported / "infinite_samples.npz")
-    assert error_against_the_module(result, exported, "infinite") < 1e-6
+    assert error_against_the_module(result, exported, "infinite") < 1e-5
     assert result.tflite_error() > 0.5 and "The converter is at fault" in result.entry_point.conversion_fault
+    assert "its ADD, at the layer 'limit'" in result.entry_point.conversion_fault
 
 
 def test_the_reported_band_mask_is_right(convert, python, test_data, tmp_path):

@@ -46,6 +46,11 @@ def check_program(program: Program, label: str) -> list[str]:
         raise ModelError(f"{label} takes the open number {program.open_numbers[0]!r}. Pass it as a tensor, or fix it.")
     if not program.outputs:
         raise ModelError(f"{label} returns no tensor, so there is nothing to judge. Export it again.")
+    if complex_values := [value.name for value in program.inputs + program.outputs if value.dtype == "complex64"]:
+        raise ModelError(
+            f"{label} takes or returns complex numbers in {complex_values[0]!r}, which an app cannot pass. Return "
+            "`torch.view_as_real` of a complex result, and call `torch.view_as_complex` on an input of pairs."
+        )
     warnings = []
     if program.has_half_floats:
         warnings.append("The model computes in 16-bit floats. It is converted, and run for reference, in float32.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +19,15 @@ from litepick.sources.origin import Origin
 from litepick.sources.pytorch.archive import Archive, reading
 from litepick.sources.pytorch.checks import check_program, check_shapes, unconvertible
 from litepick.sources.pytorch.flatten import flat_program, ops_tagged_in
+from litepick.sources.pytorch.float_interface import use_float_interface
 from litepick.sources.pytorch.program import Value
+from litepick.sources.pytorch.recurrent_loops import write_recurrent_loops
 from litepick.sources.pytorch.stored_code import code_in_archive
 from litepick.sources.pytorch.tensor_names import name_tensors
 from litepick.tflite.reader import read_graph
 from litepick.tflite.writer import save_graph
 
-ALSO_DEPENDS_ON = ("child/*.py",)  # for the stages' fingerprints
+ALSO_DEPENDS_ON = ("child/**/*.py",)  # for the stages' fingerprints
 
 _PYTORCH = ChildProgram(
     Path(__file__).with_name("child"),
@@ -89,6 +92,8 @@ class TorchModel:
                 f"litert-torch cannot convert {self._label}: {_reason(error)}. The log has the converter's own words."
             ) from error
         graph = read_graph(converted)
+        use_float_interface(graph)
+        write_recurrent_loops(graph)
         name_tensors(graph, program)
         input_names = {value.name: f"args_{index}" for index, value in enumerate(program.inputs)}
         output_names = {value.name: f"output_{index}" for index, value in enumerate(program.outputs)}
@@ -99,22 +104,40 @@ class TorchModel:
         save_graph(graph, path)
 
     def run(self, row: Row, *, keep_state: bool = False) -> Row:
-        arrays = [np.asarray(row[value.name], value.dtype) for value in self._program.inputs]
-        try:
-            outputs, written = self._torch.call("run", [(a.dtype.name, list(a.shape), a.tobytes()) for a in arrays])
-        except ChildError as error:
-            raise ModelError(
-                f"PyTorch cannot run {self._label} on a sample: {_reason(error)}. Check the samples."
-            ) from error
+        outputs, written = self._call_on_row("run", row)
         if written:
             raise ModelError(
                 f"{self._label} keeps state between calls in {listed([repr(name) for name in written])}, which the "
                 "converter would freeze. Take the state as an input, and return its new value."
             )
         return {
-            value.name: _narrowed(np.frombuffer(values, dtype).reshape(shape))
-            for value, (dtype, shape, values) in zip(self._program.outputs, outputs, strict=True)
+            value.name: _narrowed(_unpacked(*output))
+            for value, output in zip(self._program.outputs, outputs, strict=True)
         }
+
+    def intermediates(self, row: Row) -> list[tuple[str, Array]]:
+        """Returns the tensors inside the model, once for each module that reads them. See `HasIntermediates`."""
+        tensors: list[tuple[str, Array]] = []
+        for tags, packed in self._call_on_row("intermediates", row):
+            values = _unpacked(*packed)
+            readers = dict.fromkeys(op.module or op.name for op in ops_tagged_in(" ".join(tags), self._program))
+            tensors += ((reader, values) for reader in readers)
+        return tensors
+
+    def _call_on_row(self, method: str, row: Row) -> Any:
+        arrays = [np.asarray(row[value.name], value.dtype) for value in self._program.inputs]
+        try:
+            return self._torch.call(
+                method, [(array.dtype.name, list(array.shape), array.tobytes()) for array in arrays]
+            )
+        except ChildError as error:
+            raise ModelError(
+                f"PyTorch cannot run {self._label} on a sample: {_reason(error)}. Check the samples."
+            ) from error
+
+
+def _unpacked(dtype: str, shape: list[int], values: bytes) -> Array:
+    return np.frombuffer(values, dtype).reshape(shape)
 
 
 def _narrowed(values: Array) -> Array:

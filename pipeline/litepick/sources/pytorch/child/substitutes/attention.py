@@ -1,0 +1,54 @@
+"""Attention with masks that fit in fp16."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..masks import HIDDEN_SCORE, Hiding
+from .table import Call, constant, replaces
+
+aten = torch.ops.aten
+
+
+@replaces(aten.scaled_dot_product_attention)
+def attention_with_finite_mask(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor,
+    dropout: float,
+    is_causal: bool,
+    *,
+    call: Call,
+    **options: Any,
+) -> Any:
+    """attention(q, k, v, mask) -> attention(q, k, v, finite mask) * (whether the query may see any key)
+
+    PyTorch gives zeros for a query that may see no key. The converter drops that rule, and hides keys with the lowest
+    float32, which overflows in fp16.
+    """
+
+    def attend(query: Tensor, mask: Tensor) -> Tensor:
+        return call.op(query, key, value, mask, dropout, False, **options)
+
+    if mask is None:
+        if not is_causal:
+            return NotImplemented
+        return attend(query, constant(np.triu(np.full((query.shape[-2], key.shape[-2]), HIDDEN_SCORE), 1)))
+    if is_causal:
+        return NotImplemented
+    if mask.dtype == torch.bool:
+        # This uses floats, since a GPU delegate takes few ops on bools and would split its partition at them.
+        visible = torch.where(mask, 1.0, 0.0)
+        return attend(query, (visible - 1) * -HIDDEN_SCORE) * visible.amax(-1, keepdim=True)
+    if (described := call.meta.get("mask")) is None:
+        return NotImplemented
+    # The clamp makes all hidden keys equal, and keeps a sum of two masks from reaching -inf.
+    threshold = described.value / 2
+    mask = mask.clamp(min=threshold)
+    sees_a_key = (mask.amax(-1, keepdim=True) > threshold).to(query.dtype)
+    if described.hiding is Hiding.INFINITE:
+        return attend(query, mask) * sees_a_key
+    return attend(query * sees_a_key, mask)
