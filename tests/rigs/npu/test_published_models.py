@@ -113,7 +113,8 @@ def assert_passes_its_self_check(folder, manifest, artifact):
 
 def assert_no_npu(manifest, reason):
     plan = manifest.platforms["android"]
-    assert "npu" not in {step.delegate for step in steps_of(plan)} and list(manifest.artifacts) == ["fp32"]
+    assert "npu" not in {step.delegate for step in steps_of(plan)}
+    assert [artifact.soc for artifact in manifest.artifacts.values()] == [None]
     assert [one.reason for one in plan.rejected if one.delegate == "npu"] == [reason]
     assert any("NPU of SM8650" in warning for warning in manifest.warnings)
     assert not Path(layout.BUNDLE, "ai_pack").exists()
