@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from litepick.records.source import TensorSpec
+from litepick.samples.hints import ModelHints
 from litepick.sources.pytorch.float_interface import use_float_interface
 from litepick.sources.pytorch.recurrent_loops import write_recurrent_loops
 from litepick.tflite.graph import Graph, Node, Signature, Subgraph, new_node
@@ -74,3 +76,14 @@ def test_a_quantized_model_takes_and_returns_floats(tmp_path):
     subgraph = read_graph(path).subgraph()
     assert [tensor.dtype for tensor in (*subgraph.inputs, *subgraph.outputs)] == ["float32", "float32"]
     assert Session(path, "main").run({"x": np.float32([[-1, 1.1, 2.4]])})["y"].tolist() == [[0, 1, 2.5]]
+
+
+def test_an_id_that_is_hashed_may_be_larger_than_the_table(tmp_path):
+    ids, buckets = (Tensor(NEW, name, "int32", (4,)) for name in ("ids", "buckets"))
+    rows, table = floats(4, 2), constant(np.ones((7, 2), "float32"))
+    nodes = [
+        new_node("FLOOR_MOD", [ids, constant(np.int32([7]))], [buckets]),
+        new_node("EMBEDDING_LOOKUP", [buckets, table], [rows]),
+    ]
+    save_graph(graph_of(nodes, {"ids": ids}, {"rows": rows}), path := tmp_path / "hashed.tflite")
+    assert ModelHints(path, [TensorSpec(name="ids", shape=[4], dtype="int32")]).table_rows("ids") is None

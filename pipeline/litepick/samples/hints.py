@@ -27,6 +27,8 @@ _VALUE_PRESERVING_OPS = {
     "SPLIT",
     "UNPACK",
 }
+# After one of these, an id may be a valid index even though it was larger than the table, as when it is hashed.
+_LIMITING_OPS = {"FLOOR_MOD", "FLOOR_DIV", "DIV", "RIGHT_SHIFT"}
 _WHITE = 255
 
 
@@ -143,6 +145,6 @@ def _passes_indices_on(node: Node, tensor: Tensor) -> bool:
     """
     if node.op in _VALUE_PRESERVING_OPS:
         return True
-    if node.op == "SHAPE" or node.is_custom:
+    if node.op in _LIMITING_OPS or node.op == "SHAPE" or node.is_custom:
         return False
     return tensor.dtype in ("int32", "int64") and node.output.dtype in ("int32", "int64")

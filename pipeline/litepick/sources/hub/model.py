@@ -11,7 +11,7 @@ from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, ModelError
 from litepick.core.wording import listed
 from litepick.records.card import ModelCard
-from litepick.records.rows import Row
+from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
 from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram
 from litepick.sources.hub.plan import MAX_FLOAT_BYTES, Plan, plan_for_folder
@@ -66,6 +66,9 @@ class HubModel:
         request = {name: (array.dtype.name, list(array.shape), array.tobytes()) for name, array in arrays.items()}
         outputs = self._call(f"{self._origin.label} cannot run on a sample", "Check the samples", "run", request)
         return {name: np.frombuffer(values, dtype).reshape(shape) for name, (dtype, shape, values) in outputs.items()}
+
+    def intermediates(self, row: Row) -> list[tuple[str, Array]]:
+        return self._converted.intermediates(row)
 
     def _call(self, failure: str, advice: str, method: str, *arguments: Any) -> Any:
         try:
