@@ -8,8 +8,8 @@ import pytest
 from litepick.bundle.loaders.python.model import LitepickModel
 from tests.support.bundles import edit_manifest
 from tests.support.pictures import FORMS, PictureModel, drawings, photos, turned
+from tests.support.python_loader import HERE
 
-HERE = "macos" if sys.platform == "darwin" else "linux"
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -13,9 +13,8 @@ import pytest
 from litepick.tflite.session import Session
 from tests.support.bundles import Build, arithmetic, counter, edit_manifest, every_type, plan, step
 from tests.support.graphs import SIGNATURE
-from tests.support.python_loader import loader
+from tests.support.python_loader import HERE, loader
 
-HERE = "macos" if sys.platform == "darwin" else "linux"
 CHAIN = plan(step("xnnpack", threads=4), step("cpu", threads=1))
 ROW = {"a": np.arange(360).reshape(1, 12, 10, 3) / 512, "b": np.full((12, 10, 3), 0.25)}
 

@@ -11,9 +11,8 @@ import types
 import pytest
 
 from tests.support.bundles import Build, arithmetic, edit_manifest, plan, step
-from tests.support.python_loader import loader
+from tests.support.python_loader import HERE, loader
 
-HERE = "macos" if sys.platform == "darwin" else "linux"
 MS = {"cpu": 600, "xnnpack": 300}
 
 # Each child dies on a later line of the loader than the one before. Forked, since starting Python is slow.

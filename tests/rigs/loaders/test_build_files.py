@@ -18,6 +18,7 @@ from tests.rigs.loaders.conftest import HERE, LITERT_2, SWIFT_ROOT, inside
 from tests.rigs.loaders.test_pages import REPOSITORY, block, run, succeed
 from tests.support.bundles import Build, plan, step
 from tests.support.graphs import classifier
+from tests.support.task_bundles import text_bundle
 
 pytestmark = pytest.mark.rig
 
@@ -49,6 +50,7 @@ MODULES = {
     "gpu": ({"model": "gpu"}, ""),
     "cpu": ({"model": "cpu"}, ""),
     "changed": ({"model": "cpu"}, ""),
+    "text": ({"model": "text"}, ""),
     "library": ({"model": "gpu"}, ""),
     "measured": ({"model": "cpu"}, ""),
     "own_permission": ({"model": "gpu"}, ""),
@@ -77,7 +79,9 @@ def publish_packages(repository):
 
 
 def android_bundle(root, kind):
-    """`kind` is `cpu`, `gpu`, or the chip to compile for."""
+    """`kind` is `cpu`, `gpu`, `text`, or the chip to compile for."""
+    if kind == "text":
+        return text_bundle(root, "android")
     build = Build(root, classifier().build())
     android = plan(step("gpu"), step("cpu")) if kind == "gpu" else plan(step("cpu"))
     if kind.startswith("SM"):
@@ -154,6 +158,10 @@ def test_one_line_adds_the_loader_the_model_its_libraries_and_its_keep_rules(gra
     assert (app["packaged"], app["compileOnly"]) == (["litert", "litert-gpu", "litert-gpu-api"], [])
     assert (gradle["cpu"]["packaged"], gradle["cpu"]["compileOnly"]) == (["litert"], ["litert-gpu", "litert-gpu-api"])
     assert app["jniLibs"] == {"useLegacyPackaging": False, "excludes": []}
+
+
+def test_a_text_model_brings_its_tokenizer(gradle):
+    assert gradle.assets_of("text") == ["model/manifest.json", "model/tiny_fp32.tflite", "model/tokenizer.json"]
 
 
 def test_only_a_changed_file_fails_the_build(gradle):
