@@ -24,7 +24,7 @@ from tests.support.pictures import (
 
 pytestmark = pytest.mark.rig
 
-# Pillow rounds to whole levels between its two passes, and once more for alpha.
+# Each library rounds in its own way when it blends a pixel with the background, and these pictures all have alpha.
 LEVELS = 2
 MEDIAPIPE = """
 import json, sys

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from tests.support.phone import Question
-from tests.support.projects import BRIEF, Project
+from tests.support.projects import Project
 from tests.support.python_loader import HERE
 from tests.support.same_answers import assert_same_answers
 from tests.support.sounds import RATE, TONES, tone, tone_folders, tone_model
@@ -18,7 +18,7 @@ def run_pipeline(folder, model, samples, *settings):
     project = Project(folder)
     project.run("litepick", "init", ".", "--model", model, "--samples", samples)
     platforms = f"platforms=[android,ios,{HERE}]"
-    project.run("litepick", "run", "measure=quick", *BRIEF, "variants=[fp32]", "coreml=[]", platforms, *settings)
+    project.run("litepick", "run", "targets=[]", "variants=[fp32]", "coreml=[]", platforms, *settings)
     return folder / "dist"
 
 
@@ -55,8 +55,8 @@ def test_a_sound_classifier(phones, tmp_path):
 def test_a_published_detector(phones, tmp_path, test_data):
     photos = test_data / "models" / "photos"
     dist = run_pipeline(tmp_path, test_data / "models" / "ssd_mobilenet_v1_uint8.tflite", photos)
-    # Shrinking this picture by 3 gives ninths of a level, which every loader rounds in the same way.
-    wide = Image.open(photos / "cat.png").convert("RGB").resize((300, 300)).resize((900, 300), Image.Resampling.NEAREST)
+    cat = Image.open(photos / "cat.png")
+    assert cat.width != cat.height
     for platform, phone in phones.items():
-        launch = assert_same_answers(dist / HERE, phone.install(dist / platform), [Question("detect", wide)], 1e-4)
+        launch = assert_same_answers(dist / HERE, phone.install(dist / platform), [Question("detect", cat)], 1e-4)
         assert launch.answers[0][0][0] == "cat"

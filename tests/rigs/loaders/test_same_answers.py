@@ -101,8 +101,10 @@ def test_boxes_and_the_pixels_that_they_came_from(phone, platform, tmp_path, res
         pictures += [turned(pictures[0], orientation) for orientation in (3, 6, 7)]
     questions = [Question("detect", picture, min_score=score) for picture in pictures for score in (None, 0, 0.875)]
     assert_same_answers(here, phone.install(there), questions)
-    # Pillow rounds to whole levels between its two passes.
+    # Pillow may resize a tall, narrow picture vertically first, which changes how it rounds.
     assert_same_answers(here, phone, [Question("embed", picture) for picture in pictures], tolerance=1)
+    photos = [Image.fromarray(np.uint8(127 * noise(*size, 3) + 128)) for size in [(50, 131), (241, 183), (5, 4)]]
+    assert_same_answers(here, phone, [Question("embed", photo) for photo in photos])
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,13 @@
 import android.graphics.Bitmap
 import android.os.Build
 import kotlin.math.abs
+import kotlin.math.floor
 import kotlin.math.round
 import org.json.JSONObject
+
+// Pillow resized the samples. It keeps 22 bits of each weight, and rounds to whole levels after each axis. Rounding in
+// the same way gives the same pixels, except in a tall, narrow picture, which Pillow may resize vertically first.
+private const val WEIGHT_STEPS = 1 shl 22
 
 /**
  * Says which part of the picture fills which part of the input, along one axis and in pixels. `kept` is the length of
@@ -137,7 +142,8 @@ private fun unpack(argb: Int, background: Int, channels: Int, line: IntArray, at
     val red = levelOn(background, argb, 16)
     val green = levelOn(background, argb, 8)
     val blue = levelOn(background, argb, 0)
-    if (channels == 1) return line.set(at, (299 * red + 587 * green + 114 * blue + 500) / 1000)
+    // The weights of grey are 0.299, 0.587 and 0.114, with 16 bits each.
+    if (channels == 1) return line.set(at, (19595 * red + 38470 * green + 7471 * blue + 32768) shr 16)
     if (channels == 4) line[at + 3] = argb ushr 24
     line[at] = red
     line[at + 1] = green
@@ -149,7 +155,7 @@ private class Filter(val first: Int, val weights: DoubleArray) {
     inline fun sum(value: (Int) -> Double): Float {
         var total = 0.0
         for (i in weights.indices) total += weights[i] * value(first + i)
-        return total.toFloat()
+        return floor(total + 0.5).toFloat()
     }
 }
 
@@ -158,15 +164,16 @@ private class Filter(val first: Int, val weights: DoubleArray) {
  * no source pixel is skipped. A pixel of padding has no weights.
  */
 private fun filters(span: Span): List<Filter> {
-    val step = span.kept / span.filled
+    val start = span.croppedBefore.toFloat() // Pillow holds the edges of a crop in single precision
+    val step = ((span.croppedBefore + span.kept).toFloat() - start).toDouble() / span.filled
     val reach = maxOf(step, 1.0)
     return List(span.inputSize) { position ->
-        val centre = span.croppedBefore + (position - span.paddingBefore + 0.5) * step
+        val centre = start + (position - span.paddingBefore + 0.5) * step
         val first = maxOf((centre - reach + 0.5).toInt(), 0)
         val isPadding = position - span.paddingBefore !in 0 until span.filled
         val count = if (isPadding) 0 else minOf((centre + reach + 0.5).toInt(), span.pictureSize) - first
         val weights = DoubleArray(count) { maxOf(1 - abs(first + it + 0.5 - centre) / reach, 0.0) }
         val total = weights.sum()
-        Filter(first, DoubleArray(count) { weights[it] / total })
+        Filter(first, DoubleArray(count) { floor(weights[it] / total * WEIGHT_STEPS + 0.5) / WEIGHT_STEPS })
     }
 }

@@ -60,7 +60,12 @@ private struct LitepickPixels: AnyThread {
         (0..<width).map { x in
             let at = origin + y * down + x * right
             func value(_ channel: Int) -> Double { Double(rgba[at + channel]) }
-            let colour = channel < 0 ? 0.299 * value(0) + 0.587 * value(1) + 0.114 * value(2) : value(channel)
+            // The weights of grey are 0.299, 0.587 and 0.114, with 16 bits each.
+            func grey() -> Double {
+                let weighted: Double = 19595 * value(0) + 38470 * value(1) + 7471 * value(2)
+                return (weighted / 65536).rounded()
+            }
+            let colour = channel < 0 ? grey() : value(channel)
             return keepAlpha ? colour : colour + background * (255 - value(3)) / 255
         }
     }
@@ -88,25 +93,30 @@ private typealias LitepickPlacement = (across: LitepickSpan, down: LitepickSpan)
 private struct LitepickFilter: AnyThread {
     let first: Int, weights: [Double]
 
+    /// Pillow resized the samples. It keeps 22 bits of each weight, and rounds to whole levels after each axis. Rounding
+    /// in the same way gives the same pixels, except in a tall, narrow picture, which Pillow may resize vertically first.
+    private static var weightSteps: Double { Double(1 << 22) }
+
     /// Returns a bilinear filter for each resized pixel along one axis. When the picture shrinks, the filters widen so
     /// that no source pixel is skipped. A pixel of padding has no weights.
     static func all(along span: LitepickSpan) -> [LitepickFilter] {
-        let step = span.kept / Double(span.filled)
+        let start = Float(span.croppedBefore)  // Pillow holds the edges of a crop in single precision
+        let step = Double(Float(span.croppedBefore + span.kept) - start) / Double(span.filled)
         let reach = max(step, 1)
         return (-span.paddingBefore..<span.inputSize - span.paddingBefore).map { position in
             guard (0..<span.filled).contains(position) else { return LitepickFilter(first: 0, weights: []) }
-            let centre = span.croppedBefore + (Double(position) + 0.5) * step
+            let centre = Double(start) + (Double(position) + 0.5) * step
             let places = max(Int(centre - reach + 0.5), 0)..<min(Int(centre + reach + 0.5), span.pictureSize)
             let weights = places.map { max(1 - abs(Double($0) + 0.5 - centre) / reach, 0) }
             let total = weights.reduce(0, +)
-            return LitepickFilter(first: places.lowerBound, weights: weights.map { $0 / total })
+            return LitepickFilter(first: places.lowerBound, weights: weights.map { ($0 / total * weightSteps).rounded() / weightSteps })
         }
     }
 
     func sum(_ value: (Int) -> Double) -> Double {
         var total = 0.0
         for index in weights.indices { total += weights[index] * value(first + index) }
-        return total
+        return total.rounded()
     }
 }
 
