@@ -1,7 +1,5 @@
 """The Python loader's pictures and labels. The loaders' rig holds the other two to the same."""
 
-import sys
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,6 @@ from litepick.bundle.loaders.python.model import LitepickModel
 from tests.support.bundles import edit_manifest
 from tests.support.pictures import FORMS, PictureModel, drawings, photos, turned
 from tests.support.python_loader import HERE
-
 
 
 @pytest.mark.parametrize("form", FORMS)
