@@ -102,3 +102,11 @@ def test_the_repairs_leave_true_types_and_shapes(tmp_path):
     assert (output.shape_signature, graph.asks_for_fp16) == ((2,), False)
     answer = Session(graph, signature).run({"x": np.float32([[0, 0, 1], [0, 1, 0]])})["y"]
     assert (answer.dtype, answer.tolist()) == ("int32", [2, 1])
+
+
+def test_a_max_pool_is_padded_with_infinity_and_not_with_the_lowest_float(tmp_path):
+    net = Layers()
+    padded = net.pad(net.input("x", [1, 2, 2, 1]), [[0, 0], [1, 1], [1, 1], [0, 0]], np.finfo("float32").min)
+    graph = read_graph(net.output("y", net.pool("MAX_POOL_2D", padded, 3, 1)).write(tmp_path / "model.tflite"))
+    repair(graph)
+    assert graph.subgraph().nodes[0].input(2).numbers() == (-np.inf,)

@@ -4,6 +4,7 @@ import numpy as np
 
 from litepick.tflite.graph import FP16_METADATA, Graph, Subgraph, new_node
 from litepick.tflite.session import RUNTIME_ERRORS, Session
+from litepick.tflite.tensor import constant
 
 # The op or its options fix the type of these ops' results.
 _OPS_THAT_KEEP_INT64 = ("ARG_MAX", "ARG_MIN", "SHAPE", "UNIQUE", "WHERE")
@@ -15,6 +16,7 @@ def repair(graph: Graph) -> None:
     for subgraph in graph.subgraphs:
         _drop_needless_nodes(subgraph)
         _narrow_integers(graph, subgraph)
+        _pad_pools_with_infinity(subgraph)
 
 
 def store_true_shapes(graph: Graph) -> None:
@@ -43,6 +45,15 @@ def _drop_needless_nodes(subgraph: Subgraph) -> None:
             needed.update(node.inputs)
             kept.append(node)
     subgraph.set_nodes(reversed(kept))
+
+
+def _pad_pools_with_infinity(subgraph: Subgraph) -> None:
+    """onnx2tf pads a max pool's input with the lowest float, which would pass for a value that overflows fp16."""
+    for pad in [node for node in subgraph.nodes if node.op == "PADV2"]:
+        is_for_pools = {reader.op for reader in subgraph.consumers[pad.output]} == {"MAX_POOL_2D"}
+        if is_for_pools and pad.input(2).numbers() == (np.finfo(np.float32).min,):
+            infinity = constant(np.full(pad.input(2).shape, -np.inf, np.float32))
+            subgraph.set_inputs(pad, [*pad.inputs[:2], infinity])
 
 
 def _narrow_integers(graph: Graph, subgraph: Subgraph) -> None:
