@@ -62,6 +62,17 @@ def assert_no_loss(root, model, runtime, precisions=("fp32", "fp16", "dynamic", 
     return parents
 
 
+def test_a_dynamic_range_file_keeps_the_dense_layers_that_replaced_matrix_products(tmp_path):
+    net = Layers()
+    x = net.input("x", [1, 8, 128])
+    for _ in range(3):
+        x = net.layer_norm(net.matmul(x, net.kernel([128, 128], 128)))
+    prepared_source = rewritten_source(tmp_path / "source", net.output("y", x).build())
+    quantize = build.Quantize("dynamic", VariantSettings(precision="dynamic", extras=False), RUNTIMES[0])
+    made, *_ = quantize.apply_to_graphs(prepared_source, tmp_path / "dynamic")
+    assert made.parent == REWRITTEN
+
+
 def scaled_norm():
     """Cancelling its reshapes gives both operands of the MUL one rank, and Metal then refuses to broadcast them."""
     net = Layers()

@@ -15,6 +15,7 @@ from litepick.records.prepared import PreparedSource
 from litepick.tflite.reader import read_graph
 from litepick.variants.parents import Parent
 from litepick.variants.rewrite.losses import costs_an_accelerator, may_cost_an_accelerator
+from litepick.variants.rewrite.rules.dense import saves_unpriced_time
 
 
 def build_from_best_parent(
@@ -30,6 +31,10 @@ def build_from_best_parent(
     """
     artifact = build(parent, folder)
     if not (parent.rewriting and artifact.file):
+        return artifact
+    # The converted graph has matrix products in place of these dense layers. In dynamic range their weights get only
+    # one scale, so that file would be far less accurate, and slower.
+    if artifact.precision == "dynamic" and saves_unpriced_time(applied.rule for applied in parent.rewriting.rules):
         return artifact
     converted, signature = Parent.converted(prepared), prepared.source.main_entry_point.signature
     graph = read_graph(folder / artifact.file)
