@@ -32,6 +32,7 @@ NAMES = (
     "sample_memory",
     "quantizer",
     "trained_quantization",
+    "onnx_against_pytorch",
 )
 _VERDICTS = {True: "yes", False: "**no**", None: "-"}
 

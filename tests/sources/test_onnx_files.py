@@ -223,6 +223,25 @@ def test_ultralytics_metadata_gives_the_preprocessing(tmp_path, task, resize):
 
 
 @pytest.mark.parametrize(
+    ("metadata", "shapes", "form"),
+    [
+        ({}, [[1, 7, 8400]], "yolov8"),
+        ({"end2end": "False", "args": "{'nms': False}"}, [[0, 7, 0]], "yolov8"),
+        ({"end2end": "True"}, [[1, 300, 6]], "end_to_end"),
+        ({"args": "{'batch': 1, 'nms': True}"}, [[1, 300, 6]], "end_to_end"),
+        ({}, [[1, 300, 6]], None),
+        ({}, [[1, 300, 7]], None),
+        ({}, [[4, 7, 8400]], None),
+        ({"task": "pose"}, [[1, 7, 8400]], None),
+        ({"author": "Someone"}, [[1, 7, 8400]], None),
+    ],
+)
+def test_boxes_are_decoded_only_if_the_metadata_and_the_output_agree(tmp_path, metadata, shapes, form):
+    usual = {"author": "Ultralytics", "task": "detect", "names": "{0: 'a', 1: 'b', 2: 'c'}"}
+    assert read_card(save(dense_model(usual | metadata), tmp_path / "model.onnx"), shapes).detector_form == form
+
+
+@pytest.mark.parametrize(
     ("version", "message"), [(None, "has no onnx2tf"), ("1.29.24", "has onnx2tf 1.29.24, .* before 3.12, .* too old")]
 )
 def test_without_the_converter_the_error_has_the_commands_that_install_it(tmp_path, monkeypatch, version, message):

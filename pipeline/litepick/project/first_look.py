@@ -20,6 +20,7 @@ from litepick.sources.json_tree import mappings_in
 from litepick.sources.keras.file import KerasFile
 from litepick.sources.kinds import format_of
 from litepick.sources.onnx.installation import suggested_setting, what_to_install
+from litepick.sources.onnx.metadata import read_card
 from litepick.sources.registry import is_model_uri
 from litepick.tflite.reader import read_graph
 
@@ -113,6 +114,8 @@ def _are_pictures(samples: str | None) -> bool:
 
 def _lacks_range(model: Path, kind: str, keras_config: dict[str, Any], inputs: list[TensorSpec]) -> bool:
     """Returns whether the model gives no sign of the range of pixel values that it expects."""
+    if kind == "onnx":
+        return read_card(model).picture is None
     if kind == "tflite":
         return len(inputs) == 1 and not states_range(inputs[0], ModelHints(model, inputs))
     return all(entry.get("class_name") != "Rescaling" for entry in mappings_in(keras_config))

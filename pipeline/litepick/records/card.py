@@ -47,7 +47,7 @@ class ModelCard(Record):
 
     # A source sets these to ask for the nodes that `sources/extensions` adds to its graph.
     pooling: Pooling | None = None
-    detector_form: Literal["detr", "detr_sigmoid"] | None = None
+    detector_form: Literal["detr", "detr_sigmoid", "yolov8", "end_to_end"] | None = None
     feature_extractor: dict[str, Any] | None = None  # the settings of a sound model's extractor in transformers
 
     # The extensions set these, to describe the graph with their nodes in it.

@@ -70,7 +70,8 @@ class OnnxModel:
         ]
         refuse_text(origin.label, self.inputs)
         self.warnings += narrowing_warnings(dtypes, "the ONNX model")
-        self.card = read_card(origin.path)
+        output_shapes = [[size.dim_value for size in value.type.tensor_type.shape.dim] for value in graph.output]
+        self.card = read_card(origin.path, output_shapes)
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
         self._check_sizes(inputs)
