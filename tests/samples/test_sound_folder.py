@@ -178,4 +178,4 @@ def test_a_missing_soundfile_is_named(tmp_path, monkeypatch):
 def test_init_asks_for_no_pixel_range(tmp_path):
     model = tmp_path / "model.tflite"
     model.write_bytes(tone_model(shape=[1, LENGTH, 1]))
-    assert what_is_missing(model, str(tone_folders(tmp_path / "set", 1))) == []
+    assert what_is_missing(str(model), str(tone_folders(tmp_path / "set", 1))) == []
