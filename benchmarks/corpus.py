@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.hub import exported, torch_python
+from benchmarks.hub import MINILM_REPOSITORY, RESNET18_REPOSITORY, minilm_samples, torch_python
 from litepick.core.errors import suggest
 from litepick.core.worker import Worker
 from litepick.records.rows import Array
@@ -40,13 +40,14 @@ _IMAGENET_MEAN, _IMAGENET_DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0
 
 @dataclass(frozen=True)
 class Model:
-    path: Path
+    path: Path  # a file, a folder or hf:NAME
     samples: Path | None
     python: Path | None = None  # with PyTorch
+    short_name: str | None = None
 
     @property
     def name(self) -> str:
-        return self.path.stem
+        return self.short_name or self.path.stem
 
 
 def published() -> Path:
@@ -69,7 +70,7 @@ def corpus(folder: Path) -> dict[str, Callable[[], Model]]:
     ]
     makers: dict[str, Callable[[], Model]] = {
         MOBILENET_V2: partial(mobilenet_v2, folder),
-        MINILM: _minilm,
+        MINILM: partial(_minilm, folder),
         "resnet18": partial(_resnet18, folder),
         **{Path(name).stem: partial(_with_crops, models / name, folder) for name in _PICTURES},
         **{model.name: partial(replace, model) for model in ready},
@@ -84,15 +85,14 @@ def _with_crops(path: Path, folder: Path) -> Model:
     return Model(path, _saved(folder / f"{path.name}.npy", photo_crops(*_PICTURES[path.name])))
 
 
-def _minilm() -> Model:
-    path = exported(MINILM)
-    return Model(path, path.with_suffix(".npz"), torch_python())
+def _minilm(folder: Path) -> Model:
+    return Model(Path(f"hf:{MINILM_REPOSITORY}"), minilm_samples(folder), torch_python(), MINILM)
 
 
 def _resnet18(folder: Path) -> Model:
     crops = (photo_crops(224, 0, 1) - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
     samples = _saved(folder / "resnet18.npy", np.ascontiguousarray(crops.transpose(0, 3, 1, 2), np.float32))
-    return Model(exported("resnet18"), samples, torch_python())
+    return Model(Path(f"hf:{RESNET18_REPOSITORY}"), samples, torch_python(), "resnet18")
 
 
 def photo_crops(side: int, low: float, high: float, count: int = _CROPS) -> Array:

@@ -1,37 +1,48 @@
-"""Trained PyTorch models, fetched by name and exported once into the user's cache."""
+"""Trained models that the benchmarks take from the Hugging Face hub by name."""
 
 import functools
-import tempfile
+import re
 from pathlib import Path
+from pydoc_data.topics import topics
 
-from benchmarks.projects import PEER_SCRIPTS, call
-from litepick.core.files import cache_folder
+import numpy as np
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+from benchmarks.projects import call
 from tests.support.rigs import RIGS
 
-# They go beside the tests' environment, not into it.
-_TIMM = ("timm", "torchvision==0.28.0")
+MINILM_REPOSITORY, RESNET18_REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2", "timm/resnet18.a1_in1k"
+_SENTENCES, _TOKENS = 150, 64
 
 
 @functools.cache
 def torch_python() -> Path:
-    """That of the tests' environment, which has litert-torch and no litepick."""
+    """Returns the Python of the tests' environment, which has litert-torch and no litepick."""
     python = Path(RIGS, "torch/bin/python")
     if not python.exists():
         call(Path(__file__).parents[1], "bash", ".ci/rigs/torch.sh", "--collect-only", "-q")
     return python
 
 
-def exported(name: str) -> Path:
-    """NAME.pt2. A text model has its samples beside it, as NAME.npz."""
-    folder = cache_folder() / "benchmark-models" / name
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            work, libraries = Path(scratch, name), Path(scratch, "libraries")
-            work.mkdir()
-            if name == "resnet18":
-                call(work, torch_python(), "-m", "pip", "install", "--no-deps", "--no-compile", "-t", libraries, *_TIMM)
-            script = PEER_SCRIPTS / "export_from_hub.py"
-            call(work, "env", f"PYTHONPATH={libraries}", torch_python(), script, name, work)
-            work.rename(folder)
-    return folder / f"{name}.pt2"
+def minilm_samples(folder: Path) -> Path:
+    """Writes token arrays for MiniLM to an .npz in `folder`, and returns that file."""
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM_REPOSITORY, "tokenizer.json"))
+    tokenizer.enable_truncation(_TOKENS)
+    tokenizer.enable_padding(length=_TOKENS)
+    texts = tokenizer.encode_batch(_sentences())
+    path = folder / "minilm.npz"
+    np.savez(
+        path,
+        input_ids=[text.ids for text in texts],
+        attention_mask=[text.attention_mask for text in texts],
+        token_type_ids=[text.type_ids for text in texts],
+    )
+    return path
+
+
+def _sentences() -> list[str]:
+    """Returns English from Python's own help, which every machine has."""
+    text = " ".join(" ".join(topics[name] for name in sorted(topics)).split())
+    sentences = list(dict.fromkeys(re.findall(r"(?<=\. )[A-Z][a-z ,]{30,200}\.", text)))
+    return sentences[:: len(sentences) // _SENTENCES][:_SENTENCES]

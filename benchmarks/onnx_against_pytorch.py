@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from benchmarks.hub import exported, torch_python
+from benchmarks.hub import MINILM_REPOSITORY, minilm_samples, torch_python
 from benchmarks.line import Line
 from benchmarks.projects import PEER_SCRIPTS, call, new_project
 from litepick.core import layout
@@ -36,9 +36,10 @@ _RUNTIMES: dict[str, tuple[Path, Platform]] = {
 
 
 def run(work: Path) -> Iterator[Line]:
-    from_pytorch = exported("minilm")
+    from_pytorch = Path(f"hf:{MINILM_REPOSITORY}")
     from_onnx = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    samples = from_pytorch.with_suffix(".npz")
+    work.mkdir(parents=True, exist_ok=True)
+    samples = minilm_samples(work)
     projects = [
         _built_project(work / "onnx", from_onnx, samples, RIGS / "onnx2tf"),
         _built_project(work / "pytorch", from_pytorch, samples, torch_python()),

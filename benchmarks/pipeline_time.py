@@ -9,7 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.corpus import MINILM, MOBILENET_V2, Model, corpus
-from benchmarks.hub import torch_python
+from benchmarks.hub import MINILM_REPOSITORY, torch_python
 from benchmarks.line import Line
 from benchmarks.projects import PEER_SCRIPTS, call, project_for, set_params
 from benchmarks.timing import seconds, side_by_side
@@ -47,12 +47,12 @@ def cold_run(model: Model, root: Path) -> ColdRun:
     folder = root / "cold" / model.name
     project = project_for(model, folder / "project")
     call(folder, sys.executable, "-c", "import tensorflow, coremltools, mlflow")
-    if model.path.suffix == ".pt2":
+    if model.python:
         call(folder, torch_python(), "-c", "import litert_torch")
     cold = seconds(partial(call, project, "dvc", "repro"))
     peer: list[str | Path]
-    if model.path.suffix == ".pt2":
-        peer = [torch_python(), PEER_SCRIPTS / "convert_alone.py", model.path, "alone.tflite"]
+    if model.python:
+        peer = [torch_python(), PEER_SCRIPTS / "convert_alone.py", MINILM_REPOSITORY, str(model.samples), "a.tflite"]
     else:
         source = Source.read(layout.SourceFolder(project / layout.SOURCE).record)
         rows = source.main_entry_point.samples.calibration_rows

@@ -1,14 +1,15 @@
-"""A .pt2 to a float .tflite, as litert-torch's guide does it. It runs in PyTorch's environment.
+"""Converts a model of transformers to a float .tflite, as litert-torch's guide does. It runs in PyTorch's environment.
 
-python convert_alone.py MODEL.pt2 OUT.tflite
+python convert_alone.py NAME SAMPLES.npz OUT.tflite
 """
 
 import sys
 
 import litert_torch
+import numpy as np
 import torch
-import transformers.modeling_outputs  # noqa: F401 - the archive names one of its classes
+from transformers import AutoModel
 
-program = torch.export.load(sys.argv[1])
-arguments, keywords = program.example_inputs
-litert_torch.convert(program.module(), arguments, keywords).export(sys.argv[2])
+name, samples, output = sys.argv[1:]
+example = {key: torch.from_numpy(values[:1]) for key, values in np.load(samples).items()}
+litert_torch.convert(AutoModel.from_pretrained(name).eval(), (), example).export(output)
