@@ -38,7 +38,6 @@ _RUNTIMES: dict[str, tuple[Path, Platform]] = {
 def run(work: Path) -> Iterator[Line]:
     from_pytorch = Path(f"hf:{MINILM_REPOSITORY}")
     from_onnx = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    work.mkdir(parents=True, exist_ok=True)
     samples = minilm_samples(work)
     projects = [
         _built_project(work / "onnx", from_onnx, samples, RIGS / "onnx2tf"),
@@ -62,8 +61,10 @@ def run(work: Path) -> Iterator[Line]:
 
 
 def _built_project(folder: Path, model: Path, samples: Path, python: Path) -> Path:
+    # The ONNX file gives a vector for each token, so the model from the hub is shipped without its pooling too.
+    overrides = [f"model.python='{python}'", "model.pooling=none"]
     # The int8 variants are left out, since they take most of the time and fail the gate on MiniLM.
-    params = {"variants": ["fp16", "dynamic"], "coreml": [], "targets": [], "overrides": [f"model.python='{python}'"]}
+    params = {"variants": ["fp16", "dynamic"], "coreml": [], "targets": [], "overrides": overrides}
     project = new_project(folder, model, samples, **params)
     call(project, "litepick", "run")
     return project
