@@ -273,6 +273,35 @@ class RandomNet:
         matrix = self.net.kernel([1] * self.rng.randint(0, len(x.shape) - 2) + shape, inner, self.stored)
         return self.net.matmul(*((x, matrix, turn, turn_matrix) if kind == "right" else (matrix, x, turn_matrix, turn)))
 
+    def matmul_by_heads(self, x):
+        """A product with a constant that has one matrix for each head."""
+        x = self.shaped(x, self.pick([3, 4]))
+        turn, turn_matrix, is_right = self.flag(), self.flag(), self.flag()
+        inner = x.shape[-2 if turn == is_right else -1]
+        shape = [3, inner] if turn_matrix == is_right else [inner, 3]
+        matrix = self.net.kernel([1] * self.rng.randint(0, 1) + [x.shape[-3], *shape], inner, self.stored)
+        return self.net.matmul(*((x, matrix, turn, turn_matrix) if is_right else (matrix, x, turn_matrix, turn)))
+
+    def gather_everything(self, x):
+        """A GATHER_ND of every point, which may be out of order."""
+        depth = self.rng.randint(1, len(x.shape))
+        points = list(np.ndindex(*x.shape[:depth]))[:: self.pick([1, 1, -1])]
+        return self.net.op("GATHER_ND", [x, self.net.ints([points])], [1, len(points), *x.shape[depth:]])
+
+    def position_table(self, x):
+        """The ops with which a transformer makes its position embeddings and biases from its weights."""
+        net, (height, width) = self.net, (self.rng.randint(1, 7) for _ in range(2))
+        options = self.pick([{}, {"align_corners": True}, {"half_pixel_centers": True}])
+        inputs = [net.weights([1, 3, 4, 2]), net.ints([height, width])]
+        table = net.op("RESIZE_BILINEAR", inputs, [1, height, width, 2], version=3, **options)
+        table = net.op("LOGISTIC", [net.linear(table, 3, bias=self.flag(), **self.activation())])
+        table = net.binary("SQUARED_DIFFERENCE", table, net.weights([3]))
+        is_large = net.op("GREATER", [table, net.constant(0.5)], table.shape, "bool")
+        table = net.op("SELECT", [is_large, table, net.weights(table.shape)], table.shape, "float32")
+        points = [[0, self.rng.randrange(height), self.rng.randrange(width)] for _ in range(5)]
+        rows = net.op("GATHER_ND", [table, net.ints(points)], [5, 3])
+        return net.binary("MUL", rows, net.reduce("MEAN", self.shaped(x, 1), [0]))
+
     def unary(self, x):
         return self.net.op(self.pick("ABS NEG SQUARE RELU_0_TO_1 TANH GELU CEIL"), [self.net.op("TANH", [x])])
 

@@ -25,7 +25,7 @@ RULES = {rule.__name__: rule for table in TABLES for rules in table.values() for
 PATTERNS = {
     rule: steps.split()
     for rules, steps in {
-        "fold_constants": "from_constants from_constants own_shape",
+        "fold_constants": "from_constants from_constants own_shape position_table",
         "merge_reshapes as_reshape": "reshapes squeeze",
         "drop_empty_move drop_copy": "sandwich",
         "drop_neutral_operand divide_by_multiplying maximum_as_relu": "with_scalar",
@@ -53,6 +53,8 @@ PATTERNS = {
         "gather_as_slices flatten_indices": "gather",
         "frames_as_slices": "frames",
         "gather_on_one_axis": "gather_nd",
+        "drop_gather_of_everything": "gather_everything",
+        "product_as_grouped_convolution": "matmul_by_heads",
         "broadcast_as_tile": "broadcast",
         "tile_as_product tile_as_concatenation": "tile",
         "pad_as_same": "padded_window",
@@ -112,6 +114,11 @@ def test_a_rule_keeps_the_answers(name, tmp_path):
             if (matches := matches + 1) == wanted:
                 return
     pytest.fail(f"only {matches} graphs matched")
+
+
+def test_a_table_that_is_made_from_weights_is_folded_whole(tmp_path):
+    rewritten = apply_everywhere("fold_constants", RandomNet(0, ["position_table"]).net, tmp_path)
+    assert {node.op for node in read_graph(rewritten).all_nodes()} <= {"RESHAPE", "MEAN", "MUL"}
 
 
 def padded_pool(before="RELU", padding=1, also_gives_the_padding=False):

@@ -34,7 +34,7 @@ _ELEMENTWISE = {
 }
 _REDUCTIONS = {"MEAN": "mean", "SUM": "sum", "REDUCE_MAX": "max", "REDUCE_MIN": "min", "REDUCE_PROD": "prod"}
 _OTHER_OPS = """RSQRT RELU TILE BROADCAST_TO FILL RANGE BROADCAST_ARGS CONCATENATION PACK GATHER EMBEDDING_LOOKUP PAD
-    SLICE STRIDED_SLICE"""
+    SLICE STRIDED_SLICE SELECT SQUARED_DIFFERENCE LOGISTIC GATHER_ND FULLY_CONNECTED RESIZE_BILINEAR"""
 
 
 @simplifies(" ".join([*RESHAPES, "TRANSPOSE", "SHAPE", "RANK", *_ELEMENTWISE, *_REDUCTIONS, _OTHER_OPS]))
@@ -49,12 +49,12 @@ def fold_constants(builder: Builder, node: WorkingNode) -> Tensor:
         if node.op == "TRANSPOSE":
             return builder.transpose(x, transpose_order(node))
         return builder.rearranged(x, y.shape)
-    require(all(operand.is_constant for operand in node.inputs), "not every input is a constant")
+    require(all(operand.is_constant for operand in node.inputs if operand), "not every input is a constant")
     require(not any(operand.quantization for operand in node.inputs), "a constant is quantized")
-    for operand in node.inputs:
+    for operand in filter(None, node.inputs):
         require_dense_constant(operand)
     require(y.item_size, "its result is not made of plain numbers")
-    growth = y.size * y.item_size - sum(operand.size * operand.item_size for operand in node.inputs)
+    growth = y.size * y.item_size - sum(operand.size * operand.item_size for operand in node.inputs if operand)
     require(growth <= _MAX_GROWTH_BYTES, "the result would make the file much larger")
     import numpy as np
 
@@ -74,7 +74,7 @@ def _evaluate(node: WorkingNode) -> Any:
     def require_result(shape: Shape) -> None:
         require(min(shape, default=1) >= 1 and math.prod(shape) == node.output.size, WRONG_SHAPES)
 
-    arrays = [operand.values() for operand in node.inputs]
+    arrays = [operand.values() for operand in node.inputs if operand]
     x = arrays[0]
     if node.op in _ELEMENTWISE:
         require_result(broadcast(*(array.shape for array in arrays)))
@@ -90,6 +90,26 @@ def _evaluate(node: WorkingNode) -> Any:
             return 1 / np.sqrt(x)
         case "RELU":
             return np.maximum(x, 0)
+        case "LOGISTIC":
+            return 1 / (1 + np.exp(-x.astype(float)))
+        case "SQUARED_DIFFERENCE":
+            require_result(broadcast(x.shape, arrays[1].shape))
+            require(bool not in (x.dtype, arrays[1].dtype), "it computes with booleans")
+            return np.square(x - arrays[1])
+        case "SELECT":
+            axis_view(node)  # checks the shapes
+            return np.where(*arrays)
+        case "FULLY_CONNECTED":
+            return _dense(node)
+        case "RESIZE_BILINEAR":
+            return _resized(node)
+        case "GATHER_ND":
+            points = arrays[1]
+            require(points.ndim and points.shape[-1] <= x.ndim, WRONG_SHAPES)
+            depth = points.shape[-1]
+            require_result((*points.shape[:-1], *x.shape[depth:]))
+            require(((points >= 0) & (points < x.shape[:depth])).all(), "an index is out of range")
+            return x[tuple(np.moveaxis(points, -1, 0))]
         case "TILE":
             axis_view(node)  # checks the shapes
             return np.tile(x, node.input(1).numbers())
@@ -129,3 +149,33 @@ def _evaluate(node: WorkingNode) -> Any:
             view = axis_view(node)
             ranges = zip(starts_and_strides(view.actions), view.shapes[1], strict=True)
             return x[np.ix_(*(start + stride * np.arange(count) for (start, stride), count in ranges))]
+
+
+def _dense(node: WorkingNode) -> Any:
+    axis_view(node)  # checks the shapes
+    require(all(x.dtype == "float32" for x in (*node.inputs, node.output) if x), "it is not a float32 node")
+    weights, bias = node.input(1).values(), node.input(2)
+    require(not bias or bias.shape == weights.shape[:1], WRONG_SHAPES)
+    # In float64, the order in which this machine's library adds up the products does not reach the float32 result.
+    product = node.input().values().reshape(-1, weights.shape[1]).astype(float) @ weights.T.astype(float)
+    return product + bias.values() if bias else product
+
+
+def _resized(node: WorkingNode) -> Any:
+    """Interpolates linearly along the height, and then along the width."""
+    import numpy as np
+
+    x, y, options = node.input(), node.output, node.options
+    require(x.dtype == y.dtype == "float32", "it is not a float32 node")
+    require(x.rank == 4 and y.shape == (x.shape[0], *node.input(1).numbers(), x.shape[3]), WRONG_SHAPES)
+    require(y.rank == 4 and not (options["align_corners"] and options["half_pixel_centers"]), WRONG_SHAPES)
+    values = x.values()
+    for axis in (1, 2):
+        old, new = x.shape[axis], y.shape[axis]
+        scale = (old - 1) / (new - 1) if options["align_corners"] and new > 1 else old / new
+        offset = 0.5 if options["half_pixel_centers"] else 0
+        positions = ((np.arange(new) + offset) * scale - offset).clip(0, old - 1)
+        before, after = (values.take(rounded(positions).astype(int), axis) for rounded in (np.floor, np.ceil))
+        fractions = (positions % 1).reshape(with_size((1,) * 4, axis, new))
+        values = before * (1 - fractions) + after * fractions
+    return values

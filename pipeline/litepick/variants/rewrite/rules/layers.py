@@ -1,6 +1,7 @@
 """Gives dense layers, matrix products, convolutions and pools the forms that delegates take."""
 
 import math
+from typing import NamedTuple
 
 from litepick.tflite.tensor import ABSENT, Shape, Tensor, constant_of_numbers
 from litepick.variants.rewrite.axes import WRONG_SHAPES, axis_view
@@ -49,19 +50,41 @@ def convolution_as_dense(builder: Builder, node: WorkingNode) -> Tensor:
 @cures("BATCH_MATMUL")
 def product_as_dense(builder: Builder, node: WorkingNode) -> Tensor:
     """x @ c -> dense(x, c.T), and c @ x -> dense(x.T, c).T, for a constant matrix c"""
-    axis_view(node)  # checks the shapes
-    (x, matrix), transpose_x, transpose_matrix = node.inputs, node.options["adj_x"], node.options["adj_y"]
-    require(x.dtype == matrix.dtype == "float32", "it is not a float32 node")
-    is_constant_first = builder.stored(x) is not None
-    if is_constant_first:
-        x, matrix, transpose_x, transpose_matrix = matrix, x, not transpose_matrix, not transpose_x
-    require(builder.stored(matrix) and not builder.stored(x), "it does not have exactly one constant operand")
+    x, matrix, transpose_x, transpose_matrix, is_constant_first = _with_constant_last(builder, node)
     require(matrix.size == math.prod(matrix.shape[-2:]), "the constant holds more than one matrix")
     weights = _transposed_if(not transpose_matrix, builder, builder.reshape(matrix, matrix.shape[-2:]))
     x = _transposed_if(transpose_x, builder, x)
     shape = (*x.shape[:-1], weights.shape[0])
     product = builder.op("FULLY_CONNECTED", [x, weights, ABSENT], shape, keep_num_dims=x.rank > 2)
     return _transposed_if(is_constant_first, builder, product)
+
+
+@cures("BATCH_MATMUL")
+def product_as_grouped_convolution(builder: Builder, node: WorkingNode) -> Tensor:
+    """x @ c -> conv(x, a 1x1 kernel with one group for each matrix of c), and likewise for c @ x
+
+    Attention has such a product where its queries or keys are constants, with one matrix for each head.
+    """
+    x, matrices, transpose_x, transpose_matrices, is_constant_first = _with_constant_last(builder, node)
+    groups = math.prod(matrices.shape[:-2])
+    require(groups > 1, "the constant holds a single matrix")
+    is_paired = x.shape[-3:-2] == matrices.shape[-3:-2] == (groups,)
+    require(is_paired, "the operands do not have their matrices along the same one axis")
+    filters = _transposed_if(not transpose_matrices, builder, matrices)
+    units, depth = filters.shape[-2:]
+    filters = builder.reshape(filters, (groups * units, 1, 1, depth))
+    rows = x.shape[-1 if transpose_x else -2]
+    batch = x.size // (groups * rows * depth)
+    # The picture's channels hold one row of each group's matrix, side by side.
+    picture = builder.transpose_as(x, (batch, *x.shape[-3:]), (0, 3, 1, 2) if transpose_x else (0, 2, 1, 3))
+    inputs = [
+        builder.reshape(picture, (1, batch, rows, groups * depth)),
+        filters,
+        builder.zeros((groups * units,), filters),
+    ]
+    product = builder.op("CONV_2D", inputs, (1, batch, rows, groups * units), padding="VALID", **_UNIT_STRIDES)
+    order = (0, 2, 3, 1) if is_constant_first else (0, 2, 1, 3)
+    return builder.transpose_as(product, (batch, rows, groups, units), order)
 
 
 @cures("BATCH_MATMUL")
@@ -197,6 +220,29 @@ def _as_convolution(builder: Builder, dense: WorkingNode, image: Tensor, kernel:
     shape = (image.shape[0], image.shape[1] - kernel[0] + 1, image.shape[2] - kernel[1] + 1, units)
     options = {"padding": "VALID", "fused_activation_function": dense.activation, **_UNIT_STRIDES}
     return builder.like(dense, inputs, shape, "CONV_2D", **options)
+
+
+class _ConstantProduct(NamedTuple):
+    computed: Tensor
+    constant: Tensor
+    transposes_computed: bool
+    transposes_constant: bool
+    transposes_result: bool
+
+
+def _with_constant_last(builder: Builder, product: WorkingNode) -> _ConstantProduct:
+    """Describes a BATCH_MATMUL as x @ c. If its constant comes first, it uses that c @ x equals (x.T @ c.T).T."""
+    axis_view(product)  # checks the shapes
+    (left, right), transposes_left, transposes_right = (
+        product.inputs,
+        product.options["adj_x"],
+        product.options["adj_y"],
+    )
+    require(left.dtype == right.dtype == "float32", "it is not a float32 node")
+    require(bool(builder.stored(left)) != bool(builder.stored(right)), "it does not have exactly one constant operand")
+    if builder.stored(left):
+        return _ConstantProduct(right, left, not transposes_right, not transposes_left, transposes_result=True)
+    return _ConstantProduct(left, right, transposes_left, transposes_right, transposes_result=False)
 
 
 def _transposed_if(condition: bool, builder: Builder, x: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from litepick.variants.rewrite.builder import MAX_INDICES, Builder, broadcast
 from litepick.variants.rewrite.constants import constant_numbers, filled
 from litepick.variants.rewrite.matching import require
 from litepick.variants.rewrite.permutations import with_rank, with_size
-from litepick.variants.rewrite.rules.registry import cures, moves_to_cpu
+from litepick.variants.rewrite.rules.registry import cures, moves_to_cpu, simplifies
 from litepick.variants.rewrite.working_graph import WorkingNode
 
 _MAX_PIECES = 16  # that one node may be cut into along an axis
@@ -152,19 +152,22 @@ def leave_lookup_on_the_cpu(builder: Builder, node: WorkingNode) -> Tensor:
 def gather_on_one_axis(builder: Builder, node: WorkingNode) -> Tensor:
     """gather_nd(x, constant points) -> gather(x with the indexed axes merged, each point's position in that axis)"""
     x, points = node.inputs
-    require(points.size <= MAX_INDICES, "it has too many indices")
     require(not builder.stored(x), "it looks up values of a constant table")
-    require(points.rank and points.shape[-1] <= x.rank, WRONG_SHAPES)
-    depth, coordinates = points.shape[-1], constant_numbers(points)
-    indices = []
-    for start in range(0, len(coordinates), depth):
-        index = 0
-        for coordinate, size in zip(coordinates[start : start + depth], x.shape[:depth], strict=True):
-            require(0 <= coordinate < size, "an index is out of range")
-            index = index * size + coordinate
-        indices.append(index)
+    indices, depth = _flat_positions(node), points.shape[-1]
     merged = builder.reshape(x, (1, 1, math.prod(x.shape[:depth]), math.prod(x.shape[depth:])))
     return builder.gather(merged, 2, indices)
+
+
+@simplifies("GATHER_ND")
+def drop_gather_of_everything(builder: Builder, node: WorkingNode) -> Tensor:
+    """gather_nd(x, all of its points in order) -> x
+
+    This is how the transformers library gives an attention mask more axes.
+    """
+    require(node.input().size == node.output.size, "it changes the number of values")
+    positions = _flat_positions(node)
+    require(positions == list(range(len(positions))), "it changes the order of the values")
+    return node.input()
 
 
 @cures("CUMSUM")
@@ -240,6 +243,22 @@ def tile_as_concatenation(builder: Builder, node: WorkingNode) -> Tensor:
     for axis, count in enumerate(copies):
         x = builder.concatenate([x] * count, axis)
     return x
+
+
+def _flat_positions(node: WorkingNode) -> list[int]:
+    """Returns the position of each constant point of a GATHER_ND, as if the indexed axes were merged into one."""
+    x, points = node.inputs
+    require(points.size <= MAX_INDICES, "it has too many indices")
+    require(points.rank and points.shape[-1] <= x.rank, WRONG_SHAPES)
+    depth, coordinates = points.shape[-1], constant_numbers(points)
+    positions = []
+    for start in range(0, len(coordinates), depth):
+        position = 0
+        for coordinate, size in zip(coordinates[start : start + depth], x.shape[:depth], strict=True):
+            require(0 <= coordinate < size, "an index is out of range")
+            position = position * size + coordinate
+        positions.append(position)
+    return positions
 
 
 def _tile_copies(node: WorkingNode) -> tuple[int, ...]:
