@@ -14,7 +14,7 @@ from litepick.records.prepared import PreparedSource
 from litepick.records.source import HalfPrecision
 
 # The names of the two rewritten graphs. The first is no slower on the CPU, and the variants are made from it. The
-# second may be slower there, and exists only if it lets an accelerator take enough of the model.
+# second may be slower there or on NNAPI, and exists only if it lets an accelerator take enough of the model.
 REWRITTEN, ACCELERATED = "rewritten", "accelerated"
 
 

@@ -60,7 +60,7 @@ class _Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class Rewrite:
-    """Makes a graph that is no slower on the CPU, and a slower one if only that lets an accelerator lead a chain."""
+    """Makes a graph that is no slower on the CPU, and a second one if only that lets an accelerator lead a chain."""
 
     runtime: Version
     timeout_s: float
@@ -131,13 +131,13 @@ def _checked(
 def _rewrite(model: Path, signature: str, settings: Rewrite, folder: Path) -> dict[str, _Attempt]:
     """Writes each rewritten graph to its own folder, and returns them by name. This runs in the worker."""
     compiled_model, original = settings.compiled_model, read_graph(model)
-    before = coverages(original, signature, compiled_model)
+    converted = coverages(original, signature, compiled_model)
 
-    def attempt(name: str, delegates: list[Delegate], *, spare_cpu: bool = True) -> _Attempt:
+    def attempt(name: str, delegates: list[Delegate], before: Coverages, *, spare_cpu: bool = True) -> _Attempt:
         """Rewrites the graph for `delegates`, and returns an attempt with no rules if no result is acceptable.
 
-        The first try keeps only the usable delegates from losing coverage. If another delegate then loses too much, the
-        second try protects them all.
+        `before` has the converted graph's coverage on each delegate that matters. The first try keeps only the usable
+        ones from losing coverage. If another of them then loses too much, the second try protects them all.
         """
         file = folder / name / _FILE
         for protected in (usable(before), list(before)):
@@ -168,14 +168,16 @@ def _rewrite(model: Path, signature: str, settings: Rewrite, folder: Path) -> di
     backends = [all_backends()[name] for name in registry(compiled_model)]
     backends = sorted((b for b in backends if not b.on_cpu and not b.device_specific), key=lambda b: not b.on_gpu)
     wanted = [backend.name for backend in backends]
-    main = attempt(REWRITTEN, wanted)
+    main = attempt(REWRITTEN, wanted, converted)
     # Every platform ships this graph, so it is not changed for an accelerator that still could not run enough of it.
     suited = [backend.name for backend in backends if backend.on_gpu or main.suits(backend.name, LIMITS.min_coverage)]
     if suited != wanted:
-        main = attempt(REWRITTEN, suited)
+        main = attempt(REWRITTEN, suited, converted)
     attempts = {REWRITTEN: main}
     if unable_to_lead := [name for name in wanted if not main.suits(name, LIMITS.lead_coverage)]:
-        slower = attempt(ACCELERATED, wanted, spare_cpu=False)
+        # The files of the main graph stay on offer, so a device-specific delegate loses nothing by this second graph.
+        protected = {name: old for name, old in converted.items() if not all_backends()[name].device_specific}
+        slower = attempt(ACCELERATED, wanted, protected, spare_cpu=False)
         if any(slower.suits(name, LIMITS.lead_coverage) for name in unable_to_lead):
             attempts[ACCELERATED] = slower
         else:

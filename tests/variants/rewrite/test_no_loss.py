@@ -13,7 +13,7 @@ from litepick.stages.convert import prepare_source
 from litepick.tflite.kernel_faults import faults_of
 from litepick.tflite.reader import read_graph
 from litepick.variants import rewriting
-from litepick.variants.parents import REWRITTEN, Parent
+from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent
 from litepick.variants.quantize import build
 from litepick.variants.rewrite.command import rewrite_file
 from litepick.variants.rewrite.losses import crashing_nodes
@@ -89,6 +89,31 @@ def scaled_norm():
 def test_a_cure_for_the_gpu_does_not_cost_metal(tmp_path, runtime):
     assert predict(read_graph(scaled_norm().build()), "metal").share >= 0.8
     assert_no_loss(tmp_path, scaled_norm().build(), runtime)
+
+
+def test_a_cure_for_the_gpu_that_would_cost_nnapi_goes_into_the_second_graph(tmp_path):
+    net = Layers()
+    x = net.input("x", [1, 8, 8])
+    # The GPU refuses this ADD, and NNAPI the two GELUs. Once the reshapes go, the GELUs are over 20% of the nodes.
+    y = net.binary("ADD", net.op("GELU", [net.linear(x, 8, keep=False)]), x)
+    for shape in ([1, 64], [1, 4, 16], [1, 2, 32], [1, 8, 8]):
+        y = net.reshape(y, shape)
+    model = net.output("y", net.linear(net.op("GELU", [net.linear(y, 8)]), 8)).build()
+    prepared_source = rewritten_source(tmp_path / "source", model)
+    main = Parent.rewritten(prepared_source, REWRITTEN) or Parent.converted(prepared_source)
+    second = Parent.rewritten(prepared_source, ACCELERATED)
+    assert predict(read_graph(main.model), "nnapi").share >= 0.8 > predict(read_graph(second.model), "nnapi").share
+    assert predict(read_graph(main.model), "gpu").share < predict(read_graph(second.model), "gpu").share == 1
+
+
+def test_attention_with_constant_queries_runs_on_the_gpu(tmp_path):
+    net = Layers()
+    keys = net.linear(net.input("x", [1, 3, 32, 64]), 64)
+    model = net.output("y", net.op("SOFTMAX", [net.matmul(net.weights([1, 3, 1, 32]), keys)], beta=1.0)).build()
+    assert predict(read_graph(model), "gpu").expected_to_fail
+    rewritten = Parent.rewritten(rewritten_source(tmp_path / "source", model), REWRITTEN)
+    coverage = predict(read_graph(rewritten.model), "gpu")
+    assert coverage.share == 1 and not coverage.expected_to_fail
 
 
 def test_the_command_protects_the_delegates_that_it_serves_later(tmp_path):
