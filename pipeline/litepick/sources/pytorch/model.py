@@ -15,12 +15,12 @@ from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
 from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram
 from litepick.sources.converted_names import rename_interface
+from litepick.sources.narrowing import NARROWED, narrowed, narrowing_warnings
 from litepick.sources.origin import Origin
 from litepick.sources.pytorch.archive import Archive, reading
 from litepick.sources.pytorch.checks import check_program, check_shapes, unconvertible
 from litepick.sources.pytorch.flatten import flat_program, ops_tagged_in
 from litepick.sources.pytorch.float_interface import use_float_interface
-from litepick.sources.pytorch.program import Value
 from litepick.sources.pytorch.recurrent_loops import write_recurrent_loops
 from litepick.sources.pytorch.stored_code import code_in_archive
 from litepick.sources.pytorch.tensor_names import name_tensors
@@ -36,8 +36,6 @@ _PYTORCH = ChildProgram(
     not_installed="A .pt2 needs PyTorch and litert-torch ({cause}). Run `pip install 'litepick[torch]'`, "
     "or set model.python to the Python of an environment that has both.",
 )
-# The converter narrows these, since delegates take no 64-bit tensors.
-_NARROWED = {"int64": "int32", "float64": "float32"}
 _MAX_REASON_CHARACTERS = 300
 
 
@@ -63,11 +61,12 @@ class TorchModel:
             TensorSpec(
                 name=value.name,
                 shape=[size if isinstance(size, int) else -1 for size in value.sizes],
-                dtype=_NARROWED.get(value.dtype, value.dtype),
+                dtype=NARROWED.get(value.dtype, value.dtype),
             )
             for value in self._program.inputs
         ]
-        self.warnings += _narrowing_warnings(self._program.inputs + self._program.outputs)
+        dtypes = {value.name: value.dtype for value in self._program.inputs + self._program.outputs}
+        self.warnings += narrowing_warnings(dtypes, "PyTorch")
         self._copy, self._python = copy, settings.python
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
@@ -111,7 +110,7 @@ class TorchModel:
                 "converter would freeze. Take the state as an input, and return its new value."
             )
         return {
-            value.name: _narrowed(_unpacked(*output))
+            value.name: narrowed(_unpacked(*output))
             for value, output in zip(self._program.outputs, outputs, strict=True)
         }
 
@@ -138,21 +137,6 @@ class TorchModel:
 
 def _unpacked(dtype: str, shape: list[int], values: bytes) -> Array:
     return np.frombuffer(values, dtype).reshape(shape)
-
-
-def _narrowed(values: Array) -> Array:
-    """Narrows 64-bit values to 32 bits. Integers that do not fit stay wide, so that the gate sees the overflow."""
-    narrow = values.astype(_NARROWED.get(values.dtype.name, values.dtype))
-    return narrow if values.dtype.kind != "i" or np.array_equal(narrow, values) else values
-
-
-def _narrowing_warnings(values: list[Value]) -> list[str]:
-    names = {wide: [repr(value.name) for value in values if value.dtype == wide] for wide in _NARROWED}
-    return [
-        f"The shipped files have {_NARROWED[wide]} where PyTorch has {wide}: {listed(narrowed)}."
-        for wide, narrowed in names.items()
-        if narrowed
-    ]
 
 
 def _reason(error: ChildError) -> str:
