@@ -74,9 +74,14 @@ class Sounds(nn.Module):
             window = torch.hamming_window(300)
             long = torch.stft(x, 400, 90, 300, window, center=False, normalized=True, return_complex=True)
         rebuilt = torch.polar(spectrum.abs().sqrt(), spectrum.angle())
+        long = long.reshape(1, -1)
+        long /= 2
+        lowest = torch.zeros(spectrum.shape, dtype=torch.complex64)
+        lowest[:, :5] = spectrum[:, :5]
         table = x.view(1, 30, 20)
         return {
             "denoised": torch.istft(masked, 64, 16, window=self.window, length=600),
+            "lowest": lowest.imag,
             "power": long.abs() ** 2,
             "rebuilt": torch.istft(rebuilt, 64, 40, 50, normalized=True),
             "parts": torch.view_as_real(torch.stft(x, 32, 1, onesided=False, return_complex=True)[..., :9]),
@@ -102,6 +107,7 @@ class Masks(nn.Module):
         pairs = (~is_padding[:, None] & ~is_padding[:, :, None]).float()
         return {
             "positions": x + (1 / 10000 ** (torch.arange(16, dtype=torch.float64) / 16)).sin().to(x.dtype),
+            "mixed_bits": ((ids * 2654435761) ^ (ids.flip(1) * 805459861)) % 4096 >> 2,
             "encoder": self.encoder(x, mask=self.causal, src_key_padding_mask=padding, is_causal=False),
             "weights": self.attention(x, x, x, key_padding_mask=is_padding)[1],
             "causal": functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True),

@@ -109,6 +109,14 @@ def avoid_writing_in_place(module: GraphModule) -> None:
         written, *others = node.all_input_nodes
         dtype = dtype_of(written)
         keeps_type = all(dtype_of(other) in (dtype, torch.bool) or dtype == torch.complex64 for other in others)
-        if keeps_type and op_name(written) in _ALLOCATING_OPS and value_readers(written) == [node]:
+        if keeps_type and _is_read_only_by(written, node):
             overloads = getattr(torch.ops.aten, op_name(node).removesuffix("_"))
             node.target = getattr(overloads, node.target._overloadname)
+
+
+def _is_read_only_by(node: Node, reader: Node) -> bool:
+    """Whether no other node reads the memory of this node's result."""
+    if value_readers(node) != [reader]:
+        return False
+    is_view = getattr(node.target, "is_view", False)
+    return op_name(node) in _ALLOCATING_OPS or (is_view and _is_read_only_by(node.args[0], node))

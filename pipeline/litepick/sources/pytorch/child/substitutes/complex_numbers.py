@@ -64,7 +64,22 @@ def _product(multiply: Callable[[Any, Any], Tensor], left: Any, right: Any) -> C
 @replaces(aten.complex, on_complex=True)
 def from_parts(real: Tensor, imag: Tensor) -> Complex:
     """complex(a, b) -> a + bi"""
-    return Complex(*torch.broadcast_tensors(real, imag))
+    return Complex(*torch.broadcast_tensors(real, imag)).map(torch.clone)
+
+
+@replaces(aten.zeros, on_complex=True)
+def zeros(shape: list[int], **_: Any) -> Complex:
+    """zeros(complex64) -> zeros + zeros i"""
+    return Complex(torch.zeros(shape), torch.zeros(shape))
+
+
+@replaces(aten.copy_, on_complex=True)
+def assign_each_part(target: Any, value: Any, *_: Any) -> Any:
+    """z[...] = a + bi -> real(z)[...] = a, and imag(z)[...] = b"""
+    if not isinstance(target, Complex):
+        return NotImplemented
+    value = as_complex(value)
+    return Complex(target.real.copy_(value.real), target.imag.copy_(value.imag))
 
 
 @replaces(aten.polar, on_complex=True)

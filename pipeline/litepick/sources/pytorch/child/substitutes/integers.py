@@ -58,5 +58,13 @@ def right_shift_as_division(x: Any, bits: Any) -> Any:
     return torch.div(x, 2**bits, rounding_mode="floor")
 
 
+@replaces(aten.__xor__, aten.bitwise_xor)
+def exclusive_or_in_32_bits(x: Any, y: Any, *, call: Call) -> Any:
+    """x ^ y -> int32(x) ^ int32(y), where the other integers are narrowed too. LiteRT has this op only for 32 bits."""
+    if call.keeps_int64 or not _is_int64(x):
+        return NotImplemented
+    return (x.int() ^ (y if torch.is_tensor(y) else torch.tensor(y)).int()).long()
+
+
 def _is_int64(value: Any) -> bool:
     return bool(torch.is_tensor(value) and value.dtype == torch.int64)
