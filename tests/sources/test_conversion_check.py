@@ -23,7 +23,8 @@ class Source:
         return {"y": np.exp(np.tanh(row["x"]))}
 
     def intermediates(self, row):
-        return [("body", row["x"]), ("side", np.tanh(row["x"])), ("head", np.tanh(row["x"]))]
+        hidden, slice_end = np.tanh(row["x"]), np.int64([2**63 - 1])
+        return [("body", row["x"]), ("side", slice_end), ("side", hidden), ("head", hidden)]
 
 
 class Negated(Extension):

@@ -22,6 +22,8 @@ from litepick.tflite.tensor import Tensor
 
 # As a share of a tensor's largest value. Rounding in float32 stays far below it.
 _TOLERANCE = 1e-3
+# A graph uses this integer, or its negative, for a slice that runs to the end. That is no overflow.
+_OPEN_END = 2**63 - 1
 
 
 @runtime_checkable
@@ -81,7 +83,10 @@ def _intermediates(source: object, row: Row) -> list[tuple[str, Array]]:
 
 def _describe_overflow(inner_tensors: list[tuple[str, Array]]) -> str | None:
     for layer, values in inner_tensors:
-        if values.dtype == np.int64 and not np.array_equal(values.astype(np.int32), values):
+        if values.dtype != np.int64:
+            continue
+        numbers = values[(values > -_OPEN_END) & (values < _OPEN_END)]
+        if not np.array_equal(numbers.astype(np.int32), numbers):
             return (
                 f"The layer {layer!r} reads integers that overflow 32 bits, in which the converted model computes. "
                 "Take a remainder earlier so that they stay under 2**31, or do that step in the app."
