@@ -224,6 +224,35 @@ def test_a_network_that_adds_two_squares_has_no_spectrogram():
     assert spectrogram_nodes(read_graph(net.build()).subgraph()) == []
 
 
+def sum_of_squares(net, parts):
+    net.output("y", net.op("ADD", [net.op("SQUARE", [part]) for part in parts]))
+    return spectrogram_nodes(read_graph(net.build()).subgraph())
+
+
+@pytest.mark.parametrize("weights", ["float32", "float16"])
+def test_dense_layers_with_a_bias_are_no_spectrogram_whatever_their_activation(weights):
+    net = Net()
+    hidden = net.op("SIN", [net.dense(net.input("x", [1, 8]), 64, weights=weights)])
+    assert sum_of_squares(net, [net.dense(hidden, 64, weights=weights) for _ in range(2)]) == []
+
+
+def test_the_strength_of_a_pictures_edges_is_no_spectrogram():
+    net = Net()
+    picture, no_bias = net.input("x", [1, 32, 32, 3]), net.constant([0.0])
+    filters = [net.weights([1, 3, 3, 3]) for _ in range(2)]
+    edges = [
+        net.op("CONV_2D", [picture, kernel, no_bias], [1, 32, 32, 1], stride_w=1, stride_h=1) for kernel in filters
+    ]
+    assert sum_of_squares(net, edges) == []
+
+
+def test_a_spectrogram_of_a_clipped_waveform_is_found():
+    net = Net()
+    frames = net.reshape(net.op("RELU_N1_TO_1", [net.input("x", [1, 256])]), [4, 64])
+    parts = [net.op("FULLY_CONNECTED", [frames, net.weights([33, 64]), None], [4, 33]) for _ in range(2)]
+    assert [node.op for node in sum_of_squares(net, parts)].count("FULLY_CONNECTED") == 2
+
+
 @pytest.mark.slow
 def test_core_ml_computes_the_same_spectrogram(convert, tmp_path):
     path, rows = keyword_model(tmp_path)

@@ -9,13 +9,15 @@ from litepick.tflite.tensor import Tensor
 
 _PRODUCTS = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL"}
 _MOVES = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE"}
-# These ops show that a path runs through a network, and is no Fourier transform.
+# After a product, these ops show that a path runs through a network. Before it, they may just clip the waveform.
 _NETWORK_OPS = {
     *("RELU", "RELU6", "RELU_N1_TO_1", "LEAKY_RELU", "PRELU", "ELU", "GELU", "HARD_SWISH"),
     *("LOGISTIC", "TANH", "SOFTMAX", "MAX_POOL_2D", "UNIDIRECTIONAL_SEQUENCE_LSTM", "WHILE"),
 }
 # A network that ends in the length of a vector looks the same, but gives far fewer values.
 _MIN_SPECTRUM_VALUES = 64
+# The strength of a picture's edges is a sum of two squares too, but its filters are far smaller than a Fourier matrix.
+_MIN_MATRIX_VALUES = 100
 
 
 def spectrogram_nodes(subgraph: Subgraph) -> list[Node]:
@@ -23,7 +25,7 @@ def spectrogram_nodes(subgraph: Subgraph) -> list[Node]:
     members: set[Node] = set()
     spectra: set[Tensor] = set()
     for node in subgraph.counted:
-        if _gives_power(node, subgraph) and _is_transform(ancestors := _ancestors(node, subgraph)):
+        if _gives_power(node, subgraph) and _is_transform(ancestors := _ancestors(node, subgraph), subgraph):
             members |= ancestors
             spectra.add(node.output)
         elif spectra.intersection(node.inputs) and not _is_learned(node, subgraph):
@@ -63,16 +65,35 @@ def _ancestors(node: Node, subgraph: Subgraph) -> set[Node]:
     return reached
 
 
-def _is_transform(nodes: set[Node]) -> bool:
-    if any(node.op in _NETWORK_OPS or node.activation != "NONE" for node in nodes):
-        return False
-    return any(node.op in _PRODUCTS or node.op == "RFFT2D" for node in nodes)
+def _is_transform(nodes: set[Node], subgraph: Subgraph) -> bool:
+    """Returns whether the nodes can be a Fourier transform, whose products have no bias and no activation."""
+    transformed: set[Tensor] = set()
+    for node in (node for node in subgraph.nodes if node in nodes):
+        if node.op in _PRODUCTS or node.op == "RFFT2D" or transformed.intersection(node.inputs):
+            if node.op in _NETWORK_OPS or node.activation != "NONE" or _has_bias(node, subgraph):
+                return False
+            transformed.update(node.outputs)
+    return any(node.op == "RFFT2D" or _has_large_matrix(node, subgraph) for node in nodes)
+
+
+def _has_bias(node: Node, subgraph: Subgraph) -> bool:
+    return node.op in _PRODUCTS and any(bias.real_values().any() for bias in _constants(node.inputs[2:], subgraph))
+
+
+def _has_large_matrix(node: Node, subgraph: Subgraph) -> bool:
+    matrices = _constants(node.inputs[:2], subgraph)
+    return node.op in _PRODUCTS and any(matrix.size >= _MIN_MATRIX_VALUES for matrix in matrices)
 
 
 def _is_learned(node: Node, subgraph: Subgraph) -> bool:
     """Returns whether the node belongs to the network. A mel filter bank does not, and has no negative weight."""
     if node.op not in _PRODUCTS:
         return node.op in _NETWORK_OPS
-    unpackers = (subgraph.producers.get(tensor) for tensor in node.inputs[:2])
-    operands = [*node.inputs[:2], *(other.input() for other in unpackers if other and other.op == "DEQUANTIZE")]
-    return not any(tensor.is_dense_constant and tensor.real_values().min() >= 0 for tensor in operands)
+    return not any(matrix.real_values().min() >= 0 for matrix in _constants(node.inputs[:2], subgraph))
+
+
+def _constants(operands: tuple[Tensor, ...], subgraph: Subgraph) -> list[Tensor]:
+    """Returns the constants among the operands, including the stored form of those that a DEQUANTIZE unpacks."""
+    producers = (subgraph.producers.get(tensor) for tensor in operands)
+    packed = (producer.input() for producer in producers if producer and producer.op == "DEQUANTIZE")
+    return [tensor for tensor in (*operands, *packed) if tensor.is_dense_constant]
