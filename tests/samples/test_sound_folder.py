@@ -55,6 +55,13 @@ def test_a_file_that_was_written_to_a_pipe_is_not_taken_for_cut_short(tmp_path, 
     np.testing.assert_allclose(waveforms(tmp_path, file.parent), [TONE], atol=1e-4)
 
 
+def test_a_file_that_counts_its_header_as_sound_is_not_taken_for_cut_short(tmp_path):
+    file = save(tmp_path / "set" / "a.wav", TONE) / "a.wav"
+    content = file.read_bytes()
+    file.write_bytes(content[:40] + len(content).to_bytes(4, "little") + content[44:])
+    np.testing.assert_allclose(waveforms(tmp_path, file.parent), [TONE], atol=1e-4)
+
+
 def test_resampling_leaves_out_what_the_models_rate_cannot_hold(tmp_path):
     folder = save(tmp_path / "set" / "a.wav", tone(440, 48000) + tone(7000, 48000, loudness=0.3), 48000)
     np.testing.assert_allclose(waveforms(tmp_path, folder), [TONE], atol=2e-3)

@@ -16,7 +16,7 @@ _KEPT_SHARE = 0.75
 def short_clips(inputs: list[TensorSpec], samples: Sequence[Row], run: Run) -> list[Row]:
     """Returns some of the samples with their ends silenced. The list is empty unless an input takes sound."""
     rows = []
-    for spec in (spec for spec in inputs if spec.sound and spec.dtype == "float32"):
+    for spec in (spec for spec in inputs if spec.sound and not spec.quantization):
         length = max(spec.shape)
         for row in (samples[number] for number in spread_over(len(samples), _MAX_ROWS)):
             clips = row[spec.name].reshape(-1, length).copy()

@@ -41,8 +41,8 @@ def check_sound(
     if labelled is None or len(np.unique(labelled.labels)) < 2:
         if sound_input.is_scale_assumed:
             raise SampleError(
-                "The model does not say how its sound is scaled, and without class folders litepick cannot test that. "
-                f"Set samples.sound.full_scale: {_FULL_SCALES}."
+                "The model does not say how its sound is scaled. litepick can test that only with class folders, and "
+                f"on a model that picks one class for each clip. Set samples.sound.full_scale: {_FULL_SCALES}."
             )
     else:
         if run and settings.full_scale is None:

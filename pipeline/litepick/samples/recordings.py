@@ -17,6 +17,8 @@ from litepick.records.rows import Array
 _DATA_SIZE_IN_THE_LOG = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
 # A program that writes to a pipe cannot go back to fill in the size, so it states one of at least this many bytes.
 _MIN_PLACEHOLDER_BYTES = 0x7F000000
+# Some programs count the header into the size of the sound, so a file may lack this many bytes and still be whole.
+_MAX_MISCOUNTED_BYTES = 64
 # A file of floats may overshoot 1 a little after filtering. One that goes beyond this holds integers stored as floats.
 _MAX_PEAK = 4
 # The resampling filter looks ahead, so this much is read beyond the part that is used.
@@ -85,7 +87,7 @@ def _opened(path: Path) -> Iterator[Any]:
 def _require_usable(file: Any) -> None:
     if sizes := _DATA_SIZE_IN_THE_LOG.search(file.extra_info):
         stated_bytes, actual_bytes = map(int, sizes.groups())
-        if actual_bytes < stated_bytes < _MIN_PLACEHOLDER_BYTES:
+        if actual_bytes + _MAX_MISCOUNTED_BYTES < stated_bytes < _MIN_PLACEHOLDER_BYTES:
             raise UnreadableSound("cut short")
     if not file.frames:
         raise UnreadableSound("empty")
