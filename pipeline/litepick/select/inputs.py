@@ -18,7 +18,7 @@ from litepick.records.check import Check, CheckedVariant
 from litepick.records.match import Match
 from litepick.records.measurement import Device, Measurement, TargetResult
 from litepick.records.names import Evidence, Options, Platform
-from litepick.records.plan import Plan
+from litepick.records.plan import Plan, Step
 from litepick.select.preference import preference_order
 from litepick.select.timing import Timing, timings_of
 
@@ -79,11 +79,11 @@ class PlatformInputs:
     @property
     def named_variant(self) -> str | None:
         """The name of the file that `policy.variant` means, or of the earlier one that has the same bytes."""
-        wanted = self.settings.variant
-        named = (
-            v for v in self.check.variants.values() if wanted and wanted in (v.artifact.name, v.artifact.listed_as)
-        )
-        return next((variant.same_as or variant.artifact.name for variant in named), wanted)
+        if self.settings.variant is None:
+            return None
+        name = _name_in_this_build(self.settings.variant, self.check)
+        named = self.check.variants.get(name)
+        return (named and named.same_as) or name
 
     @property
     def trusted_backend(self) -> Backend | None:
@@ -146,7 +146,35 @@ def platform_inputs(
         if candidate.delegate in delegates_on(platform) and candidate.variant in check.variants
     }
     candidates = dict(sorted(known.items()))
+    baseline = _with_names_in_this_build(baseline, check) if baseline else None
     return PlatformInputs(platform, settings, check, delegates, baseline, targets, emulators, proxies, candidates)
+
+
+def _name_in_this_build(name: str, check: Check) -> str:
+    """Returns the name of the file that a setting or a stored baseline means.
+
+    They may call an int8 source `fp32`, and a file that was made from it `fp32_uint8`, in place of `int8_uint8`.
+    """
+    if name in check.variants:
+        return name
+    listed_name, separator, suffix = name.partition("_")
+    artifacts = (variant.artifact for variant in check.variants.values())
+    return next(
+        (artifact.name + separator + suffix for artifact in artifacts if artifact.listed_as == listed_name), name
+    )
+
+
+def _with_names_in_this_build(baseline: Plan, check: Check) -> Plan:
+    """Renames the files in the chains, which are all of a baseline that a decision reads."""
+
+    def renamed(chain: list[Step]) -> list[Step]:
+        return [step.model_copy(update={"artifact": _name_in_this_build(step.artifact, check)}) for step in chain]
+
+    classes = [
+        device_class.model_copy(update={"chain": renamed(device_class.chain)})
+        for device_class in baseline.device_classes
+    ]
+    return baseline.model_copy(update={"chain": renamed(baseline.chain), "device_classes": classes})
 
 
 def _refuse_if_stale(result: TargetResult, check: Check) -> None:

@@ -126,7 +126,7 @@ def _write_file(request: QuantizeRequest, path: Path, timeout_s: float) -> Build
         shutil.copyfile(request.parent.model, path)
         return BuildNotes()
     if source.quantized:
-        raise Skipped("The source is quantized already, and keeps its own scales. The variant fp32 ships it.")
+        raise Skipped("The source is quantized already, and listing the variant fp32 ships it with its own scales.")
     if isinstance(scheme, Float16) and describe("", request.parent.model, source.main_entry_point).precision == "fp16":
         raise Skipped("The source's weights are float16 already, and listing the variant fp32 ships them as they are.")
     if isinstance(scheme, StaticRange):
