@@ -92,6 +92,14 @@ def test_a_sound_model_keeps_the_fp16_that_it_asks_for_unless_the_policy_forbids
     assert (half.safe, by_option, by_file) == (True, precision == "any", precision == "any")
 
 
+def test_the_copy_of_a_float16_source_does_not_take_the_sources_file_name(project):
+    net = Net()
+    net.output("scores", net.op("SOFTMAX", [net.dense(net.input("x", [1, 4]), 3, weights="float16")], beta=1.0))
+    decided(project, build_model([net], ASKS_FOR_FP16), noise(60, 4))
+    variants = Check.read(layout.CHECK).variants
+    assert [variants[name].artifact.listed_as for name in ("fp16", "fp16_no_fp16")] == ["fp32", None]
+
+
 def test_a_signature_that_no_sample_runs_keeps_its_precision(project):
     other = Net("score")
     other.output("y", other.dense(other.input("amounts", [1, 64]), 32))

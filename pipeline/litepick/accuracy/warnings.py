@@ -24,7 +24,7 @@ _MIN_ROWS = 50
 _MIN_ROWS_PER_CLASS, _ENOUGH_ROWS_PER_CLASS = 10, 100
 _RARE_FACTOR = 4
 _LOW_MAP = 0.05
-_CHECK_PREPARATION = "Check that they are prepared as in training (samples.range, for pictures)."
+_CHECK_PREPARATION = "Check that they are prepared as in training (samples.range for pictures, or samples.sound)."
 
 
 def sample_warnings(

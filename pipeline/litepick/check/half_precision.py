@@ -139,6 +139,7 @@ def with_float32_copies(built: list[ArtifactFolder], source: SourceFolder, folde
             copy, graph = ArtifactFolder(folder / name), in_float32(read_graph(files.root / artifact.file))
             copy.root.mkdir(parents=True, exist_ok=True)
             save_graph(graph, path := copy.root / artifact.file)
-            changes = {"name": name, "fp16_arithmetic": False, "sha256": sha256(path), "bytes": path.stat().st_size}
+            changes: dict[str, object] = {"name": name, "listed_as": None, "fp16_arithmetic": False}
+            changes |= {"sha256": sha256(path), "bytes": path.stat().st_size}
             artifact.model_copy(update=changes).write(copy.record)
             yield copy
