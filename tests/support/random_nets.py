@@ -293,9 +293,14 @@ class RandomNet:
         net, (height, width) = self.net, (self.rng.randint(1, 7) for _ in range(2))
         options = self.pick([{}, {"align_corners": True}, {"half_pixel_centers": True}])
         inputs = [net.weights([1, 3, 4, 2]), net.ints([height, width])]
-        table = net.op("RESIZE_BILINEAR", inputs, [1, height, width, 2], version=3, **options)
+        table = net.op(
+            self.pick("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"), inputs, [1, height, width, 2], version=3, **options
+        )
         table = net.op("LOGISTIC", [net.linear(table, 3, bias=self.flag(), **self.activation())])
         table = net.binary("SQUARED_DIFFERENCE", table, net.weights([3]))
+        table = net.op("CUMSUM", [table, net.ints(self.axis(table))], table.shape)
+        scores = net.op("SOFTMAX", [net.matmul(table, table, adj_y=True)], beta=self.pick([1.0, 0.5]))
+        table = net.matmul(scores, table, adj_x=self.flag())
         is_large = net.op("GREATER", [table, net.constant(0.5)], table.shape, "bool")
         table = net.op("SELECT", [is_large, table, net.weights(table.shape)], table.shape, "float32")
         points = [[0, self.rng.randrange(height), self.rng.randrange(width)] for _ in range(5)]

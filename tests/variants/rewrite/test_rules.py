@@ -117,8 +117,10 @@ def test_a_rule_keeps_the_answers(name, tmp_path):
 
 
 def test_a_table_that_is_made_from_weights_is_folded_whole(tmp_path):
-    rewritten = apply_everywhere("fold_constants", RandomNet(0, ["position_table"]).net, tmp_path)
-    assert {node.op for node in read_graph(rewritten).all_nodes()} <= {"RESHAPE", "MEAN", "MUL"}
+    for seed in range(60):
+        rewritten = apply_everywhere("fold_constants", RandomNet(seed, ["position_table"]).net, tmp_path)
+        assert {node.op for node in read_graph(rewritten).all_nodes()} <= {"RESHAPE", "MEAN", "MUL"}, f"seed {seed}"
+        assert find_difference(tmp_path / "in.tflite", rewritten) is None, f"seed {seed}"
 
 
 def padded_pool(before="RELU", padding=1, also_gives_the_padding=False):

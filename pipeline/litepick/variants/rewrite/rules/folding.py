@@ -7,7 +7,14 @@ import math
 from typing import Any
 
 from litepick.tflite.tensor import Shape, Tensor, constant, constant_of_numbers
-from litepick.variants.rewrite.axes import WRONG_SHAPES, axis_view, paddings, positive_axis, starts_and_strides
+from litepick.variants.rewrite.axes import (
+    WRONG_SHAPES,
+    AxisRole,
+    axis_view,
+    paddings,
+    positive_axis,
+    starts_and_strides,
+)
 from litepick.variants.rewrite.builder import Builder, broadcast
 from litepick.variants.rewrite.constants import require_dense_constant
 from litepick.variants.rewrite.matching import require
@@ -34,7 +41,8 @@ _ELEMENTWISE = {
 }
 _REDUCTIONS = {"MEAN": "mean", "SUM": "sum", "REDUCE_MAX": "max", "REDUCE_MIN": "min", "REDUCE_PROD": "prod"}
 _OTHER_OPS = """RSQRT RELU TILE BROADCAST_TO FILL RANGE BROADCAST_ARGS CONCATENATION PACK GATHER EMBEDDING_LOOKUP PAD
-    SLICE STRIDED_SLICE SELECT SQUARED_DIFFERENCE LOGISTIC GATHER_ND FULLY_CONNECTED RESIZE_BILINEAR"""
+    SLICE STRIDED_SLICE SELECT SQUARED_DIFFERENCE LOGISTIC GATHER_ND FULLY_CONNECTED RESIZE_BILINEAR
+    RESIZE_NEAREST_NEIGHBOR CUMSUM BATCH_MATMUL SOFTMAX"""
 
 
 @simplifies(" ".join([*RESHAPES, "TRANSPOSE", "SHAPE", "RANK", *_ELEMENTWISE, *_REDUCTIONS, _OTHER_OPS]))
@@ -99,9 +107,24 @@ def _evaluate(node: WorkingNode) -> Any:
         case "SELECT":
             axis_view(node)  # checks the shapes
             return np.where(*arrays)
+        case "CUMSUM":
+            require(not (node.options["exclusive"] or node.options["reverse"]), "it is reversed or exclusive")
+            return np.cumsum(x, axis_view(node).actions.index(AxisRole.NAMED))
+        case "SOFTMAX":
+            axis_view(node)  # checks the shapes
+            scores = x.astype(float) * node.options["beta"]
+            powers = np.exp(scores - scores.max(-1, keepdims=True))
+            return powers / powers.sum(-1, keepdims=True)
+        case "BATCH_MATMUL":
+            axis_view(node)  # checks the ranks
+            flags = node.options["adj_x"], node.options["adj_y"]
+            left, right = (array.swapaxes(-1, -2) if flag else array for array, flag in zip(arrays, flags, strict=True))
+            require(left.shape[-1] == right.shape[-2], WRONG_SHAPES)
+            require_result((*broadcast(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1]))
+            return left.astype(float) @ right.astype(float)
         case "FULLY_CONNECTED":
             return _dense(node)
-        case "RESIZE_BILINEAR":
+        case "RESIZE_BILINEAR" | "RESIZE_NEAREST_NEIGHBOR":
             return _resized(node)
         case "GATHER_ND":
             points = arrays[1]
@@ -162,7 +185,7 @@ def _dense(node: WorkingNode) -> Any:
 
 
 def _resized(node: WorkingNode) -> Any:
-    """Interpolates linearly along the height, and then along the width."""
+    """Resizes along the height, and then along the width."""
     import numpy as np
 
     x, y, options = node.input(), node.output, node.options
@@ -174,6 +197,12 @@ def _resized(node: WorkingNode) -> Any:
         old, new = x.shape[axis], y.shape[axis]
         scale = (old - 1) / (new - 1) if options["align_corners"] and new > 1 else old / new
         offset = 0.5 if options["half_pixel_centers"] else 0
+        if node.op == "RESIZE_NEAREST_NEIGHBOR":
+            # The kernel computes in float32, whose rounding decides between two pixels that are equally near.
+            centres = ((np.arange(new) + offset).astype(np.float32) * np.float32(scale)).astype(float)
+            nearest = np.floor(centres + 0.5 if options["align_corners"] else centres)
+            values = values.take(nearest.astype(int).clip(0, old - 1), axis)
+            continue
         positions = ((np.arange(new) + offset) * scale - offset).clip(0, old - 1)
         before, after = (values.take(rounded(positions).astype(int), axis) for rounded in (np.floor, np.ceil))
         fractions = (positions % 1).reshape(with_size((1,) * 4, axis, new))
