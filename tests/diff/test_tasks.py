@@ -6,7 +6,7 @@ from litepick.diff.manifests import compare
 from litepick.records.card import Pooling
 from litepick.records.detector import Detector
 from litepick.records.sound import Sound
-from litepick.records.source import Image, TensorSpec
+from litepick.records.source import Classifier, Image, TensorSpec
 from tests.support.results import a_check, a_manifest, a_variant
 from tests.support.text_models import text_encoder, word_piece
 
@@ -71,6 +71,7 @@ def test_a_change_that_an_app_would_notice_is_a_regression(old, new, expected):
     [
         ({}, {"text": TEXT} | MEAN),
         ({}, {"detector": DETECTOR}),
+        ({"classifier": Classifier(output="scores", scores="per_label")}, {"classifier": None, "detector": DETECTOR}),
         (one_input(), one_input(sound=Sound(rate=16000))),
         ({"text": TEXT}, {"text": changed(TEXT, tokenizer="ios/tokenizer.json")}),
         ({"text": TEXT} | one_input(range=(0, 2000)), {"text": TEXT} | one_input(range=(0, 30000))),
@@ -78,3 +79,15 @@ def test_a_change_that_an_app_would_notice_is_a_regression(old, new, expected):
 )
 def test_what_only_adds_to_the_loaders_or_comes_from_other_samples_is_no_regression(old, new):
     assert regressions(old, new) == []
+
+
+def test_a_baseline_from_before_these_fields_is_no_worse_than_a_manifest_with_them():
+    base = a_manifest(a_check(a_variant("fp32")))
+    text = changed(TEXT, tokenizer_bytes=10**8)
+    fields = {"text": text, "detector": DETECTOR} | MEAN | one_input(image=PICTURE, sound=Sound(rate=16000))
+    new = changed(base, model=changed(base.model, **fields))
+    stored = new.model_dump(exclude={"model": {"text", "detector", "embedding", "pooling"}})
+    del stored["model"]["inputs"][0]["sound"], stored["model"]["inputs"][0]["image"]["crop_fraction"]
+    assert not compare(type(base).model_validate(stored), new).regressed
+    smaller = changed(new, model=changed(new.model, text=TEXT))
+    assert {finding.what for finding in compare(smaller, new).findings if finding.status == "regression"} == {"size"}

@@ -24,7 +24,8 @@ def interface_findings(old: Model, new: Model) -> Iterator[Finding]:
         yield Finding("regression", "model", "state", kinds[old.stateful], kinds[new.stateful])
     if old.labels != new.labels:
         yield _labels(old.labels or [], new.labels or [])
-    if old.classifier and not new.classifier:
+    # Before manifests described detectors, one of a detector's lists counted as the classes if it had their length.
+    if old.classifier and not new.classifier and not (new.detector and old.source_sha256 == new.source_sha256):
         note = "the loaders could no longer classify"
         yield Finding("regression", "model", "labelled output", old.classifier.output, "absent", note)
     # The loaders take the signature's key from the manifest.

@@ -142,12 +142,14 @@ def _successor(comparison: _Comparison, earlier: DeviceClass, plan: Plan) -> lis
 
 
 def _size(comparison: _Comparison, platform: Platform) -> Finding:
+    # An app that got no tokenizer from litepick had to ship its own, so the first one in a bundle is no growth.
+    counts_tokenizer = comparison.old.model.text is not None
     was, now = (
         sum(
             manifest.artifacts[name].bytes
             for name in {step.artifact for step in all_steps_of(manifest.platforms[platform])}
         )
-        + (manifest.model.text.tokenizer_bytes if manifest.model.text else 0)
+        + (manifest.model.text.tokenizer_bytes if counts_tokenizer and manifest.model.text else 0)
         for manifest in (comparison.old, comparison.new)
     )
     growth = now / max(was, 1) - 1
