@@ -179,3 +179,63 @@ def test_inputs_are_told_apart_by_name(tmp_path, names):
 def test_inputs_whose_names_say_nothing_sure_are_refused(tmp_path, names):
     with pytest.raises(ModelError, match=f"cannot tell which part .*{names[1]}"):
         open_samples(str(saved(tmp_path, "a.txt", "good")), SampleSettings(), inputs(names=names), card())
+
+
+@pytest.mark.parametrize("first", ["Review, please", "Target, Walmart or Costco?", "Hello; question", "911"])
+def test_a_first_sentence_with_the_name_of_a_column_does_not_split_the_lines(tmp_path, first):
+    lines = [first, "yes, please", "no, thanks"]
+    assert read(saved(tmp_path, "a.txt", "\n".join(lines))) == [(line, None) for line in lines]
+
+
+def test_stray_quotes_do_not_join_the_lines_of_a_txt_file(tmp_path):
+    lines = ['"open', "bad", 'shut"']
+    assert read(saved(tmp_path, "a.txt", table("text", "", lines))) == [(line, None) for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("content", "count", "is_doubtful"),
+    [
+        ("Question\ngood\nbad\n", 2, True),
+        (table(None, "\t", "abcdefg", ["rare", *["pos", "neg"] * 3]), 6, True),
+        ("text\ngood\nbad\n", 2, False),
+        ("text, label\ngood, 1\nbad, 0\n", 2, False),
+    ],
+)
+def test_a_header_that_may_be_a_sample_is_never_dropped_in_silence(tmp_path, content, count, is_doubtful):
+    origin = str(saved(tmp_path, "a.txt", content))
+    guessed, dropped, kept = (
+        open_samples(origin, SampleSettings(header=header), inputs(), card()) for header in (None, True, False)
+    )
+    assert (guessed.count(), dropped.count(), kept.count()) == (count, count, count + 1)
+    assert TextFile(tmp_path / "a.txt", SampleSettings()).doubtful_header_count == is_doubtful
+    assert not dropped.warnings
+
+
+@pytest.mark.parametrize("title", ["My reviews\n", "My reviews,\n,\n"])
+def test_a_title_above_the_header_is_passed_over(tmp_path, title):
+    path = saved(tmp_path, "a.csv", title + table("text,label", ",", QUOTED, LABELS))
+    assert read(path) == list(zip(TEXTS, LABELS, strict=True))
+
+
+def test_numbers_that_count_the_lines_are_no_labels(tmp_path):
+    assert read(saved(tmp_path, "a.txt", table(None, "\t", "1257", TEXTS))) == [(text, None) for text in TEXTS]
+
+
+def test_a_header_settles_that_rows_of_numbers_are_texts(tmp_path):
+    numbers = "555 123 45 67\n555 765 43 21\n"
+    with pytest.raises(SampleError, match="put the header line `text` above them"):
+        sample_shapes(str(saved(tmp_path, "a.txt", numbers)), SampleSettings(), inputs(), card())
+    shapes = sample_shapes(str(saved(tmp_path, "b.txt", f"text\n{numbers}")), SampleSettings(), inputs(), card())
+    assert shapes["input_ids"] == [1, 128]
+
+
+def test_a_table_with_long_notes_still_feeds_a_model_of_two_ids(tmp_path):
+    path = saved(tmp_path, "a.csv", table("user,item,note", ",", "7392", "5814", QUOTED))
+    sample = open_samples(str(path), SampleSettings(), inputs(1, 1, names=["user", "item"]), NO_CARD).first()
+    assert {name: values.item() for name, values in sample.inputs.items()} == {"user": 7, "item": 5}
+
+
+def test_an_embedding_model_takes_no_class_names_from_its_samples(tmp_path):
+    origin = str(saved(tmp_path, "a.csv", table("text,target", ",", LABELS, QUOTED)))
+    samples = open_samples(origin, SampleSettings(), inputs(), card().model_copy(update={"embedding": "vector"}))
+    assert not samples.known_labels and samples.first().label is None

@@ -21,6 +21,9 @@ PROCESSORS = {
     "xlnet": processors.TemplateProcessing(
         "$A [SEP] [CLS]:2", "$A [SEP] $B:1 [SEP]:1 [CLS]:2", [("[SEP]", 3), ("[CLS]", 2)]
     ),
+    "template, then bytes": processors.Sequence(
+        [processors.TemplateProcessing("[CLS] $A", "[CLS] $A [CLS]:1 $B:1", [("[CLS]", 2)]), processors.ByteLevel()]
+    ),
     "gpt2": processors.ByteLevel(),
     "none": None,
 }

@@ -1,11 +1,16 @@
 """Text models, from a file of texts to what `convert` records for the loaders."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
 from litepick.core.errors import ConfigError, SampleError
 from litepick.core.files import sha256
+from litepick.records.card import ModelCard, TokenizerCard
 from litepick.records.rows import Rows
+from litepick.sources.extensions.tokenizer import add_tokenizer
 from tests.support.nets import Layers
 from tests.support.text_models import VOCABULARY, encoder, sentences, sentiment, word_piece
 
@@ -107,3 +112,27 @@ def test_any_model_that_gives_one_embedding_says_so(convert, tmp_path):
     net.output("face", net.op("L2_NORMALIZATION", [net.linear(net.input("x", [1, 6]), 16)]))
     np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(40, 6)))
     assert convert(net.write(tmp_path / "face.tflite"), samples=tmp_path / "x.npy").entry_point.embedding == "face"
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_nothing_is_recorded_of_the_samples_ids(convert_text, dtype):
+    net = Layers()
+    ids = net.input("input_ids", [1, 12], dtype)
+    table = net.constant(net.random.normal(size=(len(VOCABULARY), 2)), "float32")
+    vectors = net.gather_rows(table, ids if dtype == "int32" else net.op("CAST", [ids], dtype="int32"))
+    entry_point = convert_text(net.output("logits", net.reduce("MEAN", vectors, [1], keep_dims=False))).entry_point
+    assert entry_point.inputs[0].range == (0, len(VOCABULARY) - 1)
+    assert not entry_point.values.inputs
+
+
+def test_padding_with_an_assumed_id_must_not_change_the_answer(convert_text):
+    tokenizer = Tokenizer.from_str(word_piece().to_str().replace("[PAD]", "[ZERO]"))
+    assert convert_text(sentiment(), tokenizer=tokenizer).entry_point.text.pad_id == 0
+
+
+@pytest.mark.parametrize(("token", "pad_id"), [("[SEP]", 3), ("[END]", None)])
+def test_the_sources_id_for_padding_outlives_a_tokenizer_with_the_same_token(tmp_path, token, pad_id):
+    content = word_piece().to_str()
+    (tmp_path / "words.json").write_text(content.replace("[SEP]", token))
+    source = SimpleNamespace(card=ModelCard(tokenizer=TokenizerCard(content=content, pad_id=3)))
+    assert add_tokenizer(source, SimpleNamespace(tokenizer=tmp_path / "words.json")).card.tokenizer.pad_id == pad_id

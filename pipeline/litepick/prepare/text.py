@@ -1,6 +1,7 @@
 """Checks a text model's tokenizer against the model and its samples, and says how the app's texts become inputs."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,11 +19,12 @@ from litepick.records.token_inputs import TokenInputs, token_inputs
 from litepick.samples.hints import ModelHints
 from litepick.samples.reading import names_a_function, open_samples
 from litepick.samples.texts import TextSamples
-from litepick.samples.tokenizer import TOKENIZER_FILE, TextEncoder
+from litepick.samples.tokenizer import SET_THE_PAD_ID, TOKENIZER_FILE, TextEncoder
 
 # A model's table is often rounded up to a multiple of 64 or 128, and may keep a few hundred rows in reserve.
 _MAX_SPARE_ROWS, _MAX_SPARE_SHARE = 512, 0.02
 _ARRAYS_COMPARED = 64
+_MAX_CHANGE_BY_PADDING = 0.01  # as a share of the output's size; rounding changes an output by far less
 _SET_THE_TOKENIZER = "Set model.tokenizer to the tokenizer.json that the model was trained with."
 
 
@@ -50,14 +52,20 @@ class TextPreparation:
         if table_rows := ModelHints(folder.model, inputs).table_rows(self._inputs.ids.name):
             self._check_vocabulary(table_rows)
 
-    def complete(self, entry_point: EntryPoint) -> EntryPoint:
-        """Writes the tokenizer's file, and returns the entry point with its text, its embedding and their warnings."""
+    def complete(self, entry_point: EntryPoint, run: Callable[[list[Row]], list[Row]] | None = None) -> EntryPoint:
+        """Writes the tokenizer's file, and returns the entry point with its text, its embedding and their warnings.
+
+        `run` runs the graph. It is None if this machine cannot run it, or if the source is quantized already.
+        """
         if self._inputs:
             text = self._describe(self._inputs, entry_point)
             warnings = entry_point.samples.warnings + self._warnings
             samples = entry_point.samples.model_copy(update={"warnings": warnings})
             entry_point = entry_point.model_copy(update={"text": text, "samples": samples})
+            entry_point = _without_token_statistics(entry_point, text, self._encoder.highest_id)
         entry_point = with_embedding(entry_point, self._card, self._settings)
+        if self._inputs and run and self._encoder.is_pad_id_assumed:
+            self._require_hidden_padding(self._inputs, entry_point, run)
         if entry_point.text and entry_point.text.takes_pairs and entry_point.embedding:
             raise SampleError(
                 f"The samples are pairs of texts, but {entry_point.embedding!r} is the embedding of one text. Give one "
@@ -91,6 +99,34 @@ class TextPreparation:
                 f"The tokenizer has {size:,} tokens, and the model's table has {table_rows:,} rows. "
                 "Check that model.tokenizer is the tokenizer that the model was trained with."
             )
+
+    def _require_hidden_padding(
+        self, inputs: TokenInputs, entry_point: EntryPoint, run: Callable[[list[Row]], list[Row]]
+    ) -> None:
+        """Refuses a model whose answer depends on the padding's id, as that of a classifier built on GPT-2 does."""
+        length, highest = inputs.ids.shape[-1], self._encoder.highest_id
+        text_count = sum(piece.text is not None for piece in self._encoder.template)
+        encoded = self._encoder.encode([[highest]] * text_count, length)
+        repadded = encoded._replace(ids=np.where(encoded.mask, encoded.ids, highest).tolist())
+        rows = [
+            {
+                spec.name: np.full(spec.shape, values, spec.dtype)
+                for spec, values in zip(inputs, parts, strict=True)
+                if spec
+            }
+            for parts in (encoded, repadded)
+        ]
+        first, second = run(rows)
+        for name, values in first.items():
+            # An output with values for each token has values for the padding too, which no app reads.
+            is_per_token = length in values.shape and name != entry_point.embedding
+            answer = values.astype(np.float64)
+            change = np.linalg.norm(answer - second[name])
+            if not is_per_token and change > _MAX_CHANGE_BY_PADDING * np.linalg.norm(answer):
+                raise ConfigError(
+                    f"The tokenizer names no token for padding, and the output {name!r} depends on which one is used, "
+                    f"in spite of the mask. {SET_THE_PAD_ID}"
+                )
 
     def _describe(self, inputs: TokenInputs, entry_point: EntryPoint) -> Text:
         if entry_point.samples.kind == "real" and not self._samples_are_texts:
@@ -129,6 +165,16 @@ class TextPreparation:
                 f"{cut}. The source's own library cuts them at {limit:,}, so it can answer a longer text differently. "
                 f"To match it, set model.shapes to {{{text.ids_input}: [{limit}]}}, which makes every call slower."
             )
+
+
+def _without_token_statistics(entry_point: EntryPoint, text: Text, highest_id: int) -> EntryPoint:
+    """Replaces what was recorded of the samples' ids, since even the highest id is a word from one of the samples."""
+    inputs = [
+        spec.model_copy(update={"range": (0, highest_id)}) if spec.name == text.ids_input and spec.range else spec
+        for spec in entry_point.inputs
+    ]
+    values = entry_point.values and entry_point.values.model_copy(update={"inputs": {}})
+    return entry_point.model_copy(update={"inputs": inputs, "values": values})
 
 
 def _could_have_made(encoder: TextEncoder, row: Row, inputs: TokenInputs) -> bool:

@@ -16,6 +16,8 @@ from litepick.samples.table_text import MAX_LINE, is_number
 
 _MAX_FILE_BYTES = 256 * 2**20
 _HEAD_LINES = 50
+_MAX_TITLE_LINES = 4
+_MIN_ROWS_FOR_ROW_NUMBERS = 4  # in fewer rows, classes may all be different too
 _SEPARATORS = ("\t", ",", ";", "|")
 _ONE_COLUMN = "\x1f"  # a separator that no file uses
 # Files that were joined have a byte-order mark in the middle, and files from DOS end in Ctrl-Z.
@@ -45,7 +47,10 @@ class _Record(NamedTuple):
 
 
 def holds_token_ids(path: Path) -> bool:
-    """Returns whether most lines are a row of numbers, with at most a label beside them."""
+    """Returns whether most lines below the first are a row of numbers, with at most a label beside them.
+
+    A header that names a column of texts settles that the numbers are texts, such as phone numbers.
+    """
 
     def is_row_of_numbers(line: str) -> bool:
         pieces = re.findall(r'[^\s,;|"]+', line[:1000])
@@ -53,7 +58,10 @@ def holds_token_ids(path: Path) -> bool:
         return numbers >= max(_MIN_TOKEN_IDS, len(pieces) - 2)
 
     lines = _head(path)
-    return 2 * sum(map(is_row_of_numbers, lines)) >= len(lines) > 0
+    if not lines or _text_columns([_plain_name(name) for name in re.split(r'[\t,;|"]', lines[0])]):
+        return False
+    lines = lines[1:] or lines
+    return 2 * sum(map(is_row_of_numbers, lines)) > len(lines)
 
 
 def holds_words(path: Path) -> bool:
@@ -78,7 +86,10 @@ class TextFile:
 
     def __init__(self, path: Path, settings: SampleSettings) -> None:
         self._path, self._settings = path, settings
+        self._is_txt = path.suffix.lower() == ".txt"
         self._content = _checked_content(path)
+        if not self._is_txt and settings.header is not False:
+            self._content = _without_title(self._content)
         csv.field_size_limit(_MAX_FILE_BYTES)  # the default refuses a cell that holds a long document
         self._lines = [
             _Record(number, [text])
@@ -87,6 +98,7 @@ class TextFile:
         ]
         self.unused_columns: list[str] = []
         self.label_is_guessed = False
+        self.doubtful_header_count = 0  # how many lines were left out as headers, although they may be samples
         self.rows = list(self._read()) if self._lines else []
         if not self.rows:
             raise SampleError(f"{path} holds no texts. Write one text on each line.")
@@ -99,6 +111,8 @@ class TextFile:
         if has_header is None:
             has_header = _starts_with_a_header(records)
         header = records[0].cells if has_header else []
+        if header and self._settings.header is None and self._may_be_a_sample(header):
+            self.doubtful_header_count = sum(record.cells == header for record in records)
         records = [record for record in records if record.cells != header]  # joined files repeat their header
         if not records:
             return
@@ -111,6 +125,11 @@ class TextFile:
             if label is not None and not cells[label]:
                 raise SampleError(f"Line {line} of {self._path} has no label. Label all of the texts, or none.")
             yield TextRow(line, tuple(cells[column] for column in texts), None if label is None else cells[label])
+
+    def _may_be_a_sample(self, header: list[str]) -> bool:
+        if self._is_txt and len(header) == 1:
+            return header != ["text"]
+        return not _has_known_name(header)
 
     def _records(self) -> list[_Record]:
         """Returns the rows of the table, all of one width, or the lines of a file that is no table."""
@@ -129,7 +148,8 @@ class TextFile:
                     'Put the whole text in quotes, and write each quote inside it twice, as in "a ""fine"" film".'
                 ) from None
             records = plain
-        if is_plain_table and separator == "\t" and len(records) < len(plain):
+        # Only in a CSV file may two stray quotes join the lines between them into one text.
+        if is_plain_table and (separator == "\t" or self._is_txt) and len(records) < len(plain):
             records = plain
         width = len(records[0].cells) if records else 0
         for line, cells in records:
@@ -144,16 +164,24 @@ class TextFile:
         """Returns None for a file that has a plain text on each line."""
         lines = [record.cells[0] for record in self._lines[:_HEAD_LINES]]
         for separator in (*_SEPARATORS, _ONE_COLUMN):
-            names = [cell.strip(' "') for cell in lines[0].split(separator)]
-            if (len(names) > 1 or separator == _ONE_COLUMN) and _has_known_name(names):
+            if self._is_a_header(lines[0], separator):
                 return separator
-        if self._path.suffix.lower() == ".txt":
+        if self._is_txt:
             return "\t" if all("\t" in line for line in lines) else None
         for separator in _SEPARATORS:
             rows = list(csv.reader(lines, delimiter=separator))
             if 2 * sum(len(cells) > 1 for cells in rows) > len(rows):
                 return separator
         return _ONE_COLUMN
+
+    def _is_a_header(self, line: str, separator: str) -> bool:
+        names = _cells_of(line, separator)
+        if self._settings.header is False or (len(names) == 1 and separator != _ONE_COLUMN):
+            return False
+        # A short sentence, such as "Review, please", can contain the name of a column.
+        if self._is_txt and self._settings.header is None and f"{separator} " in line:
+            return _names_two_columns(names)
+        return _has_known_name(names)
 
     def _columns(self, header: list[str], records: list[_Record]) -> tuple[list[int], int | None]:
         """Returns the columns of the texts, and that of the label."""
@@ -164,8 +192,10 @@ class TextFile:
         others = [column for column in others if not names or names[column] not in _ROW_NAMES]
         if not texts:
             if label is None and len(others) == 2 and (label := _column_of_classes(records, others)) is not None:
-                self.label_is_guessed = True
                 others.remove(label)
+                if _numbers_the_rows(records, label):
+                    self.unused_columns, label = [f"column {label}"], None
+                self.label_is_guessed = label is not None
             if len(others) != 1:
                 raise SampleError(
                     f"litepick cannot tell which of the {width} columns of {self._path} holds the texts. Name it "
@@ -173,7 +203,7 @@ class TextFile:
                 )
             texts, others = others, []
         if label is None:
-            self.unused_columns = [f"column {header[column]!r}" for column in others]
+            self.unused_columns += [f"column {header[column]!r}" for column in others]
         return texts, label
 
     def _label_column(self, header: list[str], width: int) -> int | None:
@@ -202,6 +232,20 @@ def _checked_content(path: Path) -> str:
     content = content.translate(dict.fromkeys(map(ord, _INVISIBLE)))
     # Excel can name the separator in a first line of its own. It is left empty, so the line numbers stay right.
     return re.sub(r"\Asep=.$", "", content, flags=re.MULTILINE)
+
+
+def _without_title(content: str) -> str:
+    """Empties the lines above a table's header, if each of them has only one cell, as a spreadsheet's title does."""
+    lines = content.split("\n", _MAX_TITLE_LINES + 1)
+    for number, separator in itertools.product(range(len(lines) - 1), _SEPARATORS):
+        is_below_a_title = all(sum(map(bool, _cells_of(line, separator))) <= 1 for line in lines[:number])
+        if is_below_a_title and _names_two_columns(_cells_of(lines[number], separator)):
+            return "\n".join([""] * number + lines[number:])
+    return content
+
+
+def _cells_of(line: str, separator: str) -> list[str]:
+    return [cell.strip(' "') for cell in line.split(separator)]
 
 
 def _parsed(content: str, separator: str, *, is_quoted: bool) -> Iterator[_Record]:
@@ -234,6 +278,13 @@ def _has_known_name(cells: Sequence[str]) -> bool:
     return not is_sentence and (bool(_text_columns(names)) or names_labels)
 
 
+def _names_two_columns(cells: Sequence[str]) -> bool:
+    """Returns whether these cells name a pair of texts, or name a text beside a label or an id."""
+    names = [_plain_name(cell) for cell in cells]
+    names_another = any(name in (*_LABEL_NAMES, *_ROW_NAMES) for name in names if name)
+    return len(_text_columns(names)) >= (1 if names_another else 2)
+
+
 def _text_columns(names: list[str]) -> list[int]:
     for wanted in (*_PAIR_NAMES, *((name,) for name in _TEXT_NAMES)):
         if all(name in names for name in wanted):
@@ -252,6 +303,12 @@ def _column_of_classes(records: Sequence[_Record], columns: list[int]) -> int | 
     if len(fitting) == 2:  # The texts repeat too, but they are longer than their classes.
         return min(fitting, key=lambda column: sum(len(record.cells[column]) for record in records))
     return fitting[0] if fitting else None
+
+
+def _numbers_the_rows(records: Sequence[_Record], column: int) -> bool:
+    """Returns whether every row has another whole number in this column."""
+    values = {record.cells[column] for record in records}
+    return len(values) == len(records) >= _MIN_ROWS_FOR_ROW_NUMBERS and all(map(str.isdecimal, values))
 
 
 def _starts_with_a_header(records: list[_Record]) -> bool:

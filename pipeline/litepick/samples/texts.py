@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -31,16 +32,28 @@ def open_table(path: Path, settings: SampleSettings, inputs: list[TensorSpec], c
     """Opens a .txt, .csv or .tsv file, which holds either texts or numbers."""
     if card.tokenizer and not holds_token_ids(path):
         return TextSamples(path, settings, inputs, card)
-    if card.tokenizer or not holds_words(path):
+    if card.tokenizer:
+        return _table_of_numbers(path, settings, inputs, "put the header line `text` above them")
+    if not holds_words(path):
         return TableSamples(path, settings, inputs)
-    if all(spec.dtype in ("int32", "int64") or OPEN in spec.shape[1:] for spec in inputs):
+    if all(map(_takes_only_tokens, inputs)):
         raise SampleError(f"{path} holds texts, and the model comes with no tokenizer. Set {_SET_THE_TOKENIZER}.")
     # Keras takes token ids as floats by default, but such a model may also take a few numbers from a table with notes.
+    return _table_of_numbers(path, settings, inputs, f"set {_SET_THE_TOKENIZER}")
+
+
+def _takes_only_tokens(spec: TensorSpec) -> bool:
+    """Returns False for an input of one or two whole numbers, such as a user's id from a table with notes."""
+    return OPEN in spec.shape[1:] or (spec.dtype in ("int32", "int64") and math.prod(spec.shape[1:] or spec.shape) > 2)
+
+
+def _table_of_numbers(path: Path, settings: SampleSettings, inputs: list[TensorSpec], advice: str) -> SampleSet:
+    """Opens a table that may hold texts after all. If it does not fit the model, the error ends in `advice`."""
     try:
         samples = TableSamples(path, settings, inputs)
         samples.first()
     except SampleError as error:
-        raise SampleError(f"{error} If the samples are texts, set {_SET_THE_TOKENIZER}.") from error
+        raise SampleError(f"{error} If the samples are texts, {advice}.") from error
     return samples
 
 
@@ -50,9 +63,11 @@ class TextSamples(SampleSet):
         assert card.tokenizer is not None
         self._inputs, file = token_inputs(inputs), TextFile(path, settings)
         self._rows = file.rows
-        if card.pooling or card.embedding:
+        has_named_labels = any(row.label and not _is_float(row.label) for row in file.rows)
+        if (card.pooling or card.embedding) and (file.text_count == 2 or has_named_labels):
             # An embedding model is given the two texts of a pair one at a time, and their label belongs to neither.
-            self._rows = file.rows if file.text_count == 1 else list(_single_texts(file.rows))
+            # It has no classes either. Names would be published as its classes if their number were the vector's width.
+            self._rows = list(_single_texts(file.rows))
         self.text_count = len(self._rows[0].texts)
         self._encoder = TextEncoder(card.tokenizer, self._inputs, self.text_count)
         self._length = _stated_length(self._inputs) or _default_length(self._longest(), card.tokenizer)
@@ -123,9 +138,9 @@ def _default_length(longest: int, tokenizer: TokenizerCard) -> int:
     return min(length, tokenizer.max_length or length)
 
 
-def _single_texts(pairs: list[TextRow]) -> Iterator[TextRow]:
+def _single_texts(rows: list[TextRow]) -> Iterator[TextRow]:
     first_lines: dict[str, int] = {}
-    for row in pairs:
+    for row in rows:
         for text in row.texts:
             first_lines.setdefault(text, row.line)
     return (TextRow(line, (text,)) for text, line in first_lines.items())

@@ -32,6 +32,9 @@ _CHECK_SENTENCES = (
 )
 _PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<PAD>", "[pad]")
 _LENGTH_FOR_VERIFYING = 12
+SET_THE_PAD_ID = (
+    "Call the tokenizer's enable_padding(pad_id=...) with the id from training, save it, and set model.tokenizer."
+)
 
 
 class Encoded(NamedTuple):
@@ -58,7 +61,8 @@ class TextEncoder:
         self._probe = max(self._checks, key=lambda check: len(check.ids)).text
         if not self.tokenize(self._probe):
             raise ConfigError("The model's tokenizer gives no tokens for ordinary sentences. Check model.tokenizer.")
-        self.pad_id = self._find_pad_id(document)
+        stated_pad_id = self._find_pad_id(document)
+        self.pad_id, self.is_pad_id_assumed = stated_pad_id or 0, stated_pad_id is None
         self.template = self._find_template()
         self.special_ids = [piece.token for piece in self.template if piece.token is not None]
         self._require_the_librarys_encoding()
@@ -118,24 +122,33 @@ class TextEncoder:
             checks=self._checks,
         )
 
-    def _find_pad_id(self, document: dict[str, Any]) -> int:
+    def _find_pad_id(self, document: dict[str, Any]) -> int | None:
+        """Returns None if the tokenizer names no token for padding, and the model takes a mask."""
         stated = [self._card.pad_id, (document.get("padding") or {}).get("pad_id")]
         for pad_id in (*stated, *map(self._tokenizer.token_to_id, _PAD_TOKENS)):
             if pad_id is not None:
                 return int(pad_id)
         if self._inputs.mask is None:
             raise ConfigError(
-                "The tokenizer names no token for padding, and the model takes no mask that would hide it. Call the "
-                "tokenizer's enable_padding(pad_id=...) with the id from training, save it, and set model.tokenizer."
+                "The tokenizer names no token for padding, and the model takes no mask that would hide it. "
+                + SET_THE_PAD_ID
             )
-        return 0
+        return None
 
     def _find_template(self) -> list[TemplatePiece]:
         """Reads from an encoding where the tokenizer puts its special tokens, whichever post-processor does that."""
         encoding = self._tokenizer.encode(self._probe, self._probe if self._text_count == 2 else None)
+        # A ByteLevel step that comes after the template counts each special token as a sequence too.
+        sequences = [
+            None if is_special else sequence
+            for sequence, is_special in zip(encoding.sequence_ids, encoding.special_tokens_mask, strict=True)
+        ]
+        texts = sorted({sequence for sequence in sequences if sequence is not None})[: self._text_count]
         pieces = (
-            TemplatePiece(token=id_, type_id=type_id) if text is None else TemplatePiece(text=text, type_id=type_id)
-            for id_, text, type_id in zip(encoding.ids, encoding.sequence_ids, encoding.type_ids, strict=True)
+            TemplatePiece(text=texts.index(sequence), type_id=type_id)
+            if sequence in texts
+            else TemplatePiece(token=id_, type_id=type_id)
+            for id_, sequence, type_id in zip(encoding.ids, sequences, encoding.type_ids, strict=True)
         )
         template: list[TemplatePiece] = []
         for piece, repeats in itertools.groupby(pieces):

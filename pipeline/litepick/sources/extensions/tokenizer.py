@@ -23,7 +23,10 @@ def add_tokenizer(model: SourceModel, settings: ModelSettings) -> SourceModel:
             padding_side=_direction(document.get("padding")),
             truncation_side=_direction(document.get("truncation")),
         )
-        card = card.model_copy(update={"content": content, "pad_id": None})
+        # So does the id for padding, if it stands for the same token in both files.
+        pad_tokens = {_added_token(file, card.pad_id) for file in (document, json.loads(card.content))}
+        pad_id = card.pad_id if len(pad_tokens) == 1 and None not in pad_tokens else None
+        card = card.model_copy(update={"content": content, "pad_id": pad_id})
         model.card = model.card.model_copy(update={"tokenizer": card})
     return model
 
@@ -43,6 +46,14 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     if not (isinstance(document, dict) and isinstance(document.get("model"), dict)):
         raise ConfigError(f"model.tokenizer is {path}, which is not a whole tokenizer.json. {_HOW_TO_SAVE}")
     return content, document
+
+
+def _added_token(document: dict[str, Any], token_id: int | None) -> str | None:
+    """Returns the special token that has this id in a tokenizer.json, if there is one."""
+    if token_id is None:
+        return None
+    tokens = document.get("added_tokens") or []
+    return next((token.get("content") for token in tokens if token.get("id") == token_id), None)
 
 
 def _direction(setting: object) -> Literal["left", "right"]:
