@@ -12,7 +12,7 @@ sound:
   rate: null # the samples per second that the model was trained with, if litepick cannot tell
   full_scale: null # the input's value for the loudest sound, if litepick cannot tell: 1, or 32768 for 16-bit integers
 label: null # the array or column of labels (a name, or a column number from 0), if litepick cannot tell
-header: null # true or false: whether the first row of numbers in a table names its columns, if litepick cannot tell
+header: null # true or false: whether the first row of a table names its columns, if litepick cannot tell
 state: null # the inputs that the app feeds from outputs, as {state_in: state_out}, if litepick cannot tell; {} for none
 evaluation_rows: 2000 # accuracy is judged on at most this many rows
 calibration_rows: 200 # calibration uses at most this many rows, and at most a third of the set; accuracy is never judged on them

@@ -207,7 +207,7 @@ def test_a_header_that_may_be_a_sample_is_never_dropped_in_silence(tmp_path, con
         open_samples(origin, SampleSettings(header=header), inputs(), card()) for header in (None, True, False)
     )
     assert (guessed.count(), dropped.count(), kept.count()) == (count, count, count + 1)
-    assert TextFile(tmp_path / "a.txt", SampleSettings()).doubtful_header_count == is_doubtful
+    assert any("samples.header=false" in warning for warning in guessed.warnings) == is_doubtful
     assert not dropped.warnings
 
 

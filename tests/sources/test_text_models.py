@@ -128,6 +128,8 @@ def test_nothing_is_recorded_of_the_samples_ids(convert_text, dtype):
 def test_padding_with_an_assumed_id_must_not_change_the_answer(convert_text):
     tokenizer = Tokenizer.from_str(word_piece().to_str().replace("[PAD]", "[ZERO]"))
     assert convert_text(sentiment(), tokenizer=tokenizer).entry_point.text.pad_id == 0
+    with pytest.raises(ConfigError, match="'pooler_output' depends on which one is used"):
+        convert_text(encoder(), tokenizer=tokenizer)
 
 
 @pytest.mark.parametrize(("token", "pad_id"), [("[SEP]", 3), ("[END]", None)])

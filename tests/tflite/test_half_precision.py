@@ -51,6 +51,7 @@ STEPS = {"stride_w": 1, "stride_h": 1, "padding": "VALID"}
     [
         (up_and_down, PICTURE, 70, "the output of MUL 'up' reaches 70,000, past"),
         (up_and_down, PICTURE, -40, "reaches 40,000, too near"),
+        (up_and_down, PICTURE, 40.125, "reaches 40,200, too near"),
         (mean, PICTURE, 100, "the running sum in MEAN 't2' reaches 102,400"),
         (pool(32), PICTURE, 100, "the running sum in AVERAGE_POOL_2D 't1' reaches 102,400"),
         (cancelling("FULLY_CONNECTED", [1, 2]), [1, 2], 700, "could reach 70,000"),

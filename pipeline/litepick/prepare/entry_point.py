@@ -103,7 +103,7 @@ class EntryPointPreparation:
             answers=digest_answers(folder, roles, info),
             half_precision=_UNCHECKED,
         )
-        entry_point = text.complete(entry_point)
+        entry_point = text.complete(entry_point, None if needs_flex or self.is_quantized else self._probe().run)
         label_warnings += check_detector(entry_point, folder, self._settings, names_are_guessed=not self._card.labels)
         # A source that is quantized already has the same ranges as every file that is made from it.
         if info.kind == "real" and not (needs_flex or reference.conversion_fault or self.is_quantized):

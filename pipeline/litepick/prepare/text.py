@@ -52,7 +52,7 @@ class TextPreparation:
         if table_rows := ModelHints(folder.model, inputs).table_rows(self._inputs.ids.name):
             self._check_vocabulary(table_rows)
 
-    def complete(self, entry_point: EntryPoint, run: Callable[[list[Row]], list[Row]] | None = None) -> EntryPoint:
+    def complete(self, entry_point: EntryPoint, run: Callable[[list[Row]], list[Row]] | None) -> EntryPoint:
         """Writes the tokenizer's file, and returns the entry point with its text, its embedding and their warnings.
 
         `run` runs the graph. It is None if this machine cannot run it, or if the source is quantized already.

@@ -17,6 +17,10 @@ _MAX_DETAILS = 20
 class Finding(Enum):
     UNUSED_ARRAYS = f"litepick did not use {{count:,}} of the samples' arrays. {_NAMED_IN_THE_LOG} {_IF_LABELS}"
     UNUSED_COLUMNS = f"litepick did not use {{count:,}} of the table's columns. {_NAMED_IN_THE_LOG} {_IF_LABELS}"
+    DOUBTFUL_HEADER = (
+        "Left out {count:,} of the lines as a header. If the first line is a sample, set samples.header=false. "
+        "If it is a header, samples.header=true leaves out this warning."
+    )
     COUNTING_COLUMN = "The first column of the table rises by one in each row, and is fed to the model too."
     UNREADABLE_PICTURES = f"Left out {{count:,}} of the pictures as unreadable. {_NAMED_IN_THE_LOG}"
     LOOSE_PICTURES = f"Left out {{count:,}} of the pictures for lying in no class folder. {_NAMED_IN_THE_LOG}"

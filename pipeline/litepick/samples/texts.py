@@ -75,6 +75,8 @@ class TextSamples(SampleSet):
         self._has_numeric_labels = all(map(_is_float, labels))
         if not self._has_numeric_labels:
             self.known_labels, self.labels_may_be_notes = labels, file.label_is_guessed
+        if file.doubtful_header_count:
+            self.note(Finding.DOUBTFUL_HEADER, file.doubtful_header_count)
         if file.unused_columns:
             self.note(Finding.UNUSED_COLUMNS, len(file.unused_columns), file.unused_columns)
 

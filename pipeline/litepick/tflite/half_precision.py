@@ -72,7 +72,9 @@ def assess_half_precision(
     if not safe:
         verdict = "past" if worst.value > FP16_MAX else "too near"
     basis = "generated inputs, so real ones may differ" if rows.generated else "of the samples"
-    size = f"{worst.value:,.0f}" if 100 <= worst.value < 1e9 else f"{worst.value:.3g}"
+    # A large whole number may be a token id from one of the samples, so it is rounded up to a hundred.
+    shown = worst.value + -worst.value % 100 if worst.value > 1000 and worst.value % 1 == 0 else worst.value
+    size = f"{shown:,.0f}" if 100 <= shown < 1e9 else f"{shown:.3g}"
     detail = f"{worst.subject} {worst.verb} {size}, {verdict} the fp16 limit of {FP16_MAX:,} (on {len(chosen)} {basis})"
     return HalfPrecision(safe=safe, detail=detail)
 
