@@ -74,14 +74,17 @@ class Converted:
         return np.max(list(self._errors(rows).values()))
 
     def _errors(self, rows):
-        """By output, the largest difference from the reference, as a share of that output's largest value."""
+        """By output, the largest difference from the reference, as a share of that output's largest value.
+
+        An output that is always 0, such as an untrained model's top class, gets the difference itself.
+        """
         reference = list(Rows(self.entry_folder.reference))[: len(rows)]
         assert rows and rows[0].keys() == reference[0].keys()
         errors = {}
         for name in rows[0]:
             found, expected = (np.array([row[name] for row in side], np.float64) for side in (rows, reference))
             assert found.shape == expected.shape
-            errors[name] = np.abs(found - expected).max() / np.abs(expected).max()
+            errors[name] = np.abs(found - expected).max() / (np.abs(expected).max() or 1)
         return errors
 
 

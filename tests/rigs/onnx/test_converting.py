@@ -166,3 +166,19 @@ def test_a_yolo_export_needs_no_setting_to_give_boxes(tmp_path):
     entry_point = converted.entry_point
     assert (entry_point.detector.decoded_from, entry_point.labels) == ("yolov8", ["cat", "dog"])
     assert (entry_point.inputs[0].image.resize, entry_point.conversion_fault) == ("pad", None)
+
+
+def test_core_ml_gives_the_same_answers(tmp_path):
+    model = onnx_model(
+        """(float[1, 3, 8, 8] picture, int64[1, 4] ids) => (float[1, 4, 4, 4] map, float[1, 4, 4] mixed, int64[1] best)
+        { features = Conv<pads=[1, 1, 1, 1]>(picture, kernel)
+          map = MaxPool<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]>(features)
+          tokens = Gather(table, ids)  normal = LayerNormalization(tokens, gain)  queries = MatMul(normal, w)
+          keys = Transpose<perm=[0, 2, 1]>(normal)  scores = MatMul(queries, keys)  mixed = Softmax(scores)
+          flat = Flatten(map)  best = ArgMax<axis=1, keepdims=0>(flat) }""",
+        **{"kernel": (4, 3, 3, 3), "table": (50, 8), "gain": (8,), "w": (8, 8)},
+    )
+    converted = Converted(save(model, tmp_path / "model.onnx"), SourceFolder(tmp_path / "source"), python=PYTHON)
+    for name, built in converted.coreml("mlmodel", "mlpackage_fp32").items():
+        assert (built.status, built.unchecked_because) == ("built", None)
+        assert converted.coreml_error(name) < 1e-4
