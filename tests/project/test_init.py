@@ -217,3 +217,16 @@ def test_an_onnx_model_is_copied_with_its_external_weights(tmp_path):
     assert (tmp_path / "p/models/add.data").read_bytes() == weights.raw_data
     assert "model.python=" in lines[-1]
     assert (tmp_path / "p/litepick-requirements.txt").read_text().startswith("litepick[onnx] @")
+    assert "'model.python=~/onnx2tf'" in lines[0]
+    for job in yaml.safe_load((tmp_path / "p/.github/workflows/litepick.yml").read_text())["jobs"].values():
+        assert job["steps"][3]["run"].endswith("--python ~/onnx2tf/bin/python onnx2tf==2.6.9\n")
+
+
+def test_ci_pins_what_the_fingerprints_hold_and_can_read_a_projects_sound(tmp_path, model):
+    write_atomically(tmp_path / "clips/yes/1.wav", b"RIFF")
+    init_project(tmp_path / "p", model[0], str(tmp_path / "clips"), None)
+    init_project(tmp_path / "p", None, None, "github")
+    first, *others = (tmp_path / "p/litepick-requirements.txt").read_text().splitlines()
+    assert first.startswith("litepick[sound] @")
+    assert {"tokenizers", "tensorflow", "soundfile"} <= {line.partition("==")[0] for line in others if "==" in line}
+    assert "onnx2tf" not in (tmp_path / "p/.github/workflows/litepick.yml").read_text()

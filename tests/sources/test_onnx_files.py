@@ -244,8 +244,7 @@ def test_boxes_are_decoded_only_if_the_metadata_and_the_output_agree(tmp_path, m
 @pytest.mark.parametrize(
     ("version", "message"), [(None, "has no onnx2tf"), ("1.29.24", "has onnx2tf 1.29.24, .* before 3.12, .* too old")]
 )
-def test_without_the_converter_the_error_has_the_commands_that_install_it(tmp_path, monkeypatch, version, message):
-    monkeypatch.setenv("HOME", "/home/a b")
+def test_without_the_converter_the_error_has_the_commands_that_install_it(tmp_path, version, message):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     if version:
         folder = next(tmp_path.glob("env/lib/*/site-packages")) / "onnx2tf.dist-info"
@@ -255,9 +254,9 @@ def test_without_the_converter_the_error_has_the_commands_that_install_it(tmp_pa
     with pytest.raises(ConfigError, match=message) as error:
         onnx_source.load(Origin(path, "model.onnx", "model"), ModelSettings(python=python), tmp_path)
     assert str(error.value).splitlines()[1:] == [
-        "    python3.12 -m venv '/home/a b/onnx2tf'",
-        "    '/home/a b/onnx2tf'/bin/pip install onnx2tf==2.6.9",
-        "    litepick run 'model.python=/home/a b/onnx2tf'",
+        "    python3.12 -m venv ~/onnx2tf",
+        "    ~/onnx2tf/bin/pip install onnx2tf==2.6.9",
+        "    litepick run 'model.python=~/onnx2tf'",
     ]
     versions = versions_for(str(path), python)
     assert (versions["onnx2tf"], versions["onnx"]) == (version, onnx.__version__)

@@ -17,6 +17,7 @@ from litepick.project.github import github_files, next_steps
 from litepick.project.inputs import Inputs, is_same_input
 from litepick.project.params_file import with_values
 from litepick.project.template import DVC_FILES, IGNORED, TEMPLATE
+from litepick.samples.sound_folder import holds_sound
 from litepick.sources import hub, onnx, pytorch
 from litepick.sources.hub.repository import HubName, pin
 from litepick.sources.registry import is_model_uri
@@ -31,7 +32,7 @@ def init_project(given: Path, model: str | None, samples: str | None, ci: str | 
 
     notes, missing, inputs = [], [], Inputs(folder, repository)
     if (folder / layout.PARAMS).exists():
-        model = _require_same_inputs(given, model, samples)
+        model, samples = _require_same_inputs(given, model, samples)
         notes.append(f"Kept {given / layout.PARAMS} as it is.")
     elif model is None:
         raise ConfigError(f"{given} is not a project yet, and a new one needs a model. Give --model FILE.")
@@ -44,8 +45,11 @@ def init_project(given: Path, model: str | None, samples: str | None, ci: str | 
         }
         files[str(layout.PARAMS)] = with_values(files[str(layout.PARAMS)], chosen)
     if ci:
-        files |= github_files(folder, repository or folder, *_extra_and_libraries(model))
-        notes.append(next_steps())
+        extras, libraries = _extras_and_libraries(model)
+        if samples and Path(samples).is_dir() and holds_sound(Path(samples)):
+            extras, libraries = [*extras, "sound"], [*libraries, "soundfile"]
+        files |= github_files(folder, repository or folder, extras, libraries)
+        notes.append(next_steps(extras))
     if not _has_dvc(folder, repository):
         files |= DVC_FILES
     files[".gitignore"] = "\n".join(IGNORED) + "\n"
@@ -69,13 +73,14 @@ def _is_remote(model: str) -> bool:
     return is_model_uri(model) or hub.is_hub_name(model)
 
 
-def _extra_and_libraries(model: str) -> tuple[str | None, tuple[str, ...]]:
-    """Returns the extra of litepick that the model needs, and the libraries whose versions all CI jobs must share."""
+def _extras_and_libraries(model: str) -> tuple[list[str], list[str]]:
+    """Returns the extras of litepick that the model needs, and the libraries whose versions all CI jobs must share."""
     if plan := hub_plan(model):
-        return plan.extra, (*pytorch.LIBRARIES, *plan.libraries)
+        # Both extras install transformers, so its version is in the fingerprint even of a model of timm.
+        return [plan.extra], [*pytorch.LIBRARIES, "transformers", *plan.libraries]
     if hub.is_hub_name(model) or onnx.recognizes(Path(model)):
-        return "onnx", ("onnx", "onnxruntime")
-    return ("torch", pytorch.LIBRARIES) if pytorch.recognizes(Path(model)) else (None, ())
+        return ["onnx"], ["onnx", "onnxruntime"]
+    return (["torch"], [*pytorch.LIBRARIES]) if pytorch.recognizes(Path(model)) else ([], [])
 
 
 def _share_samples(folder: Path, samples: Path, *, for_ci: bool) -> str:
@@ -92,8 +97,8 @@ def _share_samples(folder: Path, samples: Path, *, for_ci: bool) -> str:
     )
 
 
-def _require_same_inputs(project: Path, model: str | None, samples: str | None) -> str:
-    """Returns the project's model. Raises if the given model or samples differ from the project's."""
+def _require_same_inputs(project: Path, model: str | None, samples: str | None) -> tuple[str, str | None]:
+    """Returns the project's model and samples. Raises if the given model or samples differ from the project's."""
     chosen = OmegaConf.to_container(read_yaml(project / layout.PARAMS))
     configured = (chosen.get("model") if isinstance(chosen, dict) else None) or {}
     own_model = str(configured.get("path", ""))
@@ -108,7 +113,8 @@ def _require_same_inputs(project: Path, model: str | None, samples: str | None) 
                 f"change. Leave out {option} {value}, or name a new folder. To use it in this project, run "
                 f"`litepick run model.{key}=FILE` there."
             )
-    return own_model if _is_remote(own_model) else str(project / own_model)
+    own_samples = str(project / str(configured["samples"])) if configured.get("samples") else None
+    return own_model if _is_remote(own_model) else str(project / own_model), own_samples
 
 
 def _template_names() -> list[str]:

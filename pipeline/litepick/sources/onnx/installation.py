@@ -3,11 +3,12 @@
 import importlib.util
 import re
 import shlex
-from pathlib import Path
 
 from litepick.sources.environment import library_versions
 
 CONVERTER = "onnx2tf==2.6.9"
+# The `~` stays in the project's settings, so that they also hold in other clones and in CI.
+CONVERTER_FOLDER = "~/onnx2tf"
 _CONVERTER_LIBRARIES = ("onnx2tf", "onnxsim")  # in the environment that `model.python` names
 _OWN_LIBRARIES = ("onnx", "onnxruntime")
 _OLDEST_CONVERTER = (2, 6)
@@ -15,7 +16,7 @@ _OLDEST_CONVERTER = (2, 6)
 
 def suggested_setting() -> str:
     """Returns the override that names the environment that `what_to_install` tells the user to make."""
-    return f"model.python={_suggested_folder()}"
+    return f"model.python={CONVERTER_FOLDER}"
 
 
 def installed_versions(python: str | None) -> dict[str, str | None]:
@@ -32,19 +33,14 @@ def what_to_install(python: str | None) -> str | None:
     if not all(map(importlib.util.find_spec, _OWN_LIBRARIES)):
         steps.append("Reading an ONNX model needs onnx and onnxruntime. Run `pip install 'litepick[onnx]'`.")
     if problem := _converter_problem(python):
-        folder = shlex.quote(str(_suggested_folder()))
         steps.append(
             f"{problem} That converter needs Python 3.12, and other versions of several libraries than litepick does. "
             "Make an environment for it, and name that in the project:\n"
-            f"    python3.12 -m venv {folder}\n"
-            f"    {folder}/bin/pip install {CONVERTER}\n"
+            f"    python3.12 -m venv {CONVERTER_FOLDER}\n"
+            f"    {CONVERTER_FOLDER}/bin/pip install {CONVERTER}\n"
             f"    litepick run {shlex.quote(suggested_setting())}"
         )
     return "\n".join(steps) or None
-
-
-def _suggested_folder() -> Path:
-    return Path.home() / "onnx2tf"
 
 
 def _converter_problem(python: str | None) -> str | None:
