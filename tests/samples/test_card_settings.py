@@ -73,6 +73,13 @@ def test_resizing_that_the_loaders_cannot_do_needs_the_users_choice(tmp_path):
     assert prepared(tmp_path, picture=picture, image={"resize": "pad"})[0].resize == "pad"
 
 
+def test_stretching_before_a_crop_gets_the_nearest_settings(tmp_path):
+    picture = PictureCard(size=(8, 12), other_resizing="stretches a picture", crop_fraction=0.875)
+    with pytest.raises(SampleError, match=r"samples\.image\.resize=crop samples\.image\.crop_fraction=0\.875`"):
+        prepared(tmp_path, picture=picture)
+    assert prepared(tmp_path, picture=picture, image={"resize": "stretch"})[0].crop_fraction == 1
+
+
 def test_a_crop_fraction_needs_a_crop():
     assert SampleSettings(image={"crop_fraction": 0.9}).image.resizing == "crop"
     with pytest.raises(ValueError, match="crop_fraction does not apply"):

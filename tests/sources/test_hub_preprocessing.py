@@ -64,12 +64,17 @@ def test_a_size_that_follows_the_picture_gives_its_edges():
             lambda picture: middle(picture.resize((256, 256)), 224),
             "stretches a picture and then keeps the middle 87.5%",
         ),
+        (lambda picture: middle(picture.resize((320, 256)), 224), "crops a picture by another rule"),
         (lambda picture: ImageOps.pad(picture, (64, 64), color="grey"), "pads a picture"),
         (lambda picture: scaled(picture, 64).crop((0, 0, 64, 64)), "away from its centre"),
     ],
 )
 def test_resizing_that_the_loaders_cannot_do_is_described(resize, words):
     assert words in measured(resize).other_resizing
+
+
+def test_the_share_that_is_kept_after_stretching_is_found():
+    assert measured(lambda picture: middle(picture.resize((256, 256)), 224)).crop_fraction == 0.875
 
 
 def test_colours_that_are_not_just_scaled_are_refused():

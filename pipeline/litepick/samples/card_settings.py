@@ -19,9 +19,8 @@ def with_card_defaults(settings: SampleSettings, card: ModelCard, samples: str |
         return settings
     if picture.other_resizing and image.resize is None:
         raise SampleError(
-            f"The model's own processor {picture.other_resizing}, which litepick's loaders cannot do. To accept the "
-            "nearest that they can, set samples.image.resize to stretch, crop or pad, and with crop, "
-            "samples.image.crop_fraction to the share that is kept."
+            f"The model's own processor {picture.other_resizing}, which litepick's loaders cannot do. "
+            + _nearest_resizing(picture)
         )
     resize = image.resize or ("crop" if image.crop_fraction not in (None, 1) else picture.resize)
     filled = {
@@ -31,6 +30,19 @@ def with_card_defaults(settings: SampleSettings, card: ModelCard, samples: str |
         "crop_fraction": image.crop_fraction or (picture.crop_fraction if resize == "crop" else None),
     }
     return settings.model_copy(update={"image": image.model_copy(update=filled)})
+
+
+def _nearest_resizing(picture: PictureCard) -> str:
+    if picture.crop_fraction == 1:
+        return (
+            "To accept the nearest that they can, set samples.image.resize to stretch, crop or pad, and with crop, "
+            "samples.image.crop_fraction to the share that is kept."
+        )
+    return (
+        f"The nearest is `litepick run samples.image.resize=crop samples.image.crop_fraction={picture.crop_fraction}`. "
+        "That shows the model the same part of a picture that has the proportions of its input. Any other picture "
+        "loses more of its longer side, and is not stretched."
+    )
 
 
 def _size_for_samples(picture: PictureCard, samples: str | None) -> tuple[int, int] | None:

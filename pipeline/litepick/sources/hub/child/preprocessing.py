@@ -92,7 +92,11 @@ def _size_fields(colors: _Colors, prepared: Callable[[Any, Size], Any]) -> dict[
         return fields | {"resize": "crop", "crop_fraction": min(round(height / scaled_height, _DECIMALS), 1)}
     if np.isnan(fractions).any():
         return fields | {"other_resizing": "pads a picture, or crops it away from its centre"}
-    return fields | {"other_resizing": f"stretches a picture and then keeps the middle {kept[_WIDE][0]:.1%} of it"}
+    if len(set(sizes.values())) > 1 or np.ptp(list(kept.values())) > 2 * _MAX_POSITION_ERROR:
+        return fields | {"other_resizing": "crops a picture by another rule than a share of its largest centred box"}
+    fraction = min(round(height / round(height / kept[_WIDE][0]), _DECIMALS), 1)
+    resizing = f"stretches a picture and then keeps the middle {fraction:.1%} of it"
+    return fields | {"other_resizing": resizing, "crop_fraction": fraction}
 
 
 def _kept_shares(size: Size, colors: _Colors, prepared: Callable[[Any, Size], Any]) -> tuple[float, float]:
