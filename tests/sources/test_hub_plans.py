@@ -127,7 +127,9 @@ def test_the_modules_of_sentence_transformers_are_read(plan):
     assert (sentence.prompt, sentence.optional_prompts) == ("A: ", {"b": "B: "})
 
 
-@pytest.mark.parametrize(("model_type", "form"), [("yolos", "detr"), ("conditional_detr", "detr_sigmoid")])
+@pytest.mark.parametrize(
+    ("model_type", "form"), [("yolos", "detr"), ("conditional_detr", "detr_sigmoid"), ("rt_detr", "detr_sigmoid")]
+)
 def test_a_detectors_form_follows_from_its_type(plan, model_type, form):
     assert plan(model_files("AnyForObjectDetection", model_type=model_type)).detector_form == form
 

@@ -144,6 +144,24 @@ def test_a_models_own_code_runs_only_when_it_is_allowed(saved, load, tmp_path):
     )
 
 
+def test_a_pickle_that_only_the_config_names_is_not_read(saved, load, tmp_path):
+    folder = shutil.copytree(saved / "bert", tmp_path / "pickled")
+    (folder / "adapter_model.bin").write_bytes(b"not read")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps({**config, "transformers_weights": "adapter_model.bin"}))
+    with pytest.raises(ModelError, match="m makes its library read weights from a pickle"):
+        load(folder)
+
+
+def test_a_multi_label_classifier_gives_a_sigmoid_for_each_label(saved, load, tmp_path):
+    folder = shutil.copytree(saved / "bert", tmp_path / "tags")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps({**config, "problem_type": "multi_label_classification"}))
+    (inputs, outputs), model = expected(folder), load(folder)
+    np.testing.assert_allclose(model.run(inputs)["scores"], 1 / (1 + np.exp(-outputs["logits"])), atol=1e-5)
+    assert (model.card.labels, model.card.roles) == (LABELS, {"scores": "classes"})
+
+
 def test_more_tokens_than_the_model_has_positions_for_are_refused(load, tmp_path):
     model = load("bert")
     inputs = [spec.model_copy(update={"shape": [1, 21]}) for spec in model.inputs]

@@ -1,5 +1,6 @@
 """Loads, exports and runs a model of transformers or timm in a `ChildProcess`, so it must not import litepick."""
 
+import contextlib
 import gc
 import os
 import sys
@@ -21,7 +22,7 @@ class Host:
 
     def load(self, plan: dict[str, Any]) -> tuple[list[tuple[str, str, list[int]]], dict[str, Any]]:
         """Returns each input's name, type and shape, with -1 for an open size, and the fields of the model's card."""
-        from .base import Refusal, import_library, import_torchvision
+        from .base import Refusal, import_library, import_torchvision, refusing_pickles
 
         os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
         if not plan["trusted"]:  # A model's own code may be in another repository. All other files are here.
@@ -33,7 +34,8 @@ class Host:
             from .from_timm import load
         else:
             from .from_transformers import load
-        self._loaded = loaded = load(plan)
+        with contextlib.nullcontext() if plan["trusted"] else refusing_pickles():
+            self._loaded = loaded = load(plan)
         gc.freeze()
         gc.enable()
         float_bytes = 4 * sum(weights.numel() for weights in loaded.module.parameters())

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -48,3 +49,15 @@ def import_torchvision() -> None:
     if importlib.util.find_spec("torchvision"):
         with mock.patch("torch.library.register_fake", lambda *_, **__: lambda function: function):
             import_library("torchvision")
+
+
+def refusing_pickles() -> AbstractContextManager[Any]:
+    """Keeps the libraries from reading a pickle in place of the safetensors files that litepick chose.
+
+    A config can name such a file, and timm takes any checkpoint that it finds if there is no model.safetensors.
+    """
+    refusal = Refusal(
+        "makes its library read weights from a pickle, although it has safetensors files. Remove the pickle, and any "
+        "setting in config.json that names it, or save the model again with its weights in model.safetensors."
+    )
+    return mock.patch("torch.load", side_effect=refusal)

@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from .base import EMBEDDING, OPEN, Inputs, Loaded, Refusal
-from .heads import AllOutputs, PictureEmbedding, SentenceEmbedding, SomeOutputs
+from .heads import SCORES, AllOutputs, LabelScores, PictureEmbedding, SentenceEmbedding, SomeOutputs
 from .preprocessing import measure_preprocessing
 from .tokenizer import tokenizer_card
 
@@ -149,6 +149,9 @@ def _with_head(model: Any, plan: dict[str, Any], missing: list[str]) -> tuple[An
         return module, {"roles": {"logits": "regression"}}
     if config.num_labels == 1:  # a score or a logit, which the samples tell apart
         return module, {}
+    if config.problem_type == "multi_label_classification":
+        # As logits, these would be taken for classes of which only one is right, and be judged by the highest alone.
+        return LabelScores(model), {"labels": _labels(config), "roles": {SCORES: "classes"}}
     return module, {"labels": _labels(config), "roles": {"logits": "mask" if task == "segmentation" else "classes"}}
 
 

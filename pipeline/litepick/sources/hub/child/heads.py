@@ -8,6 +8,8 @@ from safetensors.torch import load_file
 
 from .base import EMBEDDING, Refusal
 
+SCORES = "scores"  # the name of a multi-label classifier's output
+
 
 class Head(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, model: Any) -> None:
@@ -33,6 +35,11 @@ class AllOutputs(Head):
     def forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
         answers = self.answers(inputs).items()
         return {name: value for name, value in answers if torch.is_tensor(value) and "hidden_state" not in name}
+
+
+class LabelScores(Head):
+    def forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        return {SCORES: self.answers(inputs)["logits"].sigmoid()}
 
 
 class PictureEmbedding(Head):
