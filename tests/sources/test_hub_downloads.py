@@ -13,9 +13,11 @@ from litepick.core.errors import LitepickError
 from litepick.core.files import files_under
 from litepick.project.init import init_project
 from litepick.sources.hub.repository import HubName, pin
+from litepick.sources.onnx.model import OnnxModel
 from litepick.sources.origin import locate
 from litepick.stages import configure
 from tests.support.mock_hub import WEIGHTS, mock_hub, model_files, write_files
+from tests.support.onnx_models import onnx_model
 from tests.support.servers import free_port
 
 NAME = "team/tiny.v1"
@@ -135,10 +137,28 @@ def test_a_repository_with_only_onnx_gives_its_float_file(hub, fetch):
     files = {"onnx/model.onnx": b"float", "onnx/model.onnx_data": b"data", "onnx/model_quantized.onnx": b"int8"}
     hub.publish(NAME, model_files(files={"model.safetensors": None, **files}))
     path = fetch(f"hf:{NAME}").path
-    assert (path.read_bytes(), files_under(path.parent)) == (b"float", ["model.onnx", "model.onnx_data"])
+    assert (path.read_bytes(), files_under(path.parent)) == (b"float", ["config.json", "model.onnx", "model.onnx_data"])
     hub.publish(NAME, {"encoder.onnx": b"a", "decoder.onnx": b"b"})
     with pytest.raises(LitepickError, match=f"several ONNX files.*hf download {NAME} FILE"):
         fetch(f"hf:{NAME}")
+
+
+@pytest.mark.parametrize(("input_name", "takes_text"), [("input_ids", True), ("input_values", False)])
+def test_a_repository_with_only_onnx_gives_its_labels_and_tokenizer(hub, fetch, input_name, takes_text):
+    model = onnx_model(f"(int64[1, 2] {input_name}) => (float[1, 2] logits) {{ logits = Cast<to=1>({input_name}) }}")
+    tokenizer = {"added_tokens": [{"id": 7, "content": "<blank>"}], "model": {}}
+    files = {
+        "model.safetensors": None,
+        "onnx/model.onnx": model.SerializeToString(),
+        "tokenizer.json": tokenizer,
+        "tokenizer_config.json": {"model_max_length": 1e30, "pad_token": "<blank>", "padding_side": "left"},
+    }
+    hub.publish(NAME, model_files(files=files, id2label={"1": "yes", "0": "no"}, max_position_embeddings=64))
+    card = OnnxModel(fetch(f"hf:{NAME}"), ModelSettings(path=f"hf:{NAME}")).card
+    assert (card.labels, card.tokenizer is not None) == (["no", "yes"], takes_text)
+    if takes_text:
+        assert json.loads(card.tokenizer.content) == tokenizer
+        assert (card.tokenizer.pad_id, card.tokenizer.max_length, card.tokenizer.padding_side) == (7, 64, "left")
 
 
 def test_init_pins_the_commit_and_writes_a_workflow_for_it(hub, tmp_path):
@@ -150,7 +170,7 @@ def test_init_pins_the_commit_and_writes_a_workflow_for_it(hub, tmp_path):
     init_project(tmp_path / "p", f"hf:{NAME}", None, "github")
     requirements = (tmp_path / "p/litepick-requirements.txt").read_text().splitlines()
     assert requirements[0].startswith("litepick[timm] @")
-    assert {"torch", "timm", "torchvision"} <= {line.partition("==")[0] for line in requirements}
+    assert {"torch", "timm", "torchvision", "transformers"} <= {line.partition("==")[0] for line in requirements}
     assert "HF_TOKEN" in yaml.safe_load((tmp_path / "p/.github/workflows/litepick.yml").read_text())["env"]
 
 

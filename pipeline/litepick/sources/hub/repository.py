@@ -21,7 +21,7 @@ from litepick.core.terminal import say, warn
 from litepick.core.wording import file_size
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.sources.hub.contents import Contents
-from litepick.sources.hub.onnx_files import onnx_files
+from litepick.sources.hub.onnx_files import DESCRIBING_FILES, onnx_files
 from litepick.sources.hub.plan import Plan, plan_for
 
 R = TypeVar("R")
@@ -114,7 +114,15 @@ def _download(name: HubName, folder: Path, allow_stored_code: bool) -> Path:
             shutil.copyfile(contents.fetch(file), folder / file)
         else:
             (folder / file).symlink_to(contents.fetch(file).absolute())
-    return folder / in_onnx[0] if in_onnx else folder
+    if not in_onnx:
+        return folder
+    model = folder / in_onnx[0]
+    # Each model in a subfolder may have files of its own. Otherwise those at the top describe it.
+    for file in DESCRIBING_FILES:
+        beside = Path(in_onnx[0]).with_name(file).as_posix()
+        if stored := next((path for path in (beside, file) if path in contents.sizes), None):
+            shutil.copyfile(contents.fetch(stored), model.with_name(file))
+    return model
 
 
 def _contents(name: HubName) -> Contents:

@@ -14,6 +14,8 @@ from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
 from litepick.sources.base import refuse_text
 from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram
+from litepick.sources.hub import is_hub_name
+from litepick.sources.hub.onnx_files import with_repository_card
 from litepick.sources.narrowing import NARROWED, narrowed, narrowing_warnings
 from litepick.sources.onnx import runtime
 from litepick.sources.onnx.checks import check_graph
@@ -72,6 +74,9 @@ class OnnxModel:
         self.warnings += narrowing_warnings(dtypes, "the ONNX model")
         output_shapes = [[size.dim_value for size in value.type.tensor_type.shape.dim] for value in graph.output]
         self.card = read_card(origin.path, output_shapes)
+        if is_hub_name(settings.path):
+            input_names = [spec.name for spec in self.inputs]
+            self.card = with_repository_card(self.card, origin.path.parent, origin.label, input_names)
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
         self._check_sizes(inputs)
