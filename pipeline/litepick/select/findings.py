@@ -111,8 +111,9 @@ def _why_each_file_is_out(group: DeviceGroup) -> str:
     for contender in group.contenders:
         if contender.on_cpu and contender.exclusion:
             reasons.setdefault(contender.artifact.name, contender.exclusion.detail.rstrip("."))
-    has_float = any(contender.on_cpu and contender.artifact.is_float32 for contender in group.contenders)
-    remedy = "The report has every candidate's outcome." if has_float else "An fp32 variant is the likeliest to pass."
+    artifacts = (contender.artifact for contender in group.contenders if contender.on_cpu)
+    has_source = any(artifact.is_float32 or artifact.listed_as for artifact in artifacts)
+    remedy = "The report has every candidate's outcome." if has_source else "An fp32 variant is the likeliest to pass."
     return " ".join([*(f"{name}: {reason}." for name, reason in sorted(reasons.items())), remedy])
 
 
