@@ -1,6 +1,7 @@
 """Keeps an integer model from capping its outputs at the largest values that calibration saw."""
 
 from litepick.tflite.compute import share_of, work_per_node
+from litepick.tflite.forms import WEIGHTS_POSITION
 from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.tensor import Tensor
 from litepick.variants.quantize.composition import CONVOLUTIONS
@@ -31,7 +32,8 @@ def box_decoding_nodes(main: Subgraph) -> set[int]:
 
     They must stay in float. They join boxes and scores, which cannot share a scale, and rounded scores would tie.
     """
-    last = [node for node in _last_nodes(main) if node.op not in _LAYERS]
+    layers = frozenset(WEIGHTS_POSITION)  # a model may do most of its work in matrix products or recurrent layers
+    last = [node for node in _last_nodes(main, layers) if node.op not in layers]
     ranked: set[Tensor] = set()
     for node in reversed(last):
         if node.op == "GATHER" and node.input(1) in ranked:
@@ -56,14 +58,14 @@ def widen_last_ranges(ranges: Ranges, main: Subgraph) -> Ranges:
     return ranges.model_copy(update={"tensors": ranges.tensors | wider})
 
 
-def _last_nodes(main: Subgraph) -> list[Node]:
-    """Returns the nodes whose results go through no further convolution or dense layer."""
+def _last_nodes(main: Subgraph, layers: frozenset[str] = _LAYERS) -> list[Node]:
+    """Returns the nodes whose results go through no further node with one of the ops in `layers`."""
     feeds_a_layer: set[Tensor] = set()
     last = []
     for node in reversed(main.counted):
         is_last = feeds_a_layer.isdisjoint(node.outputs)
         if is_last:
             last.append(node)
-        if not is_last or node.op in _LAYERS:
+        if not is_last or node.op in layers:
             feeds_a_layer.update(node.inputs)
     return last
