@@ -8,7 +8,9 @@ from litepick.bundle.loaders.python.self_check import pattern_values, self_check
 from litepick.bundle.self_check.choose import Choice
 from litepick.bundle.self_check.memo import Memo
 from litepick.bundle.self_check.observe import Subject
+from litepick.records.detector import Detector
 from litepick.records.manifest import SelfCheckCase
+from litepick.records.rows import Rows
 from litepick.tflite.session import Session
 from tests.support.bundles import Build, plan, step
 from tests.support.graphs import SIGNATURE, Net, classifier
@@ -159,3 +161,32 @@ def test_the_pattern_is_fixed_for_good():
     """Loaders that are already in apps compute it too."""
     values = pattern_values({"seed": 2**31 - 1, "grid": [2, 2], "low": 0, "high": 100, "whole": True}, [3, 4])
     assert values.tolist() == [[24, 24, 29, 29], [24, 24, 29, 29], [65, 65, 12, 12]]
+
+
+def unsure_detector():
+    """Its only output is its sorted scores, which are all low, as DETR's are on noise."""
+    net = Net()
+    signs = np.random.default_rng(0).choice([-1e-3, 1e-3], (40, 48))
+    operands = [
+        net.input("image", [1, 4, 4, 3]),
+        net.constant(np.float32(signs)),
+        net.constant(np.float32([-4.5] * 40)),
+    ]
+    scores = net.op("LOGISTIC", [net.op("FULLY_CONNECTED", operands, [1, 40])])
+    best, places = net.tensor([1, 20]), net.tensor([1, 20], "int32")
+    net.node("TOPK_V2", [scores, net.constant(20, "int32")], [best, places])
+    return net.output("scores", best).build()
+
+
+def test_a_detector_that_finds_nothing_in_synthetic_input_is_checked_by_its_sorted_scores(tmp_path):
+    def self_check(name, detector):
+        build = Build(tmp_path / name, unsure_detector(), detector=detector)
+        reference = [{**row, "scores": row["scores"] + 0.98} for row in Rows(build.entry_folder.reference)]
+        Rows.write(build.entry_folder.reference, reference)
+        return shipped(build)[0]
+
+    assert not self_check("plain", None)["self_check"]
+    artifact = self_check("decoded", Detector(boxes="", classes="", scores="scores", decoded_from="detr"))
+    session = Session(unsure_detector(), SIGNATURE)
+    for factor, is_right in [(1, True), (1.25, True), (0, False), (3, False), (np.nan, False)]:
+        assert passes(artifact, lambda row, factor=factor: {"scores": session.run(row)["scores"] * factor}) == is_right

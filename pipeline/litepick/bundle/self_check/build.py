@@ -24,6 +24,9 @@ from litepick.tflite.reader import read_graph
 _TIMEOUT_S = 900
 _ROWS_FOR_SCALES = 32
 _MIN_PATTERNS = 4
+# A detector's scores on synthetic input are judged as an output that reaches the first number, and may be off by the
+# second, as a share of themselves. A logit that is off by 0.3, far more than half precision causes, stays within that.
+_LOW_SCORE_SCALE, _LOW_SCORE_TOLERANCE = 0.1, 0.4
 _TYPES_THAT_LOADERS_CONVERT = {"float32", "int64", "int32", "int16", "int8", "uint8", "bool"}
 
 
@@ -91,7 +94,15 @@ def _work_out(subjects: list[Subject], entry_point: EntryPoint, folder: EntryPoi
     domains = domains_of(entry_point.inputs, folder.model)
     affordable = affordable_runs(read_graph(folder.model), entry_point.signature)
     patterns = patterns_within(subjects[0].inputs, domains)[: max(affordable, _MIN_PATTERNS)]
-    return choose(patterns, observe(subjects, patterns, domains, _output_scales(folder)))
+    choice = choose(patterns, observe(subjects, patterns, domains, _output_scales(folder)))
+    detector = entry_point.detector
+    if choice.cases or not (detector and detector.decoded_from):
+        return choice
+    # A detector finds nothing in synthetic input, so its boxes and classes come in no steady order. Its sorted scores
+    # are steady but low. They are decoded in float, so their tolerance need not cover an int8 step.
+    patterns = patterns_within(subjects[0].inputs, domains, only_fine=True)[:_MIN_PATTERNS]
+    observed = observe(subjects, patterns, domains, {detector.scores: _LOW_SCORE_SCALE})
+    return choose(patterns, {detector.scores: observed[detector.scores]}, _LOW_SCORE_TOLERANCE)
 
 
 def _output_scales(folder: EntryPointFolder) -> dict[str, float]:

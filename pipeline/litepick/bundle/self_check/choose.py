@@ -47,14 +47,17 @@ class _Probe:
         return self.catches_constants or self.tolerance < self.size / 2
 
 
-def choose(patterns: list[dict[str, Pattern]], outputs: dict[str, Observed]) -> Choice:
+def choose(
+    patterns: list[dict[str, Pattern]], outputs: dict[str, Observed], min_relative_tolerance: float = 0
+) -> Choice:
+    """`min_relative_tolerance` is a share of the size of the expected values."""
     usable = [
         i
         for i in range(len(patterns))
         if all(np.isfinite(observed.variation[i]).all() for observed in outputs.values())
     ]
     pairs = {
-        pair: {name: _probe(output, pair) for name, output in outputs.items()}
+        pair: {name: _probe(output, pair, min_relative_tolerance) for name, output in outputs.items()}
         for pair in itertools.combinations(usable, 2)
     }
     if not pairs:
@@ -68,7 +71,7 @@ def choose(patterns: list[dict[str, Pattern]], outputs: dict[str, Observed]) -> 
     return Choice(cases if probes else [], any(probe.catches_constants for probe in probes.values()))
 
 
-def _probe(output: Observed, pair: tuple[int, int]) -> _Probe:
+def _probe(output: Observed, pair: tuple[int, int], min_relative_tolerance: float) -> _Probe:
     values, variation = output.values[list(pair)], output.variation[list(pair)]
     differences = values[0] - values[1]
     # Half of the positions are spread evenly, to notice an output that is partly wrong. The others are the positions
@@ -76,13 +79,13 @@ def _probe(output: Observed, pair: tuple[int, int]) -> _Probe:
     most_distinct = np.argsort(_TIMES_VARIATION * variation.max(axis=0) - np.abs(differences), kind="stable")
     spread = np.linspace(0, len(differences) - 1, _VALUES_PER_OUTPUT // 2).astype(int)
     columns = np.sort(list(dict.fromkeys([*spread, *most_distinct[:_VALUES_PER_OUTPUT]]))[:_VALUES_PER_OUTPUT])
-    gap = float(_rms(differences[columns]))
+    gap, size = float(_rms(differences[columns])), float(_rms(values[:, columns]).max())
     needed = max(_TIMES_VARIATION * float(_rms(variation[:, columns]).max()), _SHARE_OF_SCALE * output.scale)
     return _Probe(
         columns=columns,
-        tolerance=max(_SHARE_OF_GAP * gap, needed),
+        tolerance=max(_SHARE_OF_GAP * gap, needed, min_relative_tolerance * size),
         gap=gap,
-        size=float(_rms(values[:, columns]).max()),
+        size=size,
         margin=(_SHARE_OF_GAP * gap - needed) / output.scale,
     )
 

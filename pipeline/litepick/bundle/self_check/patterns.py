@@ -18,6 +18,7 @@ _ROWS_FOR_DOMAINS = 64  # enough for an input of one value to show most of its r
 _PATTERNS_TRIED = 24
 # None gives each element its own random value. Networks tell coarse blocks apart far better than such noise.
 _CELLS_PER_AXIS = (None, 2, 4, 8, 32, 1)
+_FINE_CELLS_PER_AXIS = (None, 32)  # such patterns have no large flat area, whose answer a little noise would change
 _MAX_CHANNELS = 4  # a last axis up to this long is taken for channels, each of which gets its own values
 
 
@@ -53,7 +54,9 @@ def domains_of(inputs: list[TensorSpec], model: Path) -> dict[str, Domain]:
     return domains
 
 
-def patterns_within(inputs: list[TensorSpec], domains: dict[str, Domain]) -> list[dict[str, Pattern]]:
+def patterns_within(
+    inputs: list[TensorSpec], domains: dict[str, Domain], *, only_fine: bool = False
+) -> list[dict[str, Pattern]]:
     random = np.random.default_rng(0)
 
     def pattern(spec: TensorSpec, cells: int | None, narrow: bool) -> Pattern:
@@ -66,7 +69,7 @@ def patterns_within(inputs: list[TensorSpec], domains: dict[str, Domain]) -> lis
         low, high = sorted(random.uniform(domain.low, domain.high, 2)) if narrow else (domain.low, domain.high)
         return Pattern(seed=int(random.integers(2**31)), grid=grid, low=low, high=high, whole=domain.whole)
 
-    kinds = itertools.cycle(itertools.product((False, True), _CELLS_PER_AXIS))
+    kinds = itertools.cycle(itertools.product((False, True), _FINE_CELLS_PER_AXIS if only_fine else _CELLS_PER_AXIS))
     return [
         {spec.name: pattern(spec, cells, narrow) for spec in inputs}
         for narrow, cells in itertools.islice(kinds, _PATTERNS_TRIED)
