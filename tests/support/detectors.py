@@ -3,12 +3,14 @@
 import json
 
 import numpy as np
+from flatbuffers import flexbuffers
 from PIL import Image
 
 from litepick.config.detector import DetectorSettings
 from litepick.sources.extensions.detection.nodes import DecodingNodes
 from litepick.sources.extensions.detection.recognition import find_layout
 from litepick.tflite.adding import NodeAdder
+from litepick.tflite.detection_op import POST_PROCESSING_OP
 from litepick.tflite.reader import read_graph
 from litepick.tflite.writer import save_graph
 from tests.support.graphs import SIGNATURE
@@ -114,3 +116,24 @@ def write_decoded(folder, form, outputs, **settings):
     adder.set_interface(outputs=dict(zip(["boxes", "classes", "scores"], tensors, strict=True)))
     save_graph(graph, folder / f"{form}.tflite")
     return folder / f"{form}.tflite", {f"raw_{name}": values.ravel() for name, values in outputs.items()}, layout
+
+
+def ssd_with_regular_nms(dtype="float32", *, background=True, threshold=0.3):
+    """Returns a `Net` that is only an SSD's last op, and a row in which each of its six classes has one object."""
+    net, class_count = Layers(), 6
+    quantization = None if dtype == "float32" else (1 / 200, 10)
+
+    def stored(values):
+        return np.asarray(values if quantization is None else np.round(values * 200) + 10, dtype)
+
+    anchors = np.array([[0.1 + 0.15 * place, 0.5, 0.1, 0.1] for place in range(class_count)])
+    scores = np.diag(np.linspace(0.4, 0.9, class_count))
+    scores = np.pad(scores, [(0, 0), (int(background), 0)], constant_values=1)
+    row = {"offsets": stored(np.zeros((1, class_count, 4))), "class_scores": stored(scores[np.newaxis])}
+    inputs = [net.input(name, list(values.shape), dtype, quantization) for name, values in row.items()]
+    net.outputs = {name: net.tensor([]) for name in ("boxes", "classes", "scores", "count")}
+    net.node(POST_PROCESSING_OP, [*inputs, net.constant(stored(anchors), dtype, quantization)], net.outputs.values())
+    options = {"max_detections": 40, "max_classes_per_detection": 1, "num_classes": class_count}
+    options |= {"use_regular_nms": True, "nms_score_threshold": threshold, "nms_iou_threshold": 0.5}
+    net.nodes[-1][0].customOptions = list(flexbuffers.Dumps(options | {f"{side}_scale": 5.0 for side in "yxhw"}))
+    return net, row

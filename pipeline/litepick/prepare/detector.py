@@ -8,7 +8,7 @@ from litepick.core.errors import SampleError
 from litepick.records.detector import Detector
 from litepick.samples.annotation_files import annotation_files
 from litepick.samples.coco import read_coco
-from litepick.tflite.detection_op import POST_PROCESSING_OP, options_of
+from litepick.tflite.detection_op import EMPTY_CLASSES, POST_PROCESSING_OP, options_of
 from litepick.tflite.graph import Graph, Subgraph
 from litepick.tflite.tensor import Tensor
 
@@ -46,14 +46,17 @@ def _built_in_detector(graph: Graph, signature: str) -> Detector | None:
     if len(nodes) != 1:
         return None
     names = {_origin(subgraph, tensor): name for name, tensor in graph.signatures[signature].outputs.items()}
-    if len(nodes[0].outputs) != 4 or not all(tensor in names for tensor in nodes[0].outputs):
+    options, results = options_of(nodes[0]), list(nodes[0].outputs)
+    if empty_classes := options.get(EMPTY_CLASSES, 0):  # the only reader of the classes subtracts this number
+        results[1:2] = (reader.output for reader in subgraph.consumers[results[1]])
+    if len(results) != 4 or not all(tensor in names for tensor in results):
         return None
-    options = options_of(nodes[0])
     # With several classes for each box, the op's count is that of the boxes, and does not say where the list ends.
     if options.get("max_classes_per_detection", 1) != 1 and not options.get("use_regular_nms"):
         return None
-    boxes, classes, scores, count = (names[tensor] for tensor in nodes[0].outputs)
-    return Detector(boxes=boxes, classes=classes, scores=scores, count=count, class_count=options.get("num_classes"))
+    boxes, classes, scores, count = (names[tensor] for tensor in results)
+    class_count = options["num_classes"] - empty_classes if "num_classes" in options else None
+    return Detector(boxes=boxes, classes=classes, scores=scores, count=count, class_count=class_count)
 
 
 def with_class_names(detector: Detector, names: list[str] | None) -> tuple[Detector, list[str] | None, list[str]]:

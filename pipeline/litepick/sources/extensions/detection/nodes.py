@@ -10,11 +10,16 @@ remedy of moving each class's boxes far apart would leave no digits for the boxe
 from collections.abc import Mapping
 
 import numpy as np
-from flatbuffers import flexbuffers
 
 from litepick.sources.extensions.detection.layout import BOX_SIZE, FIRST_CLASS_COLUMN, LOWEST_SCORE, Layout
 from litepick.tflite.adding import NodeAdder
-from litepick.tflite.detection_op import ONE_CLASS_PER_BOX, POST_PROCESSING_OP
+from litepick.tflite.detection_op import (
+    EMPTY_CLASS_COUNT,
+    EMPTY_CLASSES,
+    ONE_CLASS_PER_BOX,
+    POST_PROCESSING_OP,
+    set_options,
+)
 from litepick.tflite.tensor import Shape, Tensor, constant, constant_of_numbers
 
 Detections = tuple[Tensor, Tensor, Tensor]  # boxes, classes and scores
@@ -30,9 +35,6 @@ _CORNERS_TO_CENTRE_AND_SIZE = [[0.5, 0, 0.5, 0], [0, 0.5, 0, 0.5], [-1, 0, 1, 0]
 _LOWEST_CENTRE_AND_SIZE = [-100, -100, 0, 0]  # in shares of the picture; the op fails on a negative size
 # LiteRT 2's GPU packs values in groups of this many. Its TOPK_V2 needs whole groups, and its ARG_MAX at least one.
 _GPU_GROUP = 4
-# On several threads, the post-processing op skips the class whose number is the number of threads. So this many empty
-# classes come before the model's own.
-_EMPTY_CLASSES = 68
 
 
 class DecodingNodes:
@@ -96,7 +98,7 @@ class DecodingNodes:
             by_class = self._op("MUL", [by_class, objectness], by_class.shape)
         _, rows = self._top(self._max(by_class, channel_axis), self._layout.max_candidates)
         by_class = by_candidate(self._pick(by_class, rows, candidate_axis))
-        by_class = self._pad_classes(by_class, _EMPTY_CLASSES, 0)
+        by_class = self._pad_classes(by_class, EMPTY_CLASS_COUNT, 0)
 
         # A candidate has only its best class, so its scores for the others become 0.
         one, zero = (constant_of_numbers([value], (), "float32") for value in (1, 0))
@@ -105,7 +107,7 @@ class DecodingNodes:
         best_only = self._op("MUL", [is_best, by_class], by_class.shape)
         boxes, classes, scores = self._suppress(self._pick(boxes, rows), best_only)
         # The ReLU leaves the unused places at 0.
-        operands = [classes, constant_of_numbers([_EMPTY_CLASSES], (), "float32")]
+        operands = [classes, constant_of_numbers([EMPTY_CLASS_COUNT], (), "float32")]
         return boxes, self._op("SUB", operands, classes.shape, fused_activation_function="RELU"), scores
 
     def _suppress(self, boxes: Tensor, scores: Tensor) -> Detections:
@@ -118,12 +120,14 @@ class DecodingNodes:
         boxes, classes, scores, _ = self._adder.op_with_outputs(POST_PROCESSING_OP, [offsets, scores, anchors], results)
         options = {
             **{"max_detections": length, "detections_per_class": length, "max_classes_per_detection": 1},
-            **{"num_classes": class_count, "use_regular_nms": True, ONE_CLASS_PER_BOX: True},
+            **{"num_classes": class_count, "use_regular_nms": True},
+            **{ONE_CLASS_PER_BOX: True, EMPTY_CLASSES: EMPTY_CLASS_COUNT},
             **{"nms_score_threshold": LOWEST_SCORE, "nms_iou_threshold": layout.max_overlap},
             **{f"{number}_scale": 1.0 for number in "yxhw"},
         }
         node = self._adder.subgraph.producers[boxes]
-        node.is_custom, node.custom_options = True, memoryview(bytes(flexbuffers.Dumps(options)))
+        node.is_custom = True
+        set_options(node, options)
         return boxes, classes, scores
 
     def _to_corners(self) -> np.ndarray:
