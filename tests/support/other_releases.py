@@ -16,6 +16,7 @@ class Job(NamedTuple):
     rows: list  # each maps the inputs' names to arrays, in the types that the file takes
     xnnpack: bool = True
     signature: str | None = None  # None stands for the file's first signature
+    threads: int | None = None
 
 
 def run_jobs(python, jobs, env=None):

@@ -31,7 +31,7 @@ def run_row(runtime, job, row):
     """The file is loaded for each row, so that every row starts from a fresh state."""
     interpreter_class, resolvers = runtime
     kernels = resolvers.AUTO if job["xnnpack"] else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    interpreter = interpreter_class(job["model"], experimental_op_resolver_type=kernels)
+    interpreter = interpreter_class(job["model"], experimental_op_resolver_type=kernels, num_threads=job["threads"])
     interpreter.allocate_tensors()
     runner = interpreter.get_signature_runner(job["signature"] or next(iter(interpreter.get_signature_list())))
     outputs = runner(**{name: np.frombuffer(data, dtype).reshape(shape) for name, (dtype, shape, data) in row.items()})

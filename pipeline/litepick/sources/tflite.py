@@ -1,4 +1,4 @@
-"""Loads a .tflite as the source. Its bytes stay the same, unless it needs a signature or other input shapes."""
+"""Loads a .tflite as the source. Its bytes stay the same, unless it needs a signature, other shapes or a mended op."""
 
 import functools
 import shutil
@@ -18,6 +18,7 @@ from litepick.sources.base import refuse_text
 from litepick.sources.missing_ops import CUSTOM_OPS_OF_XNNPACK
 from litepick.sources.origin import Origin
 from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
+from litepick.tflite.detection_op import add_empty_classes, may_skip_a_class
 from litepick.tflite.graph import Signature
 from litepick.tflite.metadata import stated_sound_rate
 from litepick.tflite.reader import read_graph, reject_non_tflite
@@ -78,7 +79,8 @@ class TfliteModel:
         self._written = path
         shapes = {self._tensors[spec.name]: tuple(spec.shape) for spec in inputs}
         new_shapes = {tensor: shape for tensor, shape in shapes.items() if tensor.shape != shape}
-        if self._signed and not new_shapes:
+        faulty = [(part, node) for part in self._graph.subgraphs for node in part.nodes if may_skip_a_class(node)]
+        if self._signed and not new_shapes and not faulty:
             shutil.copyfile(self._path, path)
             return
         if not self._signed:
@@ -86,6 +88,8 @@ class TfliteModel:
             self._graph.signatures[self.signature] = Signature(self.signature, 0, self._tensors, outputs)
         if new_shapes:
             self._resize(new_shapes)
+        for subgraph, node in faulty:
+            add_empty_classes(subgraph, node)
         save_graph(self._graph, path)
 
     def _resize(self, new_shapes: dict[Tensor, Shape]) -> None:
