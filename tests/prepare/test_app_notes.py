@@ -4,10 +4,11 @@ import pytest
 from litepick.prepare.app_notes import find_classifier
 from litepick.prepare.labels import labels_in
 from litepick.records.source import Classifier, Image
+from litepick.samples.image import for_pixels
 from litepick.tflite import metadata
 from litepick.tflite.flatbuffer import Buffer
 from litepick.tflite.reader import read_graph
-from tests.support.graphs import build_model
+from tests.support.graphs import Net, build_model
 from tests.support.pictures import IMAGENET, LABELS, converted, picture_net
 from tests.support.samples import spec
 
@@ -72,3 +73,19 @@ def test_a_published_models_own_metadata_is_kept_beside_a_new_range(test_data, t
     assert [new.text(field) for field in (0, 1, 4, 5)] == [old.text(field) for field in (0, 1, 4, 5)] != [""] * 4
     assert labels_in(file) == labels_in(original)
     assert metadata.stated_pixels(read_graph(file), 0, 0).std == [255] * 3
+
+
+@pytest.mark.parametrize(
+    ("dtype", "quantization", "is_raw"),
+    [("uint8", (1 / 128, 128), True), ("int8", (1 / 127.5, -1), True), ("uint8", (1 / 120, 128), False)],
+)
+def test_metadata_that_nearly_says_raw_pixels_gives_exactly_those(tmp_path, dtype, quantization, is_raw):
+    tensor, net = spec(RGB.shape, dtype, quantization), Net()
+    floats = net.op("DEQUANTIZE", [net.input("image", RGB.shape, dtype, quantization)], dtype="float32")
+    net.output("scores", net.dense(floats, 3))
+    notes = [metadata.TensorNote("image", metadata.Pixels([127.5], [127.5], "rgb"))], [metadata.TensorNote("scores")]
+    model = build_model([net], {metadata.NAME: metadata.with_notes(read_graph(net.build()), "tiny", 0, *notes)})
+    source, file = converted(tmp_path, model, labels=None, pictures=False)
+    pixels = np.arange(256).repeat(3).reshape(-1, 3)
+    fed = for_pixels(tensor, source.main_entry_point.inputs[0].image)(pixels, "")
+    assert (np.array_equal(fed, pixels + np.iinfo(dtype).min), file.read_bytes()) == (is_raw, model)

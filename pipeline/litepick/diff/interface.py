@@ -10,7 +10,7 @@ from litepick.diff.text import text_findings
 from litepick.records.detector import Detector
 from litepick.records.manifest import Manifest, Model, ShippedArtifact
 from litepick.records.sound import Sound
-from litepick.records.source import Image, TensorSpec
+from litepick.records.source import PIXEL_ROUNDING_STEPS, Image, TensorSpec
 
 
 def interface_findings(old: Model, new: Model) -> Iterator[Finding]:
@@ -74,6 +74,8 @@ def _preprocessing(old: Model, new: Model) -> Iterator[Finding]:
         if spec.name not in images:
             continue
         was, now = _preprocessing_steps(spec.image), _preprocessing_steps(images[spec.name])
+        if spec.quantization and spec.image and (image := images[spec.name]) and _scale_alike(spec.image, image):
+            now[-1] = was[-1]
         if was != now:
             what = f"preprocessing of input {spec.name}"
             if was and now:
@@ -84,6 +86,16 @@ def _preprocessing(old: Model, new: Model) -> Iterator[Finding]:
                 # A loader accepts pictures only if the preprocessing is recorded, so losing it is a regression.
                 sides = (", ".join(steps) or "not recorded" for steps in (was, now))
                 yield Finding("regression" if was else "not_compared", "model", what, next(sides), next(sides))
+
+
+def _scale_alike(old: Image, new: Image) -> bool:
+    """Returns whether the two scale each pixel alike, as far as the rounding of a quantized input can show."""
+    channels = zip(*old.scaling(), *new.scaling(), strict=False)
+    return all(
+        abs(offset + pixel * gain - new_offset - pixel * new_gain) <= PIXEL_ROUNDING_STEPS * abs(new_gain)
+        for gain, offset, new_gain, new_offset in channels
+        for pixel in (0, 255)
+    )
 
 
 def _preprocessing_steps(image: Image | None) -> list[str]:

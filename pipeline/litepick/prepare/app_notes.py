@@ -8,6 +8,7 @@ import numpy as np
 from litepick.prepare.labels import labels_in
 from litepick.records.rows import Rows
 from litepick.records.source import Classifier, Image, Source, TensorSpec
+from litepick.samples.image import as_raw_pixels
 from litepick.tflite import metadata
 from litepick.tflite.reader import read_graph
 from litepick.tflite.writer import save_graph
@@ -40,7 +41,10 @@ def write_metadata(model: Path, source: Source) -> None:
     main = graph.subgraph(entry_point.signature)
     pixels = {spec.name: _pixels(spec.image) for spec in entry_point.inputs if spec.image}
     stated = {spec.name: metadata.stated_pixels(graph, main.index, spec.index) for spec in entry_point.inputs}
-    pixels = {name: ours for name, ours in pixels.items() if not _agree(ours, stated[name])}
+    raw = {spec.name: as_raw_pixels(spec, stated[spec.name]) for spec in entry_point.inputs}
+    pixels = {
+        name: ours for name, ours in pixels.items() if not (_agree(ours, stated[name]) or _agree(ours, raw[name]))
+    }
     per_label = entry_point.classifier and entry_point.classifier.scores == "per_label"
     is_packed = metadata.label_files(graph) and labels_in(model) == entry_point.labels
     labelled = entry_point.classifier.output if entry_point.classifier and per_label and not is_packed else None

@@ -21,6 +21,10 @@ class Quantization(Record):
     zero_point: int
 
 
+# Two scalings of a quantized picture that differ by at most this many of a pixel's 255 steps count as the same.
+PIXEL_ROUNDING_STEPS = 1.5
+
+
 class Image(Record):
     """How a picture becomes an input's real values: `range` maps black and white, then `(x - mean) / std`."""
 

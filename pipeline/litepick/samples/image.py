@@ -7,10 +7,11 @@ import numpy as np
 from litepick.config.samples import SampleSettings
 from litepick.core.errors import SampleError
 from litepick.records.rows import Array
-from litepick.records.source import Image, TensorSpec
+from litepick.records.source import PIXEL_ROUNDING_STEPS, Image, TensorSpec
 from litepick.samples import values
 from litepick.samples.hints import ModelHints
 from litepick.samples.shapes import PictureShape, picture_shape, takes_channels
+from litepick.tflite.metadata import Pixels
 
 _WHITE = 255.0
 # Both are shares of the stated range. Samples must fill at least the first: values of 0 to 1 fill only half of -1 to 1,
@@ -117,6 +118,21 @@ def picture_range_warnings(
             yield mismatch
 
 
+def as_raw_pixels(spec: TensorSpec, stated: Pixels | None) -> Pixels | None:
+    """Returns the normalisation that gives an 8-bit input the raw pixels, or None unless `stated` nearly does that.
+
+    Published models often state a deviation of 127.5 and have a scale of 1/128. Their own apps feed them raw pixels.
+    """
+    if stated is None or spec.quantization is None or spec.dtype not in ("uint8", "int8"):
+        return None
+    scale, raw_mean = spec.quantization.scale, float(spec.quantization.zero_point - np.iinfo(spec.dtype).min)
+    black_and_white = np.array([[0], [_WHITE]])
+    stored = (black_and_white - stated.mean) / stated.std / scale + raw_mean
+    if np.abs(stored - black_and_white).max() > PIXEL_ROUNDING_STEPS:
+        return None
+    return Pixels([raw_mean], [1 / scale], stated.channels)
+
+
 def _takes_real_values(spec: TensorSpec) -> bool:
     return np.dtype(spec.dtype).kind == "f" or spec.quantization is not None
 
@@ -138,7 +154,8 @@ def _scale(
     # deviation of 1 usually does.
     is_real = model_range and _takes_real_values(spec) and values.real_bounds(spec, model_range) == model_range
     if stated and len(stated.mean) in (1, channels) and is_real:
-        return (0.0, _WHITE), stated.mean, stated.std
+        exact = as_raw_pixels(spec, stated) or stated
+        return (0.0, _WHITE), exact.mean, exact.std
     if dtype.kind in "iu" and (dtype.itemsize == 1 or not spec.quantization):
         black = -128.0 if dtype == np.int8 else 0.0
         return values.dequantized_bounds(spec, (black, black + _WHITE)), None, None
