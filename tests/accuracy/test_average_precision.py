@@ -87,6 +87,17 @@ def test_without_annotations_a_variant_must_keep_the_boxes_of_the_source():
     assert "accuracy.min_map_against_source" in verdict.detail
 
 
+def test_without_annotations_a_variant_that_would_lose_several_points_of_map_is_rejected():
+    random, boxes = np.random.default_rng(0), SOURCE["boxes"]
+    sizes = np.tile(boxes[..., 2:] - boxes[..., :2], 2)
+    labels = np.zeros((40, 5), LABELLED_BOX)
+    labels["box"], labels["class"] = boxes + random.normal(0, 0.04, boxes.shape) * sizes, SOURCE["classes"]
+    blurred = rows(**{**SOURCE, "boxes": boxes + random.normal(0, 0.03, boxes.shape) * sizes})
+    labelled, unlabelled = gate(blurred, rows(**SOURCE), labels=labels), gate(blurred, rows(**SOURCE))
+    assert 0.04 < labelled.source_map - labelled.map < 0.1
+    assert (unlabelled.status, unlabelled.agreement, unlabelled.map_against_source > 0.8) == ("failed", 1, True)
+
+
 def test_boxes_are_judged_even_if_the_source_is_confident_of_none():
     unsure = {**SOURCE, "scores": SOURCE["scores"] / 5}
     assert gate(rows(**unsure), rows(**unsure)).map_against_source == 1

@@ -17,7 +17,7 @@ class AccuracySettings(Settings):
     max_regression_error: PositiveFloat | None = 0.02
     min_cosine: Share | None = 0.98
     min_neighbour_recall: Share | None = 0.85
-    min_map_against_source: Share | None = 0.8
+    min_map_against_source: Share | None = 0.9
     max_error: PositiveFloat | None = 0.2
     max_channel_error: PositiveFloat | None = 0.5
     max_fp32_error: PositiveFloat | None = 0.001
