@@ -6,11 +6,7 @@ from litepick.diff.manifests import compare
 from litepick.records.card import Pooling
 from litepick.records.detector import Detector
 from litepick.records.sound import Sound
-<<<<<<< Updated upstream
-from litepick.records.source import Classifier, Image, TensorSpec
-=======
-from litepick.records.source import Image, Quantization, TensorSpec
->>>>>>> Stashed changes
+from litepick.records.source import Classifier, Image, Quantization, TensorSpec
 from tests.support.results import a_check, a_manifest, a_variant
 from tests.support.text_models import text_encoder, word_piece
 
@@ -85,7 +81,6 @@ def test_what_only_adds_to_the_loaders_or_comes_from_other_samples_is_no_regress
     assert regressions(old, new) == []
 
 
-<<<<<<< Updated upstream
 def test_a_baseline_from_before_these_fields_is_no_worse_than_a_manifest_with_them():
     base = a_manifest(a_check(a_variant("fp32")))
     text = changed(TEXT, tokenizer_bytes=10**8)
@@ -96,7 +91,8 @@ def test_a_baseline_from_before_these_fields_is_no_worse_than_a_manifest_with_th
     assert not compare(type(base).model_validate(stored), new).regressed
     smaller = changed(new, model=changed(new.model, text=TEXT))
     assert {finding.what for finding in compare(smaller, new).findings if finding.status == "regression"} == {"size"}
-=======
+
+
 @pytest.mark.parametrize(("std", "expected"), [(128, []), (132, ["preprocessing of input input_ids"])])
 def test_a_quantized_picture_may_be_scaled_otherwise_by_one_step(std, expected):
     def scaled_by(number):
@@ -104,4 +100,3 @@ def test_a_quantized_picture_may_be_scaled_otherwise_by_one_step(std, expected):
         return one_input(image=image, quantization=Quantization(scale=1 / 128, zero_point=128))
 
     assert regressions(scaled_by(127.5), scaled_by(std)) == expected
->>>>>>> Stashed changes
