@@ -119,6 +119,55 @@ class Masks(nn.Module):
         }
 
 
+class LargeScores(nn.Module):
+    """Its scores grow with its input, and pass any mask that fits in fp16."""
+
+    def __init__(self):
+        super().__init__()
+        self.attention = nn.MultiheadAttention(4, 2, batch_first=True)
+        self.register_buffer("causal", torch.full((6, 6), -math.inf).triu(1))
+
+    def forward(self, x):
+        scores, heads, is_hidden = -(x @ x.transpose(1, 2)), x[:, None], x[:, None, :, 0] < 0
+        attend = functional.scaled_dot_product_attention
+        weights = scores.masked_fill(is_hidden, -math.inf).softmax(-1)
+        return {
+            "added": (scores + self.causal).softmax(-1),
+            "filled": (scores.masked_fill(is_hidden, -1e9) / 2).softmax(-1),
+            "without_nan": weights.nan_to_num(),
+            # The model's own constant must not clash with the mask that the substitute makes.
+            "causal": attend(heads, heads * torch.tensor([-1.0]), heads, is_causal=True),
+            "bools": attend(heads, -heads, heads, ~is_hidden[:, None]),
+            "layer": self.attention(x, x, x, attn_mask=self.causal, need_weights=False)[0],
+            "weights": self.attention(x, x, x, attn_mask=self.causal)[1],
+        }
+
+
+class Bits(nn.Module):
+    """It reads the high bits of a product, and takes no remainder of it."""
+
+    def forward(self, ids):
+        product = ids * 6364136223846793005
+        mixed = product ^ (product >> 33)
+        in_place = ids * 0x9E3779B97F4A7C15
+        in_place ^= ids * 805459861
+        in_place >>= 20
+        in_place += 2**40
+        in_place &= 2**41 - 1
+        in_place //= 3**15
+        return {
+            "in_place": in_place,
+            "polynomial": (ids * 31 ** torch.arange(12)).sum(1) >> 50,
+            "absolute": product.abs() >> 50,
+            "shifted": mixed >> 50,
+            "divided": product // 6000000042 & 4095,
+            "by_tensor": product // torch.tensor([2**50 + 1]),
+            "truncated": torch.div(product, 10**16, rounding_mode="trunc"),
+            "masked": ((mixed | ids) & 0xFFFFFFFFFF) >> 28,
+            "temperature": ((ids & 7) / 1e5 * -1e5).softmax(-1),
+        }
+
+
 class Recurrent(nn.Module):
     def __init__(self):
         super().__init__()
@@ -245,11 +294,19 @@ def padded_ids():
     return torch.randint(1, 50, (ROWS, 12)) * (torch.arange(12) < torch.randint(3, 13, (ROWS, 1)))
 
 
+def rows_of_every_size():
+    x = torch.randn(ROWS, 6, 4) * torch.tensor([1.0, 2000.0]).repeat(ROWS // 2)[:, None, None]
+    x[:2, :, 0] = -x[:2, :, 0].abs()  # `LargeScores` hides every key of these rows
+    return x
+
+
 # For each model: the name of its input, a function that draws the samples, and a function that makes it from those.
 MODELS = {
     "pictures": ("x", lambda: torch.randn(ROWS, 4, 7, 10), lambda _: Pictures()),
     "sounds": ("x", lambda: torch.randn(ROWS, 600), lambda _: Sounds()),
     "masks": ("ids", padded_ids, lambda _: Masks()),
+    "large_scores": ("x", rows_of_every_size, lambda _: LargeScores()),
+    "bits": ("ids", lambda: torch.randint(30000, (ROWS, 12)), lambda _: Bits()),
     "recurrent": ("x", lambda: torch.randn(ROWS, 20, 6), lambda _: Recurrent()),
     "hashed": ("ids", lambda: torch.randint(30000, (ROWS, 12)), lambda _: Hashed()),
     "static": ("x", lambda: torch.randn(ROWS, 3, 8, 8), static),

@@ -53,6 +53,14 @@ def test_attention_masks_fit_in_fp16(converted):
     assert half_precision.safe, half_precision.detail
 
 
+def test_a_mask_hides_scores_of_any_size(converted):
+    converted("large_scores", tolerance=1e-4)
+
+
+def test_shifts_divisions_and_bitwise_ops_read_all_64_bits(converted):
+    converted("bits")
+
+
 def test_recurrent_layers_are_loops_of_about_the_size_of_their_weights(converted):
     result = converted("recurrent")
     loops = [node.layer.partition("/")[0] for node in read_graph(result.folder.model).all_nodes() if node.op == "WHILE"]

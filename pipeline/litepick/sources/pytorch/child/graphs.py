@@ -98,6 +98,21 @@ def inline_blocks(module: GraphModule) -> None:
         graph.erase_node(body_node)
 
 
+def rename_lifted_tensors(module: GraphModule) -> None:
+    """Renames the constants that `torch.tensor(...)` made inside `forward`.
+
+    The converter exports the module again, and would give the same names to the constants of the substitutes.
+    """
+    for node in module.graph.find_nodes(op="get_attr"):
+        path, dot, name = node.target.rpartition(".")
+        if name.startswith("lifted_tensor"):
+            owner = module.get_submodule(path)
+            if hasattr(owner, name):  # several nodes may read one constant
+                setattr(owner, f"litepick_{name}", getattr(owner, name))
+                delattr(owner, name)
+            node.target = f"{path}{dot}litepick_{name}"
+
+
 def avoid_writing_in_place(module: GraphModule) -> None:
     """Turns `x.add_(y)` into `x.add(y)`, and likewise for a few other ops, where nothing else reads `x`.
 

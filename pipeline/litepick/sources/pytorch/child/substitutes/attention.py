@@ -11,6 +11,8 @@ from .table import Call, constant, replaces
 
 aten = torch.ops.aten
 
+_LOWEST_FP16 = -65504
+
 
 @replaces(aten.scaled_dot_product_attention)
 def attention_with_finite_mask(
@@ -27,10 +29,14 @@ def attention_with_finite_mask(
     """attention(q, k, v, mask) -> attention(q, k, v, finite mask) * (whether the query may see any key)
 
     PyTorch gives zeros for a query that may see no key. The converter drops that rule, and hides keys with the lowest
-    float32, which overflows in fp16.
+    float32, which overflows in fp16. Where the scores can grow with the inputs, the mask grows with them.
     """
 
-    def attend(query: Tensor, mask: Tensor) -> Tensor:
+    def attend(query: Tensor, mask: Tensor, hidden_value: float = HIDDEN_SCORE) -> Tensor:
+        hidden_below = hidden_value / 2
+        if call.meta.get("has_unbounded_scores") and hidden_below > _LOWEST_FP16:
+            is_hidden = (mask * (1 / hidden_below) - 1).clamp(0, 1)
+            mask = mask - is_hidden * (2 * _largest_possible_score(query, key, options.get("scale")))
         return call.op(query, key, value, mask, dropout, False, **options)
 
     if mask is None:
@@ -50,5 +56,13 @@ def attention_with_finite_mask(
     mask = mask.clamp(min=threshold)
     sees_a_key = (mask.amax(-1, keepdim=True) > threshold).to(query.dtype)
     if described.hiding is Hiding.INFINITE:
-        return attend(query, mask) * sees_a_key
-    return attend(query * sees_a_key, mask)
+        return attend(query, mask, threshold) * sees_a_key
+    return attend(query * sees_a_key, mask, threshold)
+
+
+def _largest_possible_score(query: Tensor, key: Tensor, scale: float | None) -> Tensor:
+    """Returns a number that no score exceeds in size, with the query's rank and one value for each item of a batch."""
+    axes = list(range(1 if query.dim() > 2 else 0, query.dim()))
+    scale = query.shape[-1] ** -0.5 if scale is None else abs(scale)
+    largest_query = (query.abs() * scale).sum(-1, keepdim=True).amax(axes, keepdim=True)
+    return largest_query * key.abs().amax([axis - query.dim() for axis in axes[-key.dim() :]], keepdim=True)
