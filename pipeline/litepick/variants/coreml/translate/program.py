@@ -24,6 +24,7 @@ from litepick.variants.coreml.translate.constants import is_quantized, mil_type,
 from litepick.variants.coreml.translate.fusion import fuse
 from litepick.variants.coreml.translate.matrices import COMPLEX_OPS, Complex
 from litepick.variants.coreml.translate.op import Op, Translation
+from litepick.variants.coreml.translate.overflow import first_overflow
 from litepick.variants.coreml.translate.values import Unsupported, Value
 
 _MODULES = (control_flow, detection, elementwise, images, indexing, matrices, reductions, shapes)
@@ -69,6 +70,8 @@ def translate(graph: Graph, index: int, inputs: Sequence[Value]) -> list[Value]:
     nodes = fuse(subgraph)
     if missing := {node.op: node for node in reversed(nodes) if node.op not in OPS and node.op not in COMPLEX_OPS}:
         raise ModelError(f"there is no translation of {', '.join(map(_name, reversed(missing.values())))}")
+    if overflowing := first_overflow(subgraph):
+        raise ModelError(f"{_name(overflowing)} reads integers that can overflow 32 bits, and Core ML has no int64")
     for node in nodes:
         try:
             results = _translate_node(node, subgraph, graph, list(map(value_of, node.inputs)))
