@@ -115,7 +115,7 @@ def named_delegates(source):
 
 def test_few_files_outside_backends_name_a_delegate():
     files = {file.relative_to(PACKAGE).as_posix(): file for file in PACKAGE.rglob("*.py")}
-    del files["sources/pytorch/archive.py"]  # its "cpu" is PyTorch's device
+    del files["sources/pytorch/archive.py"], files["sources/hub/child/heads.py"]  # their "cpu" is PyTorch's device
     naming = {
         name
         for name, file in files.items()

@@ -64,7 +64,7 @@ def test_a_sound_model_gets_the_file_whatever_its_weights_are_stored_as(project,
     net = Layers()
     net.output("y", net.convolve(net.input("x", [1, 24, 24, 16]), 16, stored=stored))
     variants = checked(project, net, np.random.default_rng(0).normal(size=(48, 24, 24, 16)))
-    assert variants.keys() == {"fp32", "fp16", "fp16_arithmetic"}
+    assert variants.keys() == {"fp16", "fp16_arithmetic"} | ({"fp32"} if stored == "float32" else set())
     half = variants["fp16_arithmetic"]
     assert (half.artifact.precision, half.artifact.fp16_arithmetic, half.accuracy.status) == ("fp16", True, "passed")
     assert bytes(read_graph(project.folder / half.path).metadata["reduced_precision_support"]) == b"fp16accfp16"

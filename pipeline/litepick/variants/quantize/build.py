@@ -28,6 +28,7 @@ from litepick.variants.quantize.scheme import BuiltInScheme, Float16, Recipe, Sc
 
 # NumPy's matrices are small here, and its idle threads would compete with the model's for the processor.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+_SHIPPED_AS_IT_IS = "With fp32 among the variants, it ships as it is, under the name of its own precision."
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,9 @@ def _write_file(request: QuantizeRequest, path: Path, timeout_s: float) -> Build
         shutil.copyfile(request.parent.model, path)
         return BuildNotes()
     if source.quantized:
-        raise Skipped("The source is quantized already, and listing the variant fp32 ships it with its own scales.")
+        raise Skipped(f"The source is quantized already, so it is not quantized again. {_SHIPPED_AS_IT_IS}")
     if isinstance(scheme, Float16) and describe("", request.parent.model, source.main_entry_point).precision == "fp16":
-        raise Skipped("The source's weights are float16 already, and listing the variant fp32 ships them as they are.")
+        raise Skipped(f"The source's weights are float16 already. {_SHIPPED_AS_IT_IS}")
     if isinstance(scheme, StaticRange):
         request.require_ranges()
     # A worker that is killed cannot delete its temporary files, so it keeps them in a folder that is deleted here.
