@@ -100,6 +100,7 @@ def as_background(table):
         ("yolov8", changed("yolov5", as_background), {}, "form=yolov5"),
         ("yolov8", raw_outputs("yolov5"), {"class_count": 5}, "is the form yolov5"),
         ("yolov5", raw_outputs("yolov8"), {"class_count": 5}, "is the form yolov8"),
+        ("yolov8", raw_outputs("yolov8"), {"class_count": 1}, "keypoints or masks"),
         ("yolov5", {"out": raw_outputs("yolov5", count=12)["out"]}, {}, "which axis"),
         ("yolov8", raw_outputs("detr"), {}, "'logits' .1, 37, 5."),
         ("detr", raw_outputs("yolov8"), {}, "needs logits"),

@@ -103,7 +103,14 @@ def _single_output(form: DecodedForm, outputs: Row, class_count: int | None) -> 
             f"{name!r} is {list(outputs[name].shape)}, which with {class_count} classes is the form {fitting_form} "
             f"and not {form}. Correct model.detector.form, or the class names in model.labels."
         )
-    return RawOutputs(form, name, name, channels_first=_is_channels_first(form, name, values, class_count))
+    channels_first = _is_channels_first(form, name, values, class_count)
+    scored_count = values.shape[0 if channels_first else 1] - FIRST_CLASS_COLUMN[form]
+    if class_count and scored_count > class_count:
+        raise ConfigError(
+            f"{name!r} has {scored_count} columns for classes, and the model has only {class_count} classes. "
+            "If the others are keypoints or masks, set model.detector.form=raw. Otherwise correct model.labels."
+        )
+    return RawOutputs(form, name, name, channels_first=channels_first)
 
 
 def _is_channels_first(form: DecodedForm, name: str, values: Array, class_count: int | None) -> bool:
