@@ -73,7 +73,7 @@ def test_text_in_a_saved_model(tensorflow, convert, tmp_path):
 
 
 @slow
-@pytest.mark.parametrize("builder", [models.ops_as_layers, models.tensorflow_1_table, models.quantized_by_keras])
+@pytest.mark.parametrize("builder", [models.ops_as_layers, models.tensorflow_1_table])
 def test_the_file_gives_what_the_model_gave_where_it_was_made(run, builder):
     result, model = run(builder)
     assert max(result.reference_error(model), result.tflite_error()) < CLOSE

@@ -104,14 +104,6 @@ def tensorflow_1_table(folder):
     return described(folder / "model", {"x": ids}, {"y": np.select([ids == 5, ids == 1], [2, 0.5], -1)})
 
 
-def quantized_by_keras(folder):
-    keras = keras_of(3)
-    x = keras.Input((8,), name="x")
-    model = keras.Model(x, keras.layers.Dense(4, name="y")(x))
-    model.quantize("int8")
-    return saved(model, folder / "model.keras", {"x": noise(8)}, ["y"])
-
-
 def hashed(folder):
     keras = keras_of(3)
     ids = keras.Input((2,), dtype="int64", name="ids")

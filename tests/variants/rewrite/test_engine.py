@@ -304,7 +304,11 @@ def test_no_real_model_loses_coverage_or_changes_its_answers(rewritten, test_dat
     for path in sorted((test_data / "models").glob("*.tflite")):
         if "custom_ops" not in path.name:
             before, after = (predict(graph, delegate) for graph in rewritten(path.read_bytes(), delegate))
-            assert after.share >= before.share and after.compute_share >= before.compute_share - 1e-9, path.name
+            keeps_shares = after.share >= before.share and after.compute_share >= before.compute_share - 1e-9
+            # Fusing nodes that the delegate takes lowers its shares, although it leaves the CPU no more to do.
+            left_before, left_after = ([node.op for node in side.left_on_cpu] for side in (before, after))
+            only_fuses = after.total < before.total and left_after == left_before
+            assert keeps_shares or only_fuses, path.name
 
 
 def test_a_bug_in_a_rule_is_not_taken_for_a_mismatch(tmp_path, monkeypatch):
