@@ -215,7 +215,7 @@ class LibrosaMfcc(LibrosaMelArguments):
 
 
 class LibrosaPowerToDb(Call):
-    ref: Reference = 1
+    ref: Reference = 1.0
     amin: PositiveFloat = 1e-10
     top_db: NonNegativeFloat | None = 80
 
