@@ -14,9 +14,11 @@ from litepick.sources.conversion_check import find_fault
 from litepick.sources.onnx import model as onnx_model_module
 from litepick.sources.onnx.model import OnnxModel
 from litepick.sources.origin import Origin
+from litepick.tflite.graph import new_node
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from litepick.tflite.state import is_stateful
+from litepick.tflite.writer import save_graph
 from tests.support.converting import Converted, names
 from tests.support.onnx_models import SUBSTITUTED, one_op, onnx_model, random_rows, recurrent_model, save
 from tests.support.projects import Project
@@ -78,6 +80,20 @@ def test_the_file_gives_the_same_answers_with_no_state_and_no_open_shape(convert
             np.testing.assert_allclose(actual[output], expected, atol=2e-5 * np.abs(expected).max(), strict=True)
 
 
+def test_a_wrong_op_is_traced_to_its_layer(convert):
+    source, file = convert(
+        onnx_model("(float[1, 4] x) => (float[1, 4] y) { first = Tanh(x)  second = Sigmoid(first)  y = Exp(second) }")
+    )
+    graph = read_graph(file.read_bytes())
+    (node,) = (node for node in graph.all_nodes() if node.op == "LOGISTIC")
+    graph.subgraph().remove(node)
+    graph.subgraph().add(new_node("ABS", node.inputs, node.outputs, node.index))
+    save_graph(graph, file)
+    row = {"x": np.float32([[-1, 0.5, 2, 3]])}
+    fault = find_fault(source, file, source.signature, [(row, source.run(row))])
+    assert "its ABS, at the layer 'second_layer'" in fault
+
+
 def test_an_overflow_is_traced_to_its_layer(convert):
     source, file = convert(
         onnx_model(
@@ -91,7 +107,8 @@ def test_an_overflow_is_traced_to_its_layer(convert):
         )
     )
     row = {"ids": np.int32([[3, 5, 8, 13]])}
-    assert "its MUL, at the layer 'mixed_layer'" in find_fault(source, file, source.signature, [(row, source.run(row))])
+    fault = find_fault(source, file, source.signature, [(row, source.run(row))])
+    assert "The layer 'bucket_layer' reads integers that overflow 32 bits" in fault
 
 
 def test_an_op_that_does_not_convert_is_named_with_its_layer(convert):
