@@ -56,7 +56,8 @@ class _Search:
         pairs = (
             (first, second) for first, second in itertools.pairwise(in_turn) if answer_of[first] != answer_of[second]
         )
-        tried = itertools.islice(pairs, max(wanted, 0) * _MAX_PAIRS_PER_ROW)
+        # Few blends of two texts are unsure, and each try mixes their tokens anew, so their pairs are used again.
+        tried = itertools.islice(itertools.cycle(pairs) if self._tokens else pairs, max(wanted, 0) * _MAX_PAIRS_PER_ROW)
         blends = (self._least_sure(samples[first], samples[second], answer_of[first]) for first, second in tried)
         return itertools.islice(filter(None, blends), max(wanted, 0))
 
