@@ -15,6 +15,11 @@ from litepick.records.roles import RoleName
 MLFLOW_SCHEMES = ("models:/", "runs:/")
 
 
+def is_remote(model: str) -> bool:
+    """Whether a value of `model.path` names a model in MLflow or on the hub, and not a local file."""
+    return model.startswith((*MLFLOW_SCHEMES, HUB_SCHEME))
+
+
 def _role_name(given: object) -> object:
     """Accepts a role in any letter case, and in the singular or the plural: people type `Embeddings` and `class`."""
     typed = str(given).strip().lower()
@@ -49,7 +54,7 @@ class ModelSettings(Settings):
 
         The samples are not included. `litepick.samples.reading.watched_path` finds their path.
         """
-        files = [] if self.path.startswith((*MLFLOW_SCHEMES, HUB_SCHEME)) else [Path(self.path)]
+        files = [] if is_remote(self.path) else [Path(self.path)]
         if self.labels:
             files.append(Path(self.labels))
         if self.tokenizer:

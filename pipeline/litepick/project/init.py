@@ -6,6 +6,7 @@ from pathlib import Path
 
 from omegaconf import OmegaConf
 
+from litepick.config.model import is_remote
 from litepick.config.yamlfile import read_yaml
 from litepick.core import git, layout
 from litepick.core.errors import ConfigError
@@ -20,7 +21,6 @@ from litepick.project.template import DVC_FILES, IGNORED, TEMPLATE
 from litepick.samples.sound_folder import holds_sound
 from litepick.sources import hub, onnx, pytorch
 from litepick.sources.hub.repository import HubName, pin
-from litepick.sources.registry import is_model_uri
 
 
 def init_project(given: Path, model: str | None, samples: str | None, ci: str | None) -> list[str]:
@@ -40,7 +40,7 @@ def init_project(given: Path, model: str | None, samples: str | None, ci: str | 
         model = pin(model) if hub.is_hub_name(model) else model
         missing = what_is_missing(model, samples)
         chosen = {
-            "model.path": model if _is_remote(model) else inputs.place_model(model),
+            "model.path": model if is_remote(model) else inputs.place_model(model),
             "model.samples": inputs.place_samples(samples) if samples else None,
         }
         files[str(layout.PARAMS)] = with_values(files[str(layout.PARAMS)], chosen)
@@ -67,10 +67,6 @@ def init_project(given: Path, model: str | None, samples: str | None, ci: str | 
     if any(need.stops_the_run for need in missing):
         state = "is set up, but cannot run until you have supplied what is missing. Then:"
     return [*notes, *(need.note for need in missing), f"{given} {state} cd {shlex.quote(str(given))} && {run}"]
-
-
-def _is_remote(model: str) -> bool:
-    return is_model_uri(model) or hub.is_hub_name(model)
 
 
 def _extras_and_libraries(model: str) -> tuple[list[str], list[str]]:
@@ -114,7 +110,7 @@ def _require_same_inputs(project: Path, model: str | None, samples: str | None) 
                 f"`litepick run model.{key}=FILE` there."
             )
     own_samples = str(project / str(configured["samples"])) if configured.get("samples") else None
-    return own_model if _is_remote(own_model) else str(project / own_model), own_samples
+    return own_model if is_remote(own_model) else str(project / own_model), own_samples
 
 
 def _template_names() -> list[str]:

@@ -5,12 +5,27 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from litepick.core.errors import ConfigError
 from litepick.core.lifetime import signal_when_parent_dies
 from litepick.core.worker import WorkerFailed, describe_exit
+from litepick.records.rows import Array
 from litepick.sources.environment import child_environment, python_for
 
 ALSO_DEPENDS_ON = ("child_main.py",)  # for the stages' fingerprints
+
+
+PackedArray = tuple[str, list[int], bytes]  # dtype, shape and values, since only built-in types are sent
+
+
+def to_packed(array: Array) -> PackedArray:
+    return array.dtype.name, list(array.shape), array.tobytes()
+
+
+def from_packed(packed: PackedArray) -> Array:
+    dtype, shape, values = packed
+    return np.frombuffer(values, dtype).reshape(shape)
 
 
 class ChildError(Exception):

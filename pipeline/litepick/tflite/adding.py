@@ -19,6 +19,9 @@ class NodeAdder:
         """Adds a node with one output, and returns that output."""
         return self.op_with_outputs(op, inputs, [(shape, dtype)], **options)[0]
 
+    def unary(self, op: str, x: Tensor) -> Tensor:
+        return self.op(op, [x], x.shape)
+
     def op_with_outputs(
         self, op: str, inputs: Iterable[Tensor], results: Iterable[tuple[Shape, str]], **options: Any
     ) -> list[Tensor]:

@@ -130,10 +130,10 @@ class _PoolingNodes(NodeAdder):
 
     def normalize(self, vector: Tensor) -> Tensor:
         # The vector is first scaled into the range -1 to 1, since the sum of its squares could overflow in fp16.
-        largest = self._reduce("REDUCE_MAX", self._unary("ABS", vector), _WIDTH_AXIS)
+        largest = self._reduce("REDUCE_MAX", self.unary("ABS", vector), _WIDTH_AXIS)
         scaled = self._divide(vector, largest)
-        squared_length = self._reduce("SUM", self._unary("SQUARE", scaled), _WIDTH_AXIS)
-        return self._divide(scaled, self._unary("SQRT", squared_length))
+        squared_length = self._reduce("SUM", self.unary("SQUARE", scaled), _WIDTH_AXIS)
+        return self._divide(scaled, self.unary("SQRT", squared_length))
 
     def reshape(self, tensor: Tensor, shape: Shape) -> Tensor:
         return self.op("RESHAPE", [tensor, constant_of_numbers(shape)], shape)
@@ -143,16 +143,16 @@ class _PoolingNodes(NodeAdder):
         last_place = mask.shape[_TOKEN_AXIS] - 1
         earlier, later = self._tokens(mask, 0, last_place), self._tokens(mask, 1, last_place)
         if first:
-            parts = [self._tokens(mask, 0, 1), self._unary("RELU", self._binary("SUB", later, earlier))]
+            parts = [self._tokens(mask, 0, 1), self.unary("RELU", self._binary("SUB", later, earlier))]
         else:
-            parts = [self._unary("RELU", self._binary("SUB", earlier, later)), self._tokens(mask, last_place, 1)]
+            parts = [self.unary("RELU", self._binary("SUB", earlier, later)), self._tokens(mask, last_place, 1)]
         ends = self.op("CONCATENATION", parts, mask.shape, axis=_TOKEN_AXIS)
         # A mask with gaps has several such ends, so the outermost is picked by its rank. Ranking all the tokens would
         # not work for long texts, since fp16 cannot tell neighbouring numbers above 2,048 apart.
         ranks = np.arange(1, last_place + 2, dtype=np.float32)[:: -1 if first else 1]
         ranked = self._binary("MUL", ends, constant(ranks.reshape(1, -1, 1).copy()))
         behind = self._binary("SUB", ranked, self._reduce("REDUCE_MAX", ranked))
-        return self._binary("MUL", ends, self._unary("RELU", self._binary("ADD", behind, _number(1))))
+        return self._binary("MUL", ends, self.unary("RELU", self._binary("ADD", behind, _number(1))))
 
     def _tokens(self, tensor: Tensor, start: int, count: int) -> Tensor:
         shape = (tensor.shape[0], count, tensor.shape[2])
@@ -164,9 +164,6 @@ class _PoolingNodes(NodeAdder):
     def _reduce(self, op: str, tensor: Tensor, axis: int = _TOKEN_AXIS) -> Tensor:
         shape = (*tensor.shape[:axis], 1, *tensor.shape[axis + 1 :])
         return self.op(op, [tensor, constant_of_numbers([axis])], shape, keep_dims=True)
-
-    def _unary(self, op: str, tensor: Tensor) -> Tensor:
-        return self.op(op, [tensor], tensor.shape)
 
     def _binary(self, op: str, left: Tensor, right: Tensor) -> Tensor:
         return self.op(op, [left, right], np.broadcast_shapes(left.shape, right.shape))

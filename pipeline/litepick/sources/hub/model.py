@@ -13,7 +13,7 @@ from litepick.core.wording import listed
 from litepick.records.card import ModelCard
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
-from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram
+from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram, from_packed, to_packed
 from litepick.sources.hub.plan import MAX_FLOAT_BYTES, Plan, plan_for_folder
 from litepick.sources.origin import Origin
 from litepick.sources.pytorch.model import TorchModel
@@ -62,10 +62,9 @@ class HubModel:
         self.warnings = [*self.warnings, *self._converted.warnings]
 
     def run(self, row: Row, *, keep_state: bool = False) -> Row:
-        arrays = {spec.name: np.asarray(row[spec.name], spec.dtype) for spec in self.inputs}
-        request = {name: (array.dtype.name, list(array.shape), array.tobytes()) for name, array in arrays.items()}
+        request = {spec.name: to_packed(np.asarray(row[spec.name], spec.dtype)) for spec in self.inputs}
         outputs = self._call(f"{self._origin.label} cannot run on a sample", "Check the samples", "run", request)
-        return {name: np.frombuffer(values, dtype).reshape(shape) for name, (dtype, shape, values) in outputs.items()}
+        return {name: from_packed(packed) for name, packed in outputs.items()}
 
     def intermediates(self, row: Row) -> list[tuple[str, Array]]:
         return self._converted.intermediates(row)

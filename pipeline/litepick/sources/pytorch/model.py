@@ -13,7 +13,7 @@ from litepick.core.wording import listed
 from litepick.records.card import NO_CARD
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
-from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram
+from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram, from_packed, to_packed
 from litepick.sources.converted_names import rename_interface
 from litepick.sources.narrowing import NARROWED, narrowed, narrowing_warnings
 from litepick.sources.origin import Origin
@@ -110,7 +110,7 @@ class TorchModel:
                 "converter would freeze. Take the state as an input, and return its new value."
             )
         return {
-            value.name: narrowed(_unpacked(*output))
+            value.name: narrowed(from_packed(output))
             for value, output in zip(self._program.outputs, outputs, strict=True)
         }
 
@@ -118,7 +118,7 @@ class TorchModel:
         """Returns the tensors inside the model, once for each module that reads them. See `HasIntermediates`."""
         tensors: list[tuple[str, Array]] = []
         for tags, packed in self._call_on_row("intermediates", row):
-            values = _unpacked(*packed)
+            values = from_packed(packed)
             readers = dict.fromkeys(op.module or op.name for op in ops_tagged_in(" ".join(tags), self._program))
             tensors += ((reader, values) for reader in readers)
         return tensors
@@ -126,17 +126,11 @@ class TorchModel:
     def _call_on_row(self, method: str, row: Row) -> Any:
         arrays = [np.asarray(row[value.name], value.dtype) for value in self._program.inputs]
         try:
-            return self._torch.call(
-                method, [(array.dtype.name, list(array.shape), array.tobytes()) for array in arrays]
-            )
+            return self._torch.call(method, list(map(to_packed, arrays)))
         except ChildError as error:
             raise ModelError(
                 f"PyTorch cannot run {self._label} on a sample: {_reason(error)}. Check the samples."
             ) from error
-
-
-def _unpacked(dtype: str, shape: list[int], values: bytes) -> Array:
-    return np.frombuffer(values, dtype).reshape(shape)
 
 
 def _reason(error: ChildError) -> str:

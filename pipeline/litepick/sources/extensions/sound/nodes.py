@@ -10,9 +10,6 @@ _TIME_AXIS, _CHANNEL_AXIS = 1, 3
 
 
 class SoundNodes(NodeAdder):
-    def unary(self, op: str, x: Tensor) -> Tensor:
-        return self.op(op, [x], x.shape)
-
     def binary(self, op: str, x: Tensor, other: Tensor | Array | float) -> Tensor:
         operand = other if isinstance(other, Tensor) else constant(np.array(other, np.float32, ndmin=1))
         return self.op(op, [x, operand], x.shape)
