@@ -86,6 +86,12 @@ def for_other_photos(coco):
     return {**coco, "annotations": [{**entry, "bbox": [80, 50, 9, 9]} for entry in coco["annotations"]]}
 
 
+def without_red(coco):
+    """Leaves two categories, for which the output of three classes has the width of YOLOv5's."""
+    annotations = [entry for entry in coco["annotations"] if entry["category_id"] != 7]
+    return {**coco, "categories": coco["categories"][1:], "annotations": annotations}
+
+
 @pytest.mark.parametrize(
     ("layout", "settings", "message"),
     [
@@ -94,6 +100,7 @@ def for_other_photos(coco):
         ({}, {"labels": None}, "classes in another order"),
         ({}, {"detector": {"form": "yolov8", "boxes": "xywh"}}, "boxes=cxcywh"),
         ({}, {"annotated": for_other_photos}, "nothing confirms the form"),
+        ({"lowest_logit": -7}, {"annotated": without_red, "labels": None}, "nothing confirms the form"),
     ],
 )
 def test_a_reading_that_the_annotations_contradict_is_refused(convert, layout, settings, message):

@@ -23,7 +23,7 @@ SIDE = 16  # of a square, in pixels of the model's input
 _WINDOW, _STRIDE = 24, 8  # so every square lies wholly inside some window
 
 
-def square_finder(*, objectness=False, channels_first=True, in_pixels=True, swaps_x_and_y=False):
+def square_finder(*, objectness=False, channels_first=True, in_pixels=True, swaps_x_and_y=False, lowest_logit=-10):
     """Returns a `Net` with one output, as YOLOv8 or YOLOv5 has it. It takes pixels from 0 to 1."""
     net = Layers()
     picture = net.input("images", [1, HEIGHT, WIDTH, 3])
@@ -32,7 +32,7 @@ def square_finder(*, objectness=False, channels_first=True, in_pixels=True, swap
     kernel = np.zeros((7 + objectness, _WINDOW, _WINDOW, 3), np.float32)
     kernel[0], kernel[1] = offsets[None, :, None], offsets[:, None, None]
     kernel[-3:] = 12 * np.eye(3)[:, None, None] / SIDE**2
-    bias = np.float32([0, 0, 0, 0, *[3] * objectness, -10, -10, -10])
+    bias = np.float32([0, 0, 0, 0, *[3] * objectness, *[lowest_logit] * 3])
     down, across = (np.arange(_WINDOW / 2, side - _WINDOW / 2 + 1, _STRIDE) for side in (HEIGHT, WIDTH))
     operands = [picture, net.constant(kernel), net.constant(bias)]
     shape = [1, len(down), len(across), len(bias)]

@@ -52,6 +52,10 @@ def check_detector(
                 f"is {own_map:.2f}, and would be {other_map:.2f} {problem}."
             )
     is_form_guessed = settings.detector.form == "auto" and entry_point.detector.decoded_from in ("yolov8", "yolov5")
+    if is_form_guessed:
+        # mAP only ranks the scores. A class that is mistaken for an objectness keeps their order, but makes them tiny.
+        min_score = entry_point.detector.min_score
+        own_map = _map([(objects.where(objects.scores >= min_score), truth) for objects, truth in pictures]) or 0
     if own_map < _CONFIRMING_MAP and (is_form_guessed or names_are_guessed):
         subject = "the form of its output" if is_form_guessed else "the order of its classes"
         advice = _SET_THE_FORM if is_form_guessed else "list the classes in order in model.labels"
