@@ -89,6 +89,14 @@ def as_background(table):
     table[:, 4] *= 1e-4
 
 
+def with_two_classes(table):
+    table[:, 5] %= 2
+
+
+def with_two_objects(table):
+    table[:, 5] = table[2:] = 0
+
+
 @pytest.mark.parametrize(
     ("form", "outputs", "settings", "message"),
     [
@@ -96,6 +104,8 @@ def as_background(table):
         ("yolov5", raw_outputs("yolov5"), {"units": "pixels"}, "model.detector.units=shares"),
         ("yolov8", raw_outputs("yolov8"), {"boxes": "xyxy"}, "negative size"),
         ("yolov8", changed("yolov8", as_corners), {}, "second corner"),
+        ("yolov8", changed("end_to_end", with_two_classes), {"class_count": 2}, "form=end_to_end"),
+        ("yolov5", changed("end_to_end", with_two_objects), {"class_count": 1}, "form=end_to_end"),
         ("yolov8", changed("yolov8", as_logits), {}, "not from 0 to 1"),
         ("yolov8", changed("yolov5", as_background), {}, "form=yolov5"),
         ("yolov8", raw_outputs("yolov5"), {"class_count": 5}, "is the form yolov5"),

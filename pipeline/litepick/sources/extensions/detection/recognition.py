@@ -75,7 +75,7 @@ def class_count_of(raw: RawOutputs, example: Row) -> int | None:
 def require_fitting_values(layout: Layout, outputs: Row) -> None:
     """Raises `ConfigError` if the source's outputs on a picture cannot be in this layout."""
     raw, boxes = layout.raw, _boxes(layout.raw, outputs)
-    if problem := _problem_with_scores(raw, outputs):
+    if problem := _problem_with_scores(raw, outputs) or _problem_with_final_boxes(layout, outputs, boxes):
         raise ConfigError(f"The form {raw.form} does not fit the model: {problem}")
     if (units := _units_shown_by(boxes)) and units != layout.units:
         raise ConfigError(
@@ -204,7 +204,7 @@ def _problem_with_scores(raw: RawOutputs, outputs: Row) -> str | None:
             f"the scores in {name} run from {scores.min():.3g} to {scores.max():.3g}, and not from 0 to 1. Choose "
             "another model.detector.form, or end the model with its sigmoid."
         )
-    if raw.form == "end_to_end" and (np.abs(table[:, -1] - np.round(table[:, -1])) > _SCORE_SLACK).any():
+    if raw.form == "end_to_end" and not _ends_in_class_numbers(table):
         return f"the last column of {name} holds no class numbers. Set model.detector.form to yolov8 or yolov5."
     if raw.form == "yolov8" and scores.shape[1] > 1:
         first, others = scores[:, 0], scores[:, 1:]
@@ -212,6 +212,25 @@ def _problem_with_scores(raw: RawOutputs, outputs: Row) -> str | None:
         if names_a_class_everywhere and np.median(first) < _BACKGROUND_OBJECTNESS * np.median(others):
             return f"the fifth value of each candidate in {name} is an objectness. Set model.detector.form=yolov5."
     return None
+
+
+def _problem_with_final_boxes(layout: Layout, outputs: Row, boxes: Array) -> str | None:
+    """With one or two classes, a list of final boxes has the width of YOLO's candidates, and values from 0 to 1."""
+    raw = layout.raw
+    if raw.form not in FIRST_CLASS_COLUMN or raw.channels_first or layout.order != "cxcywh" or not len(boxes):
+        return None
+    table = raw.table(outputs, raw.scores)
+    if table.shape[1] == _END_TO_END_WIDTH and _ends_in_class_numbers(table) and _could_be_corners(boxes):
+        return f"each row of {raw.scores!r} is two corners, a score and a class. Set model.detector.form=end_to_end."
+    return None
+
+
+def _ends_in_class_numbers(table: Array) -> bool:
+    return not (np.abs(table[:, -1] - np.round(table[:, -1])) > _SCORE_SLACK).any()
+
+
+def _could_be_corners(boxes: Array) -> bool:
+    return bool((boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean() > 0.99)
 
 
 def _problem_with_order(layout: Layout, boxes: Array) -> str | None:
@@ -224,7 +243,6 @@ def _problem_with_order(layout: Layout, boxes: Array) -> str | None:
         return "many of them would have a negative size"
     # A candidate far from the origin has a size that is smaller than its place. A second corner never is smaller.
     is_far = (first > np.array(layout.units_per_side[::-1]) / 2).all(axis=1)
-    could_be_corners = (second >= first).all(axis=1).mean() > 0.99
-    if not are_corners and layout.max_overlap and is_far.any() and could_be_corners:
+    if not are_corners and layout.max_overlap and is_far.any() and _could_be_corners(boxes):
         return "their last two numbers always exceed the first two, as those of a second corner do"
     return None
