@@ -12,6 +12,7 @@ from litepick.records.card import ModelCard
 from litepick.records.detector import Detector
 from litepick.records.source import TensorSpec
 from litepick.samples.annotation_files import annotation_files, annotations_beside
+from litepick.samples.pictures import picture_sizes
 from litepick.samples.reading import open_samples
 from tests.support.detectors import COLOURS, HEIGHT, WIDTH, photo_of_squares, write_json, write_photos
 
@@ -106,15 +107,17 @@ STORING = {
 
 
 @pytest.mark.parametrize("drawn_on", ["the upright picture", "the stored pixels"])
-def test_boxes_follow_the_exif_orientation(tmp_path, drawn_on):
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_boxes_follow_the_exif_orientation(tmp_path, drawn_on, suffix):
     coco = {**write_photos(tmp_path, 0), "annotations": []}
     for orientation, step in STORING.items():
         upright, objects = photo_of_squares(orientation)
         stored, exif = upright.transpose(Image.Transpose[step]), Image.Exif()
         exif[ExifTags.Base.Orientation] = orientation
-        stored.save(tmp_path / f"{orientation}.png", exif=exif)
+        name = f"{orientation}.{suffix}"
+        stored.save(tmp_path / name, exif=exif)
         width, height = upright.size if drawn_on == "the upright picture" else stored.size
-        coco["images"].append({"id": orientation, "file_name": f"{orientation}.png", "width": width, "height": height})
+        coco["images"].append({"id": orientation, "file_name": name, "width": width, "height": height})
         for colour, (left, top, side, _) in objects:
             mask = Image.new("L", upright.size)
             mask.paste(255, (left, top, left + side, top + side))
@@ -125,6 +128,7 @@ def test_boxes_follow_the_exif_orientation(tmp_path, drawn_on):
             )
     write_json(tmp_path / "coco.json", coco)
     assert_boxes_lie_on_the_squares(opened(tmp_path), 7)
+    assert set(picture_sizes(tmp_path)) == {(128, 192)}
 
 
 def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path):

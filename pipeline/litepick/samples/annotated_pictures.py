@@ -1,14 +1,11 @@
 """Reads a folder of pictures whose labels are boxes, from COCO annotations."""
 
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from litepick.config.samples import ImageSettings
 from litepick.core.errors import SampleError
@@ -21,32 +18,11 @@ from litepick.samples.categories import match_categories
 from litepick.samples.coco import CocoFile, CocoPicture, read_coco, require_inside
 from litepick.samples.labels import Labels
 from litepick.samples.notices import Finding
-from litepick.samples.pictures import FORMATS, PictureFolder
+from litepick.samples.pictures import NO_TURN, PictureFolder, read_header
 from litepick.samples.sample_set import Sample
 
-# For each EXIF orientation, the steps that turn the stored pixels upright: whether to swap the two axes, and then
-# whether to flip top and bottom, and left and right.
-_TURNS = {
-    2: (False, False, True),
-    3: (False, True, True),
-    4: (False, True, False),
-    5: (True, False, False),
-    6: (True, False, True),
-    7: (True, True, True),
-    8: (True, True, False),
-}
-_NO_TURN = (False, False, False)
 # An object of which a crop leaves less than this share is not expected to be found, so it counts as a crowd does.
 _MIN_VISIBLE_SHARE = 0.5
-
-
-class _Header(NamedTuple):
-    stored_size: tuple[int, int]  # the width and height
-    turn: tuple[bool, bool, bool]
-
-    @property
-    def upright_size(self) -> tuple[int, int]:
-        return self.stored_size[::-1] if self.turn[0] else self.stored_size
 
 
 class AnnotatedPictures(PictureFolder):
@@ -135,7 +111,7 @@ class AnnotatedPictures(PictureFolder):
         return best
 
     def _labels(self, coco: CocoFile, pictures: dict[str, CocoPicture]) -> Iterator[tuple[str, Array]]:
-        headers = {file: self._header(file) for file in pictures}
+        headers = {file: read_header(self._folder / file) for file in pictures}
         # Most tools draw on the upright picture. One that ignores EXIF gives a sideways picture its stored size.
         ignores_exif = any(
             header and pictures[file].size == header.stored_size != header.upright_size
@@ -156,7 +132,7 @@ class AnnotatedPictures(PictureFolder):
                 require_inside(box, size, picture, coco.path)
             corners = np.array([(b.top, b.left, b.top + b.height, b.left + b.width) for b in picture.boxes])
             shares = corners.reshape(-1, 2, 2) / size[::-1]
-            upright = _turned(shares, header.turn if ignores_exif else _NO_TURN)
+            upright = _turned(shares, header.turn if ignores_exif else NO_TURN)
             yield file, self._in_the_input(upright, header.upright_size, picture)
 
     def _in_the_input(self, corners: Array, size: tuple[int, int], picture: CocoPicture) -> Array:
@@ -182,14 +158,6 @@ class AnnotatedPictures(PictureFolder):
         if self._settings.resizing == "crop":
             length = picture * (target / picture).max() / (self._settings.crop_fraction or 1) / target
         return (1 - length) / 2, length
-
-    def _header(self, file: str) -> _Header | None:
-        try:
-            with warnings.catch_warnings(action="ignore"), Image.open(self._folder / file, formats=FORMATS) as picture:
-                orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
-                return _Header(picture.size, _TURNS.get(orientation, _NO_TURN))
-        except Exception:  # noqa: BLE001 - Pillow's decoders raise all kinds on a damaged file
-            return None
 
 
 def _turned(corners: Array, turn: tuple[bool, bool, bool]) -> Array:

@@ -3,8 +3,8 @@
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -28,7 +28,27 @@ SUFFIXES = {
 }
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _PICTURES_FOR_SIZES = 200
-_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)  # in EXIF
+# For each EXIF orientation, the steps that turn the stored pixels upright: whether to swap the two axes, and then
+# whether to flip top and bottom, and left and right.
+_TURNS = {
+    2: (False, False, True),
+    3: (False, True, True),
+    4: (False, True, False),
+    5: (True, False, False),
+    6: (True, False, True),
+    7: (True, True, True),
+    8: (True, True, False),
+}
+NO_TURN = (False, False, False)
+
+
+class Header(NamedTuple):
+    stored_size: tuple[int, int]  # the width and height
+    turn: tuple[bool, bool, bool]
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return self.stored_size[::-1] if self.turn[0] else self.stored_size
 
 
 class PictureFolder(SampleSet):
@@ -129,15 +149,23 @@ class PictureFolder(SampleSet):
         return pixels.transpose(2, 0, 1) if channels_first else pixels
 
 
+def read_header(path: Path) -> Header | None:
+    """Returns None for a damaged file, which reading the samples reports."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as picture:
+            tags, size = picture.getexif(), picture.size
+            if picture.format == "TIFF":  # Pillow gives the upright size of this format, and the stored size of others
+                size = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
+            return Header(size, _TURNS.get(tags.get(ExifTags.Base.Orientation, 1), NO_TURN))
+    except Exception:  # noqa: BLE001 - Pillow's decoders raise all kinds on a damaged file
+        return None
+
+
 def picture_sizes(folder: Path) -> list[tuple[int, int]]:
     """Returns the height and width, as a viewer shows them, of a few hundred of the folder's readable pictures."""
-    files, sizes = sorted(visible_files(folder, SUFFIXES)), []
-    for number in spread_over(len(files), _PICTURES_FOR_SIZES):
-        # Reading the samples reports a damaged file later.
-        with suppress(Exception), Image.open(folder / files[number], formats=FORMATS) as picture:
-            is_sideways = picture.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS_ORIENTATIONS
-            sizes.append((picture.width, picture.height) if is_sideways else (picture.height, picture.width))
-    return sizes
+    files = sorted(visible_files(folder, SUFFIXES))
+    headers = (read_header(folder / files[number]) for number in spread_over(len(files), _PICTURES_FOR_SIZES))
+    return [header.upright_size[::-1] for header in headers if header]
 
 
 def _resized(picture: Image.Image, size: tuple[int, int], settings: ImageSettings) -> Image.Image:
