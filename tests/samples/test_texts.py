@@ -88,7 +88,9 @@ def test_a_quote_in_a_table_with_tabs_may_belong_to_the_text(tmp_path, texts):
     assert read(path) == list(zip(texts, "010", strict=True))
 
 
-@pytest.mark.parametrize("names", ["text,text_pair", "Sentence1,Sentence2", "premise,hypothesis", "query,passage"])
+@pytest.mark.parametrize(
+    "names", ["text,text_pair", "Sentence1,Sentence2", "premise,hypothesis", "query,passage", "query,doc"]
+)
 def test_pairs_are_found_by_their_usual_names(tmp_path, names):
     first, second = names.split(",")
     assert read(saved(tmp_path, "a.csv", f"{second},label,{first}\nbad,1,good\n")) == [("good", "bad", "1")]
@@ -239,3 +241,16 @@ def test_an_embedding_model_takes_no_class_names_from_its_samples(tmp_path):
     origin = str(saved(tmp_path, "a.csv", table("text,target", ",", LABELS, QUOTED)))
     samples = open_samples(origin, SampleSettings(), inputs(), card().model_copy(update={"embedding": "vector"}))
     assert not samples.known_labels and samples.first().label is None
+
+
+@pytest.mark.parametrize(
+    ("other", "is_text"),
+    [("is the film good", True), ("电影好看吗", True), ("2024-05-01 10:00", False), ("Zoë Smith", False)],
+)
+def test_a_column_that_may_hold_half_of_a_pair_is_never_dropped_in_silence(tmp_path, other, is_text):
+    origin = str(saved(tmp_path, "a.csv", table("query,text,label", ",", [other] * 4, QUOTED, LABELS)))
+    samples = open_samples(origin, SampleSettings(), inputs(), card())
+    assert ["`text_pair`" in warning and "'query'" in warning for warning in samples.private_warnings] == [
+        True
+    ] * is_text
+    assert not open_samples(origin, SampleSettings(), inputs(), card().model_copy(update={"embedding": "y"})).warnings

@@ -17,6 +17,10 @@ _MAX_DETAILS = 20
 class Finding(Enum):
     UNUSED_ARRAYS = f"litepick did not use {{count:,}} of the samples' arrays. {_NAMED_IN_THE_LOG} {_IF_LABELS}"
     UNUSED_COLUMNS = f"litepick did not use {{count:,}} of the table's columns. {_NAMED_IN_THE_LOG} {_IF_LABELS}"
+    UNUSED_TEXTS = (
+        "The loaders will take a single text, and litepick did not use {count:,} of the table's columns of texts. "
+        f"{_NAMED_IN_THE_LOG} If the model takes a pair, name its columns `text` and `text_pair`."
+    )
     DOUBTFUL_HEADER = (
         "Left out {count:,} of the lines as a header. If the first line is a sample, set samples.header=false. "
         "If it is a header, samples.header=true leaves out this warning."

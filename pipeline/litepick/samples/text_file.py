@@ -22,13 +22,14 @@ _SEPARATORS = ("\t", ",", ";", "|")
 _ONE_COLUMN = "\x1f"  # a separator that no file uses
 # Files that were joined have a byte-order mark in the middle, and files from DOS end in Ctrl-Z.
 _INVISIBLE = "\ufeff\x1a"
+_MIN_WORDS = 3  # a name or a date seldom has as many
 _MIN_TOKEN_IDS = 4  # a line with fewer numbers is not taken for a tokenized text
 
 # The names are in order of preference, and are compared without case, spaces, underscores or hyphens.
 _PAIR_NAMES = (
     *(("text", "textpair"), ("text1", "text2"), ("texta", "textb")),
     *(("sentence1", "sentence2"), ("sentencea", "sentenceb"), ("question1", "question2"), ("premise", "hypothesis")),
-    *itertools.product(("query", "question"), ("passage", "document", "sentence", "context", "answer")),
+    *itertools.product(("query", "question"), ("passage", "document", "doc", "sentence", "context", "answer")),
 )
 _TEXT_NAMES = ("text", "sentence", "review", "content", "comment", "message", "tweet", "utterance", "query", "question")
 _LABEL_NAMES = (*(name for name in LABEL_NAMES if name != "y"), "goldlabel", "sentiment", "intent", "y")
@@ -96,7 +97,8 @@ class TextFile:
             for number, line in enumerate(self._content.split("\n"), start=1)
             if (text := line.strip())
         ]
-        self.unused_columns: list[str] = []
+        self.unused_columns: list[str] = []  # any of these may hold the labels
+        self.unused_texts: list[str] = []  # any of these columns may hold the second text of a pair
         self.label_is_guessed = False
         self.doubtful_header_count = 0  # how many lines were left out as headers, although they may be samples
         self.rows = list(self._read()) if self._lines else []
@@ -202,6 +204,8 @@ class TextFile:
                     "`text` in a header line. Name the second text of a pair `text_pair`, and any labels `label`."
                 )
             texts, others = others, []
+        if len(texts) == 1:
+            self.unused_texts = [f"column {header[column]!r}" for column in others if _holds_texts(records, column)]
         if label is None:
             self.unused_columns += [f"column {header[column]!r}" for column in others]
         return texts, label
@@ -303,6 +307,17 @@ def _column_of_classes(records: Sequence[_Record], columns: list[int]) -> int | 
     if len(fitting) == 2:  # The texts repeat too, but they are longer than their classes.
         return min(fitting, key=lambda column: sum(len(record.cells[column]) for record in records))
     return fitting[0] if fitting else None
+
+
+def _holds_texts(records: Sequence[_Record], column: int) -> bool:
+    """Returns whether most cells have several words, or several letters of a script that may have no spaces."""
+
+    def is_text(cell: str) -> bool:
+        words = re.findall(r"[^\W\d_]+", cell)
+        return (len(words) >= _MIN_WORDS and " " in cell) or sum(not c.isascii() for c in "".join(words)) >= _MIN_WORDS
+
+    cells = [record.cells[column] for record in records[:_HEAD_LINES]]
+    return 2 * sum(map(is_text, cells)) > len(cells)
 
 
 def _numbers_the_rows(records: Sequence[_Record], column: int) -> bool:

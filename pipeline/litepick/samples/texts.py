@@ -64,7 +64,8 @@ class TextSamples(SampleSet):
         self._inputs, file = token_inputs(inputs), TextFile(path, settings)
         self._rows = file.rows
         has_named_labels = any(row.label and not _is_float(row.label) for row in file.rows)
-        if (card.pooling or card.embedding) and (file.text_count == 2 or has_named_labels):
+        is_embedding = bool(card.pooling or card.embedding)
+        if is_embedding and (file.text_count == 2 or has_named_labels):
             # An embedding model is given the two texts of a pair one at a time, and their label belongs to neither.
             # It has no classes either. Names would be published as its classes if their number were the vector's width.
             self._rows = list(_single_texts(file.rows))
@@ -79,6 +80,8 @@ class TextSamples(SampleSet):
             self.note(Finding.DOUBTFUL_HEADER, file.doubtful_header_count)
         if file.unused_columns:
             self.note(Finding.UNUSED_COLUMNS, len(file.unused_columns), file.unused_columns)
+        if file.unused_texts and not is_embedding:
+            self.note(Finding.UNUSED_TEXTS, len(file.unused_texts), file.unused_texts)
 
     def count(self) -> int:
         return len(self._rows)
