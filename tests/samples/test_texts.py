@@ -39,7 +39,7 @@ def inputs(*lengths, names=("input_ids", "attention_mask"), dtype="int32"):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", " \n\n"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", " \n\n", "\x85", "\u2028", "\u2029"])
 def test_a_text_on_each_line_reads_the_same_however_it_was_saved(tmp_path, encoding, line_end):
     path = saved(tmp_path, "a.txt", line_end + line_end.join(TEXTS) + line_end * 2, encoding)
     assert read(path) == [(text, None) for text in TEXTS]
@@ -108,6 +108,7 @@ def test_the_settings_can_name_the_labels(tmp_path):
         ("a.csv", "text,text_pair\ngood,\n", "Line 2 of .* has an empty text"),
         ("a.txt", "good\n\n\u200b\n", "Line 3 of .* has an empty text"),
         ("a.csv", "text,label\ngood,1\nbad\n", "Line 3 of .* has no label"),
+        ("a.txt", "good\t1\nbad\t0\ndull\t\nfine\t1\nawful\t0\nvery good\t1\n", "Line 3 of .* has no label"),
         ("a.csv", "text,label\ngood,1\nbad, awful,0\n", "Line 3 of .* has 3 cells"),
         ("a.csv", 'text,label\ngood,1\n"bad,0\ndull,0\n', "Line 3 of .* quote that is not closed"),
         ("a.csv", "title,body\ngood,bad\nfine,dull\n", "Name it `text` in a header line"),
@@ -254,3 +255,17 @@ def test_a_column_that_may_hold_half_of_a_pair_is_never_dropped_in_silence(tmp_p
         True
     ] * is_text
     assert not open_samples(origin, SampleSettings(), inputs(), card().model_copy(update={"embedding": "y"})).warnings
+
+
+def test_a_unicode_line_separator_may_stand_inside_a_text(tmp_path):
+    assert read(saved(tmp_path, "a.txt", "good\u2028film\nbad\n")) == [("good\u2028film", None), ("bad", None)]
+
+
+@pytest.mark.parametrize(
+    ("header", "separator", "warns"),
+    [(None, ";", True), (None, ",", True), (None, ", ", False), ("text;label", ";", False)],
+)
+def test_labels_that_would_be_read_as_part_of_the_texts_get_a_warning(tmp_path, header, separator, warns):
+    origin = str(saved(tmp_path, "a.txt", table(header, separator, TEXTS, LABELS)))
+    samples = open_samples(origin, SampleSettings(), inputs(), card())
+    assert ["`text;label`" in warning for warning in samples.warnings] == [True] * warns

@@ -21,6 +21,10 @@ class Finding(Enum):
         "The loaders will take a single text, and litepick did not use {count:,} of the table's columns of texts. "
         f"{_NAMED_IN_THE_LOG} If the model takes a pair, name its columns `text` and `text_pair`."
     )
+    LABELS_IN_TEXTS = (
+        "The texts seem to end in their labels, which the model would read too. If they do, put a header above them "
+        "with the file's own separator, such as `text;label`."
+    )
     DOUBTFUL_HEADER = (
         "Left out {count:,} of the lines as a header. If the first line is a sample, set samples.header=false. "
         "If it is a header, samples.header=true leaves out this warning."

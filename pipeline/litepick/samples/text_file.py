@@ -22,6 +22,7 @@ _SEPARATORS = ("\t", ",", ";", "|")
 _ONE_COLUMN = "\x1f"  # a separator that no file uses
 # Files that were joined have a byte-order mark in the middle, and files from DOS end in Ctrl-Z.
 _INVISIBLE = "\ufeff\x1a"
+_UNICODE_LINE_ENDS = "\x85\u2028\u2029"
 _MIN_WORDS = 3  # a name or a date seldom has as many
 _MIN_TOKEN_IDS = 4  # a line with fewer numbers is not taken for a tokenized text
 
@@ -105,6 +106,7 @@ class TextFile:
         if not self.rows:
             raise SampleError(f"{path} holds no texts. Write one text on each line.")
         self.text_count = len(self.rows[0].texts)
+        self.texts_may_hold_labels = _end_in_classes(self.rows[:_HEAD_LINES])
 
     def _read(self) -> Iterator[TextRow]:
         if not (records := self._records()):
@@ -169,7 +171,7 @@ class TextFile:
             if self._is_a_header(lines[0], separator):
                 return separator
         if self._is_txt:
-            return "\t" if all("\t" in line for line in lines) else None
+            return "\t" if 2 * sum("\t" in line for line in lines) > len(lines) else None
         for separator in _SEPARATORS:
             rows = list(csv.reader(lines, delimiter=separator))
             if 2 * sum(len(cells) > 1 for cells in rows) > len(rows):
@@ -234,6 +236,8 @@ def _checked_content(path: Path) -> str:
     if "\0" in content:
         raise SampleError(f"{path} is not text. Save it as plain text or CSV, in UTF-8.")
     content = content.translate(dict.fromkeys(map(ord, _INVISIBLE)))
+    if "\n" not in content.strip():  # otherwise these are breaks inside a text
+        content = content.translate(dict.fromkeys(map(ord, _UNICODE_LINE_ENDS), "\n"))
     # Excel can name the separator in a first line of its own. It is left empty, so the line numbers stay right.
     return re.sub(r"\Asep=.$", "", content, flags=re.MULTILINE)
 
@@ -307,6 +311,12 @@ def _column_of_classes(records: Sequence[_Record], columns: list[int]) -> int | 
     if len(fitting) == 2:  # The texts repeat too, but they are longer than their classes.
         return min(fitting, key=lambda column: sum(len(record.cells[column]) for record in records))
     return fitting[0] if fitting else None
+
+
+def _end_in_classes(rows: Sequence[TextRow]) -> bool:
+    """Returns whether texts that have no labels all end in a word that repeats as classes do, as in `so glad;joy`."""
+    endings = [row.label is None and re.search(r"[,;|]([\w-]{1,30})$", row.texts[0][-40:]) for row in rows]
+    return all(endings) and 2 * len({ending[1] for ending in endings if ending}) <= len(rows)
 
 
 def _holds_texts(records: Sequence[_Record], column: int) -> bool:

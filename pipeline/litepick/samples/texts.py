@@ -78,6 +78,8 @@ class TextSamples(SampleSet):
             self.known_labels, self.labels_may_be_notes = labels, file.label_is_guessed
         if file.doubtful_header_count:
             self.note(Finding.DOUBTFUL_HEADER, file.doubtful_header_count)
+        if file.texts_may_hold_labels:
+            self.note(Finding.LABELS_IN_TEXTS)
         if file.unused_columns:
             self.note(Finding.UNUSED_COLUMNS, len(file.unused_columns), file.unused_columns)
         if file.unused_texts and not is_embedding:
