@@ -138,3 +138,17 @@ def test_the_sources_id_for_padding_outlives_a_tokenizer_with_the_same_token(tmp
     (tmp_path / "words.json").write_text(content.replace("[SEP]", token))
     source = SimpleNamespace(card=ModelCard(tokenizer=TokenizerCard(content=content, pad_id=3)))
     assert add_tokenizer(source, SimpleNamespace(tokenizer=tmp_path / "words.json")).card.tokenizer.pad_id == pad_id
+
+
+@pytest.mark.parametrize("step", ["padding", "truncation"])
+def test_a_side_that_transformers_saved_beside_the_tokenizer_is_not_lost(tmp_path, step):
+    tokenizer, settings = word_piece(), SimpleNamespace(tokenizer=tmp_path / "tokenizer.json")
+    tokenizer.save(str(settings.tokenizer))
+    (tmp_path / "tokenizer_config.json").write_text(f'{{"{step}_side": "left"}}')
+    with pytest.raises(ConfigError, match=f"call enable_{step}"):
+        add_tokenizer(SimpleNamespace(card=ModelCard()), settings)
+    tokenizer.enable_padding(direction="left")
+    tokenizer.enable_truncation(512, direction="left")
+    tokenizer.save(str(settings.tokenizer))
+    card = add_tokenizer(SimpleNamespace(card=ModelCard()), settings).card.tokenizer
+    assert (card.padding_side, card.truncation_side) == ("left", "left")

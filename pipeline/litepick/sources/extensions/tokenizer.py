@@ -7,6 +7,7 @@ from typing import Any, Literal
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError
 from litepick.core.files import read_text
+from litepick.core.wording import listed
 from litepick.records.card import TokenizerCard
 from litepick.sources.base import SourceModel
 
@@ -17,6 +18,8 @@ _HOW_TO_SAVE = "In transformers, tokenizer.save_pretrained(FOLDER) writes a toke
 def add_tokenizer(model: SourceModel, settings: ModelSettings) -> SourceModel:
     if settings.tokenizer:
         content, document = _read(Path(settings.tokenizer))
+        if model.card.tokenizer is None:
+            _require_stated_sides(Path(settings.tokenizer), document)
         # How many tokens the model takes, and on which sides it pads and cuts, stay as the source states them.
         card = model.card.tokenizer or TokenizerCard(
             content=content,
@@ -46,6 +49,28 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     if not (isinstance(document, dict) and isinstance(document.get("model"), dict)):
         raise ConfigError(f"model.tokenizer is {path}, which is not a whole tokenizer.json. {_HOW_TO_SAVE}")
     return content, document
+
+
+def _require_stated_sides(path: Path, document: dict[str, Any]) -> None:
+    """Refuses a tokenizer that pads or cuts on the left, if transformers wrote that only into the file beside it.
+
+    That file is no dependency of the stage, so the loaders' behaviour must not come from it.
+    """
+    config_path = path.with_name("tokenizer_config.json")
+    try:
+        config = dict(json.loads(read_text(config_path)))
+    except (OSError, TypeError, ValueError):
+        return
+    calls = {
+        "padding": 'enable_padding(direction="left", pad_id=...)',
+        "truncation": 'enable_truncation(512, direction="left")',
+    }
+    lost = [step for step in calls if config.get(f"{step}_side") == "left" and not document.get(step)]
+    if lost:
+        raise ConfigError(
+            f"{config_path} puts the {listed(lost)} on the left, and {path.name} does not say so. Open that with "
+            f"tokenizers.Tokenizer.from_file, call {listed([calls[step] for step in lost])}, and save it again."
+        )
 
 
 def _added_token(document: dict[str, Any], token_id: int | None) -> str | None:
