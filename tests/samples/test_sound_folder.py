@@ -186,3 +186,11 @@ def test_init_asks_for_no_pixel_range(tmp_path):
     model = tmp_path / "model.tflite"
     model.write_bytes(tone_model(shape=[1, LENGTH, 1]))
     assert what_is_missing(str(model), str(tone_folders(tmp_path / "set", 1))) == []
+
+
+def test_a_rate_that_contradicts_a_feature_extractor_is_refused(tmp_path):
+    card = ModelCard(sound=Sound(rate=RATE), feature_extractor={"sampling_rate": RATE})
+    origin = str(tone_folders(tmp_path, 1, rate=44100))
+    assert open_samples(origin, SampleSettings(sound=STATED), [WAVEFORM], card).input.sound.rate == RATE
+    with pytest.raises(SampleError, match="is 44100, but the model's feature extractor takes 8000"):
+        open_samples(origin, SampleSettings(sound={"rate": 44100}), [WAVEFORM], card)

@@ -67,3 +67,9 @@ def test_clips_that_end_in_silence_judge_and_calibrate_too(prepared, tmp_path):
     folder = SourceFolder(tmp_path / "source").entry_point(entry_point.signature)
     for rows in (Rows(folder.pushed.inputs), Rows(folder.pushed_calibration)):
         assert any(row["sound"][0, :600].any() and not row["sound"][0, 600:].any() for row in rows)
+
+
+@pytest.mark.parametrize("rate", [RATE, 44100])
+def test_a_rate_that_contradicts_the_model_gets_a_warning(prepared, tmp_path, rate):
+    entry_point = prepared(tone_model(stated_rate=RATE), tone_folders(tmp_path / "set", rate=44100) / "low", rate=rate)
+    assert any("the model is made for 8000" in warning for warning in sound_warnings(entry_point)) == (rate != RATE)

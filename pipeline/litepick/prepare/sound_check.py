@@ -48,7 +48,7 @@ def check_sound(
         if run and settings.full_scale is None:
             _refuse_if_integers_do_better(sound_input, folder, roles, labelled, run)
         _refuse_poor_answers(sound_input, labelled, model)
-    return list(_assumption_warnings(sound_input))
+    return [*_assumption_warnings(sound_input), *_override_warnings(sound_input, model)]
 
 
 def _refuse_if_integers_do_better(
@@ -112,6 +112,16 @@ def _assumption_warnings(sound_input: SoundInput) -> Iterator[str]:
         yield (
             f"The model is taken to expect {_described(sound_input)}, because {listed(reasons.values())}. "
             f"To be sure, set {listed(reasons)}."
+        )
+
+
+def _override_warnings(sound_input: SoundInput, model: ModelSettings) -> Iterator[str]:
+    """A spectrogram's rate may be a default that training overlooked, so the setting can be right in spite of it."""
+    if sound_input.models_rate not in (None, sound_input.sound.rate):
+        yield (
+            f"samples.sound.rate is {sound_input.sound.rate}, but "
+            f"{'model.spectrogram' if model.spectrogram else 'the model'} is made for {sound_input.models_rate}. "
+            "Unset it, unless the model was trained that way. Sound files of any other rate are resampled."
         )
 
 

@@ -26,6 +26,7 @@ class SoundInput(NamedTuple):
     # A value is assumed if neither the settings nor the model state it. The source's answers must then bear it out.
     is_rate_assumed: bool = False
     is_scale_assumed: bool = False
+    models_rate: int | None = None  # the rate that the model or its spectrogram states, which the settings may override
 
 
 def waveform_length(spec: TensorSpec) -> int | None:
@@ -47,7 +48,7 @@ def sound_of_files(spec: TensorSpec, headers: list[Header], settings: SoundSetti
         )
     stated_scale = _stated_full_scale(spec, settings, card)
     sound = Sound(rate=rate, full_scale=stated_scale or 1)
-    return SoundInput(spec.name, sound, is_rate_assumed=not stated_rate, is_scale_assumed=not stated_scale)
+    return SoundInput(spec.name, sound, not stated_rate, not stated_scale, _models_rate(card))
 
 
 def stated_sound(
@@ -72,11 +73,21 @@ def stated_sound(
                 f"The samples for {spec.name!r} reach {number(peak)}, but the loudest sound would reach "
                 f"{number(full_scale)} in the app. Rescale the samples, or set samples.sound.full_scale."
             )
-    return SoundInput(spec.name, Sound(rate=rate, full_scale=full_scale))
+    return SoundInput(spec.name, Sound(rate=rate, full_scale=full_scale), models_rate=_models_rate(card))
 
 
 def _stated_rate(settings: SoundSettings, card: ModelCard) -> int | None:
-    return settings.rate or (card.sound.rate if card.sound else None)
+    extractors_rate = (card.feature_extractor or {}).get("sampling_rate")
+    if settings.rate and extractors_rate and settings.rate != extractors_rate:
+        raise SampleError(
+            f"samples.sound.rate is {settings.rate}, but the model's feature extractor takes {extractors_rate}. "
+            "Unset it. It is the model's rate, and sound files of any other rate are resampled."
+        )
+    return settings.rate or _models_rate(card)
+
+
+def _models_rate(card: ModelCard) -> int | None:
+    return card.sound.rate if card.sound else None
 
 
 def _rate_that_fills(length: int | None, headers: list[Header]) -> int | None:
