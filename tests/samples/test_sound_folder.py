@@ -27,6 +27,8 @@ FORMS = {
     "stereo.wav": (np.stack([1.5 * TONE, 0.5 * TONE], 1), RATE, {}, 1e-4),
     "cd.FLAC": (np.stack([tone(440, 44100)] * 2, 1), 44100, {}, 2e-3),
     "slow.wav": (tone(440, 4000), 4000, {}, 2e-3),
+    "iphone.caf": (TONE, RATE, {}, 1e-4),
+    "sun.au": (TONE, RATE, {}, 1e-4),
     "really a flac.wav": (TONE, RATE, {"format": "FLAC"}, 1e-4),
 }
 
@@ -53,6 +55,21 @@ def test_a_file_that_was_written_to_a_pipe_is_not_taken_for_cut_short(tmp_path, 
     content, placeholder = file.read_bytes(), size.to_bytes(4, "little")
     file.write_bytes(content[:4] + placeholder + content[8:40] + placeholder + content[44:])
     np.testing.assert_allclose(waveforms(tmp_path, file.parent), [TONE], atol=1e-4)
+
+
+def test_a_flac_file_that_states_no_length_reads_as_any_other(tmp_path):
+    file = save(tmp_path / "set" / "a.flac", TONE) / "a.flac"
+    content = file.read_bytes()
+    file.write_bytes(content[:22] + bytes(20) + content[42:])  # the number of samples, and their checksum
+    np.testing.assert_allclose(waveforms(tmp_path, file.parent), [TONE], atol=1e-4)
+    assert sample_shapes(str(file.parent), SampleSettings(sound=STATED), [spec([1, -1])]) == {"image": [1, LENGTH]}
+
+
+@pytest.mark.parametrize("name", ["a.m4a", "a.3gp", "a.webm"])
+def test_a_recording_that_cannot_be_read_is_not_taken_for_a_missing_picture(tmp_path, name):
+    (tmp_path / name).write_bytes(bytes(100))
+    with pytest.raises(SampleError, match="Use WAV or FLAC"):
+        opened(tmp_path, rate=RATE)
 
 
 def test_a_file_that_counts_its_header_as_sound_is_not_taken_for_cut_short(tmp_path):

@@ -17,6 +17,9 @@ from litepick.records.rows import Array
 _DATA_SIZE_IN_THE_LOG = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
 # A program that writes to a pipe cannot go back to fill in the size, so it states one of at least this many bytes.
 _MIN_PLACEHOLDER_BYTES = 0x7F000000
+# A FLAC file that was written to a pipe states no length at all, and libsndfile gives this number for it.
+_UNKNOWN_FRAMES = 2**63 - 1
+_FRAMES_PER_READ = 2**16
 # Some programs count the header into the size of the sound, so a file may lack this many bytes and still be whole.
 _MAX_MISCOUNTED_BYTES = 64
 # A file of floats may overshoot 1 a little after filtering. One that goes beyond this holds integers stored as floats.
@@ -53,13 +56,13 @@ class Recording(NamedTuple):
 
 def read_header(path: Path) -> Header:
     with _opened(path) as file:
-        return Header(file.samplerate, file.frames)
+        return _header(file, path)
 
 
 def read_recording(path: Path, seconds: float) -> Recording:
     """Reads at least the first `seconds` of the file."""
     with _opened(path) as file:
-        header = Header(file.samplerate, file.frames)
+        header = _header(file, path)
         frames = min(header.frames, round((seconds + _MARGIN_S) * header.rate))
         channels = file.read(frames, always_2d=True)
         # The length of an MP3 file is only an estimate.
@@ -68,6 +71,13 @@ def read_recording(path: Path, seconds: float) -> Recording:
     if not np.abs(channels).max() <= _MAX_PEAK:
         raise UnreadableSound("its values are NaN, or far outside -1 to 1")
     return Recording(header, channels.mean(axis=1))
+
+
+def _header(file: Any, path: Path) -> Header:
+    if file.frames != _UNKNOWN_FRAMES:
+        return Header(file.samplerate, file.frames)
+    with _opened(path) as again:
+        return Header(file.samplerate, sum(iter(lambda: len(again.read(_FRAMES_PER_READ)), 0)))
 
 
 @contextmanager
@@ -79,6 +89,9 @@ def _opened(path: Path) -> Iterator[Any]:
     try:
         with soundfile.SoundFile(os.fsencode(path)) as file:
             _require_usable(file)
+            if file.frames == _UNKNOWN_FRAMES:
+                # soundfile seeks after each read, which fails at the end of such a file.
+                file.seekable = lambda: False
             yield file
     except soundfile.LibsndfileError as error:
         raise UnreadableSound(error.error_string.rstrip(".") if path.stat().st_size else "empty") from error

@@ -21,8 +21,9 @@ from litepick.samples.shapes import OPEN
 from litepick.samples.sound import sound_of_files, waveform_length
 
 _SUFFIXES = {
-    *(".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"),
-    *(".m4a", ".aac"),  # these cannot be read, and are listed so that the user is warned of them
+    *(".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".oga", ".aif", ".aiff", ".aifc", ".caf", ".au"),
+    # Phones and browsers record these. They cannot be read, and are listed so that the user is warned of them.
+    *(".m4a", ".aac", ".3gp", ".amr", ".webm"),
 }
 _MAX_HEADERS = 1000  # the rate and an open length are decided from at most this many files
 # An open length holds this share of the clips whole, so that a few long recordings do not slow every inference.
