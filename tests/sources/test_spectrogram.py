@@ -81,6 +81,17 @@ def test_the_graph_and_the_reference_give_what_tf_signal_gives(tensorflow, tmp_p
     assert_both_give(extended(passing_on(expected.shape), tmp_path, calls), tmp_path, clip()[None], expected)
 
 
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [("scipy.signal.windows.hann", np.hanning), ("np.hanning", np.hanning), ("numpy.hamming", np.hamming)],
+)
+def test_librosa_calls_a_window_that_is_given_as_a_function(tmp_path, name, function):
+    expected = np.abs(np.fft.rfft(clip().reshape(1, -1, 100) * function(100)))
+    stft = {"n_fft": 100, "hop_length": 100, "center": False, "window": name}
+    model = extended(passing_on(expected.shape), tmp_path, {"library": "librosa", "stft": stft, "power": 1})
+    assert_both_give(model, tmp_path, clip()[None], expected)
+
+
 @pytest.mark.parametrize("name", EXTRACTORS)
 def test_the_graph_and_the_reference_give_what_the_extractor_gives(tmp_path, name):
     expected, settings = RECORDED[name][None], json.loads(str(RECORDED[f"{name} settings"]))

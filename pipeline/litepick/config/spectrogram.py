@@ -30,8 +30,17 @@ def _last_name(given: object) -> object:
     return given.strip().lower().rpartition(".")[2].removesuffix("_window")
 
 
+def _librosa_window(given: object) -> object:
+    """librosa makes a periodic window from a name. A function, such as `np.hanning`, gives it a symmetric one."""
+    name = _last_name(given)
+    if isinstance(given, str) and "." in given:
+        return "np.hanning" if name == "hann" else f"np.{name}"
+    return name
+
+
 Size = Annotated[int, Field(gt=0, le=_MAX_FFT_SIZE)]
 Window = Annotated[Literal["hann", "hamming"], BeforeValidator(_last_name)]
+LibrosaWindow = Annotated[Literal["hann", "hamming", "np.hanning", "np.hamming"], BeforeValidator(_librosa_window)]
 PadMode = Annotated[Literal["constant", "reflect"], Caseless]
 Reference = Annotated[PositiveFloat | Literal["max"], BeforeValidator(_last_name)]
 
@@ -187,7 +196,7 @@ class LibrosaStft(Call):
     n_fft: Size = 2048
     hop_length: Size | None = None
     win_length: Size | None = None
-    window: Window = "hann"
+    window: LibrosaWindow = "hann"
     center: bool = True
     pad_mode: PadMode = "constant"  # librosa used `reflect` before 0.10
 

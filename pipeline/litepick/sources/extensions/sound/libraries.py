@@ -23,6 +23,7 @@ from litepick.sources.extensions.sound.steps import (
 )
 
 _VARIANCE_EPSILON = 1e-10  # keeps a silent clip from being divided by zero
+_SYMMETRIC_WINDOWS = {"np.hanning": "hann", "np.hamming": "hamming"}
 # torchaudio has these three built in.
 _TORCH_MIN_AMPLITUDE, _TORCH_MFCC_TOP_DB, _TORCH_MFCC_LOG_OFFSET = 1e-10, 80, 1e-6
 
@@ -147,7 +148,8 @@ def _centred_window(name: str, length: int, size: int) -> Array:
     if length > size:
         raise ConfigError(f"model.spectrogram: win_length is {length}, which is more than n_fft ({size}). Check both.")
     before = (size - length) // 2
-    return np.pad(window(name, length, periodic=True), (before, size - length - before))
+    taper = window(_SYMMETRIC_WINDOWS.get(name, name), length, periodic=name not in _SYMMETRIC_WINDOWS)
+    return np.pad(taper, (before, size - length - before))
 
 
 def _decibels(multiplier: int, floor: float, top_db: float | None) -> list[Step]:
