@@ -87,6 +87,14 @@ def test_class_names_and_state_settle_a_role():
     assert roles_of(noise(200, 10) / 3, "linear", state={"out"}).names("out") == ["features"]
 
 
+@pytest.mark.parametrize("declared", [{}, {"out": "mask"}])
+@pytest.mark.parametrize(("shape", "axis"), [((15, 12, 12), 1), ((12, 12, 15), 3), ((15, 15, 15), 3)])
+def test_class_names_show_the_class_axis_of_a_mask_with_many_classes(shape, axis, declared):
+    values = np.random.default_rng(0).normal(size=(8, *shape))
+    role = roles_of(values, "linear", class_names=15, declared=declared).by_output["out"][0]
+    assert (role.name, role.axis, role.width) == ("mask", axis, 15)
+
+
 def test_every_output_of_a_detector_is_its_detections():
     found = find_roles(rows(**detections(20), count=np.full(20, 5, "float32")))
     assert {name: found.names(name) for name in found.by_output} == {

@@ -70,7 +70,13 @@ def find_roles(
         [inputs[number] for number in numbers[: None if are_small else _ROWS_OF_LARGE_INPUTS]] if inputs else []
     )
     outputs = {
-        name: Evidence(name, np.stack([row[name] for row in rows]), known_inputs, clues.heads.get(name, "unknown"))
+        name: Evidence(
+            name,
+            np.stack([row[name] for row in rows]),
+            known_inputs,
+            clues.heads.get(name, "unknown"),
+            clues.class_names,
+        )
         for name in rows[0]
     }
     listed = clues.listed or detections.recognise_list(outputs)

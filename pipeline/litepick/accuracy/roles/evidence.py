@@ -19,6 +19,7 @@ class Evidence:
     values: Array  # the source's answers on some samples, stacked along a new first axis
     inputs: list[Row]  # the inputs of all those samples, or of only the first few if they are large
     head: Head
+    class_names: int = 0  # how many class names the model has
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,6 +50,8 @@ class Evidence:
             return [last]
         if len(shape) == 4 and (shape[2:] == (1, 1) or 4 * shape[1] <= min(shape[2:])):
             return [1]
+        if len(shape) == 4 and 1 < self.class_names == shape[1] != shape[last]:
+            return [1, last]
         return [last, 1] if shape[1] > 1 else [last]
 
     @property
