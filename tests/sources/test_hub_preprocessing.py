@@ -57,6 +57,18 @@ def test_a_size_that_follows_the_picture_gives_its_edges():
     assert measured(lambda picture: picture) == PictureCard()
 
 
+def test_a_size_that_is_only_rounded_is_left_to_the_samples():
+    assert measured(lambda picture: scaled(picture, min(picture.size), step=32)) == PictureCard()
+
+
+def test_a_processor_that_scales_as_little_as_it_can_has_no_longest_edge():
+    def as_depth_anything(picture):
+        factor = min((518 / side for side in picture.size), key=lambda factor: abs(1 - factor))
+        return picture.resize([round(side * factor / 14) * 14 for side in picture.size])
+
+    assert measured(as_depth_anything) == PictureCard(shortest_edge=518, size_step=14)
+
+
 @pytest.mark.parametrize(
     ("resize", "words"),
     [

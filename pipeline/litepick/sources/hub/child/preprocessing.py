@@ -18,7 +18,8 @@ Size = tuple[int, int]  # height and width
 _MODES = {1: "L", 3: "RGB"}
 _WHITE = 255
 # The sides have no common divisor, so a divisor that the results share comes from the library.
-_SQUARE, _WIDE, _TALL, _PANORAMA = (601, 601), (499, 757), (811, 587), (211, 2003)
+_SQUARE, _WIDE, _TALL, _SMALL_SQUARE = (601, 601), (499, 757), (811, 587), (307, 307)
+_PANORAMA_RATIO = 9.5
 _MAX_COLOR_ERROR = 1e-3  # as a share of the range from black to white
 _MAX_POSITION_ERROR = 0.012  # as a share of a side: the libraries round sizes and offsets to whole pixels
 _SECOND_GRADIENT = 0.1  # as a share of the range from black to white
@@ -74,9 +75,10 @@ def _size_fields(colors: _Colors, prepared: Callable[[Any, Size], Any]) -> dict[
     height, width = sizes[_SQUARE]
     keeps_everything = np.allclose(list(kept.values()), 1, rtol=0, atol=_MAX_POSITION_ERROR)
     if len(set(sizes.values())) > 1 and keeps_everything:
-        if all(size == result for size, result in sizes.items()):
-            return {}
-        panorama = prepared(0, _PANORAMA).shape[1:]
+        if prepared(0, _SMALL_SQUARE).shape[1:] != (height, width):
+            return {}  # The picture keeps its own size, or is only rounded to a multiple of some number.
+        # This one has the right height already, since DPT's processor fits whichever side needs the least scaling.
+        panorama = prepared(0, (height, round(height * _PANORAMA_RATIO))).shape[1:]
         step = math.gcd(*panorama, *(side for size in sizes.values() for side in size))
         longest_edge = panorama[1] if panorama[0] < height else None
         return {"shortest_edge": height, "longest_edge": longest_edge, "size_step": step}
