@@ -47,6 +47,12 @@ def test_a_node_that_a_substitute_would_not_equal_stays(model):
     assert not substitute(onnx.shape_inference.infer_shapes(model))
 
 
+def test_a_resize_that_litert_has_stays_one_op():
+    model = onnx.shape_inference.infer_shapes(SUBSTITUTED["resize that litert has by another name"])
+    substitute(model)
+    assert [node.op_type for node in model.graph.node] == ["Resize"]
+
+
 def test_the_copy_has_fixed_shapes_32_bits_and_outputs_that_end_in_a_reshape():
     model = onnx_model(
         """(int64[n, 2] ids, double[n, 1, 2] x) => (int64[n, 2] doubled, double[n, 2, 1] turned, double[n, 2, 1] both)

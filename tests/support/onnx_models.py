@@ -87,6 +87,19 @@ SUBSTITUTED = {
     "elu": one_op("Elu<alpha=0.5>(x)", [1, 30]),
     "gelu": one_op('Gelu<approximate="tanh">(x)', [1, 30]),
     "guarded logarithm": guarded_logarithm(),
+    "resize to the nearest pixel": one_op("Resize(x, , , sizes)", [1, 2, 4, 5], [1, 2, 7, 9], sizes=[1, 2, 7, 9]),
+    "resize by a fraction": one_op(
+        'Resize<mode="linear">(x, , scales)', [1, 2, 4, 5], [1, 2, 6, 7], scales=np.float32([1, 1, 1.7, 1.5])
+    ),
+    "resize with antialiasing": one_op(
+        'Resize<mode="linear", antialias=1, axes=[2, 3]>(x, , , sizes)', [1, 2, 8, 8], [1, 2, 3, 3], sizes=[3, 3]
+    ),
+    "resize that litert has by another name": one_op(
+        'Resize<coordinate_transformation_mode="pytorch_half_pixel">(x, , scales)',
+        [1, 2, 4, 5],
+        [1, 2, 8, 10],
+        scales=np.float32([1, 1, 2, 2]),
+    ),
 }
 
 

@@ -45,6 +45,9 @@ MODELS = {
         sizes=[1, 1, 1],
         first=[0],
     ),
+    "upsample of opset 9": one_op(
+        'Upsample<mode="linear">(x, scales)', [1, 2, 4, 5], [1, 2, 8, 10], opset=9, scales=np.float32([1, 1, 2, 2])
+    ),
     "newest opset": one_op("Reshape(x, target)", [1, 6], [2, 3], opset=26, target=[2, 3]),
     "output with a wrongly stated rank": one_op("Relu(x)", [1, 6], [6]),
 }

@@ -6,11 +6,12 @@ from onnx import GraphProto, ModelProto, TensorProto, helper
 from litepick.records.source import TensorSpec
 from litepick.sources.onnx.checks import STANDARD_DOMAINS
 from litepick.sources.onnx.float32 import change_to_float32
-from litepick.sources.onnx.parts import graphs_in
+from litepick.sources.onnx.parts import graphs_in, nodes_in
 
 # onnx2tf pins an onnx and an ONNX Runtime that read no later version of the format or of the standard ops.
 _NEWEST_IR_VERSION = 11
 _NEWEST_OPSET = 23
+_FIRST_OPSET_WITH_RESIZE = 10
 
 
 def converter_name(side: str, position: int) -> str:
@@ -36,6 +37,9 @@ def converter_input(model: ModelProto, inputs: list[TensorSpec]) -> ModelProto:
             value.CopyFrom(helper.make_tensor_value_info(value.name, value.type.tensor_type.elem_type, open_shape))
     if any(opset.domain in STANDARD_DOMAINS and opset.version > _NEWEST_OPSET for opset in copy.opset_import):
         copy = onnx.version_converter.convert_version(copy, _NEWEST_OPSET)
+    # onnx2tf places the pixels of an Upsample wrongly. From this opset on, that op is a Resize.
+    if any(node.op_type == "Upsample" for node in nodes_in(graph)):
+        copy = onnx.version_converter.convert_version(copy, _FIRST_OPSET_WITH_RESIZE)
     copy.ir_version = min(copy.ir_version, _NEWEST_IR_VERSION)
     return copy
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from onnx import ModelProto, NodeProto, helper
 
 from .recurrent import unroll
+from .resizing import resize
 from .writing import Shape, Writer, attributes_of, fixed_shapes
 
 Shapes = Mapping[str, Shape]
@@ -149,6 +150,7 @@ _SUBSTITUTES: dict[str, Callable[[Writer, NodeProto, Shapes], None]] = {
     "Elu": _elu,
     "Gelu": _gelu,
     "ReduceLogSumExp": _log_sum_exp,
+    "Resize": resize,
     "Softplus": _softplus,
     "Where": _where,
     **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), _softmax),

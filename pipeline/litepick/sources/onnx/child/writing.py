@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 Shape = tuple[int, ...]
 
@@ -27,12 +27,20 @@ def attributes_of(node: NodeProto) -> dict[str, Any]:
 
 
 class Writer:
-    """Collects new nodes, and adds their constants to `model`. Each method returns the name of its result."""
+    """Collects new nodes, and adds their constants to `model`. A method that writes returns its result's name."""
 
     def __init__(self, model: ModelProto, prefix: str) -> None:
         self.nodes: list[NodeProto] = []
         self.opset = max((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), default=0)
         self._graph, self._prefix = model.graph, prefix
+
+    def values_of(self, name: str) -> Any:
+        """Returns None unless the tensor is a constant."""
+        return next((numpy_helper.to_array(tensor) for tensor in self._graph.initializer if tensor.name == name), None)
+
+    def is_float(self, name: str) -> bool:
+        values = (*self._graph.input, *self._graph.value_info, *self._graph.output)
+        return any(value.name == name and value.type.tensor_type.elem_type == TensorProto.FLOAT for value in values)
 
     def op(self, op: str, *inputs: str, output: str = "", **attributes: Any) -> str:
         name = f"{self._prefix}/{op}_{len(self.nodes)}"
