@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from litepick.records.source import TensorSpec
+from litepick.sources.onnx.child.loops import unroll_loops
 from litepick.sources.onnx.child.substitutes import reshape_outputs, substitute
 from litepick.sources.onnx.child.writing import fixed_shapes
 from litepick.sources.onnx.converter_input import converter_input
@@ -15,7 +16,15 @@ from litepick.tflite.graph import FP16_METADATA
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 from tests.support.nets import Layers
-from tests.support.onnx_models import SUBSTITUTED, one_op, onnx_model, random_rows, recurrent_model
+from tests.support.onnx_models import (
+    SUBSTITUTED,
+    loop_model,
+    one_op,
+    onnx_model,
+    random_rows,
+    recurrent_model,
+    stacking_loop,
+)
 
 
 @pytest.mark.parametrize("name", SUBSTITUTED)
@@ -51,6 +60,20 @@ def test_a_resize_that_litert_has_stays_one_op():
     model = onnx.shape_inference.infer_shapes(SUBSTITUTED["resize that litert has by another name"])
     substitute(model)
     assert [node.op_type for node in model.graph.node] == ["Resize"]
+
+
+@pytest.mark.parametrize("make_model", [loop_model, stacking_loop])
+def test_an_unrolled_loop_gives_the_same_answers(make_model):
+    original, changed = make_model(), make_model()
+    assert unroll_loops(changed)
+    onnx.checker.check_model(changed, full_check=True)
+    for row in random_rows(original):
+        np.testing.assert_equal(Runtime(changed).run(row), Runtime(original).run(row))
+
+
+@pytest.mark.parametrize("model", [loop_model("count"), loop_model(condition="Less(number, count)")])
+def test_a_loop_whose_length_depends_on_the_input_stays(model):
+    assert not unroll_loops(model)
 
 
 def test_the_copy_has_fixed_shapes_32_bits_and_outputs_that_end_in_a_reshape():

@@ -63,6 +63,28 @@ def guarded_logarithm():
     )
 
 
+def loop_model(steps="three", step="Add(state, x)", condition="Identity(goes_on)"):
+    """Returns a loop that runs `steps` times. That is the constant `three`, or `count`, which depends on the input."""
+    return onnx_model(
+        f"""(float[1, 4] x) => (float[1, 4] y) {{
+            positive = Greater(x, zero)  ones = Cast<to=7>(positive)  count = ReduceSum<keepdims=0>(ones)
+            y = Loop({steps}, yes, x) <body = step (int64 number, bool goes_on, float[1, 4] state)
+                => (bool again, float[1, 4] next) {{ again = {condition}  mixed = {step}  next = Tanh(mixed) }}> }}""",
+        **{"zero": np.float32(0), "three": 3, "yes": True, "w": (4, 4)},
+    )
+
+
+def stacking_loop():
+    return onnx_model(
+        """(float[3, 4] x) => (float[4] last, float[3, 4] all) {
+            last, all = Loop(three, yes, first) <body = step (int64 number, bool goes_on, float[4] state)
+                => (bool again, float[4] next, float[4] result) {
+                again = Identity(goes_on)  row = Gather(x, number)  sum = Add(row, state)  next = Tanh(sum)
+                result = Elu<alpha=0.5>(next) }> }""",
+        **{"three": 3, "yes": True, "first": (4,)},
+    )
+
+
 # onnx2tf refuses each of these or converts it wrongly, so litepick gives it a substitute.
 SUBSTITUTED = {
     "lstm": recurrent_model("LSTM"),

@@ -20,7 +20,16 @@ from litepick.tflite.session import Session
 from litepick.tflite.state import is_stateful
 from litepick.tflite.writer import save_graph
 from tests.support.converting import Converted, names
-from tests.support.onnx_models import SUBSTITUTED, one_op, onnx_model, random_rows, recurrent_model, save
+from tests.support.onnx_models import (
+    SUBSTITUTED,
+    loop_model,
+    one_op,
+    onnx_model,
+    random_rows,
+    recurrent_model,
+    save,
+    stacking_loop,
+)
 from tests.support.projects import Project
 from tests.support.rigs import RIGS
 
@@ -48,6 +57,8 @@ MODELS = {
     "upsample of opset 9": one_op(
         'Upsample<mode="linear">(x, scales)', [1, 2, 4, 5], [1, 2, 8, 10], opset=9, scales=np.float32([1, 1, 2, 2])
     ),
+    "loop of a fixed length": stacking_loop(),
+    "loop of any length with weights": loop_model("count", "MatMul(state, w)"),
     "newest opset": one_op("Reshape(x, target)", [1, 6], [2, 3], opset=26, target=[2, 3]),
     "output with a wrongly stated rank": one_op("Relu(x)", [1, 6], [6]),
 }
@@ -117,6 +128,11 @@ def test_an_overflow_is_traced_to_its_layer(convert):
 def test_an_op_that_does_not_convert_is_named_with_its_layer(convert):
     with pytest.raises(ModelError, match=r"cannot convert the Mod in the layer 'y_layer' of model\.onnx: .*fmod"):
         convert(one_op("Mod<fmod=1>(x, c)", [1, 4], c=np.float32(3)))
+
+
+def test_a_loop_that_loses_a_tensor_is_refused(convert):
+    with pytest.raises(ModelError, match=r"cannot convert a loop of model\.onnx that reads '\w+' from outside"):
+        convert(loop_model("count"))
 
 
 def test_names_order_and_layout_are_kept_and_the_users_folder_is_not_touched(tmp_path):

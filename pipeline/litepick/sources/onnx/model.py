@@ -29,6 +29,7 @@ from litepick.sources.onnx.reading import read_model
 from litepick.sources.onnx.repairs import repair, store_true_shapes
 from litepick.sources.origin import Origin
 from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
+from litepick.tflite.graph import Graph
 from litepick.tflite.reader import read_graph
 from litepick.tflite.writer import save_graph
 
@@ -89,6 +90,7 @@ class OnnxModel:
             raise self._unconvertible(str(error)) from error
         graph = read_graph(Path(converted))
         repair(graph)
+        self._refuse_lost_tensors(graph)
         if has_fixed_shapes:
             store_true_shapes(graph)
         output_names = (value.name for value in self._model.graph.output)
@@ -118,6 +120,16 @@ class OnnxModel:
             except runtime.RuntimeFailed as error:
                 raise ConfigError(f"{conflict} Give it one size in model.shapes, or in the samples.") from error
             self.warnings.append(f"{conflict} The model runs with those sizes, so they are used.")
+
+    def _refuse_lost_tensors(self, graph: Graph) -> None:
+        """Refuses a file in which a loop reads a tensor that nothing writes, since no runtime could run it."""
+        for body in graph.subgraphs[1:]:
+            for tensor in (tensor for node in body.nodes for tensor in node.inputs if tensor):
+                if not (tensor.is_constant or tensor in body.inputs or tensor in body.producers):
+                    raise ModelError(
+                        f"onnx2tf cannot convert a loop of {self._label} that reads {tensor.name!r} from outside. "
+                        "Give the loop a fixed number of steps, or export one step and run the loop in the app."
+                    )
 
     def _unconvertible(self, error: str) -> ModelError:
         refused = _REFUSED_NODE.search(error)

@@ -18,18 +18,21 @@ class Host:
         """
         import onnx
 
+        from .loops import copy_weights_into_loops, unroll_loops
         from .substitutes import reshape_outputs, substitute
         from .writing import fixed_shapes
 
         # This folds the arithmetic on shapes. onnx2tf would run the same library, but only if it is on the PATH.
         model, _ = self._simplify(onnx.load(path))
-        if substitute(model):
-            model, _ = self._simplify(model)
+        for change in (unroll_loops, substitute):
+            if change(model):
+                model, _ = self._simplify(model)
         graph = model.graph
         shapes = fixed_shapes(graph)
         used = {name for node in graph.node for name in node.input if name} | {value.name for value in graph.output}
         output_shapes = [shapes.get(value.name) for value in graph.output]
         reshape_outputs(model, shapes)
+        copy_weights_into_loops(graph)
         self._convert(
             onnx_graph=model,
             output_folder_path=folder,

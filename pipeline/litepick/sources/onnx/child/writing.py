@@ -9,7 +9,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 Shape = tuple[int, ...]
 
 # From these opsets on, an op takes its axes as an input and not as an attribute.
-_FIRST_OPSET_WITH_AXES_AS_INPUT = {"Slice": 10, "ReduceSum": 13, "ReduceMax": 18}
+_FIRST_OPSET_WITH_AXES_AS_INPUT = {"Slice": 10, "ReduceSum": 13, "Unsqueeze": 13, "ReduceMax": 18}
 
 
 def fixed_shapes(graph: GraphProto) -> dict[str, Shape]:
@@ -62,6 +62,11 @@ class Writer:
         if self.opset < _FIRST_OPSET_WITH_AXES_AS_INPUT["Slice"]:
             return self.op("Slice", x, starts=[start], ends=[start + count], axes=[axis])
         return self.op("Slice", x, *(self.constant([number]) for number in (start, start + count, axis)))
+
+    def with_first_axis(self, x: str) -> str:
+        if self.opset < _FIRST_OPSET_WITH_AXES_AS_INPUT["Unsqueeze"]:
+            return self.op("Unsqueeze", x, axes=[0])
+        return self.op("Unsqueeze", x, self.constant([0]))
 
     def reduce(self, op: str, x: str, axes: Sequence[int]) -> str:
         """The reduced axes stay, with a size of 1."""
