@@ -1,4 +1,4 @@
-"""Pools that the converter would write with tensors of more than four dimensions, or not at all.
+"""Pools that the converter would write wrongly, with tensors of more than four dimensions, or not at all.
 
 Each of these pools gives the same result when it is applied to one axis after another.
 """
@@ -53,6 +53,25 @@ def adaptive_maximum_by_axis(x: Tensor, sizes: list[int], *, call: Call) -> Any:
     return x, None
 
 
+@replaces(aten.max_pool2d)
+def maximum_by_axis(x: Tensor, *settings: Any) -> Any:
+    """max_pool2d(x) -> max_pool2d(max_pool2d(x, over height), over width), if only one of the two is padded"""
+    kernel, stride, padding, dilation, ceil_mode = settings
+    if max(per_axis(dilation, 2)) > 1:
+        return NotImplemented
+    return _pool_planes(functional.max_pool2d, x, kernel, stride, padding, ceil_mode=ceil_mode)
+
+
+@replaces(aten.avg_pool2d)
+def average_by_axis(x: Tensor, *settings: Any) -> Any:
+    """avg_pool2d(x) -> avg_pool2d(avg_pool2d(x, over height), over width), if only one of the two is padded"""
+    kernel, stride, padding, ceil_mode, counts_padding, divisor = settings
+    if divisor is not None:
+        return NotImplemented
+    options = {"ceil_mode": ceil_mode, "count_include_pad": counts_padding}
+    return _pool_planes(functional.avg_pool2d, x, kernel, stride, padding, **options)
+
+
 @replaces(aten.max_pool3d)
 def maximum_in_two_steps(x: Tensor, *settings: Any) -> Any:
     """max_pool3d(x) -> max_pool2d(max_pool2d(x, over height and width), over depth)"""
@@ -75,11 +94,24 @@ def average_in_two_steps(x: Tensor, *settings: Any) -> Any:
 def _in_two_steps(pool: Any, x: Tensor, kernel: Any, stride: Any, padding: Any, **options: bool) -> Tensor:
     kernel, stride, padding = (per_axis(values, 3) for values in (kernel, stride or kernel, padding))
     *leading, depth, height, width = x.shape
-    planes = pool(x.reshape(1, -1, height, width), kernel[1:], stride[1:], padding[1:], **options)
+    planes = _pool_planes(pool, x.reshape(1, -1, height, width), kernel[1:], stride[1:], padding[1:], **options)
     columns = planes.reshape(1, math.prod(leading), depth, -1)
     if (kernel[0], stride[0]) != (1, 1):
         columns = pool(columns, [kernel[0], 1], [stride[0], 1], [padding[0], 0], **options)
     return columns.reshape(*leading, -1, *planes.shape[2:])
+
+
+def _pool_planes(pool: Any, x: Tensor, kernel: Any, stride: Any, padding: Any, **options: bool) -> Any:
+    """Pools the last two axes. If only one of them needs padding, the converter would pad both."""
+    kernel, stride, padding = (per_axis(values, 2) for values in (kernel, stride or kernel, padding))
+    is_padded = [
+        bool(edge or (options["ceil_mode"] and (length - size) % step))
+        for length, size, step, edge in zip(x.shape[-2:], kernel, stride, padding, strict=True)
+    ]
+    if is_padded[0] == is_padded[1] or 1 in kernel:
+        return pool(x, kernel, stride, padding, **options)
+    x = pool(x, [kernel[0], 1], [stride[0], 1], [padding[0], 0], **options)
+    return pool(x, [1, kernel[1]], [1, stride[1]], [0, padding[1]], **options)
 
 
 def _windows(length: int, count: int) -> list[tuple[int, int]]:

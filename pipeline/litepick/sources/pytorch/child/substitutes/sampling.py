@@ -57,6 +57,43 @@ def affine_grid_as_product(theta: Tensor, size: list[int], align_corners: bool) 
     return functional.linear(theta, constant(points)).transpose(1, 2).reshape(batch, height, width, 2)
 
 
+@replaces(aten.upsample_nearest2d.vec)
+def nearest_by_gathering(picture: Tensor, _: Any, scales: list[float] | None) -> Any:
+    """interpolate(picture, scale_factor) -> picture[rows][columns], if a side times its factor is no whole number
+
+    PyTorch then places the new pixels by the factor, and the converter by the ratio of the two sizes.
+    """
+    if not scales or _gives_whole_sizes(picture, scales):
+        return NotImplemented
+    for axis, scale in enumerate(scales, 2):
+        length = picture.shape[axis]
+        new_length = int(length * scale)
+        # PyTorch ignores the factor for a side that keeps or doubles its length.
+        step = length / new_length if new_length in (length, 2 * length) else 1 / scale
+        indices = np.arange(new_length, dtype=np.float32) * np.float32(step)
+        picture = torch.ops.tfl.gather(picture, torch.tensor(indices.astype(np.int32).clip(max=length - 1)), axis)
+    return picture
+
+
+@replaces(aten.upsample_bilinear2d.vec)
+def bilinear_as_products(picture: Tensor, _: Any, align_corners: bool, scales: list[float] | None) -> Any:
+    """interpolate(picture, scale_factor) -> a matrix @ picture @ a matrix, in the same case as for the nearest pixel"""
+    if align_corners or not scales or _gives_whole_sizes(picture, scales):
+        return NotImplemented
+    for scale in reversed(scales):
+        length = picture.shape[-1]
+        if int(length * scale) != length:  # PyTorch does not move the pixels of a side that keeps its length
+            positions = ((np.arange(int(length * scale)) + 0.5) / scale - 0.5).clip(0, length - 1)
+            weights = np.maximum(1 - np.abs(positions[:, None] - np.arange(length)), 0)
+            picture = functional.linear(picture, constant(weights))
+        picture = picture.transpose(2, 3)
+    return picture
+
+
+def _gives_whole_sizes(picture: Tensor, scales: list[float]) -> bool:
+    return all((length * scale) % 1 < 1e-6 for length, scale in zip(picture.shape[2:], scales, strict=True))
+
+
 def _position(coordinate: Tensor, length: int, padding: int, align_corners: bool) -> Tensor:
     """Turns a coordinate from -1 to 1 into a position in pixels."""
     if padding == _REFLECTION:
