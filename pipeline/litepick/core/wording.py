@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 BYTES_PER_MB = 1_000_000
+_MAX_REASON_CHARACTERS = 300
 
 _COLOR = re.compile(r"\x1b\[[\d;]*m")
 # Control characters, and the marks that reverse the direction of the text after them.
@@ -58,6 +59,11 @@ def listed(names: Iterable[str], most: int = 4) -> str:
     if len(first) >= most:
         first, last = first[: most - 1], f"{len(first) - most + 2} more"
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def short_reason(text: str) -> str:
+    """Makes a library's error text fit inside a sentence: one line, of a limited length, with no full stop."""
+    return " ".join(text.split())[:_MAX_REASON_CHARACTERS].rstrip(". ")
 
 
 def printable(text: str) -> str:

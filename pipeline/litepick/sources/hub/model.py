@@ -9,7 +9,7 @@ import numpy as np
 
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, ModelError
-from litepick.core.wording import listed
+from litepick.core.wording import listed, short_reason
 from litepick.records.card import ModelCard
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
@@ -28,7 +28,6 @@ _PROGRAM = ChildProgram(
     not_installed="A model from transformers or timm needs PyTorch ({cause}). Run `pip install 'litepick[torch]'`, "
     "or set model.python to the Python of an environment that has litert-torch and the model's library.",
 )
-_MAX_REASON_CHARACTERS = 300
 
 
 class HubModel:
@@ -79,7 +78,7 @@ class HubModel:
             if kind == "MissingLibrary":
                 where = f"model.python: {self._settings.python}" if self._settings.python else "litepick's Python"
                 raise ConfigError(f"{where} {text}") from error
-            reason = " ".join(str(error).strip().partition("\n\n")[0].split())[:_MAX_REASON_CHARACTERS].rstrip(". ")
+            reason = short_reason(str(error).strip().partition("\n\n")[0])
             raise ModelError(f"{failure}: {reason}. {advice}.") from error
 
 

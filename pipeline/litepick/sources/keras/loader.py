@@ -14,6 +14,7 @@ from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
 from litepick.core.names import distinct
 from litepick.core.usercode import load_module
+from litepick.core.wording import short_reason
 from litepick.records.source import TensorSpec
 from litepick.sources.base import refuse_stored_code, refuse_text
 from litepick.sources.keras.file import KerasFile
@@ -131,7 +132,7 @@ def _custom_objects(origin: Origin, settings: ModelSettings, keras: ModuleType) 
 def _root_cause(error: BaseException) -> str:
     """Returns the innermost message. Keras wraps an error once per level of nesting, with the whole config."""
     last = str(error).rpartition("Exception encountered: ")[2]
-    return last.strip().partition("\n")[0].partition(". ")[0].rstrip(".")[:300]
+    return short_reason(last.strip().partition("\n")[0].partition(". ")[0])
 
 
 def _replace(changes: contextlib.ExitStack, holder: Any, name: str, value: Any) -> None:

@@ -10,6 +10,7 @@ from onnx import TensorProto, ValueInfoProto, helper
 
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, ModelError
+from litepick.core.wording import short_reason
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
 from litepick.sources.base import refuse_text
@@ -43,7 +44,6 @@ _ONNX2TF = ChildProgram(
     "and set model.python to that.",
 )
 _REFUSED_NODE = re.compile(r"op=(?P<op>\w+) node=(?P<layer>.*?) reason_code=\w+ message=(?P<reason>.*)")
-_MAX_REASON_CHARACTERS = 300
 
 
 class OnnxModel:
@@ -133,7 +133,7 @@ class OnnxModel:
 
     def _unconvertible(self, error: str) -> ModelError:
         refused = _REFUSED_NODE.search(error)
-        reason = (refused["reason"] if refused else error.partition("\n")[0])[:_MAX_REASON_CHARACTERS].rstrip(". ")
+        reason = short_reason(refused["reason"] if refused else error.partition("\n")[0])
         if refused:
             return ModelError(
                 f"onnx2tf cannot convert the {refused['op']} in the layer {refused['layer']!r} of {self._label}: "

@@ -6,10 +6,10 @@ import re
 import numpy as np
 from onnx import ModelProto, helper
 
+from litepick.core.wording import short_reason
 from litepick.records.rows import Array, Row
 from litepick.sources.onnx.parts import layer_name
 
-_MAX_REASON_CHARACTERS = 300
 # ONNX Runtime puts its error code, and often the place in its own source, before the reason.
 _PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ")
 
@@ -60,4 +60,4 @@ def intermediates(model: ModelProto, row: Row) -> list[tuple[str, Array]]:
 
 
 def _reason(error: Exception) -> str:
-    return " ".join(_PREAMBLE.sub("", str(error)).split())[:_MAX_REASON_CHARACTERS].rstrip(". ")
+    return short_reason(_PREAMBLE.sub("", str(error)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
-from litepick.core.wording import listed
+from litepick.core.wording import listed, short_reason
 from litepick.records.card import NO_CARD
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
@@ -36,7 +36,6 @@ _PYTORCH = ChildProgram(
     not_installed="A .pt2 needs PyTorch and litert-torch ({cause}). Run `pip install 'litepick[torch]'`, "
     "or set model.python to the Python of an environment that has both.",
 )
-_MAX_REASON_CHARACTERS = 300
 
 
 class TorchModel:
@@ -137,4 +136,4 @@ def _reason(error: ChildError) -> str:
     text = str(error).strip()
     # MLIR's own message stands between a location and the op's whole text.
     match = re.search(r"error: (.+?)(: %|$)", text, re.MULTILINE)
-    return (match[1] if match else text.partition("\n")[0])[:_MAX_REASON_CHARACTERS].rstrip(". ")
+    return short_reason(match[1] if match else text.partition("\n")[0])

@@ -10,6 +10,7 @@ from tensorflow.python.saved_model.loader_impl import parse_saved_model
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError, suggest
 from litepick.core.usercode import load_module
+from litepick.core.wording import short_reason
 from litepick.sources.base import refuse_text
 from litepick.sources.origin import Origin
 from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
@@ -128,5 +129,5 @@ def _load(origin: Origin, meta_graph: Any) -> Any:
     try:
         return tf.saved_model.load(str(origin.path), tags=list(meta_graph.meta_info_def.tags))
     except (OSError, tf.errors.OpError) as error:
-        cause = str(error).strip().partition("\n")[0][:300]
+        cause = short_reason(str(error).strip().partition("\n")[0])
         raise ModelError(f"Cannot load {origin.label}: {cause}. Check that its variables/ folder is whole.") from error
