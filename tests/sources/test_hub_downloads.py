@@ -161,6 +161,15 @@ def test_a_repository_with_only_onnx_gives_its_labels_and_tokenizer(hub, fetch, 
         assert (card.tokenizer.pad_id, card.tokenizer.max_length, card.tokenizer.padding_side) == (7, 64, "left")
 
 
+def test_a_multi_label_classifier_in_onnx_gives_a_sigmoid_for_each_label(hub, fetch):
+    model = onnx_model("(float[1, 2] x) => (float[1, 2] logits) { logits = Neg(x) }")
+    files = {"model.safetensors": None, "onnx/model.onnx": model.SerializeToString()}
+    hub.publish(NAME, model_files(files=files, problem_type="multi_label_classification"))
+    source = OnnxModel(fetch(f"hf:{NAME}"), ModelSettings(path=f"hf:{NAME}"))
+    assert source.card.roles == {"scores": "classes"}
+    assert source.run({"x": [[0, -20]]})["scores"][0].tolist() == pytest.approx([0.5, 1])
+
+
 def test_init_pins_the_commit_and_writes_a_workflow_for_it(hub, tmp_path):
     commit = hub.publish(NAME, {"config.json": b'{"architecture": "resnet18"}', "pytorch_model.bin": WEIGHTS})
     lines = init_project(tmp_path / "p", f"hf:{NAME}", None, None)

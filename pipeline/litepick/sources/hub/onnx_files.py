@@ -49,6 +49,11 @@ def with_repository_card(card: ModelCard, folder: Path, label: str, input_names:
     return card.model_copy(update={"labels": card.labels or _labels(config), "tokenizer": tokenizer})
 
 
+def is_multi_label(folder: Path, label: str) -> bool:
+    config = Contents.of_folder(folder, label).read_json("config.json", {})
+    return config.get("problem_type") == "multi_label_classification"
+
+
 def _labels(config: dict[str, Any]) -> list[str] | None:
     by_number = config.get("id2label")
     if not isinstance(by_number, dict):

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, ValueInfoProto, helper
+from onnx import GraphProto, TensorProto, ValueInfoProto, helper
 
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, ModelError
 from litepick.core.wording import short_reason
+from litepick.records.roles import RoleName
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
 from litepick.sources.base import refuse_text
 from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram
 from litepick.sources.hub import is_hub_name
-from litepick.sources.hub.onnx_files import with_repository_card
+from litepick.sources.hub.onnx_files import is_multi_label, with_repository_card
 from litepick.sources.narrowing import NARROWED, narrowed, narrowing_warnings
 from litepick.sources.onnx import runtime
 from litepick.sources.onnx.checks import check_graph
@@ -62,6 +63,8 @@ class OnnxModel:
                 f"{origin.label} has 16-bit floats. It is converted and judged in float32, with the same weights, "
                 "and the shipped files take and return float32."
             )
+        is_from_hub = is_hub_name(settings.path)
+        roles = _score_each_label(graph) if is_from_hub and is_multi_label(origin.path.parent, origin.label) else {}
         try:
             self._runtime = runtime.Runtime(self._model)
         except runtime.RuntimeFailed as error:
@@ -74,8 +77,8 @@ class OnnxModel:
         refuse_text(origin.label, self.inputs)
         self.warnings += narrowing_warnings(dtypes, "the ONNX model")
         output_shapes = [[size.dim_value for size in value.type.tensor_type.shape.dim] for value in graph.output]
-        self.card = read_card(origin.path, output_shapes)
-        if is_hub_name(settings.path):
+        self.card = read_card(origin.path, output_shapes).model_copy(update={"roles": roles})
+        if is_from_hub:
             input_names = [spec.name for spec in self.inputs]
             self.card = with_repository_card(self.card, origin.path.parent, origin.label, input_names)
 
@@ -140,6 +143,16 @@ class OnnxModel:
                 f"{reason}. Write that part with other ops, or move it into the app."
             )
         return ModelError(f"onnx2tf cannot convert {self._label}: {reason}. The log has the converter's own words.")
+
+
+def _score_each_label(graph: GraphProto) -> dict[str, RoleName]:
+    """Replaces the output `logits` with its sigmoid, as for a model of transformers. Returns the new output's role."""
+    for value in graph.output:
+        if value.name == "logits":
+            value.name = "scores"
+            graph.node.append(helper.make_node("Sigmoid", ["logits"], [value.name], value.name))
+            return {value.name: "classes"}
+    return {}
 
 
 def _dtype(value: ValueInfoProto) -> str:
