@@ -175,6 +175,7 @@ def small_ones():
     export("half", model.bfloat16(), (x[:1].bfloat16(),))
     keep("half", {"input": x}, {"output": model.float()(x)})
     export("plain", model, (x[:1].clone(),))
+    export("double", nn.Linear(4, 3).double(), (x[:1].double(),))
     export("counter", Counter(), (x[:1].clone(),))
     solving = nn.Sequential()
     solving.add_module("solver", Solver())

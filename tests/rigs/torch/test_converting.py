@@ -119,6 +119,11 @@ def test_an_op_that_does_not_convert_is_named_with_its_module(convert):
         convert("solver.pt2")
 
 
+def test_a_dense_layer_in_float64_gets_the_way_to_export_it(convert):
+    with pytest.raises(ModelError, match=r"computes in float64.*Export `model\.float\(\)`"):
+        convert("double.pt2")
+
+
 def test_state_that_the_converter_would_freeze_is_refused(convert):
     with pytest.raises(ModelError, match="keeps state between calls in 'total'"):
         convert("counter.pt2")

@@ -84,6 +84,11 @@ class TorchModel:
             examples = [(value.dtype, shapes[value.name]) for value in program.inputs]
             self._torch.call("convert", examples, str(converted.absolute()))
         except ChildError as error:
+            if "float64" in (value.dtype for value in program.inputs) and "f64" in str(error):
+                raise ModelError(
+                    f"{self._label} computes in float64, in which some of its ops do not convert ({_reason(error)}). "
+                    "Export `model.float()` with float32 inputs."
+                ) from error
             if ops := ops_tagged_in(str(error), program):
                 raise unconvertible(self._label, ops, _reason(error)) from error
             raise ModelError(
