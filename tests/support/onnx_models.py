@@ -101,6 +101,11 @@ SUBSTITUTED = {
         [1, 2, 5, 5],
         [1, 2, 3, 3],
     ),
+    "overhanging pool with padding": one_op(
+        "AveragePool<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1], ceil_mode=1, count_include_pad=1>(x)",
+        [1, 2, 7, 10],
+        [1, 2, 4, 6],
+    ),
     "softmax of opset 11": one_op("Softmax<axis=1>(x)", [1, 4, 3, 3], opset=11),
     "log softmax of opset 11": one_op("LogSoftmax(x)", [1, 4, 3], opset=11),
     "log softmax": one_op("LogSoftmax<axis=1>(x)", [1, 4, 3]),

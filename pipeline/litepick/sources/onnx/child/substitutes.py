@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 
+import numpy as np
 from onnx import ModelProto, NodeProto, helper
 
 from .recurrent import unroll
@@ -64,14 +65,26 @@ def _convolution(writer: Writer, node: NodeProto, shapes: Shapes) -> None:
 
 
 def _average_pool(writer: Writer, node: NodeProto, shapes: Shapes) -> None:
-    """Drops `count_include_pad` from a pool that has no padding.
+    """pool(x, count_include_pad) -> pool(x) * (the share of each window that is not padding)
 
     onnx2tf would take the part of the last window that `ceil_mode` lets hang over the edge for padding, and count it.
     """
-    attributes = attributes_of(node)
-    has_padding = any(attributes.get("pads", ())) or attributes.get("auto_pad", b"").startswith(b"SAME")
-    if attributes.get("ceil_mode") and attributes.pop("count_include_pad", 0) and not has_padding:
+    attributes, lengths = attributes_of(node), shapes[node.input[0]][2:]
+    if not (attributes.get("ceil_mode") and attributes.pop("count_include_pad", 0)):
+        return
+    if attributes.get("auto_pad", b"").startswith(b"SAME"):
+        return
+    pads, strides = attributes.get("pads", ()), attributes.get("strides", [1] * len(lengths))
+    if not any(pads):
         writer.op("AveragePool", *node.input, output=node.output[0], **attributes)
+    elif max(strides) > 1 and max(attributes.get("dilations", [1])) == 1:
+        shares = np.ones((1, 1))
+        for axis, (length, count) in enumerate(zip(lengths, shapes[node.output[0]][2:], strict=True)):
+            starts = np.arange(count) * strides[axis] - pads[axis]
+            ends = np.minimum(starts + attributes["kernel_shape"][axis], length + pads[len(lengths) + axis])
+            shares = np.multiply.outer(shares, (np.minimum(ends, length) - np.maximum(starts, 0)) / (ends - starts))
+        pooled = writer.op("AveragePool", *node.input, **attributes)
+        writer.op("Mul", pooled, writer.constant(shares, "float32"), output=node.output[0])
 
 
 def _softmax(writer: Writer, node: NodeProto, shapes: Shapes) -> None:
