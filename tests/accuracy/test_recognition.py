@@ -95,6 +95,24 @@ def test_class_names_show_the_class_axis_of_a_mask_with_many_classes(shape, axis
     assert (role.name, role.axis, role.width) == ("mask", axis, 15)
 
 
+@pytest.mark.parametrize(
+    ("picture", "shape", "axis"),
+    [
+        ((3, 48, 48), (15, 12, 12), 1),
+        ((3, 50, 80), (15, 13, 20), 1),
+        ((48, 48, 3), (15, 12, 12), 1),
+        ((3, 48, 48), (12, 12, 15), 3),
+        ((50, 80, 3), (13, 20, 15), 3),
+        ((48, 48, 3), (15, 15, 15), 3),
+    ],
+)
+def test_the_pictures_proportions_show_the_class_axis_of_a_mask_with_no_class_names(picture, shape, axis):
+    random = np.random.default_rng(0)
+    inputs = rows(picture=random.random((8, *picture), np.float32))
+    role = roles_of(random.normal(size=(8, *shape)), "linear", inputs=inputs, declared={"out": "mask"}).by_output["out"]
+    assert (role[0].axis, role[0].width) == (axis, 15)
+
+
 def test_every_output_of_a_detector_is_its_detections():
     found = find_roles(rows(**detections(20), count=np.full(20, 5, "float32")))
     assert {name: found.names(name) for name in found.by_output} == {

@@ -50,9 +50,20 @@ class Evidence:
             return [last]
         if len(shape) == 4 and (shape[2:] == (1, 1) or 4 * shape[1] <= min(shape[2:])):
             return [1]
-        if len(shape) == 4 and 1 < self.class_names == shape[1] != shape[last]:
+        if len(shape) == 4 and shape[1] > 1 and self._has_channels_first():
             return [1, last]
         return [last, 1] if shape[1] > 1 else [last]
+
+    def _has_channels_first(self) -> bool:
+        """The channels are as many as the class names, or the other two axes have the proportions of a picture."""
+        _, first, middle, last = self.shape
+        if first != last and self.class_names in (first, last):
+            return self.class_names == first
+        shapes = [list(array.shape[1:]) for row in self.inputs[:1] for array in row.values() if array.ndim == 4]
+        for height, width in (shape[1:] if shape[0] < shape[2] else shape[:2] for shape in shapes):
+            if abs(middle - last * height / width) < 1 <= abs(first - middle * height / width):
+                return True
+        return False
 
     @property
     def width(self) -> int:
