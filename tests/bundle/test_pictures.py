@@ -36,6 +36,7 @@ def test_a_manifest_without_them_says_what_to_set(tmp_path):
     folder = PictureModel(tmp_path, "stretched").bundle(HERE)
     with edit_manifest(folder) as content:
         del content["model"]["classifier"], content["model"]["inputs"][0]["image"]
+        content["model"]["labels"] = None
     with LitepickModel(folder, state=tmp_path) as model:
         with pytest.raises(ValueError, match=r"Set samples\.range"):
             model.prepare(photos()[0])

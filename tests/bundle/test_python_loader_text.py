@@ -81,3 +81,11 @@ def test_only_a_text_needs_the_library(tmp_path, monkeypatch):
         assert model.run(dict.fromkeys(["ids", "mask", "types"], (1, 2, 3)))["ids out"].tolist() == [[1, 2, 3]]
         with pytest.raises(ImportError, match="tokenizers"):
             model.embed("a")
+
+
+def test_a_tagger_that_has_labels_is_not_told_to_set_them(tmp_path):
+    folder = text_bundle(tmp_path, HERE)
+    with edit_manifest(folder) as content:
+        del content["model"]["classifier"], content["model"]["embedding"]
+    with loader.LitepickModel(folder, state=tmp_path) as model, pytest.raises(ValueError, match=r"label\. Call `run`"):
+        model.classify("a")

@@ -148,7 +148,8 @@ class LitepickModel private constructor(
     @JvmOverloads
     fun topLabels(outputs: Map<String, FloatArray>, top: Int = 5): List<Label> {
         val classifier = checkNotNull(shipped.classifier) {
-            val advice = if (suitableCall == "runFloats") "Set model.labels." else "Call `$suitableCall`."
+            val lacksLabels = labels == null && suitableCall == "runFloats"
+            val advice = if (lacksLabels) "Set model.labels, or call `runFloats`." else "Call `$suitableCall`."
             "No output has one score per label. $advice"
         }
         val values = outputs.getValue(classifier.getString("output"))

@@ -129,7 +129,8 @@ class LitepickModel:
         classifier = self.manifest["model"].get("classifier")
         if not classifier or not self.labels:
             call = self._suitable_call()
-            advice = f"Call `{call}`." if call in ("detect", "embed") else "Set model.labels."
+            lacks_labels = not self.labels and call not in ("detect", "embed")
+            advice = "Set model.labels, or call `run`." if lacks_labels else f"Call `{call}`."
             raise ValueError(f"No output has one score per label. {advice}")
         scores = outputs[classifier["output"]].astype(float).ravel().tolist()
         # A binary classifier may give only the score of its second class.

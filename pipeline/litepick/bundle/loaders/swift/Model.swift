@@ -241,7 +241,8 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
     /// Returns the `top` likeliest classes in the outputs of `run(floats:)`, best first.
     public func topLabels(_ outputs: [String: [Float]], top: Int = 5) throws -> [Label] {
         guard let labels, let classifier = model.classifier, let values = outputs[classifier.output] else {
-            let advice = ["detect", "embed"].contains(suitableCall) ? "Call `\(suitableCall)`." : "Set model.labels."
+            let lacksLabels = self.labels == nil && !["detect", "embed"].contains(suitableCall)
+            let advice = lacksLabels ? "Set model.labels, or call `run`." : "Call `\(suitableCall)`."
             throw failure("No output has one score per label. \(advice)")
         }
         let otherClass = ["one_probability": [1 - values[0]], "one_logit": [-values[0]]][classifier.scores] ?? []
