@@ -85,7 +85,7 @@ class _ClassTally:
                 0,
                 0,
                 allowed_alarms,
-                f"is the answer {by_candidate:,} times where the source's is {by_source:,} times",
+                f"makes up {by_candidate:,} of the answers, against {by_source:,} of the source's",
             )
 
     def figures(self, output: str, index: int, *, labelled: bool, forgive_ties: bool = True) -> ClassFigures:
