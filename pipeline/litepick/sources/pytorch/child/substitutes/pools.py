@@ -53,45 +53,29 @@ def adaptive_maximum_by_axis(x: Tensor, sizes: list[int], *, call: Call) -> Any:
     return x, None
 
 
-@replaces(aten.max_pool2d)
-def maximum_by_axis(x: Tensor, *settings: Any) -> Any:
-    """max_pool2d(x) -> max_pool2d(max_pool2d(x, over height), over width), if only one of the two is padded"""
+@replaces(aten.max_pool2d, aten.max_pool3d)
+def maximum_in_steps(x: Tensor, *settings: Any, call: Call) -> Any:
+    """max_pool(x) -> max_pool2d(max_pool2d(x, over some axes), over the others)"""
     kernel, stride, padding, dilation, ceil_mode = settings
-    if max(per_axis(dilation, 2)) > 1:
+    if np.max(dilation) > 1:
         return NotImplemented
-    return _pool_planes(functional.max_pool2d, x, kernel, stride, padding, ceil_mode=ceil_mode)
+    in_steps = _pool_volumes if call.op.overloadpacket is aten.max_pool3d else _pool_planes
+    return in_steps(functional.max_pool2d, x, kernel, stride, padding, ceil_mode=ceil_mode)
 
 
-@replaces(aten.avg_pool2d)
-def average_by_axis(x: Tensor, *settings: Any) -> Any:
-    """avg_pool2d(x) -> avg_pool2d(avg_pool2d(x, over height), over width), if only one of the two is padded"""
+@replaces(aten.avg_pool2d, aten.avg_pool3d)
+def average_in_steps(x: Tensor, *settings: Any, call: Call) -> Any:
+    """avg_pool(x) -> avg_pool2d(avg_pool2d(x, over some axes), over the others)"""
     kernel, stride, padding, ceil_mode, counts_padding, divisor = settings
     if divisor is not None:
         return NotImplemented
+    in_steps = _pool_volumes if call.op.overloadpacket is aten.avg_pool3d else _pool_planes
     options = {"ceil_mode": ceil_mode, "count_include_pad": counts_padding}
-    return _pool_planes(functional.avg_pool2d, x, kernel, stride, padding, **options)
+    return in_steps(functional.avg_pool2d, x, kernel, stride, padding, **options)
 
 
-@replaces(aten.max_pool3d)
-def maximum_in_two_steps(x: Tensor, *settings: Any) -> Any:
-    """max_pool3d(x) -> max_pool2d(max_pool2d(x, over height and width), over depth)"""
-    kernel, stride, padding, dilation, ceil_mode = settings
-    if max(per_axis(dilation, 3)) > 1:
-        return NotImplemented
-    return _in_two_steps(functional.max_pool2d, x, kernel, stride, padding, ceil_mode=ceil_mode)
-
-
-@replaces(aten.avg_pool3d)
-def average_in_two_steps(x: Tensor, *settings: Any) -> Any:
-    """avg_pool3d(x) -> avg_pool2d(avg_pool2d(x, over height and width), over depth)"""
-    kernel, stride, padding, ceil_mode, counts_padding, divisor = settings
-    if divisor is not None:
-        return NotImplemented
-    options = {"ceil_mode": ceil_mode, "count_include_pad": counts_padding}
-    return _in_two_steps(functional.avg_pool2d, x, kernel, stride, padding, **options)
-
-
-def _in_two_steps(pool: Any, x: Tensor, kernel: Any, stride: Any, padding: Any, **options: bool) -> Tensor:
+def _pool_volumes(pool: Any, x: Tensor, kernel: Any, stride: Any, padding: Any, **options: bool) -> Tensor:
+    """Pools the last three axes: the height and the width, and then the depth."""
     kernel, stride, padding = (per_axis(values, 3) for values in (kernel, stride or kernel, padding))
     *leading, depth, height, width = x.shape
     planes = _pool_planes(pool, x.reshape(1, -1, height, width), kernel[1:], stride[1:], padding[1:], **options)
