@@ -2,23 +2,19 @@
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
-from .writing import Writer, attributes_of
+from .writing import Writer, attributes_of, replace_nodes
 
 _MAX_UNROLLED_NODES = 10_000
 
 
 def unroll_loops(model: ModelProto) -> bool:
     """Replaces each loop of a fixed length with a copy of its body for each step. Returns whether there was any."""
-    nodes, has_changed = [], False
-    for node in model.graph.node:
-        writer = Writer(model, node.name or next(filter(None, node.output), node.op_type))
+
+    def write(writer: Writer, node: NodeProto) -> None:
         if node.op_type == "Loop" and (steps := _steps_to_unroll(writer, node)):
             _unroll(writer, node, steps)
-        nodes += writer.nodes or [node]
-        has_changed |= bool(writer.nodes)
-    model.graph.ClearField("node")
-    model.graph.node.extend(nodes)
-    return has_changed
+
+    return replace_nodes(model, write)
 
 
 def copy_weights_into_loops(graph: GraphProto) -> None:

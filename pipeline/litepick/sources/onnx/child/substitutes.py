@@ -8,7 +8,7 @@ from onnx import ModelProto, NodeProto, helper
 
 from .recurrent import unroll
 from .resizing import resize
-from .writing import Shape, Writer, attributes_of, fixed_shapes
+from .writing import Shape, Writer, attributes_of, fixed_shapes, replace_nodes
 
 Shapes = Mapping[str, Shape]
 
@@ -18,16 +18,13 @@ _GELU_CUBIC_TERM = 0.044715
 
 def substitute(model: ModelProto) -> bool:
     """Changes the model in place, and returns whether there was anything to replace. It must record its shapes."""
-    shapes, nodes, has_changed = fixed_shapes(model.graph), [], False
-    for node in model.graph.node:
-        writer = Writer(model, node.name or next(filter(None, node.output), node.op_type))
+    shapes = fixed_shapes(model.graph)
+
+    def write(writer: Writer, node: NodeProto) -> None:
         if node.op_type in _SUBSTITUTES and all(name in shapes for name in (*node.input, node.output[0]) if name):
             _SUBSTITUTES[node.op_type](writer, node, shapes)
-        nodes += writer.nodes or [node]
-        has_changed |= bool(writer.nodes)
-    model.graph.ClearField("node")
-    model.graph.node.extend(nodes)
-    return has_changed
+
+    return replace_nodes(model, write)
 
 
 def reshape_outputs(model: ModelProto, shapes: Shapes) -> None:

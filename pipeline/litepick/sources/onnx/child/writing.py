@@ -1,6 +1,6 @@
 """Writes the nodes that stand in for one node of an ONNX graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,3 +73,16 @@ class Writer:
         if self.opset < _FIRST_OPSET_WITH_AXES_AS_INPUT[op]:
             return self.op(op, x, axes=axes)
         return self.op(op, x, self.constant(axes))
+
+
+def replace_nodes(model: ModelProto, write: Callable[[Writer, NodeProto], None]) -> bool:
+    """Replaces each node with those that `write` writes for it, if any. Returns whether the model changed."""
+    nodes, has_changed = [], False
+    for node in model.graph.node:
+        writer = Writer(model, node.name or next(filter(None, node.output), node.op_type))
+        write(writer, node)
+        nodes += writer.nodes or [node]
+        has_changed |= bool(writer.nodes)
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    return has_changed
