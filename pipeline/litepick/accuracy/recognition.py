@@ -91,7 +91,7 @@ def find_roles(
         elif name in clues.state and not evidence.holds_indices:
             roles[name] = [Features()]
         else:
-            roles[name] = _roles_without_labels(evidence, outputs, clues.class_names)
+            roles[name] = _roles_without_labels(evidence, outputs)
     if labels is None:
         return Roles(by_output=roles)
     if are_boxes(labels):
@@ -105,7 +105,7 @@ def _rows_to_read(reference: Sequence[Row]) -> list[int]:
     return sorted({*range(min(count // 4, len(reference))), *spread_over(len(reference), count)})
 
 
-def _roles_without_labels(evidence: Evidence, outputs: Mapping[str, Evidence], class_names: int) -> list[Role]:
+def _roles_without_labels(evidence: Evidence, outputs: Mapping[str, Evidence]) -> list[Role]:
     if evidence.holds_indices:
         return [as_classes(evidence)]
     if (axis := classifiers.softmax_axis(evidence)) is not None:
@@ -114,7 +114,6 @@ def _roles_without_labels(evidence: Evidence, outputs: Mapping[str, Evidence], c
         return [Embedding(width=evidence.width)]
     if close_input := residual.recognise_residual(evidence):
         return [close_input]
-    has_class_names = class_names == max(evidence.width, 2)
     if detections.holds_candidates(evidence, outputs):
         return [Detections(), *_as_detector_scores(evidence)]
     if detections.could_be_grid(evidence) and _has_mixed_units(evidence):
@@ -122,9 +121,9 @@ def _roles_without_labels(evidence: Evidence, outputs: Mapping[str, Evidence], c
     if evidence.values.dtype.kind != "f":
         return [as_regression(evidence)]
     if classifiers.within_0_and_1(evidence) and evidence.head in ("sigmoid", "unknown"):
-        return _roles_of_sigmoids(evidence, has_class_names)
-    if (has_class_names and evidence.head != "concatenation") or classifiers.could_be_logits(evidence):
-        return _roles_of_possible_logits(evidence, has_class_names)
+        return _roles_of_sigmoids(evidence)
+    if (evidence.has_class_names and evidence.head != "concatenation") or classifiers.could_be_logits(evidence):
+        return _roles_of_possible_logits(evidence)
     return _roles_of_plain_numbers(evidence)
 
 
@@ -140,22 +139,22 @@ def _as_detector_scores(evidence: Evidence) -> list[Role]:
     return [as_classes(evidence, exclusive=False).model_copy(update={"name": "mask"})] if are_scores else []
 
 
-def _roles_of_sigmoids(evidence: Evidence, has_class_names: bool) -> list[Role]:
+def _roles_of_sigmoids(evidence: Evidence) -> list[Role]:
     """Returns the roles that a sigmoid's output may have, the likelier first.
 
     A sigmoid may give class scores, but it may also squeeze a measurement, a coordinate or a pixel into 0 to 1.
     """
     classes = as_classes(evidence, exclusive=evidence.width == 1)
-    if has_class_names or classifiers.are_decided(evidence):
+    if evidence.has_class_names or classifiers.are_decided(evidence):
         return [classes]
     return [classes, as_regression(evidence)] if evidence.width == 1 else [as_regression(evidence), classes]
 
 
-def _roles_of_possible_logits(evidence: Evidence, has_class_names: bool) -> list[Role]:
+def _roles_of_possible_logits(evidence: Evidence) -> list[Role]:
     classes: list[Role] = [as_classes(evidence)]
     if evidence.width > 1 and classifiers.often_find_nothing(evidence):
         classes.append(as_classes(evidence, exclusive=False))
-    if has_class_names or classifiers.are_trained_logits(evidence):
+    if evidence.has_class_names or classifiers.are_trained_logits(evidence):
         return classes
     others = _roles_of_plain_numbers(evidence)
     # Hidden layers are nearly always a multiple of 32 wide, and the number of classes seldom is.

@@ -70,6 +70,11 @@ class Evidence:
         return self.shape[self.channel_axes[0]]
 
     @property
+    def has_class_names(self) -> bool:
+        """Whether the model has a name for each channel. A single channel stands for two classes."""
+        return self.class_names == max(self.width, 2)
+
+    @property
     def is_map(self) -> bool:
         """Whether the output has a height and a width, as a picture does."""
         others = [size for axis, size in enumerate(self.shape) if axis not in (0, self.channel_axes[0])]
