@@ -6,6 +6,8 @@ max_regression_error: 0.02 # the error of a regression without labels, relative 
 min_cosine: 0.98 # the average cosine similarity between an embedding and the source's
 min_neighbour_recall: 0.85 # the share of each sample's 5 nearest neighbours that an embedding must keep; near-ties do not count
 min_map_against_source: 0.9 # a detector's COCO mAP, with the source's confident boxes taken as the annotations
+max_word_error_increase: 0.01 # how far a speech model's word error rate on the transcripts may rise; 0.01 is one point
+max_changed_words: 0.1 # the share of the source's words that a speech model may change, or the source's own word error rate if that is higher
 max_error: 0.2 # the error of each output, relative to its spread
 max_channel_error: 0.5 # the error of each channel, relative to its own spread
 max_fp32_error: 0.001 # the error of a float32 file, which should differ only by rounding

@@ -18,6 +18,9 @@ detector: # how to turn a detector's raw outputs into boxes; see docs/detection.
   min_score: null # the loaders' default threshold; null uses 0.25 for YOLO and 0.5 for the others
   max_overlap: null # the IoU above which suppression drops the worse box; null uses 0.7 for yolov8 and 0.45 for yolov5
   max_detections: 100 # the length of the decoded list
+max_tokens: null # the most tokens that a generator writes; null is 224 for speech and 128 for text
+language: null # the language that a speech model transcribes, such as en; null detects it in each recording
+greedy: false # true ships a generator that always takes the likeliest token, although its config asks for sampling, beams or penalties
 python: null # the Python of an environment that has the converter: litert-torch for PyTorch, or onnx2tf for ONNX; null uses litepick's own
 custom_layers: null # the .py file or module that defines the model's own layers and functions
 allow_stored_code: false # true runs Lambda layers and pickles; set it only for a file that you trust

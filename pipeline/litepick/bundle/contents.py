@@ -64,7 +64,7 @@ def _add_named_files(published: Published, manifest: Manifest, folder: Path, pre
         # A loader or a build file that the user has edited is the user's.
         if (file := folder / prefix / listed.path).is_file() and text_sha256(file) == listed.sha256:
             published.files.add(prefix + listed.path)
-    if text := manifest.model.text:
+    if text := manifest.model.tokenizer_file:
         name, path = prefix + text.tokenizer, folder / prefix / text.tokenizer
         published.files.add(name)
         if not (path.is_file() and sha256(path) == text.sha256):

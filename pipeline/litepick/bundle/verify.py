@@ -13,7 +13,15 @@ from litepick.core.errors import ManifestError
 from litepick.core.files import read_text, sha256, size_in_bytes
 from litepick.core.layout import DIST, MANIFEST_NAME, PARAMS
 from litepick.records.base import MAX_RECORD_BYTES
-from litepick.records.manifest import SCHEMA_VERSION, Manifest, ShippedArtifact, all_steps_of, chains_of
+from litepick.records.generation import DECODE
+from litepick.records.manifest import (
+    NEWEST_SCHEMA_VERSION,
+    Manifest,
+    ShippedArtifact,
+    ShippedEntryPoint,
+    all_steps_of,
+    chains_of,
+)
 from litepick.records.match import canonical
 from litepick.records.names import Platform
 from litepick.records.plan import Plan
@@ -75,9 +83,10 @@ def _refuse_newer_schema(text: str, file: Path) -> None:
         version = json.loads(text)["schema_version"]
     except (ValueError, TypeError, KeyError, RecursionError):
         return  # the schema check says what is wrong, and where
-    if isinstance(version, int) and version > SCHEMA_VERSION:
+    if isinstance(version, int) and version > NEWEST_SCHEMA_VERSION:
         raise ManifestError(
-            f"{file} has schema version {version}, and this litepick reads version {SCHEMA_VERSION}. Upgrade litepick."
+            f"{file} has schema version {version}, and this litepick reads up to version {NEWEST_SCHEMA_VERSION}. "
+            "Upgrade litepick."
         )
 
 
@@ -102,12 +111,33 @@ def _reference_problems(manifest: Manifest) -> Iterator[str]:
     for platform, plan in manifest.platforms.items():
         yield from (f"{platform}: {problem}" for problem in _plan_problems(plan, platform, manifest))
     for name, artifact in manifest.artifacts.items():
-        yield from (f"the self-check of {name!r} {problem}" for problem in _self_check_problems(artifact))
+        parts: list[ShippedArtifact | ShippedEntryPoint] = [artifact, *artifact.entry_points.values()]
+        for part in parts:
+            yield from (f"the self-check of {name!r} {problem}" for problem in _self_check_problems(part))
+    yield from _generator_problems(manifest)
     if text := manifest.model.text:
         inputs = {spec.name for spec in manifest.model.inputs}
         for name in text.input_names:
             if name not in inputs:
                 yield f"a text is to go into {name!r}, which is no input"
+
+
+def _generator_problems(manifest: Manifest) -> Iterator[str]:
+    model = manifest.model
+    if (manifest.schema_version > 1) != (model.generation is not None):
+        yield "only a model that writes text has schema version 2, and every such model has"
+    if model.generation is None:
+        return
+    given = {spec.name for spec in (*model.inputs, *model.outputs)}
+    yield from (
+        f"{DECODE} needs {name!r}, which nothing gives" for name in model.generation.context if name not in given
+    )
+    for platform, plan in manifest.platforms.items():
+        if DECODE not in plan.entry_points:
+            yield f"{platform} has no chain for {DECODE}"
+    for name, artifact in manifest.artifacts.items():
+        if artifact.format == "tflite" and DECODE not in artifact.entry_points:
+            yield f"{name!r} does not describe {DECODE}"
 
 
 def _plan_problems(plan: Plan, platform: Platform, manifest: Manifest) -> Iterator[str]:
@@ -133,7 +163,7 @@ def _plan_problems(plan: Plan, platform: Platform, manifest: Manifest) -> Iterat
                 yield f"a file that is compiled for {soc} stands in a chain for other chips too"
 
 
-def _self_check_problems(artifact: ShippedArtifact) -> Iterator[str]:
+def _self_check_problems(artifact: ShippedArtifact | ShippedEntryPoint) -> Iterator[str]:
     ranks = {spec.name: len(spec.shape) for spec in artifact.inputs}
     outputs = {spec.name for spec in artifact.outputs}
     for case in artifact.self_check:
@@ -154,7 +184,7 @@ def _file_problems(manifest: Manifest, folder: Path) -> Iterator[str]:
             yield f"{artifact.path} has {size} bytes, not {artifact.bytes}"
         elif (actual := sha256(file)) != artifact.sha256:
             yield f"{artifact.path} has the hash {actual}, not {artifact.sha256}"
-    if text := manifest.model.text:
+    if text := manifest.model.tokenizer_file:
         file = _inside(folder, text.tokenizer)
         if not file.is_file():
             yield f"{text.tokenizer} is missing"
@@ -200,5 +230,7 @@ def _app_behaviour(manifest: Manifest, platform: Platform) -> object:
         step.artifact: manifest.artifacts[step.artifact].model_dump(exclude={"path", "vision"})
         for step in all_steps_of(plan)
     }
-    model = manifest.model.model_dump(exclude={"inputs": True, "outputs": True, "text": {"tokenizer"}})
+    model = manifest.model.model_dump(
+        exclude={"inputs": True, "outputs": True, "text": {"tokenizer"}, "generation": {"tokenizer"}}
+    )
     return model, plan.model_dump(exclude={"loader": {"path"}, "build_files": {"__all__": {"path"}}}), used

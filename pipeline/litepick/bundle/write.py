@@ -21,12 +21,13 @@ from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact
 from litepick.records.check import Check, CheckedVariant
 from litepick.records.manifest import (
-    SCHEMA_VERSION,
     Binding,
     Loader,
     Manifest,
     Model,
+    SelfCheckCase,
     ShippedArtifact,
+    ShippedEntryPoint,
     ShippedPlan,
     TargetNote,
     all_steps_of,
@@ -38,7 +39,7 @@ from litepick.records.plan import Plan
 from litepick.records.prepared import PreparedSource
 from litepick.records.privacy import scrub_messages
 from litepick.records.selection import Selection
-from litepick.records.source import Source, TensorSpec
+from litepick.records.source import EntryPoint, Source, TensorSpec
 from litepick.records.vision import VisionModel
 
 _File = TypeVar("_File", ShippedArtifact, Loader, VisionModel)
@@ -61,7 +62,8 @@ def write_bundle(
     }
     runnable = {name: _uncompiled(variant, check) for name, variant in variants.items()}
     entry_point = check.source.main_entry_point
-    self_checks = work_out_self_checks(runnable, accelerated, PreparedSource(check.source, source), entry_point, memo)
+    prepared = PreparedSource(check.source, source)
+    self_checks = work_out_self_checks(runnable, accelerated, prepared, entry_point, memo)
     warnings = [*check.source.warnings, *entry_point.samples.warnings, *check.warnings, *selection.warnings]
     warnings += self_checks.warnings
     # An accident is a failure that the candidate did not cause. Only a target that had one passes its warnings on.
@@ -74,11 +76,18 @@ def write_bundle(
     if any(variants[name].artifact.flex_ops for name in names.get("android", ())):
         warnings.append(FLEX_ON_ANDROID)
     artifacts = {name: _describe(name, variant, check.source, self_checks) for name, variant in variants.items()}
+    for later in check.source.entry_points[1:]:
+        files = {name: variant for name, variant in runnable.items() if variant.artifact.format == "tflite"}
+        later_checks = work_out_self_checks(files, (), prepared, later, memo)
+        warnings += later_checks.warnings
+        artifacts |= {
+            name: _with_entry_point(artifacts[name], later, later_checks.cases.get(name, [])) for name in files
+        }
     for name, asset in pack_assets(check.source.name, artifacts).items():
         artifacts[name] = artifacts[name].model_copy(update={"pack_asset": asset})
     # `top` is the manifest of the whole bundle. Each platform's folder gets a manifest of its own too.
     top = Manifest(
-        schema_version=SCHEMA_VERSION,
+        schema_version=2 if check.source.later_signatures else 1,
         litepick_version=__version__,
         policy=selection.policy,
         model=_model(check.source, artifacts),
@@ -90,7 +99,7 @@ def write_bundle(
     for platform, plan in plans.items():
         own = _for_platform(top, platform, plan, {name: artifacts[name] for name in names[platform]}, check.source)
         _write_platform(own, platform, check, folder / platform)
-        if text := own.model.text:
+        if text := own.model.tokenizer_file:
             _copy_checked(source.root / text.tokenizer, text.sha256, folder / platform / text.tokenizer)
         top = _with_platform(top, platform, own)
     write_ai_pack(top, folder)
@@ -106,7 +115,7 @@ def manifest_schema() -> dict[str, object]:
 
 def _variants_to_ship(platform: Platform, plan: Plan, check: Check) -> list[str]:
     names = [step.artifact for step in all_steps_of(plan)]
-    if platform == "ios":
+    if platform == "ios" and not check.source.generation:
         # Many iOS teams want the Core ML model for Vision or Xcode's tools, even if the chain does not use it.
         names += [name for name, variant in check.variants.items() if _is_shippable_core_ml(variant)]
     return list(dict.fromkeys(names))
@@ -157,6 +166,12 @@ def _describe(name: str, variant: CheckedVariant, source: Source, self_checks: S
     )
 
 
+def _with_entry_point(artifact: ShippedArtifact, later: EntryPoint, cases: list[SelfCheckCase]) -> ShippedArtifact:
+    inputs, outputs = ([Binding(**dict(spec)) for spec in specs] for specs in (later.inputs, later.outputs))
+    described = {later.signature: ShippedEntryPoint(inputs=inputs, outputs=outputs, self_check=cases)}
+    return artifact.model_copy(update={"entry_points": artifact.entry_points | described})
+
+
 def _file_name(model: str, variant: str, artifact: Artifact) -> str:
     """Returns a name such as `digits_int8.tflite`.
 
@@ -188,6 +203,7 @@ def _model(source: Source, artifacts: dict[str, ShippedArtifact]) -> Model:
         embedding=entry_point.embedding,
         pooling=entry_point.pooling,
         detector=entry_point.detector,
+        generation=source.generation,
         inputs=[_as_shipped(spec, [file.inputs for file in files]) for spec in entry_point.inputs],
         outputs=[_as_shipped(spec, [file.outputs for file in files]) for spec in entry_point.outputs],
         stateful=entry_point.stateful,
@@ -294,9 +310,10 @@ def _with_platform(top: Manifest, platform: Platform, own: Manifest) -> Manifest
         "build_files": [_under(platform, file) for file in plan.build_files],
     }
     model = top.model
-    if model.text and not top.platforms:
-        text = model.text.model_copy(update={"tokenizer": f"{platform}/{model.text.tokenizer}"})
-        model = model.model_copy(update={"text": text})
+    for field in ("text", "generation"):
+        if (described := getattr(model, field)) and not top.platforms:
+            moved_tokenizer = described.model_copy(update={"tokenizer": f"{platform}/{described.tokenizer}"})
+            model = model.model_copy(update={field: moved_tokenizer})
     return top.model_copy(
         update={
             "model": model,

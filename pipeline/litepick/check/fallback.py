@@ -4,12 +4,16 @@ They round int8 differently from XNNPACK, and quantize the inputs of some dynami
 that passes the gate on XNNPACK can still fail it there.
 """
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from litepick.accuracy.gate import Gate
-from litepick.records.artifact import Precision
+from litepick.accuracy.generation.gate import TextGate
+from litepick.check.gates import AnyGate, judging
+from litepick.records.accuracy import Accuracy
+from litepick.records.artifact import Precision, has_float_weights
 from litepick.records.rows import Row
 from litepick.tflite.compute import affordable_runs
 from litepick.tflite.reader import read_graph
@@ -18,11 +22,15 @@ from litepick.tflite.session import SEVERAL_THREADS, Session
 _ROWS_FOR_FLOAT_FILES = 2
 _FLOAT_TOLERANCE = 1e-4  # a share of the output's largest value; the order of additions explains less than this
 _MIN_ROWS = 16
+_MIN_TEXTS = 6
 _SHARE_OF_AFFORDABLE_RUNS = 0.2  # every integer variant takes this much, and the plain kernels are slow
 
 
-def fallback_problem(model: Path, precision: Precision | None, gate: Gate) -> str | None:
+def fallback_problem(model: Path, precision: Precision | None, gate: AnyGate) -> str | None:
     """Returns why the plain kernels must not run a file that passed on XNNPACK, or None. Call it in a `Worker`."""
+    if isinstance(gate, TextGate):
+        rows = _ROWS_FOR_FLOAT_FILES if has_float_weights(precision) else _MIN_TEXTS
+        return _problem(judging(gate, model, xnnpack=False), precision, rows, gate)
     signature = gate.entry_point.signature
     session = Session(model, signature, xnnpack=False, threads=SEVERAL_THREADS)
     first_rows = gate.inputs.subset(range(len(gate.inputs))[:_ROWS_FOR_FLOAT_FILES])
@@ -36,9 +44,13 @@ def fallback_problem(model: Path, precision: Precision | None, gate: Gate) -> st
             return None
 
     rows = max(round(affordable_runs(read_graph(model), signature) * _SHARE_OF_AFFORDABLE_RUNS), _MIN_ROWS)
-    verdict = gate.judge_model(session, precision, max_rows=rows)
+    return _problem(partial(gate.judge_model, session), precision, rows, gate)
+
+
+def _problem(judge: Callable[..., Accuracy], precision: Precision | None, rows: int, gate: AnyGate) -> str | None:
+    verdict = judge(precision, max_rows=rows)
     if verdict.status == "failed" and rows < len(gate.inputs):  # a part of the rows can fail by chance
-        verdict = gate.judge_model(session, precision, title="Checking the plain kernels")
+        verdict = judge(precision, title="Checking the plain kernels")
     return f"its answers are wrong without XNNPACK: {verdict.detail}" if verdict.status == "failed" else None
 
 

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from litepick.accuracy.gate import Gate
+from litepick.accuracy.generation.gate import TextGate
+from litepick.check.gates import AnyGate
 from litepick.core.errors import ModelError
 from litepick.core.files import sha256
 from litepick.core.layout import ArtifactFolder, SourceFolder
+from litepick.core.terminal import progress
 from litepick.core.wording import listed
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.accuracy import Accuracy
@@ -16,6 +19,8 @@ from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Row
 from litepick.records.source import HalfPrecision
 from litepick.tflite.compute import affordable_runs
+from litepick.tflite.decoding import DecodingSession
+from litepick.tflite.extract import PART, extract
 from litepick.tflite.graph import Graph
 from litepick.tflite.half_precision import rows_to_inspect
 from litepick.tflite.half_rounding import ARM_ERROR_FACTORS, in_float32, rounding_to_half, with_arm_errors
@@ -28,12 +33,13 @@ from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent
 
 _FORCE_FP16_FLAGS = 0b111  # XNNPACK's flag for fp16, and its two flags for 8-bit kernels, which are on by default
 _MIN_ROWS = 32
+_MIN_TEXTS = 16
 _XNNPACK_SPEEDUP = 20  # XNNPACK is about this much faster than the kernels that `affordable_runs` counts on
 _ARM_COPY_SPEEDUP = 2  # the same figure for a copy with ARM's errors, which has a dozen nodes for each of the model's
 _SAMPLES_PER_PUSHED_ROW = 4
 
 
-def judge_half_precision(worker: Worker, prepared: PreparedSource, gate: Gate) -> HalfPrecision:
+def judge_half_precision(worker: Worker, prepared: PreparedSource, gate: AnyGate) -> HalfPrecision:
     """Completes the verdict of `convert` on the gate's entry point, which only looked for overflow.
 
     The result holds for every graph that files are made from.
@@ -67,12 +73,26 @@ def _signatures_without_samples(prepared: PreparedSource) -> list[str]:
     return [key for key in graph.signatures if all(key in keys for keys in others)]
 
 
-def _judge_rounded(model: Path, gate: Gate) -> Accuracy:
+def _judge_rounded(model: Path, gate: AnyGate) -> Accuracy:
+    if isinstance(gate, TextGate):
+        return _judge_rounded_context(model, gate)
     return _judge(open_session(rounding_to_half(read_graph(model)), gate.entry_point.signature), model, gate)
 
 
-def _judge_on_xnnpack(model: Path, gate: Gate) -> Accuracy | None:
+def _judge_rounded_context(model: Path, gate: TextGate) -> Accuracy:
+    """Only a generator's first entry point may run in fp16, so only that is rounded."""
+    graph, signature = read_graph(model), gate.entry_point.signature
+    subgraph, (*_, inputs, outputs) = graph.subgraph(signature), graph.signatures[signature]
+    rounded = open_session(rounding_to_half(extract(graph, subgraph, subgraph.nodes, inputs, outputs)), PART)
+    rows = gate.inputs.subset(range(len(gate.inputs))[:_MIN_TEXTS])
+    contexts = map(rounded.run, progress(rows, len(rows), "Checking half precision"))
+    return gate.judge_contexts(DecodingSession(model, signature), contexts, "fp16")
+
+
+def _judge_on_xnnpack(model: Path, gate: AnyGate) -> Accuracy | None:
     """Returns the verdict with XNNPACK forced to fp16, or None if the model cannot be run that way."""
+    if isinstance(gate, TextGate):
+        return None
     from ai_edge_litert.compiled_model import HardwareAccelerator
     from ai_edge_litert.options import CpuOptions, Options
 

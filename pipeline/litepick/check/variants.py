@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from litepick.accuracy.gate import Gate
+from litepick.accuracy.generation.gate import TextGate
 from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for
 from litepick.backends.estimates import estimate_latency
 from litepick.backends.fixes import Fix, rank_fixes
 from litepick.backends.predict import Prediction, predict, registry, rules_for
 from litepick.check.app_runtimes import runtime_findings
 from litepick.check.fallback import fallback_problem
+from litepick.check.gates import AnyGate, gates_of, judging
 from litepick.check.half_precision import judge_half_precision, judge_on_arm
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.delegate import DelegateSettings
@@ -22,16 +24,19 @@ from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact
 from litepick.records.check import Cause, Check, CheckedVariant
 from litepick.records.coverage import Coverage
+from litepick.records.generation import DECODE
 from litepick.records.names import Delegate
 from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Row, Rows
 from litepick.tflite.graph import Graph
 from litepick.tflite.reader import read_graph
-from litepick.tflite.session import SEVERAL_THREADS, Session
+from litepick.tflite.session import Session
 
 _SECONDS_TO_LOAD = 120
 _SECONDS_PER_ROW = 10
+_SECONDS_PER_TOKEN = 1
 _WORST_STATUS_FIRST = ["failed", "not_checked", "passed"]
+_NO_ESTIMATES = {"estimates": [], "no_estimates_because": "no model that writes text was timed on the published phones"}
 
 
 def check_variants(
@@ -42,7 +47,7 @@ def check_variants(
     delegates: DelegateSettings,
 ) -> Check:
     prepared = PreparedSource.read(folder)
-    gates = {entry.signature: Gate.read(prepared, entry, accuracy) for entry in prepared.source.entry_points}
+    gates = gates_of(prepared, accuracy)
     main = prepared.source.main_entry_point
     variants: dict[str, CheckedVariant] = {}
     first_name_by_hash: dict[str | None, str] = {}
@@ -52,7 +57,10 @@ def check_variants(
             half_precision = judge_half_precision(worker, prepared, gate)
             entry_point = gate.entry_point.model_copy(update={"half_precision": half_precision})
             gates[signature] = replace(gate, entry_point=entry_point)
-        entry_points = [gate.entry_point for gate in gates.values()]
+        entry_points = [
+            gates[entry.signature].entry_point if entry.signature in gates else entry
+            for entry in prepared.source.entry_points
+        ]
         source = prepared.source.model_copy(update={"entry_points": entry_points})
         for files in built:
             artifact = Artifact.read(files.record)
@@ -74,9 +82,12 @@ def check_variants(
                     **runtime_findings(artifact, graph, main, runtime),
                     **_predictions(graph, main.signature, delegates, runtime.compiled_model),
                 }
+                if source.generation:
+                    decode = _predictions(graph, DECODE, delegates, runtime.compiled_model)
+                    fields |= {"coverage_by_signature": {DECODE: decode["coverage"]}, **_NO_ESTIMATES}
             else:
                 # A Core ML model holds a single entry point.
-                verdict = _judge_coreml(artifact, files, gates[main.signature], prepared.folder_of(main))
+                verdict = _judge_coreml(artifact, files, Gate.read(prepared, main, accuracy), prepared.folder_of(main))
                 fields = {"accuracy": verdict, "accuracy_by_signature": {main.signature: verdict}}
             variants[artifact.name] = CheckedVariant.model_validate({**fields, "artifact": artifact, "path": str(path)})
     return Check(source=source, variants=variants, app_runtimes=runtime.by_platform)
@@ -116,14 +127,14 @@ def _cause(fix: Fix) -> Cause:
     )
 
 
-def _run_entry_points(worker: Worker, artifact: Artifact, path: Path, gates: dict[str, Gate]) -> dict[str, object]:
+def _run_entry_points(worker: Worker, artifact: Artifact, path: Path, gates: dict[str, AnyGate]) -> dict[str, object]:
     """Judges every entry point of a .tflite, and returns the fields of a `CheckedVariant` that hold the outcome."""
     verdicts: dict[str, Accuracy] = {}
     cannot_run: dict[Delegate, str] = {}
     for signature, gate in gates.items():
         verdicts[signature], failures = _run_tflite(worker, artifact, path, gate)
         cannot_run = failures | cannot_run
-        if artifact.fp16_arithmetic and verdicts[signature].status != "failed":
+        if artifact.fp16_arithmetic and isinstance(gate, Gate) and verdicts[signature].status != "failed":
             verdicts[signature] = _with_verdict_on_arm(worker, artifact, path, gate, verdicts[signature])
     return {"accuracy": _worst_verdict(verdicts), "accuracy_by_signature": verdicts, "cannot_run": cannot_run}
 
@@ -149,7 +160,7 @@ def _worst_verdict(verdicts: dict[str, Accuracy]) -> Accuracy:
     return worst.model_copy(update={"detail": f"in the signature {signature!r}, {worst.detail}"})
 
 
-def _run_tflite(worker: Worker, artifact: Artifact, path: Path, gate: Gate) -> tuple[Accuracy, dict[Delegate, str]]:
+def _run_tflite(worker: Worker, artifact: Artifact, path: Path, gate: AnyGate) -> tuple[Accuracy, dict[Delegate, str]]:
     """Judges the gate's entry point on the first CPU path that runs it, and finds out whether the other is usable."""
     verdict = None
     cannot_run: dict[Delegate, str] = {}
@@ -174,13 +185,14 @@ def _run_tflite(worker: Worker, artifact: Artifact, path: Path, gate: Gate) -> t
     return Accuracy(status="failed", detail=f"it does not run: {cannot_run[PLAIN_CPU]}"), cannot_run
 
 
-def _seconds_to_judge(gate: Gate) -> int:
-    return _SECONDS_TO_LOAD + _SECONDS_PER_ROW * len(gate.inputs)
+def _seconds_to_judge(gate: AnyGate) -> int:
+    calls = gate.generation.max_calls if isinstance(gate, TextGate) else 0
+    return _SECONDS_TO_LOAD + (_SECONDS_PER_ROW + _SECONDS_PER_TOKEN * calls) * len(gate.inputs)
 
 
-def _judge(artifact: Artifact, path: Path, delegate: Delegate, gate: Gate) -> Accuracy:
-    session = Session(path, gate.entry_point.signature, xnnpack=delegate == DEFAULT_CPU, threads=SEVERAL_THREADS)
-    return gate.judge_model(session, artifact.precision, title=f"Checking {artifact.name}")
+def _judge(artifact: Artifact, path: Path, delegate: Delegate, gate: AnyGate) -> Accuracy:
+    judge = judging(gate, path, xnnpack=delegate == DEFAULT_CPU)
+    return judge(artifact.precision, title=f"Checking {artifact.name}")
 
 
 def _run_one_row(path: Path, signature: str, delegate: Delegate, rows: Rows) -> None:
@@ -202,5 +214,5 @@ def _saved_rows(folder: Path) -> Sequence[Row]:
     return Rows(folder) if folder.exists() else ()
 
 
-def _not_checked(gate: Gate, reason: str) -> Accuracy:
+def _not_checked(gate: AnyGate, reason: str) -> Accuracy:
     return Accuracy(status="not_checked", detail=reason, samples=gate.entry_point.samples.kind)

@@ -18,6 +18,8 @@ class AccuracySettings(Settings):
     min_cosine: Share | None = 0.98
     min_neighbour_recall: Share | None = 0.85
     min_map_against_source: Share | None = 0.9
+    max_word_error_increase: Share | None = 0.01
+    max_changed_words: PositiveFloat | None = 0.1
     max_error: PositiveFloat | None = 0.2
     max_channel_error: PositiveFloat | None = 0.5
     max_fp32_error: PositiveFloat | None = 0.001

@@ -27,6 +27,11 @@ def _role_name(given: object) -> object:
     return next((form for form in forms if form in get_args(RoleName)), given)
 
 
+def _language_code(given: object) -> object:
+    """YAML reads Norwegian's code `no` as false."""
+    return "no" if given is False else given
+
+
 class ModelSettings(Settings):
     path: Annotated[str, Field(min_length=1)] = "models/digits.keras"
     samples: str | None = None
@@ -42,6 +47,9 @@ class ModelSettings(Settings):
     normalize: bool | None = None
     spectrogram: SpectrogramSettings | None = None
     detector: DetectorSettings = Field(default_factory=DetectorSettings)
+    max_tokens: PositiveInt | None = None
+    language: Annotated[str | None, BeforeValidator(_language_code)] = None
+    greedy: bool = False
     python: Annotated[str, Field(min_length=1)] | None = None
     custom_layers: str | None = None
     allow_stored_code: bool = False

@@ -75,6 +75,15 @@ class EntryPointFolder:
         self.ranges = root / "ranges.json"  # absent when nothing can be calibrated
 
 
+class TextsFolder:
+    """Holds the samples on which a generator's whole loop is judged."""
+
+    def __init__(self, root: Path) -> None:
+        self.inputs = root / "inputs"  # `records.rows.Rows` for the first entry point
+        self.reference = root / "reference"  # the source's texts, as rows of `records.source_texts.SourceText`
+        self.labels = root / "labels.json"  # for each sample, the right text or null
+
+
 class SourceFolder:
     """Holds what `convert` writes."""
 
@@ -82,6 +91,7 @@ class SourceFolder:
         self.root = root
         self.record = root / "source.json"
         self.model = root / "model.tflite"
+        self.texts = TextsFolder(root / "texts")  # only a generator has this
 
     def entry_point(self, signature: str) -> EntryPointFolder:
         # A signature may be any text. The checksum keeps apart two signatures that get the same safe name.

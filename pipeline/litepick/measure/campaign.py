@@ -63,8 +63,7 @@ def measure_target(
             device = retrying.open()
             journal = Journal(state, f"{fingerprint} {identity} {device.model_dump_json()} {index.model_dump_json()}")
             prepared = PreparedSource.read(source)
-            entry_point = prepared.source.main_entry_point
-            reference = Reference(index, entry_point, prepared.folder_of(entry_point), settings, accuracy)
+            reference = Reference(index, prepared, settings, accuracy)
             candidates = list_candidates(index, device, delegates)
             dropped = {
                 candidate: drop_early(candidate, entries[candidate.variant], index, device) for candidate in candidates
@@ -78,6 +77,7 @@ def measure_target(
                     reference.samples,
                     settings.timeout_s,
                     gpu_backend,
+                    is_later_entry_point=index.signature in prepared.source.later_signatures,
                 )
                 for candidate in candidates
                 if dropped[candidate] is None
@@ -95,6 +95,19 @@ def measure_target(
         journal.discard()
     fields = {"device": device, "measurements": measurements, "warnings": warnings, "accident": accident}
     return blank.model_copy(update=fields)
+
+
+def with_entry_point(result: TargetResult, signature: str, later: TargetResult) -> TargetResult:
+    """Adds what was measured for a later entry point. A target that has gone in between counts as skipped."""
+    if later.status == "skipped":
+        return later.model_copy(update={"artifacts": result.artifacts})
+    warnings = [f"For {signature}: {warning}" for warning in later.warnings if warning not in result.warnings]
+    changes = {
+        "entry_points": result.entry_points | {signature: later.measurements},
+        "warnings": result.warnings + warnings,
+        "accident": result.accident or later.accident,
+    }
+    return result.model_copy(update=changes)
 
 
 def _refuse_changed_files(index: Index) -> None:

@@ -13,6 +13,7 @@ def list_candidates(index: Index, device: Device, delegates: DelegateSettings) -
     candidates = (
         Candidate(variant=entry.name, delegate=delegate, options=options)
         for delegate in device.delegates
+        if backend_for(delegate).on_cpu or not index.cpu_only
         for entry in index.variants
         if backend_for(delegate).runs_file(entry) and _fits_chip(entry, device)
         for requested in delegates.combinations(delegate)

@@ -5,36 +5,44 @@ from itertools import islice
 from pathlib import Path
 
 from litepick.accuracy.delegate import judge_delegate
+from litepick.accuracy.generation.gate import TextGate
 from litepick.backends import CPU_PATHS, DEFAULT_CPU
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.measure import MeasureSettings
 from litepick.core.errors import ModelError
-from litepick.core.layout import EntryPointFolder
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.accuracy import Accuracy
 from litepick.records.check import Index
+from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Row, Rows
-from litepick.records.source import EntryPoint
+
+# A generator's context that is further than this from the host's, as a share of its spread, is also judged by the texts
+# that it leads to.
+_HARMLESS_ERROR = 0.02
+_LIMITS_THAT_NEED_MANY_TEXTS = ("min_agreement", "max_word_error_increase", "max_changed_words", "metric")
 
 
 class Reference:
     """Compares a .tflite with its own outputs on this machine's CPU, and a Core ML file with the source's."""
 
     def __init__(
-        self,
-        index: Index,
-        entry_point: EntryPoint,
-        folder: EntryPointFolder,
-        settings: MeasureSettings,
-        accuracy: AccuracySettings,
+        self, index: Index, prepared: PreparedSource, settings: MeasureSettings, accuracy: AccuracySettings
     ) -> None:
+        source = prepared.source
+        entry_point = source.entry_point(index.signature)
+        folder = prepared.folder_of(entry_point)
         evaluation = Rows(folder.evaluation)
         count = min(settings.samples, len(evaluation))
         # The samples are spread evenly over the rows, because data sets are often sorted by class.
         numbers = [position * len(evaluation) // count for position in range(count)]
         self.samples = [evaluation[number] for number in numbers]
         self._kind, self._roles = entry_point.samples.kind, entry_point.roles
-        self._accuracy = accuracy
+        self._accuracy, self._timeout_s = accuracy, settings.timeout_s * count
+        self._files = {entry.name: Path(entry.path) for entry in index.variants if entry.format == "tflite"}
+        self._float_graph, self._text_gate = prepared.folder.model, None
+        if source.generation and index.signature not in source.later_signatures:
+            limits = accuracy.model_copy(update=dict.fromkeys(_LIMITS_THAT_NEED_MANY_TEXTS))
+            self._text_gate = TextGate.read(prepared.folder, entry_point, source.generation, limits).subset(numbers)
         # On generated inputs, an integer model's outputs differ widely between XNNPACK and the plain CPU, and neither
         # is wrong. So a device may then agree with either.
         path_count = len(CPU_PATHS) if self._kind == "generated" else 1
@@ -57,14 +65,24 @@ class Reference:
             why = "the runner returns no outputs" if outputs is None else "the host cannot run this file"
             return Accuracy(status="not_checked", detail=why, samples=self._kind)
         verdicts = [
-            judge_delegate(outputs, expected, self._roles, self._accuracy, self.samples)
+            judge_delegate(outputs, list(map(self._judged, expected)), self._roles, self._accuracy, self.samples)
             for expected in self._expected[variant]
         ]
         verdict = next((attempt for attempt in verdicts if attempt.status == "passed"), verdicts[0])
+        if self._text_gate and verdict.status == "passed" and (verdict.error or 0) > _HARMLESS_ERROR:
+            with Worker(self._timeout_s) as worker:
+                file = self._files.get(variant, self._float_graph)
+                written = worker.call(_judge_contexts, self._text_gate, file, list(outputs))
+            if written.status == "failed":
+                verdict = written.model_copy(update={"detail": f"with its outputs, {written.detail}"})
         if verdict.status == "failed" and self._kind == "generated":
             detail = f"{verdict.detail}, on generated inputs; real ones in model.samples may clear it"
             verdict = verdict.model_copy(update={"detail": detail})
         return verdict.model_copy(update={"samples": self._kind})
+
+    def _judged(self, row: Row) -> Row:
+        """Leaves out a generator's next token, which has no role because rounding may change it."""
+        return {name: values for name, values in row.items() if name in self._roles.by_output}
 
 
 def _on_the_host(worker: Worker, model: Path, signature: str, samples: list[Row]) -> Iterator[list[Row]]:
@@ -80,6 +98,12 @@ def _on_the_host(worker: Worker, model: Path, signature: str, samples: list[Row]
             if failure.accident:
                 remedy = "Raise measure.timeout_s" if failure.outcome == "timed_out" else "Run again"
                 raise ModelError(f"Running {model} on this machine was cut short: {failure}. {remedy}.") from failure
+
+
+def _judge_contexts(gate: TextGate, model: Path, outputs: list[Row]) -> Accuracy:
+    from litepick.tflite.decoding import DecodingSession
+
+    return gate.judge_contexts(DecodingSession(model, gate.entry_point.signature), outputs)
 
 
 def _run(model: Path, signature: str, samples: list[Row], xnnpack: bool) -> list[Row]:

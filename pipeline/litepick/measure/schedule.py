@@ -20,7 +20,7 @@ from litepick.measure.heat import Heat
 from litepick.measure.journal import Journal
 from litepick.measure.pace import Pace
 from litepick.measure.retrying import RetryingBench
-from litepick.measure.shortlist import close_calls, next_finalist
+from litepick.measure.shortlist import close_calls, far_behind, next_finalist
 from litepick.records.accuracy import Accuracy
 from litepick.records.candidate import Candidate
 from litepick.records.measurement import Device, Measurement, TimingStop
@@ -36,6 +36,7 @@ _STOP_DETAILS = {
     TimingStop.SOFTWARE_GPU: "not timed: the GPU is a software adapter",
     TimingStop.NO_TIMING: "not timed: the runner gives no timing",
     TimingStop.NO_MORE_TIMINGS: "the runner has no further timing to give",
+    TimingStop.FAR_BEHIND: "timed only once, since XNNPACK runs the same file many times as fast",
 }
 
 
@@ -122,6 +123,10 @@ class Schedule:
             start = self._clock.monotonic()
             self._make_pass(due, turn)
             if turn == 0 and due:
+                for candidate in far_behind(self._timed()):
+                    self._update(
+                        candidate, timing_stop=TimingStop.FAR_BEHIND, detail=_STOP_DETAILS[TimingStop.FAR_BEHIND]
+                    )
                 self._forecast_again((self._clock.monotonic() - start) / len(due))
 
     def _settle_close_calls(self) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from statistics import median
 
+from litepick.backends import DEFAULT_CPU, PLAIN_CPU
 from litepick.measure.statistics import NEGLIGIBLE_GAP, compare, estimate, sustained
 from litepick.records.candidate import Candidate
 from litepick.records.measurement import Measurement
@@ -17,6 +18,7 @@ MIN_RELIABLE_ROUNDS = 8
 _MAX_NEAR_RATIO = 1.15
 _MAX_HEAT_SLOWDOWN = 2
 _NEGLIGIBLE_MS = 0.005
+_FAR_BEHIND_RATIO, _MIN_FAR_BEHIND_MS = 5, 200
 
 
 def close_calls(timed: Sequence[Measurement]) -> set[Candidate]:
@@ -48,6 +50,25 @@ def close_calls(timed: Sequence[Measurement]) -> set[Candidate]:
     due += [measurement for measurement in timed if _has_wide_interval(measurement, leader)]
     due += [measurement for pair in pairs if _is_undecided(*pair) for measurement in pair]
     return {measurement.candidate for measurement in due}
+
+
+def far_behind(timed: Sequence[Measurement]) -> list[Candidate]:
+    """Returns the candidates on the plain kernels that are too slow to be worth a second round.
+
+    They are the last step of a chain whatever their timings are, and would take most of the device's time.
+    """
+    on_xnnpack = [measurement for measurement in timed if measurement.candidate.delegate == DEFAULT_CPU]
+    return [
+        measurement.candidate
+        for measurement in timed
+        if measurement.candidate.delegate == PLAIN_CPU
+        and _cold_ms(measurement) > _MIN_FAR_BEHIND_MS
+        and any(
+            other.candidate.variant == measurement.candidate.variant
+            and _cold_ms(measurement) > _FAR_BEHIND_RATIO * _cold_ms(other)
+            for other in on_xnnpack
+        )
+    ]
 
 
 def next_finalist(timed: Sequence[Measurement], challengers: int) -> Candidate | None:

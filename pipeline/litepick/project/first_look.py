@@ -98,6 +98,12 @@ def _missing_for_hub_model(plan: Plan, samples: str | None) -> list[Missing]:
     if plan.stored_code:
         note = f"The model would run {listed(plan.stored_code)}. Allow that only if you trust its author."
         missing.append(Missing(note, "model.allow_stored_code=true"))
+    if plan.beyond_greedy:
+        note = (
+            f"The model is meant to be decoded with {listed(plan.beyond_greedy)}, which is a job for LiteRT-LM. "
+            "litepick can ship it only if you accept the likeliest token at each step."
+        )
+        missing.append(Missing(note, "model.greedy=true"))
     if plan.library == "transformers" and not (plan.has_processor or plan.needs_timm) and _are_pictures(samples):
         missing.append(_NO_RANGE)
     return missing

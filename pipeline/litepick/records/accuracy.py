@@ -81,4 +81,10 @@ class Accuracy(Record):
     worst_rows: list[WorstRows] = []
     cosine: float | None = None  # the mean cosine between an embedding and the source's
     neighbour_recall: float | None = None  # the share of each sample's 5 nearest neighbours that an embedding keeps
+    # These are a generator's. Its `agreement` is the share of sentences with no clear mistake, and its `score_error` is
+    # the share of a token's probability that moves.
+    same_texts: float | None = None  # the share of the texts that are exactly the source's
+    word_error: float | None = None  # the word error rate against the labels
+    source_word_error: float | None = None
+    word_error_against_source: float | None = None
     warnings: list[str] = []  # shown to the user if this file ships

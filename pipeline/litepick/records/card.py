@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from litepick.records.base import Record
 from litepick.records.detector import Detector
+from litepick.records.generation import Decoding
 from litepick.records.roles import RoleName
 from litepick.records.sound import Sound
 
@@ -44,6 +45,7 @@ class ModelCard(Record):
     roles: dict[str, RoleName] = {}  # by output
     picture: PictureCard | None = None
     tokenizer: TokenizerCard | None = None
+    decoding: Decoding | None = None  # set for a generator, whose source is then a `GeneratorModel`
 
     # A source sets these to ask for the nodes that `sources/extensions` adds to its graph.
     pooling: Pooling | None = None

@@ -40,6 +40,8 @@ class CheckedVariant(Record):
     coverage: dict[Delegate, Coverage] = {}
     # The coverage under configured options that change the prediction, by `Backend.coverage_key`.
     coverage_with_other_options: dict[str, Coverage] = {}
+    # `coverage` is that of the first entry point. This has the same for each later one.
+    coverage_by_signature: dict[str, dict[Delegate, Coverage]] = {}
     causes: dict[Delegate, list[Cause]] = {}  # why `coverage` leaves nodes out, the largest possible gain first
     estimates: list[Estimate] = []
     no_estimates_because: str | None = None
@@ -85,3 +87,5 @@ class Index(Record):
     signature: str
     half_precision_safe: bool
     variants: list[IndexEntry]
+    cpu_only: bool = False
+    later_entry_points: list["Index"] = []  # each is measured after this one

@@ -10,15 +10,18 @@ from litepick.records.base import Record
 from litepick.records.card import Pooling
 from litepick.records.detector import Detector
 from litepick.records.estimate import Estimate
+from litepick.records.generation import Generation
 from litepick.records.measurement import Device
 from litepick.records.names import Format, Options, Platform
-from litepick.records.plan import Plan, Step
+from litepick.records.plan import EntryPointPlan, Plan, Step
 from litepick.records.source import Classifier, HalfPrecision, SampleInfo, TensorSpec
-from litepick.records.text import Text
+from litepick.records.text import Text, TokenizerFile
 from litepick.records.values import AnswerDigest, Values
 from litepick.records.vision import VisionModel
 
-SCHEMA_VERSION: Literal[1] = 1
+SchemaVersion = Literal[1, 2]
+# Only a bundle with several entry points has version 2, so that a loader which would run only one refuses it.
+NEWEST_SCHEMA_VERSION = 2
 
 
 class Model(Record):
@@ -35,11 +38,17 @@ class Model(Record):
     embedding: str | None = None  # the output that holds one vector for the whole input
     pooling: Pooling | None = None  # how litepick's own nodes make that vector from the vectors of the tokens
     detector: Detector | None = None
+    generation: Generation | None = None  # set for a generator; the other fields describe its first entry point
     stateful: bool = False
     samples: SampleInfo | None = None
     values: Values | None = None
     answers: dict[str, AnswerDigest] = {}  # by output; only `diff` reads them, so a platform's own manifest has none
     half_precision: HalfPrecision | None = None
+
+    @property
+    def tokenizer_file(self) -> TokenizerFile | None:
+        """A model that both reads and writes text has one tokenizer for both."""
+        return self.text or self.generation
 
 
 class Pattern(Record):
@@ -73,6 +82,14 @@ class Binding(TensorSpec):
     feature: TensorSpec | None = None  # the same tensor in a Core ML file, which allows fewer names and types
 
 
+class ShippedEntryPoint(Record):
+    """A later entry point of a file. Its self-check does not depend on what earlier calls left in the cache."""
+
+    inputs: list[Binding]
+    outputs: list[Binding]
+    self_check: list[SelfCheckCase] = []
+
+
 class ShippedArtifact(Record):
     """A model file. `path` is relative to the manifest."""
 
@@ -99,6 +116,7 @@ class ShippedArtifact(Record):
     outputs: list[Binding] = []
     vision: VisionModel | None = None
     self_check: list[SelfCheckCase] = []  # empty if the host could not compute one
+    entry_points: dict[str, ShippedEntryPoint] = {}  # by signature; the fields above describe the first one
 
 
 class Loader(Record):
@@ -150,7 +168,7 @@ class TargetNote(Record):
 class Manifest(Record):
     """Which file to run on which delegate, and what to try next. Readers must ignore unknown fields."""
 
-    schema_version: Literal[1]
+    schema_version: SchemaVersion
     litepick_version: str
     policy: str
     model: Model
@@ -171,7 +189,9 @@ class Manifest(Record):
 
 
 def chains_of(plan: Plan) -> list[list[Step]]:
-    return [plan.chain, *(device_class.chain for device_class in plan.device_classes)]
+    """Returns every chain, including those of the later entry points."""
+    parts: list[Plan | EntryPointPlan] = [plan, *plan.entry_points.values()]
+    return [chain for part in parts for chain in (part.chain, *(entry.chain for entry in part.device_classes))]
 
 
 def steps_of(plan: Plan) -> list[Step]:

@@ -99,6 +99,7 @@ class TimingStop(StrEnum):
     SOFTWARE_GPU = "software_gpu"
     NO_TIMING = "no_timing"
     NO_MORE_TIMINGS = "no_more_timings"
+    FAR_BEHIND = "far_behind"
 
 
 class Measurement(Record):
@@ -124,6 +125,8 @@ class TargetResult(Record):
     artifacts: dict[str, str]  # the hash of each variant that this result covers
     device: Device | None = None
     measurements: list[Measurement] = []
+    # `measurements` are those of the first entry point. This has those of each later one, by its signature.
+    entry_points: dict[str, list[Measurement]] = {}
     # Replaces `device` and `measurements`, for a folder of records from users' devices.
     field: FieldTimings | None = None
     warnings: list[str] = []

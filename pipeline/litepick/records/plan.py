@@ -5,6 +5,7 @@ from pydantic import Field
 from litepick.records.base import Record
 from litepick.records.candidate import Candidate
 from litepick.records.coverage import GpuBackend
+from litepick.records.generation import GenerationSpeed
 from litepick.records.match import Match
 from litepick.records.measurement import Statistic
 from litepick.records.names import Delegate, Evidence, Options
@@ -90,7 +91,21 @@ class RunnerUp(Record):
     summary: str
 
 
+class EntryPointPlan(Record):
+    """The chain of a generator's `decode`, for when an accelerator runs the first entry point.
+
+    A step on the CPU runs both entry points in one runtime.
+    """
+
+    why: str
+    chain: list[Step]
+    device_classes: list[DeviceClass] = []
+    rejected: list[SetAside] = []
+
+
 class Plan(Record):
+    """For a generator, the chains are those of the first entry point, and each latency is that of a typical text."""
+
     delegate: Delegate
     why: str
     runtime: str | None = None  # the runtime that the app ships; a target's own runtime is in its `device`
@@ -100,5 +115,7 @@ class Plan(Record):
     file_evidence: Evidence | None = None  # how the speed of this file against the other files is known
     runner_up: RunnerUp | None = None
     device_classes: list[DeviceClass] = []
+    entry_points: dict[str, EntryPointPlan] = {}  # for each later entry point, by its signature
+    speed: GenerationSpeed | None = None  # a generator's, if its first step was timed
     worth_measuring: list[SetAside] = []
     rejected: list[SetAside] = []

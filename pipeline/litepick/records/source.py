@@ -8,6 +8,7 @@ from litepick.core.wording import listed
 from litepick.records.base import Record
 from litepick.records.card import Pooling
 from litepick.records.detector import Detector
+from litepick.records.generation import DECODE, Generation
 from litepick.records.roles import RoleName, Roles
 from litepick.records.sound import Sound
 from litepick.records.text import Text
@@ -118,6 +119,7 @@ class Source(Record):
     source_sha256: str
     format: SourceFormat
     entry_points: list[EntryPoint]
+    generation: Generation | None = None  # set for a generator, whose second entry point is `decode`
     quantized: bool = False  # the source's own weights or activations are integers already
     # If there are any Flex ops, this machine cannot run the .tflite, so nothing can be calibrated or checked.
     flex_ops: list[str] = []
@@ -127,6 +129,18 @@ class Source(Record):
     def main_entry_point(self) -> EntryPoint:
         """The first entry point. All code that can handle only one entry point gets it here, and nowhere else."""
         return self.entry_points[0]
+
+    @property
+    def later_signatures(self) -> list[str]:
+        return [entry_point.signature for entry_point in self.entry_points[1:]]
+
+    def calls_per_use(self, signature: str) -> int:
+        """How often the app calls an entry point for one typical input."""
+        generation = self.generation
+        return generation.typical_calls if generation and signature == DECODE else 1
+
+    def entry_point(self, signature: str) -> EntryPoint:
+        return next(entry_point for entry_point in self.entry_points if entry_point.signature == signature)
 
 
 def role_sentences(outputs: list[TensorSpec]) -> Iterator[str]:

@@ -20,16 +20,20 @@ class TokenizerCheck(Record):
     ids: list[int]
 
 
-class Text(Record):
+class TokenizerFile(Record):
+    tokenizer: str  # the path of a tokenizer.json, relative to the file that holds this record
+    sha256: str
+    tokenizer_bytes: int = 0
+    checks: list[TokenizerCheck]
+
+
+class Text(TokenizerFile):
     """A tokenizer only turns a text into ids. The loader cuts them, adds the special tokens, pads them and masks them.
 
     Texts that are too long lose tokens at their `truncation_side`. A pair is cut as `longest_first` cuts it in
     Hugging Face's tokenizers library.
     """
 
-    tokenizer: str  # the path of a tokenizer.json, relative to the file that holds this record
-    sha256: str
-    tokenizer_bytes: int = 0
     ids_input: str  # its last dimension is the number of tokens
     mask_input: str | None = None  # 1 for each token, and 0 for padding
     type_ids_input: str | None = None  # each token's `type_id`, and 0 for padding
@@ -37,7 +41,6 @@ class Text(Record):
     pad_id: int
     padding_side: Literal["left", "right"] = "right"
     truncation_side: Literal["left", "right"] = "right"
-    checks: list[TokenizerCheck]
 
     @property
     def input_names(self) -> list[str]:

@@ -159,7 +159,7 @@ def _files_in(manifest: Manifest) -> Iterator[ShippedFile]:
         yield ShippedFile(variant=name, name=artifact.path, bytes=artifact.bytes)
         if vision := artifact.vision:
             yield ShippedFile(variant=name, name=vision.path, bytes=vision.bytes, for_vision=True)
-    if text := manifest.model.text:
+    if text := manifest.model.tokenizer_file:
         yield ShippedFile(variant="", name=text.tokenizer, bytes=text.tokenizer_bytes)
 
 

@@ -35,6 +35,15 @@ class Finding(Enum):
     UNREADABLE_SOUNDS = f"Left out {{count:,}} of the sound files as unreadable. {_NAMED_IN_THE_LOG}"
     LOOSE_SOUNDS = f"Left out {{count:,}} of the sound files for lying in no class folder. {_NAMED_IN_THE_LOG}"
     SHORTENED_SOUNDS = f"Cut the end off {{count:,}} of the clips, as the loaders will. {_NAMED_IN_THE_LOG}"
+    LONG_RECORDINGS = (
+        "Only the start of {count:,} of the recordings is judged, without a transcript, since they are longer than the "
+        f"model's window. {_NAMED_IN_THE_LOG}"
+    )
+    UNTRANSCRIBED_SOUNDS = f"Found no transcript for {{count:,}} of the recordings. {_NAMED_IN_THE_LOG}"
+    LONG_PROMPTS = (
+        "Cut {count:,} of the prompts short, which the loaders would refuse as too long. To take them whole, raise the "
+        "length of input_ids in model.shapes."
+    )
     UNANNOTATED_PICTURES = f"Left out {{count:,}} of the pictures, which no annotations list. {_NAMED_IN_THE_LOG}"
     ABSENT_PICTURES = f"The folder lacks {{count:,}} of the pictures that the annotations list. {_NAMED_IN_THE_LOG}"
     ENDLESS_FUNCTION = "The samples function did not end, so the samples come from its first {count:,}."

@@ -51,11 +51,15 @@ def sample_shapes(
 
 
 def open_samples(origin: str, settings: SampleSettings, inputs: list[TensorSpec], card: ModelCard) -> "SampleSet":
-    from litepick.samples import arrays, function, pictures, sound_folder, texts
+    from litepick.samples import arrays, function, pictures, sound_folder, texts, transcripts
 
     if names_a_function(origin):
         return function.FunctionSamples(origin, settings, inputs)
     path = watched_path(origin)
+    if path.is_dir() and card.decoding:
+        if not sound_folder.holds_sound(path):
+            raise SampleError(f"{origin} holds no recordings. Give a folder of WAV or FLAC files.")
+        return transcripts.TranscribedSounds(path, settings, inputs, card)
     if path.is_dir() and sound_folder.holds_sound(path):
         return sound_folder.SoundFolder(path, settings.sound, inputs, card)
     if card.detector and (annotations := annotation_files(path)):

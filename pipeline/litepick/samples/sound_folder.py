@@ -13,7 +13,7 @@ from litepick.records.card import ModelCard
 from litepick.records.rows import Array, spread_over
 from litepick.records.source import TensorSpec
 from litepick.samples import pictures, values
-from litepick.samples.folders import class_of, find_class_folders, visible_files
+from litepick.samples.folders import ClassFolders, class_of, find_class_folders, visible_files
 from litepick.samples.notices import Finding
 from litepick.samples.recordings import Header, Recording, UnreadableSound, read_header, read_recording
 from litepick.samples.sample_set import Sample, SampleSet
@@ -40,6 +40,8 @@ def holds_sound(folder: Path) -> bool:
 
 
 class SoundFolder(SampleSet):
+    shortened_finding = Finding.SHORTENED_SOUNDS
+
     def __init__(self, folder: Path, settings: SoundSettings, inputs: list[TensorSpec], card: ModelCard) -> None:
         super().__init__(str(folder))
         self._folder = folder
@@ -47,7 +49,7 @@ class SoundFolder(SampleSet):
         self._shortened: set[str] = set()
         self._spec, length = _waveform_input(inputs, folder)
         self._files = self._without_noise_recordings(sorted(visible_files(folder, _SUFFIXES)))
-        self._classes = find_class_folders(self._files)
+        self._classes = self._find_classes()
         if self._classes:
             self._files, self.known_labels = self._classes.files, self._classes.names
             if loose_files := self._classes.loose_files:
@@ -79,7 +81,10 @@ class SoundFolder(SampleSet):
             reasons = (f"{file} ({reason})" for file, reason in sorted(self._unreadable.items()))
             self.note(Finding.UNREADABLE_SOUNDS, len(self._unreadable), reasons)
         if self._shortened:
-            self.note(Finding.SHORTENED_SOUNDS, len(self._shortened), sorted(self._shortened))
+            self.note(self.shortened_finding, len(self._shortened), sorted(self._shortened))
+
+    def _find_classes(self) -> ClassFolders | None:
+        return find_class_folders(self._files)
 
     def _sample(self, file: str, recording: Recording | None, inputs: dict[str, Array]) -> Sample:
         label = np.array(class_of(file, self._classes.level)) if self._classes else None

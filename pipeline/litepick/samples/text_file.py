@@ -32,7 +32,10 @@ _PAIR_NAMES = (
     *(("sentence1", "sentence2"), ("sentencea", "sentenceb"), ("question1", "question2"), ("premise", "hypothesis")),
     *itertools.product(("query", "question"), ("passage", "document", "doc", "sentence", "context", "answer")),
 )
-_TEXT_NAMES = ("text", "sentence", "review", "content", "comment", "message", "tweet", "utterance", "query", "question")
+_TEXT_NAMES = (
+    *("text", "sentence", "review", "content", "comment", "message", "tweet", "utterance", "query", "question"),
+    "prompt",
+)
 _LABEL_NAMES = (*(name for name in LABEL_NAMES if name != "y"), "goldlabel", "sentiment", "intent", "y")
 _ROW_NAMES = ("", "id", "idx", "index", "unnamed:0")
 

@@ -30,7 +30,7 @@ _SET_THE_TOKENIZER = "model.tokenizer to the tokenizer.json that the model was t
 
 def open_table(path: Path, settings: SampleSettings, inputs: list[TensorSpec], card: ModelCard) -> SampleSet:
     """Opens a .txt, .csv or .tsv file, which holds either texts or numbers."""
-    if card.tokenizer and not holds_token_ids(path):
+    if card.tokenizer and (card.decoding or not holds_token_ids(path)):
         return TextSamples(path, settings, inputs, card)
     if card.tokenizer:
         return _table_of_numbers(path, settings, inputs, "put the header line `text` above them")
@@ -69,11 +69,16 @@ class TextSamples(SampleSet):
             # An embedding model is given the two texts of a pair one at a time, and their label belongs to neither.
             # It has no classes either. Names would be published as its classes if their number were the vector's width.
             self._rows = list(_single_texts(file.rows))
+        elif card.decoding:
+            # The second text of a pair, such as a question's answer, is what a generator should write.
+            self._rows = [TextRow(row.line, row.texts[:1], (*row.texts, row.label)[1]) for row in file.rows]
+        self._is_for_generator = card.decoding is not None
+        self._long_prompts: set[int] = set()
         self.text_count = len(self._rows[0].texts)
         self._encoder = TextEncoder(card.tokenizer, self._inputs, self.text_count)
         self._length = _stated_length(self._inputs) or _default_length(self._longest(), card.tokenizer)
         labels = {row.label for row in self._rows if row.label is not None}
-        self._has_numeric_labels = all(map(_is_float, labels))
+        self._has_numeric_labels = not card.decoding and all(map(_is_float, labels))
         if not self._has_numeric_labels:
             self.known_labels, self.labels_may_be_notes = labels, file.label_is_guessed
         if file.doubtful_header_count:
@@ -82,7 +87,7 @@ class TextSamples(SampleSet):
             self.note(Finding.LABELS_IN_TEXTS)
         if file.unused_columns:
             self.note(Finding.UNUSED_COLUMNS, len(file.unused_columns), file.unused_columns)
-        if file.unused_texts and not is_embedding:
+        if file.unused_texts and not (is_embedding or card.decoding):
             self.note(Finding.UNUSED_TEXTS, len(file.unused_texts), file.unused_texts)
 
     def count(self) -> int:
@@ -96,6 +101,10 @@ class TextSamples(SampleSet):
                 raise SampleError(
                     f"{sample.place} has an empty text: the tokenizer drops all of its characters. Remove the line."
                 )
+            if self._is_for_generator and len(tokens[0]) + len(self._encoder.special_ids) > self._length:
+                self._long_prompts.add(row.line)
+                self.note(Finding.LONG_PROMPTS, len(self._long_prompts))
+                sample = sample._replace(label=None)
             parts = zip(self._inputs, self._encoder.encode(tokens, self._length), strict=True)
             yield sample._replace(inputs={spec.name: np.array(values) for spec, values in parts if spec})
 

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from litepick.core.errors import ConfigError
 from litepick.records.card import TokenizerCard
-from litepick.records.text import TemplatePiece, Text, TokenizerCheck
+from litepick.records.text import TemplatePiece, Text, TokenizerCheck, TokenizerFile
 from litepick.records.token_inputs import TokenInputs
 
 TOKENIZER_FILE = "tokenizer.json"
@@ -41,6 +41,21 @@ class Encoded(NamedTuple):
     ids: list[int]
     mask: list[int]
     type_ids: list[int]
+
+
+def tokenizer_for_output(card: TokenizerCard) -> tuple[bytes, TokenizerFile]:
+    """Returns a generator's tokenizer.json and its record, whose checks give the text for each list of ids."""
+    content = _without_run_settings(json.loads(card.content))
+    tokenizer = Tokenizer.from_buffer(content)
+    all_ids = (tokenizer.encode(text, add_special_tokens=False).ids for text in _CHECK_SENTENCES)
+    special = [id_ for id_, token in tokenizer.get_added_tokens_decoder().items() if token.special][:1]
+    checks = [TokenizerCheck(text=tokenizer.decode(ids), ids=[*ids, *special]) for ids in all_ids]
+    return content, _describe_file(content, checks)
+
+
+def _describe_file(content: bytes, checks: list[TokenizerCheck]) -> TokenizerFile:
+    digest = hashlib.sha256(content).hexdigest()
+    return TokenizerFile(tokenizer=TOKENIZER_FILE, sha256=digest, tokenizer_bytes=len(content), checks=checks)
 
 
 class TextEncoder:
@@ -109,9 +124,7 @@ class TextEncoder:
     def describe(self) -> Text:
         ids, mask, type_ids = self._inputs
         return Text(
-            tokenizer=TOKENIZER_FILE,
-            sha256=hashlib.sha256(self.file_content).hexdigest(),
-            tokenizer_bytes=len(self.file_content),
+            **dict(_describe_file(self.file_content, self._checks)),
             ids_input=ids.name,
             mask_input=mask.name if mask else None,
             type_ids_input=type_ids.name if type_ids else None,
@@ -119,7 +132,6 @@ class TextEncoder:
             pad_id=self.pad_id,
             padding_side=self._card.padding_side,
             truncation_side=self._card.truncation_side,
-            checks=self._checks,
         )
 
     def _find_pad_id(self, document: dict[str, Any]) -> int | None:

@@ -21,5 +21,7 @@ accepted. In every sort key of this package, lower is better.
 7. `plans.py` writes the plan and a verdict on every candidate, `runner_up.py` describes the next best file, and
    `findings.py` words the problems and warnings.
 
+`generator.py` has what a model that writes text needs beyond that.
+
 docs/policies.md gives the rules as users see them.
 """

@@ -9,6 +9,7 @@ from litepick.backends.app_coverage import predicted_coverage, runtime_differenc
 from litepick.config.runtime_names import uses_compiled_model
 from litepick.core.wording import BYTES_PER_MB, number, percent
 from litepick.records.check import CheckedVariant
+from litepick.records.generation import DECODE
 from litepick.records.match import Match, describe_match, holds
 from litepick.records.measurement import Measurement
 from litepick.records.selection import Reason
@@ -179,6 +180,9 @@ def _wrong_precision(contender: Contender) -> Iterator[Outcome]:
     # A file can be less safe than the source, as a .mlmodel is when it holds token ids as floats.
     if (own := contender.artifact.half_precision) and not own.safe:
         half = own
+    # On the CPU, a generator's `decode` runs in the same runtime, and so with the same options.
+    if contender.on_cpu and contender.inputs.check.source.generation:
+        half = contender.inputs.check.source.entry_point(DECODE).half_precision
     # A file that asks XNNPACK for fp16 counts as fp16 on every delegate. XNNPACK runs the nodes that an accelerator
     # does not take, and Swift cannot switch it off.
     uses_fp16 = (

@@ -29,6 +29,8 @@ def shortfall(accuracy: Accuracy | None) -> Shortfall | None:
     if accuracy.metric is not None and accuracy.source_metric:
         drop = (accuracy.source_metric - accuracy.metric) / abs(accuracy.source_metric)
         return Shortfall("metric", max(drop if accuracy.higher_is_better else -drop, 0), 0.005)
+    if accuracy.same_texts is not None:  # on a few hundred words, changed ones can cancel out by luck
+        return Shortfall("score error", accuracy.score_error or 0, 0.01)
     if accuracy.map_against_source is not None:  # on a few hundred annotations, changed boxes can cancel out by luck
         return Shortfall("mAP on the source's boxes", 1 - accuracy.map_against_source, 0.02)
     if accuracy.cosine is not None:

@@ -5,11 +5,13 @@ from dataclasses import replace
 from litepick.config.delegate import DelegateSettings
 from litepick.config.policy import PolicySettings
 from litepick.records.check import Check
+from litepick.records.generation import DECODE
 from litepick.records.manifest import Manifest
 from litepick.records.measurement import TargetResult
 from litepick.records.names import Evidence, Platform
 from litepick.records.plan import Plan
 from litepick.records.selection import Selection
+from litepick.select import generator
 from litepick.select.chains import Chain, build_chain
 from litepick.select.classes import Decision, device_classes
 from litepick.select.field import field_warnings, with_field_kinds
@@ -37,6 +39,36 @@ def select(
     If the result has `problems`, nothing may be published. Raises `ManifestError` for a result that was measured on
     other files than those of `check`.
     """
+    if not (generation := check.source.generation):
+        return _select(check, results, policy, platforms, delegates, baseline)
+    whole = [generator.for_whole_texts(result, generation) for result in results]
+    selection, plans = _select(check, whole, policy, platforms, delegates, baseline), {}
+    problems = list(selection.problems)
+    for platform, plan in selection.plans.items():
+        file = plan.chain[-1].artifact
+        own = generator.decode_check(check, file)
+        targets = measured_targets([generator.decode_result(result, file) for result in results], own)
+        accepted = generator.decode_baseline(baseline.platforms.get(platform) if baseline else None)
+        inputs = platform_inputs(
+            platform, generator.decode_policy(policy.on(platform)), own, targets, delegates, accepted
+        )
+        decision, decode = _decide_until_stable(inputs)
+        if decode:
+            plans[platform] = generator.with_decode(plan, decode, results, generation)
+        else:
+            problems.append(f"For {DECODE}: {problem_of(decision)}")
+    warnings = [*selection.warnings, *generator.untimed_decode_warnings(results)]
+    return selection.model_copy(update={"plans": plans, "problems": problems, "warnings": warnings})
+
+
+def _select(
+    check: Check,
+    results: list[TargetResult],
+    policy: PolicySettings,
+    platforms: list[Platform],
+    delegates: DelegateSettings,
+    baseline: Manifest | None,
+) -> Selection:
     targets = measured_targets(results, check)
     problems = list(unmeasured_requirements(policy.require_targets, results))
     warnings = sorted(

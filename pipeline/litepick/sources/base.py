@@ -31,6 +31,13 @@ class SourceModel(Protocol):
         """Returns the source's own outputs, from a fresh state unless `keep_state`. Call `write_float` first."""
 
 
+class GeneratorModel(SourceModel, Protocol):
+    """A model that writes text. `inputs` and `run` are those of its first entry point, and its card has `decoding`."""
+
+    def generate(self, row: Row, max_tokens: int) -> Row:
+        """Runs the source's own greedy loop, and returns the fields of a `SourceText`."""
+
+
 class SourceKind(Protocol):
     """A module that imports no framework until `load` is called."""
 

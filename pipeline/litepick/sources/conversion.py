@@ -50,6 +50,10 @@ class StressRun(Record):
     answered_rows: int
 
 
+class TextsRun(Record):
+    texts: int
+
+
 class Conversion:
     """Loads the source model, converts it and runs it.
 
@@ -111,6 +115,16 @@ class Conversion:
 
         arguments = [sha256(folder.evaluation), stream_state, needs_flex, is_quantized]
         return self._journal.step(ReferenceRun, arguments, [folder.reference, folder.stream_reference], run)
+
+    def write_texts(self, rows: Path, max_tokens: list[int], min_texts: int, enough_tokens: int, texts: Path) -> int:
+        """Writes a generator's own texts for the first rows, until both minimums are met. Returns their number."""
+
+        def run() -> TextsRun:
+            with _announced(self.running_title):
+                count = self._model.call(steps.write_texts, rows, max_tokens, min_texts, enough_tokens, texts)
+            return TextsRun(texts=count)
+
+        return self._journal.step(TextsRun, [sha256(rows), max_tokens, min_texts, enough_tokens], [texts], run).texts
 
     def write_stress_answers(self, rows: Path, stress: StressFolder, shapes: dict[str, list[int]], title: str) -> None:
         """Writes to `stress` those of the `rows` that the source can run, with its answers in these `shapes`."""

@@ -23,9 +23,7 @@ class Origin:
 def locate(settings: ModelSettings, scratch: Path) -> Origin:
     if is_hub_name(settings.path):
         hub_name = repository.HubName.parse(settings.path)
-        path = repository.download(
-            settings.path, scratch / "download", settings.timeout_s, allow_stored_code=settings.allow_stored_code
-        )
+        path = repository.download(settings, scratch / "download")
         return Origin(path, hub_name.label, file_name(settings.name or hub_name.repository.rpartition("/")[2]))
     if not registry.is_model_uri(settings.path):
         path = Path(settings.path)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, islice
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from litepick.core.terminal import progress
 from litepick.records.card import ModelCard
 from litepick.records.rows import Row, Rows
 from litepick.records.source import TensorSpec
-from litepick.sources.base import SourceModel
+from litepick.records.source_texts import SourceText
+from litepick.sources.base import GeneratorModel, SourceModel
 from litepick.sources.conversion_check import find_fault
 from litepick.sources.extensions.detection.model import DecodedDetector
 from litepick.tflite.reader import read_graph
@@ -70,6 +72,25 @@ def write_answers(
         return 0
     Rows.write(stress.inputs, compress(rows, answers))
     return len(Rows.write(stress.reference, filter(None, answers)))
+
+
+def write_texts(
+    model: SourceModel, rows_folder: Path, max_tokens: list[int], min_texts: int, enough_tokens: int, folder: Path
+) -> int:
+    """Runs the source's own loop on the rows, each up to its own limit, and returns how many texts it wrote."""
+    rows, decoding = Rows(rows_folder), model.card.decoding
+    assert decoding is not None
+
+    def texts() -> Iterator[Row]:
+        tokens = 0
+        for number in progress(range(len(rows)), len(rows), "Running the source model"):
+            if number >= min_texts and tokens >= enough_tokens:
+                return
+            text = SourceText(**cast(GeneratorModel, model).generate(rows[number], max_tokens[number]))
+            tokens += len(text.tokens)
+            yield text.to_row(decoding.max_calls)
+
+    return len(Rows.write(folder, texts()))
 
 
 def _answer(model: SourceModel, row: Row, shapes: dict[str, list[int]]) -> Row | None:

@@ -15,6 +15,7 @@ from litepick.dvc_support.registry_access import reach_registry_of
 from litepick.prepare.app_notes import write_metadata
 from litepick.prepare.detector import with_implied_decoding
 from litepick.prepare.entry_point import EntryPointPreparation
+from litepick.prepare.generator import GeneratorPreparation, check_generator_settings
 from litepick.prepare.labels import read_labels
 from litepick.records.prepared import PreparedSource
 from litepick.records.source import Source
@@ -100,16 +101,23 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
         conversion = Conversion(worker, origin, model, scratch, journal)
         loaded = conversion.load()
         samples = with_card_defaults(samples, loaded.card, model.samples)
+        check_generator_settings(loaded, model)
         float_graph = conversion.write_float(fix_shapes(loaded.inputs, model, samples, loaded.card), folder.model)
-        preparation = EntryPointPreparation(worker, conversion, loaded, float_graph, model, folder)
-        entry_point, label_warnings = preparation.write(samples, labels, scratch)
+        generation, label_warnings, is_quantized = None, list[str](), False
+        if loaded.card.decoding:
+            entry_points, generation = GeneratorPreparation(worker, conversion, loaded, model, folder).write(samples)
+        else:
+            preparation = EntryPointPreparation(worker, conversion, loaded, float_graph, model, folder)
+            entry_point, label_warnings = preparation.write(samples, labels, scratch)
+            entry_points, is_quantized = [entry_point], preparation.is_quantized
     shutil.rmtree(scratch)
     return Source(
         name=origin.name,
         source_sha256=conversion.source_sha256,
         format=conversion.format,
-        entry_points=[entry_point],
-        quantized=preparation.is_quantized,
+        entry_points=entry_points,
+        generation=generation,
+        quantized=is_quantized,
         flex_ops=float_graph.flex_ops,
         warnings=float_graph.warnings + label_warnings + ([_FLEX_WARNING] if float_graph.flex_ops else []),
     )

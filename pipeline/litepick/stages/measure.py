@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -15,7 +16,7 @@ from litepick.core.accidents import take_accidents
 from litepick.core.files import sha256
 from litepick.dvc_support.handover import read_config
 from litepick.dvc_support.retry import mark_for_retry
-from litepick.measure.campaign import measure_target
+from litepick.measure.campaign import measure_target, with_entry_point
 from litepick.measure.field import read_field
 from litepick.records.check import Index
 from litepick.records.measurement import TargetResult
@@ -30,7 +31,10 @@ def run(key: str) -> None:
     if target.records:
         result = read_field(name, target.records_folder, index, delegates, optional=target.optional)
     else:
-        result = _measure(name, target, index, delegates, config)
+        result = _measure(name, target, index, delegates, config, layout.STATE / "measuring" / name)
+        for later in index.later_entry_points if result.status == "measured" else ():
+            state = layout.STATE / "measuring" / name / later.signature
+            result = with_entry_point(result, later.signature, _measure(name, target, later, delegates, config, state))
     result.write(layout.result_file(key))
     # The accidents that cost a candidate are in the result and have been warned about, so none is reported again.
     take_accidents()
@@ -39,7 +43,7 @@ def run(key: str) -> None:
 
 
 def _measure(
-    name: str, target: TargetSettings, index: Index, delegates: DelegateSettings, config: dict[str, Any]
+    name: str, target: TargetSettings, index: Index, delegates: DelegateSettings, config: dict[str, Any], state: Path
 ) -> TargetResult:
     return measure_target(
         name,
@@ -50,6 +54,6 @@ def _measure(
         settings=MeasureSettings(**config["measure"]),
         accuracy=AccuracySettings(**config["accuracy"]),
         source=layout.SourceFolder(),
-        state=layout.STATE / "measuring" / name,
+        state=state,
         fingerprint=hashlib.sha256(json.dumps([sha256(layout.INDEX), config]).encode()).hexdigest(),
     )

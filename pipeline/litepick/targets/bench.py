@@ -47,6 +47,7 @@ class BenchJob:
     samples: Sequence[Row]  # at least one; timing uses the first
     timeout_s: float  # for loading and one inference, on top of the time asked for
     gpu_backend: GpuBackend | None = None  # forced, as in the app; None lets the delegate choose
+    is_later_entry_point: bool = False  # the same candidate has been run for another signature of the file
 
 
 @dataclass(frozen=True)

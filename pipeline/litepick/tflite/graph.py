@@ -61,7 +61,11 @@ class Node:
     @property
     def calls(self) -> list[int]:
         """The indices of the subgraphs that this node runs."""
-        return [value for name, value in self.options.items() if name.endswith("_subgraph_index")]
+        return list(self.called_by_option.values())
+
+    @property
+    def called_by_option(self) -> dict[str, int]:
+        return {name: value for name, value in self.options.items() if name.endswith("_subgraph_index")}
 
 
 def new_node(op: str, inputs: Iterable[Tensor], outputs: Iterable[Tensor], index: int = 0, **options: Any) -> Node:

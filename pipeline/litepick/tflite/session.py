@@ -60,6 +60,21 @@ class Session:
         outputs: Row = self._runner(**{name: _fitted(inputs[name], spec) for name, spec in self._inputs.items()})
         return outputs
 
+    def hold(self, inputs: Mapping[str, Array]) -> None:
+        """Sets those of these inputs that the signature has. They keep their values until they are set again."""
+        native, subgraph = self.interpreter._interpreter, self._runner._subgraph_index
+        native.AllocateTensors(subgraph)
+        for name in inputs.keys() & self._inputs.keys():
+            native.SetTensor(self._inputs[name]["index"], _fitted(inputs[name], self._inputs[name]), subgraph)
+
+    def run_held(self, inputs: Mapping[str, Array]) -> Row:
+        """Works as `run_raw` does with `keep_state`, but takes only the inputs that changed since `hold`."""
+        self.hold(inputs)
+        native, subgraph = self.interpreter._interpreter, self._runner._subgraph_index
+        native.Invoke(subgraph)
+        self._used = True
+        return {name: native.GetTensor(spec["index"], subgraph) for name, spec in self._outputs.items()}
+
     def read(self, tensor: Tensor, subgraph: Subgraph) -> Array:
         """Returns a tensor's values in the last run. The session must have been made with `keep_tensors`."""
         values: Array = self.interpreter.get_tensor(tensor.index, subgraph.index)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from litepick.core.errors import LitepickError
 from litepick.core.worker import Worker
+from litepick.records.generation import DECODE, PREFILL
 from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Rows
 from litepick.records.source import EntryPoint, HalfPrecision, Source
@@ -15,6 +16,9 @@ def profile_source(worker: Worker, prepared: PreparedSource) -> Source:
     """Calibrates each entry point, and returns the source with each one's verdict on half precision."""
     entry_points, warnings = [], list(prepared.source.warnings)
     for entry_point in prepared.source.entry_points:
+        if prepared.source.generation and entry_point.signature == DECODE:
+            entry_points.append(entry_point)  # it never computes in fp16, and never has integer activations
+            continue
         folder = prepared.folder_of(entry_point)
         half, more_warnings = profile(worker, folder.model, folder.ranges, prepared, entry_point)
         entry_points.append(entry_point.model_copy(update={"half_precision": half}))
@@ -36,7 +40,9 @@ def profile(
     except LitepickError as error:
         half = HalfPrecision(safe=False, detail=f"not checked: {error}")
         warnings.append(f"Half precision could not be checked, so it is treated as unsafe: {error}")
-    if samples.kind == "real" and samples.calibration_rows and not prepared.source.quantized:
+    # A prompt's entry point shares its weights with `decode`, and so never gets integer activations.
+    is_prefill = prepared.source.generation and entry_point.signature == PREFILL
+    if samples.kind == "real" and samples.calibration_rows and not (prepared.source.quantized or is_prefill):
         pushed = Rows(folder.pushed_calibration) if folder.pushed_calibration.exists() else ()
         try:
             worker.call(calibrate, model, entry_point.signature, Rows(folder.calibration), ranges, state, pushed)

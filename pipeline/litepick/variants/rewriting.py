@@ -42,6 +42,7 @@ _FILE = "model.tflite"
 _MIN_ROWS, _MAX_ROWS = 2, 8
 # Each partition costs two copies between the CPU and the accelerator, so more than a few are rarely worth it.
 _MAX_PARTITIONS = 3
+_MAX_GROWTH = 1.05
 
 
 class _Attempt(NamedTuple):
@@ -109,6 +110,8 @@ def _checked(
     try:
         if difference := worker.call(_difference, parent.model, file, entry_point.signature, entry_folder.evaluation):
             raise ModelError(difference)
+        if source.generation and file.stat().st_size > _MAX_GROWTH * parent.model.stat().st_size:
+            raise ModelError("it changes weights that the entry points share, which would then be stored twice")
         half_precision, warnings = profile(worker, file, folder.ranges_of(entry_folder), prepared, entry_point)
         if not set(warnings) <= set(source.warnings):
             raise ModelError(" ".join(warnings))

@@ -32,7 +32,7 @@ def copy_model(bundle: Path, destination: Path) -> None:
     shutil.rmtree(destination, ignore_errors=True)
     destination.mkdir(parents=True)
     shutil.copy(bundle / "manifest.json", destination)
-    if text := manifest["model"].get("text"):
+    if text := manifest["model"].get("text") or manifest["model"].get("generation"):
         shutil.copy(checked(bundle / text["tokenizer"], text["sha256"]), destination)
     for name, artifact in manifest["artifacts"].items():
         file = checked(bundle / artifact["path"], artifact["sha256"])

@@ -14,6 +14,7 @@ from litepick.bundle.self_check.patterns import domains_of, patterns_within
 from litepick.core.layout import EntryPointFolder
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.check import CheckedVariant
+from litepick.records.generation import DECODE, NEXT_TOKEN
 from litepick.records.manifest import SelfCheckCase
 from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Rows
@@ -84,7 +85,10 @@ def _subjects(
     paths = [path for path in CPU_PATHS if path not in variant.cannot_run]
     if not paths:
         raise WorkerFailed("failed", variant.cannot_run[PLAIN_CPU])
-    own = Subject(Path(str(variant.path)), entry_point.signature, variant.artifact.inputs, paths)
+    # An artifact describes only the first entry point. A later one has the same inputs in every file.
+    is_first = entry_point.signature == prepared.source.main_entry_point.signature
+    inputs = variant.artifact.inputs if is_first else entry_point.inputs
+    own = Subject(Path(str(variant.path)), entry_point.signature, inputs, paths)
     # A GPU may run an integer file in float, without the clipping that synthetic input provokes.
     in_float = accelerated and variant.artifact.has_integer_weights and not prepared.source.quantized
     return [own, original] if in_float else [own]
@@ -94,7 +98,10 @@ def _work_out(subjects: list[Subject], entry_point: EntryPoint, folder: EntryPoi
     domains = domains_of(entry_point.inputs, folder.model)
     affordable = affordable_runs(read_graph(folder.model), entry_point.signature)
     patterns = patterns_within(subjects[0].inputs, domains)[: max(affordable, _MIN_PATTERNS)]
-    choice = choose(patterns, observe(subjects, patterns, domains, _output_scales(folder)))
+    observed = observe(subjects, patterns, domains, _output_scales(folder))
+    if entry_point.signature == DECODE:
+        observed.pop(NEXT_TOKEN, None)  # on synthetic input, the likeliest token may win by less than rounding
+    choice = choose(patterns, observed)
     detector = entry_point.detector
     if choice.cases or not (detector and detector.decoded_from):
         return choice

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 from litepick.records.card import ModelCard
 from litepick.records.rows import Row
 from litepick.records.source import TensorSpec
-from litepick.sources.base import SourceModel
+from litepick.sources.base import GeneratorModel, SourceModel
 
 
 class Extension:
@@ -33,4 +34,11 @@ class Extension:
         self.card = self.card.model_copy(update=learned)
 
     def run(self, row: Row, *, keep_state: bool = False) -> Row:
-        return self.inner.run(row, keep_state=keep_state)
+        return self.inner.run(self.inner_row(row), keep_state=keep_state)
+
+    def generate(self, row: Row, max_tokens: int) -> Row:
+        return cast(GeneratorModel, self.inner).generate(self.inner_row(row), max_tokens)
+
+    def inner_row(self, row: Row) -> Row:
+        """Returns what the inner model takes for this row."""
+        return row

@@ -52,11 +52,10 @@ class WaveformModel(Extension):
         self._add_nodes(graph, Tensor(NEW, WAVEFORM, "float32", (batch, length)))
         save_graph(graph, path)
 
-    def run(self, row: Row, *, keep_state: bool = False) -> Row:
+    def inner_row(self, row: Row) -> Row:
         values = self._features.compute(row[WAVEFORM])
         ordered = values if self._features.is_time_first else values.swapaxes(1, 2)
-        features = np.ascontiguousarray(ordered, np.float32).reshape(self._input.shape)
-        return self.inner.run({self._input.name: features}, keep_state=keep_state)
+        return {self._input.name: np.ascontiguousarray(ordered, np.float32).reshape(self._input.shape)}
 
     def _inner_shape(self, batch: int, length: int) -> list[int]:
         if any(isinstance(step, Frames) and not step.count(length) for step in self._features.steps):

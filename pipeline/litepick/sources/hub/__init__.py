@@ -27,6 +27,9 @@ def recognizes(path: Path) -> bool:
 
 
 def load(origin: "Origin", settings: "ModelSettings", scratch: Path) -> "SourceModel":
+    from litepick.sources.hub.generator import HubGenerator
     from litepick.sources.hub.model import HubModel
+    from litepick.sources.hub.plan import plan_for_folder
 
-    return HubModel(origin, settings)
+    plan = plan_for_folder(origin.path, origin.label)
+    return (HubGenerator if plan.task == "generation" else HubModel)(origin, settings, plan)

@@ -14,12 +14,13 @@ from litepick.records.card import ModelCard
 from litepick.records.rows import Array, Row
 from litepick.records.source import TensorSpec
 from litepick.sources.child_process import ChildError, ChildProcess, ChildProgram, from_packed, to_packed
-from litepick.sources.hub.plan import MAX_FLOAT_BYTES, Plan, plan_for_folder
+from litepick.sources.hub.generation import NOT_GREEDY, USE_LITERT_LM
+from litepick.sources.hub.plan import MAX_FLOAT_BYTES, Plan
 from litepick.sources.origin import Origin
 from litepick.sources.pytorch.model import TorchModel
 from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
 
-ALSO_DEPENDS_ON = ("child/*.py",)  # for the stages' fingerprints
+ALSO_DEPENDS_ON = ("child/**/*.py",)  # for the stages' fingerprints
 
 _PROGRAM = ChildProgram(
     Path(__file__).with_name("child"),
@@ -36,14 +37,14 @@ class HubModel:
     rescaled_inputs: Sequence[str] = ()
     runs_flex_ops = True
 
-    def __init__(self, origin: Origin, settings: ModelSettings) -> None:
+    def __init__(self, origin: Origin, settings: ModelSettings, plan: Plan) -> None:
         self._origin, self._settings = origin, settings
-        self.signature, _ = choose_signature([DEFAULT_SIGNATURE], settings.signature, origin.label)
-        plan = plan_for_folder(origin.path, origin.label)
-        plan.require_trust(origin.label, allow_stored_code=settings.allow_stored_code)
+        plan.require_consent(origin.label, settings)
         self._child = ChildProcess(_PROGRAM, settings.python)
         request = _request(plan, origin.path, settings)
-        inputs, card = self._call(f"{plan.library} cannot load {origin.label}", "Check its files", "load", request)
+        failure = f"{plan.library} cannot load {origin.label}"
+        signature, inputs, card = self._call(failure, "Check its files", "load", request)
+        self.signature, _ = choose_signature([signature or DEFAULT_SIGNATURE], settings.signature, origin.label)
         self.inputs = [TensorSpec(name=name, dtype=dtype, shape=shape) for name, dtype, shape in inputs]
         self.card = ModelCard.model_validate(card)
         self.warnings = _prompt_warnings(plan)
@@ -52,21 +53,33 @@ class HubModel:
         label, shapes = self._origin.label, {spec.name: spec.shape for spec in inputs}
         given = listed(f"{name} {shape}" for name, shape in shapes.items())
         self._call(f"{label} cannot run on {given}", "Check the samples' size and model.shapes", "try_shapes", shapes)
-        archive = scratch / "exported.pt2"
-        advice = "Export it yourself, and give litepick the .pt2"
-        self._call(f"torch.export cannot export {label}", advice, "export", shapes, str(archive.absolute()))
-        self._converted = TorchModel(dataclasses.replace(self._origin, path=archive), self._settings, scratch)
-        archive.unlink()
+        self._converted = self._export("export", shapes, scratch)
         self._converted.write_float(inputs, scratch, path)
         self.warnings = [*self.warnings, *self._converted.warnings]
 
     def run(self, row: Row, *, keep_state: bool = False) -> Row:
-        request = {spec.name: to_packed(np.asarray(row[spec.name], spec.dtype)) for spec in self.inputs}
-        outputs = self._call(f"{self._origin.label} cannot run on a sample", "Check the samples", "run", request)
-        return {name: from_packed(packed) for name, packed in outputs.items()}
+        return self._call_on_row("run", row)
 
     def intermediates(self, row: Row) -> list[tuple[str, Array]]:
         return self._converted.intermediates(row)
+
+    def _export(self, method: str, shapes: dict[str, list[int]], scratch: Path) -> TorchModel:
+        folder = scratch / method
+        folder.mkdir(exist_ok=True)
+        archive = folder / "exported.pt2"
+        advice = USE_LITERT_LM if self.card.decoding else "Export it yourself, and give litepick the .pt2."
+        failure = f"torch.export cannot export {self._origin.label}"
+        self._call(failure, advice.rstrip("."), method, shapes, str(archive.absolute()))
+        settings = self._settings.model_copy(update={"signature": None})
+        exported = TorchModel(dataclasses.replace(self._origin, path=archive), settings, folder)
+        archive.unlink()
+        return exported
+
+    def _call_on_row(self, method: str, row: Row, *arguments: Any) -> Row:
+        request = {spec.name: to_packed(np.asarray(row[spec.name], spec.dtype)) for spec in self.inputs}
+        failure = f"{self._origin.label} cannot run on a sample"
+        outputs = self._call(failure, "Check the samples", method, request, *arguments)
+        return {name: from_packed(packed) for name, packed in outputs.items()}
 
     def _call(self, failure: str, advice: str, method: str, *arguments: Any) -> Any:
         try:
@@ -87,6 +100,7 @@ def _request(plan: Plan, folder: Path, settings: ModelSettings) -> dict[str, Any
     request = {**vars(plan), "root": str(folder.absolute()), "max_float_bytes": MAX_FLOAT_BYTES}
     request["libraries"] = plan.libraries
     request["trusted"] = settings.allow_stored_code and bool(plan.stored_code)
+    request |= {"not_greedy": NOT_GREEDY, "language": settings.language, "max_tokens": settings.max_tokens}
     if plan.sentence:
         steps = [tuple(step) for step in plan.sentence.after_pooling]
         request["sentence"] = {**plan.sentence._asdict(), "after_pooling": steps}

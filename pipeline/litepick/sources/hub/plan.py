@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
 from litepick.core.model_files import check_model_files
 from litepick.core.model_formats import EXPORT_PT2
 from litepick.core.wording import listed
 from litepick.sources.hub.contents import Contents
+from litepick.sources.hub.generation import USE_LITERT_LM, settings_beyond_greedy
 from litepick.sources.hub.sentence_modules import SentenceModules, read_modules
 from litepick.sources.hub.tasks import Task, architecture_of, detector_form, task_of
 from litepick.sources.json_tree import mappings_in
@@ -25,6 +27,7 @@ _HALF_TYPES = ("float16", "bfloat16")
 _OTHER_MODEL_SUFFIXES = (".onnx", ".tflite", ".keras", ".pt2")
 _PROCESSOR_CONFIGS = ("preprocessor_config.json", "processor_config.json")
 _TOKENIZER_CONFIGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+_GENERATOR_CONFIGS = ("generation_config.json", "chat_template.jinja")
 _SENTENCE_CONFIGS = ("modules.json", "config_sentence_transformers.json")
 _VOCABULARY = re.compile(r"tokenizer\.json|vocab\.(txt|json)|merges\.txt|bpe\.codes|[\w.-]+\.(model|spm)")
 
@@ -44,6 +47,7 @@ class Plan:
     weight_files: list[str]
     files: list[str]  # all that loading needs, with the weights
     stored_code: list[str]  # describes each piece of the model's own code, and each pickle
+    beyond_greedy: list[str]  # the settings of a generator's config that ask for more than greedy decoding
 
     @property
     def libraries(self) -> tuple[str, ...]:
@@ -55,8 +59,14 @@ class Plan:
         """The extra of litepick that installs them."""
         return "timm" if self.needs_timm else "torch"
 
-    def require_trust(self, label: str, *, allow_stored_code: bool) -> None:
-        if self.stored_code and not allow_stored_code:
+    def require_consent(self, label: str, settings: ModelSettings) -> None:
+        """Refuses a model that is usable only with a setting that the user has not made."""
+        if self.beyond_greedy and not settings.greedy:
+            raise ModelError(
+                f"{label} is meant to be decoded with {listed(self.beyond_greedy)}, and litepick's loaders always take "
+                f"the likeliest token. {USE_LITERT_LM} To ship the model with greedy decoding, set model.greedy=true."
+            )
+        if self.stored_code and not settings.allow_stored_code:
             raise ModelError(
                 f"{label} would run code that it holds or names: {listed(self.stored_code)}. Choose a model with "
                 "safetensors weights and no code or, if you trust this one, set model.allow_stored_code=true."
@@ -86,7 +96,8 @@ def plan_for(contents: Contents) -> Plan:
         architecture = ""
 
     weights = _weight_files(contents, folder)
-    check_size(contents, weights, is_half=(config.get("dtype") or config.get("torch_dtype")) in _HALF_TYPES)
+    is_half, is_generator = (config.get("dtype") or config.get("torch_dtype")) in _HALF_TYPES, task == "generation"
+    check_size(contents, weights, is_half=is_half, is_generator=is_generator)
     for step in sentence.after_pooling if sentence else ():
         weights += _weight_files(contents, step.folder) if step.kind == "Dense" else []
     beside = [name.removeprefix(folder) for name in contents.sizes if name.startswith(folder)]
@@ -97,6 +108,9 @@ def plan_for(contents: Contents) -> Plan:
     files |= {f"{folder}{name}.index.json" for name in _WEIGHT_FILES if Path(name).suffix == Path(weights[0]).suffix}
     files |= {*_SENTENCE_CONFIGS, *sentence.config_files} if sentence else set()
     files |= {name for name in contents.sizes if code and name.endswith(".py")}
+    files |= {*_GENERATOR_CONFIGS} if is_generator else set()
+    if is_generator and not vocabularies:
+        raise ModelError(f"{label} writes tokens, and has no tokenizer to read them with. Save that in its folder too.")
     return Plan(
         library="timm" if is_timm else "transformers",
         task=task,
@@ -111,6 +125,8 @@ def plan_for(contents: Contents) -> Plan:
         weight_files=weights,
         files=sorted(files & contents.sizes.keys()),
         stored_code=code + [f"the pickle {name}" for name in weights if not name.endswith(".safetensors")],
+        # An older model has these settings in its config.json.
+        beyond_greedy=settings_beyond_greedy(contents.read_json(_GENERATOR_CONFIGS[0], config)) if is_generator else [],
     )
 
 
@@ -160,12 +176,12 @@ def _other_model_advice(contents: Contents) -> str | None:
     return f"Give its file {min(files, key=len)} instead." if files else None
 
 
-def check_size(contents: Contents, weights: list[str], *, is_half: bool = False) -> None:
+def check_size(contents: Contents, weights: list[str], *, is_half: bool = False, is_generator: bool = False) -> None:
     float_bytes = sum(contents.sizes[name] for name in weights) * (2 if is_half else 1)
     if float_bytes > MAX_FLOAT_BYTES:
         raise ModelError(
             f"{contents.label} has {float_bytes / 2**30:.1f} GB of weights in float32, and a .tflite holds at most "
-            f"{MAX_FLOAT_BYTES >> 30} GB. Choose a smaller model."
+            f"{MAX_FLOAT_BYTES >> 30} GB. Choose a smaller model{', or use LiteRT-LM' if is_generator else ''}."
         )
 
 

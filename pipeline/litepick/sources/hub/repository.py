@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 from urllib.parse import quote
 
+from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, ModelError
 from litepick.core.files import cache_folder, write_atomically
 from litepick.core.model_formats import HUB_SCHEME
@@ -82,9 +83,9 @@ def look_at(path: str) -> Plan | None:
     return _in_worker(HubName.parse(path), _SECONDS_TO_LOOK, _look_at)
 
 
-def download(path: str, folder: Path, timeout_s: float, *, allow_stored_code: bool) -> Path:
+def download(settings: ModelSettings, folder: Path) -> Path:
     """Puts the files that the model needs in `folder`, and no others. Returns that folder, or the ONNX file in it."""
-    return _in_worker(HubName.parse(path), timeout_s, _download, folder, allow_stored_code)
+    return _in_worker(HubName.parse(settings.path), settings.timeout_s, _download, folder, settings)
 
 
 def _in_worker(name: HubName, timeout_s: float, function: Callable[..., R], *arguments: object) -> R:
@@ -100,12 +101,12 @@ def _look_at(name: HubName) -> Plan | None:
     return None if onnx_files(contents) else plan_for(contents)
 
 
-def _download(name: HubName, folder: Path, allow_stored_code: bool) -> Path:
+def _download(name: HubName, folder: Path, settings: ModelSettings) -> Path:
     contents = _contents(name)
     files = in_onnx = onnx_files(contents)
     if not in_onnx:
         plan = plan_for(contents)
-        plan.require_trust(name.label, allow_stored_code=allow_stored_code)
+        plan.require_consent(name.label, settings)
         files = plan.files
     say(f"Getting {name.label} ({file_size(sum(contents.sizes[file] for file in files))}) from the hub or its cache")
     for file in files:

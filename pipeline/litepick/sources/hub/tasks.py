@@ -5,9 +5,12 @@ from typing import Any, Literal
 
 from litepick.core.errors import ModelError
 from litepick.core.model_formats import EXPORT_PT2
+from litepick.sources.hub.generation import is_generative, require_text_generator
 
 # `backbone` is a model with no head, and `tensors` is one whose outputs ship as they are.
-Task = Literal["classes", "token_classes", "segmentation", "detection", "tensors", "backbone", "sentence_embedding"]
+Task = Literal[
+    "classes", "token_classes", "segmentation", "detection", "tensors", "backbone", "sentence_embedding", "generation"
+]
 
 # By the end of the architecture's name: the task, and the class that loads a model which brings its own code.
 _HEADS: dict[str, tuple[Task, str]] = {
@@ -26,9 +29,6 @@ _HEADS: dict[str, tuple[Task, str]] = {
     "ForCTC": ("tensors", "AutoModelForCTC"),
     "ForXVector": ("tensors", "AutoModelForAudioXVector"),
 }
-_GENERATIVE = re.compile(
-    r"ForCausalLM|LMHead|ForConditionalGeneration|EncoderDecoderModel|ForSpeechToText|ForTextToSpeech|MarianMTModel"
-)
 # This also matches the empty name of a config that gives none.
 _BACKBONE = re.compile(r"(?!.*For[A-Z]).*Model(WithProjection)?|")
 # By `model_type`. The first form scores each box with a softmax whose last class means "no object".
@@ -52,19 +52,24 @@ def architecture_of(config: dict[str, Any]) -> str:
 
 
 def refuse_generative(config: dict[str, Any], label: str) -> None:
-    architecture = architecture_of(config)
-    has_decoder = config.get("is_encoder_decoder") and not architecture.endswith("EncoderModel")
-    if _GENERATIVE.search(architecture) or (has_decoder and _BACKBONE.fullmatch(architecture)):
+    """Refuses the ONNX files of a generator, which hold its parts in a form of their exporter's own."""
+    if is_generative(architecture_of(config)) or _is_generator_without_head(config):
         raise ModelError(
-            f"{_subject(config, label)} is a generative model, or a part of one. It needs a decoding loop, which "
-            "litepick does not ship. For a language model, use LiteRT-LM."
+            f"{_subject(config, label)} is a generative model in ONNX. Give the repository with its PyTorch weights."
         )
 
 
 def task_of(config: dict[str, Any], label: str) -> tuple[Task, str]:
     """Returns the task, and the name of the Auto class of transformers for it."""
-    refuse_generative(config, label)
     architecture, subject = architecture_of(config), _subject(config, label)
+    if is_generative(architecture):
+        require_text_generator(config, architecture, subject)
+        return "generation", "AutoModelForSeq2SeqLM" if config.get("is_encoder_decoder") else "AutoModelForCausalLM"
+    if _is_generator_without_head(config):
+        raise ModelError(
+            f"{subject} is a generative model without the layer that chooses its tokens. Give one that was saved for "
+            "generation, or only its encoder."
+        )
     head = next((head for ending, head in _HEADS.items() if architecture.endswith(ending)), None)
     for setting, inputs in _OTHER_INPUTS.items():
         if setting in config:
@@ -82,6 +87,12 @@ def detector_form(config: dict[str, Any]) -> str | None:
     """Returns the value for `ModelCard.detector_form`, or None if this is no detector that litepick knows."""
     # RT-DETR and its relatives use sigmoids only if they were trained with the focal loss, as is their default.
     return _DETECTOR_FORMS.get(str(config.get("model_type"))) if config.get("use_focal_loss", True) else None
+
+
+def _is_generator_without_head(config: dict[str, Any]) -> bool:
+    architecture = architecture_of(config)
+    has_decoder = config.get("is_encoder_decoder") and not architecture.endswith("EncoderModel")
+    return bool(has_decoder and _BACKBONE.fullmatch(architecture))
 
 
 def _subject(config: dict[str, Any], label: str) -> str:

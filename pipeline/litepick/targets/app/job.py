@@ -15,7 +15,6 @@ from typing import Any
 
 from litepick.core.errors import TargetError
 from litepick.core.files import entries_under, files_under, is_litter
-from litepick.records.manifest import SCHEMA_VERSION
 from litepick.records.names import Platform
 from litepick.targets.app.place import KEEPER, KEEPER_TEXT
 from litepick.targets.app.tensors import interface_of
@@ -75,7 +74,7 @@ def _write(folder: Path, job_id: str, tasks: Sequence[Task], platform: Platform,
     by_file = {job.artifact.name: job for job in jobs.values()}
     if jobs:
         manifest = {
-            "schema_version": SCHEMA_VERSION,
+            "schema_version": 1,  # each entry point is run by itself
             "model": {"signature": tasks[0].job.signature, "inputs": []},
             "artifacts": {name: _add_file(job, folder) for name, job in by_file.items()},
             "platforms": {platform: {"chain": [_step(job) for job in jobs.values()]}},

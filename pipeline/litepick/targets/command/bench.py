@@ -117,7 +117,7 @@ class CommandBench:
             target=self._name,
             candidate=candidate,
             model=_model_file(job),
-            flags=as_words(delegate_flags(candidate.delegate, candidate.options, job.gpu_backend)) if graph else [],
+            flags=_flags(job, graph) if graph else [],
             samples=write_samples(samples, graph.signatures[job.signature].inputs if graph else {}, folder),
             timeout_s=job.timeout_s,
             **minimums,
@@ -174,6 +174,11 @@ def _graph_of(job: BenchJob) -> Graph | None:
     return read_graph(Path(job.artifact.path)) if job.artifact.format == "tflite" else None
 
 
+def _flags(job: BenchJob, graph: Graph) -> list[str]:
+    flags = delegate_flags(job.candidate.delegate, job.candidate.options, job.gpu_backend)
+    return as_words({**flags, "signature_to_run_for": job.signature} if len(graph.signatures) > 1 else flags)
+
+
 def _model_file(job: BenchJob) -> ModelFile:
     entry = job.artifact
     inputs, outputs = ([], []) if entry.format == "tflite" else features_of(entry)
@@ -182,5 +187,6 @@ def _model_file(job: BenchJob) -> ModelFile:
         sha256=entry.sha256,
         format=entry.format,
         signature=job.signature,
+        is_later_entry_point=job.is_later_entry_point,
         features={feature.source.name: feature.converted.name for feature in (*inputs, *outputs)},
     )

@@ -34,6 +34,8 @@ class ModelFile(_Message):
     sha256: str
     format: Format
     signature: str
+    is_later_entry_point: bool = False
+    """The same candidate has been run for another signature of this file, as for a generator's `decode`."""
     features: dict[str, str] = {}
     """For a Core ML model, its own name for each input and output. Jobs and results use the source model's."""
 

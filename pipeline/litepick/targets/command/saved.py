@@ -42,7 +42,9 @@ def file_name(job: dict[str, Any]) -> str:
     """
     candidate = job["candidate"]
     options = ",".join(f"{key}={str(value).lower()}" for key, value in sorted(candidate["options"].items()))
-    return quote(f"{candidate['variant']}-{job['model']['sha256'][:8]}.{candidate['delegate']}.{options}.txt", "=,")
+    model = job["model"]
+    file = f"{candidate['variant']}-{model['sha256'][:8]}" + f".{model['signature']}" * model["is_later_entry_point"]
+    return quote(f"{file}.{candidate['delegate']}.{options}.txt", "=,")
 
 
 if __name__ == "__main__":

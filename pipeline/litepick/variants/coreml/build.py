@@ -12,6 +12,7 @@ from litepick.core.files import sha256, size_in_bytes
 from litepick.core.layout import ArtifactFolder
 from litepick.core.worker import Worker
 from litepick.records.artifact import Artifact
+from litepick.records.generation import DECODE, ENCODE
 from litepick.records.prepared import PreparedSource
 from litepick.records.source import EntryPoint
 from litepick.variants.coreml import steps
@@ -61,6 +62,14 @@ def _require_convertible(settings: CoreMlSettings, parent: Parent, entry_point: 
         raise Skipped(f"it would compute in half precision, which is unsafe for this model: {half.detail}")
 
 
+def _require_float32_encoder(settings: CoreMlSettings, entry_point: EntryPoint) -> None:
+    """A generator's Core ML model is its encoder alone. It is run on a few samples, which prove only a float32 one."""
+    if entry_point.signature != ENCODE:
+        raise Skipped(f"{entry_point.signature} shares its weights with {DECODE}, and would hold them a second time")
+    if settings.weights != "fp32":
+        raise Skipped("a generator's encoder is converted to Core ML only in float32")
+
+
 def _build(
     worker: Worker,
     name: str,
@@ -71,6 +80,8 @@ def _build(
 ) -> Artifact:
     entry_point = prepared.source.main_entry_point
     _require_convertible(settings, parent, entry_point)
+    if prepared.source.generation:
+        _require_float32_encoder(settings, entry_point)
     stem = prepared.source.name if name == _DEFAULT_VARIANT else f"{prepared.source.name}_{name}"
     path = folder.root / f"{stem}.{settings.format}"
     folder.root.mkdir()

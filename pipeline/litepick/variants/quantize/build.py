@@ -14,6 +14,7 @@ from litepick.core.errors import ModelError
 from litepick.core.layout import ArtifactFolder
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.artifact import Artifact
+from litepick.records.generation import DECODE, PREFILL
 from litepick.records.prepared import PreparedSource
 from litepick.tflite.cost import estimated_cost
 from litepick.tflite.reader import read_graph
@@ -57,12 +58,14 @@ class Quantize:
         if own_name == "fp32" and isinstance(scheme, Unchanged):
             own_name = describe(own_name, parent.model, entry_point).precision or own_name
         artifacts = [build(own_name, scheme, folder)]
-        if self.settings.extras and artifacts[0].status == "built":
+        # The extras are forms for NNAPI, 4-bit weights and fp16 arithmetic, none of which suits a decoder.
+        wants_extras = self.settings.extras and not prepared.source.generation
+        if wants_extras and artifacts[0].status == "built":
             graph = read_graph(parent.model)
             composition = Composition.of(graph, graph.subgraph(entry_point.signature))
             for suffix, extra in extra_schemes(scheme, composition, self.runtime.oldest).items():
                 artifacts.append(build(f"{self.name}_{suffix}", extra, folder / suffix))
-        if self.settings.extras and scheme == Float16():
+        if wants_extras and scheme == Float16():
             artifacts += self._with_half_arithmetic(artifacts[0], parent, prepared, folder)
         if isinstance(scheme, Unchanged | Float16) and (accelerated := Parent.rewritten(prepared, ACCELERATED)):
             name = f"{own_name}_{ACCELERATED}"
@@ -109,15 +112,19 @@ def _make_artifact(name: str, prepared: PreparedSource, folder: Path, write: Cal
     try:
         notes = write(file)
         fields = {**asdict(notes), "relative_cost": _relative_cost(file, prepared)}
-        return describe(name, file, source.main_entry_point).model_copy(update=fields)
+        return describe(name, file, source.main_entry_point, source.later_signatures).model_copy(update=fields)
     except BaseException:
         file.unlink(missing_ok=True)
         raise
 
 
 def _relative_cost(file: Path, prepared: PreparedSource) -> float:
-    graphs, signature = map(read_graph, (file, prepared.folder.model)), prepared.source.main_entry_point.signature
-    cost, converted = (estimated_cost(graph, graph.subgraph(signature)) for graph in graphs)
+    source = prepared.source
+    calls = {entry.signature: source.calls_per_use(entry.signature) for entry in source.entry_points}
+    cost, converted = (
+        sum(count * estimated_cost(graph, graph.subgraph(signature)) for signature, count in calls.items())
+        for graph in map(read_graph, (file, prepared.folder.model))
+    )
     return round(max(cost, 1) / max(converted, 1), 3)
 
 
@@ -130,7 +137,11 @@ def _write_file(request: QuantizeRequest, path: Path, timeout_s: float) -> Build
         raise Skipped(f"The source is quantized already, so it is not quantized again. {_SHIPPED_AS_IT_IS}")
     if isinstance(scheme, Float16) and describe("", request.parent.model, source.main_entry_point).precision == "fp16":
         raise Skipped(f"The source's weights are float16 already. {_SHIPPED_AS_IT_IS}")
-    if isinstance(scheme, StaticRange):
+    if source.generation and scheme.has_integer_interface:
+        raise Skipped("A generator's entry points pass floats to each other, so they cannot have `integer_io`.")
+    if isinstance(scheme, StaticRange) and not (source.generation and scheme.search):
+        if source.generation and source.main_entry_point.signature == PREFILL:
+            raise Skipped(f"{PREFILL} shares its weights with {DECODE}, which gains nothing from integer activations.")
         request.require_ranges()
     # A worker that is killed cannot delete its temporary files, so it keeps them in a folder that is deleted here.
     with tempfile.TemporaryDirectory() as scratch, Worker(timeout_s, {**_ONE_THREAD, "TMPDIR": scratch}) as worker:
@@ -149,10 +160,11 @@ def _quantize(request: QuantizeRequest, path: Path) -> BuildNotes:
     from litepick.variants.quantize.interface import strip_conversions
 
     scheme, signature = request.scheme, request.prepared.source.main_entry_point.signature
-    model = FloatModel(request.parent.model, signature)
+    later_signatures = request.prepared.source.later_signatures
+    model = FloatModel(request.parent.model, signature, later_signatures)
     if isinstance(scheme, BuiltInScheme) and scheme.keep_float and request.parent.rewriting:
         # A name that matches only in the converted graph is no typing mistake: its layer was rewritten away.
-        converted = FloatModel(request.prepared.folder.model, signature)
+        converted = FloatModel(request.prepared.folder.model, signature, later_signatures)
         names = tuple(name for name in scheme.keep_float if model.has_layer(name) or not converted.has_layer(name))
         scheme = replace(scheme, keep_float=names)
     if isinstance(scheme, Float16):

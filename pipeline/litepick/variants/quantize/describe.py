@@ -1,5 +1,6 @@
 """Describes a finished .tflite by what it holds, which may differ from what the settings asked for."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from litepick.core.files import sha256
@@ -15,11 +16,13 @@ _CONVERSIONS = frozenset({"QUANTIZE", "DEQUANTIZE"})
 _INTEGER_WEIGHTS = frozenset({"int8", "uint8", "int4", "uint4", "int2"})
 
 
-def describe(name: str, file: Path, entry_point: EntryPoint) -> Artifact:
+def describe(name: str, file: Path, entry_point: EntryPoint, later_signatures: Iterable[str] = ()) -> Artifact:
+    """The weights of the later entry points count towards the precision too."""
     graph = read_graph(file)
     signature = graph.signatures[entry_point.signature]
     main = graph.subgraph(entry_point.signature)
     nodes = list(graph.all_nodes())
+    judged = [part for start in (main, *map(graph.subgraph, later_signatures)) for part in graph.reachable(start)]
     return Artifact(
         name=name,
         format="tflite",
@@ -27,7 +30,7 @@ def describe(name: str, file: Path, entry_point: EntryPoint) -> Artifact:
         file=file.name,
         sha256=sha256(file),
         bytes=file.stat().st_size,
-        precision=_precision([node for subgraph in graph.reachable(main) for node in subgraph.nodes]),
+        precision=_precision([node for subgraph in judged for node in subgraph.nodes]),
         fp16_arithmetic=graph.asks_for_fp16,
         inputs=[_as_built(spec, signature.inputs[spec.name]) for spec in entry_point.inputs],
         outputs=[_as_built(spec, signature.outputs[spec.name]) for spec in entry_point.outputs],

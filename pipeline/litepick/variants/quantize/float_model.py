@@ -26,12 +26,13 @@ _MAX_LAYERS_SUGGESTED = 20
 class FloatModel:
     """A graph, and the signature that the samples run. Passes edit copies of `graph`, and never `graph` itself."""
 
-    def __init__(self, path: Path, signature: str) -> None:
+    def __init__(self, path: Path, signature: str, also_judged: Collection[str] = ()) -> None:
+        """The weights of the signatures in `also_judged` may change too, but they have no calibrated ranges."""
         self.graph = read_graph(path)
-        self.signature = signature
+        self.signature, self.also_judged = signature, also_judged
         self.main = self.graph.subgraph(signature)
         # No sample runs the other signatures, so nothing that they use may change.
-        others = (self.graph.subgraph(key) for key in self.graph.other_signatures(signature))
+        others = (self.graph.subgraph(key) for key in self.graph.other_signatures(signature) if key not in also_judged)
         self._unjudged = {subgraph for other in others for subgraph in self.graph.reachable(other)} - {self.main}
         judged = [subgraph for subgraph in self.graph.subgraphs if subgraph not in self._unjudged]
         if any(tensor.dtype == "float16" for tensor in self.graph.all_tensors()):
@@ -76,13 +77,13 @@ class FloatModel:
         return [self.nodes[place].layer for place in sorted(places)]
 
     def has_layer(self, pattern: str) -> bool:
-        return bool(nodes_named(self.graph.all_nodes(), pattern))
+        return bool(self._nodes_named(pattern))
 
     def find_layers(self, patterns: Iterable[str]) -> set[Place]:
         """Returns the nodes that `keep_float` names. Raises `ConfigError` for a pattern that matches none."""
         named: set[Node] = set()
         for pattern in patterns:
-            matches = nodes_named(self.graph.all_nodes(), pattern)
+            matches = self._nodes_named(pattern)
             if not matches:
                 raise ConfigError(f"keep_float names no layer {pattern!r}. {self._suggest_layer(pattern)}")
             named.update(matches)
@@ -102,6 +103,12 @@ class FloatModel:
                 "take them in the same form, so the file would have to store them twice."
             )
         return notes
+
+    def _nodes_named(self, pattern: str) -> list[Node]:
+        """Where there are several entry points, the name of one stands for all of its nodes."""
+        if self.also_judged and pattern in (self.signature, *self.also_judged):
+            return list(self.graph.subgraph(pattern).nodes)
+        return nodes_named(self.graph.all_nodes(), pattern)
 
     def _with_unjudged(self, shared: SharedWeights) -> frozenset[Place]:
         unjudged = ((subgraph.index, node.index) for subgraph in self._unjudged for node in subgraph.nodes)

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from litepick.accuracy.gate import Gate
+from litepick.accuracy.generation.gate import TextGate
 from litepick.config.runtime_names import Version
 from litepick.core.terminal import warn
 from litepick.records.rows import Rows
 from litepick.tflite.graph import Graph, Node
 from litepick.variants.parents import Skipped
 from litepick.variants.quantize.apply_plan import apply_plan
+from litepick.variants.quantize.entry_point_mix import find_entry_point_mix
 from litepick.variants.quantize.float_model import FloatModel, nothing_to_change
 from litepick.variants.quantize.mixed import find_mix
 from litepick.variants.quantize.planner import Planner
@@ -26,6 +28,11 @@ def integer_variant(model: FloatModel, request: QuantizeRequest) -> tuple[Graph,
     scheme = request.scheme
     if isinstance(scheme, DynamicRange):
         return _dynamic_range(model, scheme, request.runtime)
+    source = request.prepared.source
+    if isinstance(scheme, StaticRange) and source.generation and scheme.search:
+        gate = TextGate.read(request.prepared.folder, source.main_entry_point, source.generation, request.limits)
+        dynamic = DynamicRange(keep_float=scheme.keep_float, dense_per_channel=scheme.dense_per_channel)
+        return find_entry_point_mix(model, dynamic, request.runtime, gate)
     if isinstance(scheme, StaticRange):
         return _static_range(model, scheme, request)
     assert isinstance(scheme, Recipe)

@@ -41,10 +41,11 @@ class StaticQuantizer:
         dynamic_ops = {"EMBEDDING_LOOKUP"}
         if scheme.integer_ops is IntegerOps.AROUND_CONVOLUTIONS:
             dynamic_ops |= {"FULLY_CONNECTED", "GATHER"}
+        uncalibrated = {model.graph.subgraph(signature).index for signature in model.also_judged}
         self._dynamic: Treatments = {
             place: treatment
             for place, treatment in self.planner.dynamic_treatments().items()
-            if model.nodes[place].op in dynamic_ops
+            if model.nodes[place].op in dynamic_ops or place[0] in uncalibrated
         }
         # The nodes that have integer activations when no search keeps any in float.
         self.nodes = without_islands(model.main, allowed)

@@ -20,8 +20,11 @@ class Host:
 
         self._torch = torch
 
-    def load(self, plan: dict[str, Any]) -> tuple[list[tuple[str, str, list[int]]], dict[str, Any]]:
-        """Returns each input's name, type and shape, with -1 for an open size, and the fields of the model's card."""
+    def load(self, plan: dict[str, Any]) -> tuple[str | None, list[tuple[str, str, list[int]]], dict[str, Any]]:
+        """Returns a generator's first signature, the inputs, and the fields of the model's card.
+
+        Each input is a name, a type and a shape, with -1 for an open size.
+        """
         from .base import Refusal, import_library, import_torchvision, refusing_pickles
 
         os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
@@ -44,40 +47,50 @@ class Host:
                 f"has {float_bytes / 2**30:.1f} GB of weights in float32, which is more than a .tflite holds. "
                 "Choose a smaller model."
             )
-        return [(name, *spec) for name, spec in loaded.inputs.items()], loaded.card
+        signature = loaded.generator and loaded.generator.first_signature
+        return signature, [(name, *spec) for name, spec in loaded.inputs.items()], loaded.card
 
     def try_shapes(self, shapes: Shapes) -> None:
         """Runs the model once, and refuses it if an output depends on weights that its checkpoint lacks."""
-        from .base import Refusal
+        from .base import lacks_weights
 
         missing = self._loaded.missing_weights
         outputs = self._answers(self._loaded.module, self._examples(shapes))
         if missing and any(values.isnan().any() for values in outputs.values()):
-            names = ", ".join(missing[:3]) + (f" and {len(missing) - 3} more" if len(missing) > 3 else "")
-            raise Refusal(
-                f"has no weights for {names}, so its library would fill them with random numbers. "
-                "Give a model that was trained for this task, or mend `architectures` in its config.json."
-            )
+            raise lacks_weights(missing)
 
     def export(self, shapes: Shapes, path: str) -> None:
         """Exports a second instance, since tracing may leave its own tensors in a model's caches."""
-        module, examples = self._loaded.load_again(), self._examples(shapes)
-        self._answers(module, examples)  # fills those caches with real values
+        self._export(self._loaded.load_again(), self._examples(shapes), path)
+        gc.collect()
+
+    def export_decode(self, shapes: Shapes, path: str) -> None:
         with self._torch.no_grad():
-            program = self._torch.export.export(module, (examples,))
-        self._torch.export.save(program, path)
-        del module, program
+            module, examples = self._loaded.load_generator_again().decode_entry_point(self._examples(shapes))
+        self._export(module, examples, path)
+        del module
         gc.collect()
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        return _packed(self._answers(self._loaded.module, self._unpacked(inputs)))
+
+    def generate(self, inputs: dict[str, Array], max_tokens: int) -> dict[str, Array]:
+        with self._torch.no_grad():
+            return _packed(self._loaded.generator.generate(self._unpacked(inputs), max_tokens))
+
+    def _export(self, module: Any, examples: dict[str, Any], path: str) -> None:
+        self._answers(module, examples)  # fills the model's caches with real values
+        with self._torch.no_grad():
+            program = self._torch.export.export(module, (examples,))
+        self._torch.export.save(program, path)
+
+    def _unpacked(self, inputs: dict[str, Array]) -> dict[str, Any]:
         import numpy as np
 
-        tensors = {
+        return {
             name: self._torch.from_numpy(np.frombuffer(values, dtype).reshape(shape).astype(_torch_type(dtype)))
             for name, (dtype, shape, values) in inputs.items()
         }
-        outputs = {name: values.numpy() for name, values in self._answers(self._loaded.module, tensors).items()}
-        return {name: (values.dtype.name, list(values.shape), values.tobytes()) for name, values in outputs.items()}
 
     def _answers(self, module: Any, inputs: dict[str, Any]) -> Any:
         with self._torch.no_grad():
@@ -92,6 +105,11 @@ class Host:
         if "input_ids" in examples:
             examples["input_ids"] += self._loaded.example_token
         return examples
+
+
+def _packed(tensors: dict[str, Any]) -> dict[str, Array]:
+    arrays = {name: values.numpy() for name, values in tensors.items()}
+    return {name: (values.dtype.name, list(values.shape), values.tobytes()) for name, values in arrays.items()}
 
 
 def _torch_type(dtype: str) -> str:

@@ -28,6 +28,16 @@ class Loaded(NamedTuple):
     card: dict[str, Any]
     missing_weights: Sequence[str] = ()  # the checkpoint lacks these, and they are NaN in `module`
     example_token: int = 0
+    generator: Any = None  # the `Generator` of a model that writes text; `module` is then its first entry point
+    load_generator_again: Callable[[], Any] = lambda: None
+
+
+def lacks_weights(missing: Sequence[str]) -> Refusal:
+    names = ", ".join(missing[:3]) + (f" and {len(missing) - 3} more" if len(missing) > 3 else "")
+    return Refusal(
+        f"has no weights for {names}, so its library would fill them with random numbers. "
+        "Give a model that was trained for this task, or mend `architectures` in its config.json."
+    )
 
 
 def import_library(name: str) -> None:

@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 import torch
 import transformers
 
-from .base import EMBEDDING, OPEN, Inputs, Loaded, Refusal
+from .base import EMBEDDING, OPEN, Inputs, Loaded, Refusal, lacks_weights
+from .generator import Generator
 from .heads import SCORES, AllOutputs, LabelScores, PictureEmbedding, SentenceEmbedding, SomeOutputs
 from .preprocessing import measure_preprocessing
 from .tokenizer import tokenizer_card
@@ -27,6 +29,8 @@ def load(plan: dict[str, Any]) -> Loaded:
     options = {"trust_remote_code": plan["trusted"]}
     model, missing = _load_model(plan, folder, options)
     inputs, card = _describe_inputs(model, plan, folder, options)
+    if plan["task"] == "generation":
+        return _load_generator(model, missing, inputs, card, plan, lambda: _load_model(plan, folder, options)[0])
     module, output_fields = _with_head(model, plan, missing)
     # A checkpoint often lacks weights that only training uses. NaN shows whether an output depends on one.
     for name, weights in model.state_dict().items():
@@ -37,6 +41,26 @@ def load(plan: dict[str, Any]) -> Loaded:
         return _with_head(_load_model(plan, folder, options)[0], plan, missing)[0]
 
     return Loaded(module, load_again, inputs, card | output_fields, missing, _example_token(model.config))
+
+
+def _load_generator(
+    model: Any, missing: list[str], inputs: Inputs, card: dict[str, Any], plan: dict[str, Any], again: Callable[[], Any]
+) -> Loaded:
+    if missing:
+        raise lacks_weights(missing)
+    generator = Generator(model, plan)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(plan["root"], trust_remote_code=plan["trusted"])
+    # A generator writes one text at a time, and its library's loop passes it no type ids.
+    inputs = {name: (dtype, [1, *shape[1:]]) for name, (dtype, shape) in inputs.items() if name != "token_type_ids"}
+    return Loaded(
+        generator.first_entry_point(),
+        lambda: Generator(again(), plan).first_entry_point(),
+        inputs,
+        card | generator.card(tokenizer),
+        example_token=_example_token(model.config),
+        generator=generator,
+        load_generator_again=lambda: Generator(again(), plan),
+    )
 
 
 def _load_model(plan: dict[str, Any], folder: str, options: dict[str, Any]) -> tuple[Any, list[str]]:

@@ -19,7 +19,7 @@ def tokenizer_card(tokenizer: Any, model: Any, sentence: dict[str, Any] | None) 
     if first_steps:
         steps = [*first_steps, *filter(None, [content["normalizer"]])]
         content["normalizer"] = {"type": "Sequence", "normalizers": steps}
-    limits = (sentence.get("max_length") or tokenizer.model_max_length, _positions(model))
+    limits = (sentence.get("max_length") or tokenizer.model_max_length, positions_of(model))
     return {
         "content": json.dumps(content, ensure_ascii=False, separators=(",", ":")),
         "pad_id": tokenizer.pad_token_id,
@@ -29,7 +29,7 @@ def tokenizer_card(tokenizer: Any, model: Any, sentence: dict[str, Any] | None) 
     }
 
 
-def _positions(model: Any) -> int | None:
+def positions_of(model: Any) -> int | None:
     """Returns how many tokens the model has positions for."""
     count: int | None = getattr(model.config, "max_position_embeddings", None)
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)

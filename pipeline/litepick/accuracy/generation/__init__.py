@@ -1,0 +1,1 @@
+"""Judges a model that writes text, by running its whole loop."""

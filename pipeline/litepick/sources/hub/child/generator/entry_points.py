@@ -1,0 +1,174 @@
+"""The modules that become a generator's entry points. They know transformers' caches, and no architecture.
+
+The first entry point runs once for each text. It gives the *context*: the keys and values of the encoder's output, or
+of the prompt. `Decode` runs once for each token. It reads the context, and a cache of the tokens that it has written.
+"""
+
+import inspect
+from typing import Any
+
+import torch
+from transformers.cache_utils import Cache, CacheLayerMixin, DynamicCache, EncoderDecoderCache
+from transformers.modeling_outputs import BaseModelOutput
+
+from .rules import Rules
+
+Tensors = dict[str, Any]
+
+_BLOCKED_LOGIT = -1e9
+_KINDS = ("keys", "values")
+
+
+class Encode(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any, rules: Rules) -> None:
+        super().__init__()
+        self.model, self.start = model, rules.start
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        # The decoder's first call fills the cache for the encoder's output. The export drops the rest of that call.
+        cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
+        _call(self.model, cache, decoder_input_ids=torch.full((1, 1), self.start), **inputs)
+        return _named("context", cache.cross_attention_cache.layers)
+
+
+class Prefill(torch.nn.Module):  # type: ignore[misc]
+    """Takes a prompt that is padded on the left. Its last token is left for `Decode`, so this needs no output layer."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        ids, mask, cache = inputs["input_ids"][:, :-1], inputs["attention_mask"][:, :-1], DynamicCache()
+        positions = (mask.to(torch.float32).cumsum(-1) - 1).clamp(min=0).to(torch.int64)
+        _call(self.model, cache, input_ids=ids, attention_mask=mask, **_position_ids(self.model, positions))
+        return _named("context", cache.layers)
+
+
+class Decode(torch.nn.Module):  # type: ignore[misc]
+    """Takes the token that it gave last, and its position, which counts from 0. At position 0 it ignores the token."""
+
+    def __init__(self, model: Any, rules: Rules, vocabulary_size: int) -> None:
+        super().__init__()
+        self.model, self.start = model, rules.start
+        blocked = rules.blocked(vocabulary_size)
+        self.blocked = blocked.to(torch.int8) if blocked.any() else None
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        position, caches, context = inputs["position"], _pairs("cache", inputs), _pairs("context", inputs)
+        slots = torch.arange(caches[0][0].shape[2])
+        if self.start is None:
+            layers = [_Layer(cache, slots, position, before) for cache, before in zip(caches, context, strict=True)]
+            logits = self._continue_prompt(inputs, Cache(layers=layers), slots)
+        else:
+            layers = [_Layer(cache, slots, position) for cache in caches]
+            logits = self._read_encoding(inputs, Cache(layers=layers), context)
+        logits = logits.reshape(1, -1)
+        return {"next_token": self._choose(logits, position), "logits": logits, **_named("next_cache", layers)}
+
+    def _choose(self, logits: Any, position: Any) -> Any:
+        if self.blocked is None:
+            return logits.argmax(-1)
+        row = self.blocked.index_select(0, position.clamp(max=len(self.blocked) - 1))
+        return (logits + row.to(torch.float32) * _BLOCKED_LOGIT).argmax(-1)
+
+    def _continue_prompt(self, inputs: Tensors, cache: Cache, slots: Any) -> Any:
+        position, prompt_mask = inputs["position"], inputs["attention_mask"][:, :-1]
+        token = torch.where(position == 0, inputs["input_ids"][:, -1], inputs["token"])
+        mask = torch.cat([prompt_mask, (slots <= position).to(prompt_mask.dtype)[None]], -1)
+        positions = _position_ids(self.model, prompt_mask.sum(-1, keepdim=True) + position)
+        return _call(self.model, cache, input_ids=token[None], attention_mask=mask, **positions).logits
+
+    def _read_encoding(self, inputs: Tensors, cache: Cache, context: list[tuple[Any, Any]]) -> Any:
+        token = torch.where(inputs["position"] == 0, self.start, inputs["token"])
+        both = EncoderDecoderCache(cache, Cache(layers=[_FullLayer(*pair) for pair in context]))
+        # With the context in the cache, the decoder reads only the shape of the encoder's output.
+        encoded = torch.zeros(1, context[0][0].shape[2], self.model.config.get_text_config(encoder=True).hidden_size)
+        return _call(
+            self.model,
+            both,
+            decoder_input_ids=token[None],
+            encoder_outputs=BaseModelOutput(last_hidden_state=encoded),
+            **{name: inputs[name] for name in ("attention_mask",) if name in inputs},
+        ).logits
+
+
+def empty_cache(context: Tensors, length: int) -> Tensors:
+    """Returns the cache inputs of `Decode`. Each has the heads and the width of the same layer's context."""
+    return {
+        name.replace("context", "cache"): torch.zeros(*values.shape[:2], length, values.shape[3])
+        for name, values in context.items()
+    }
+
+
+class _FullLayer(CacheLayerMixin):  # type: ignore[misc]
+    """A layer's keys and values that are only read."""
+
+    is_compileable, is_sliding = True, False
+
+    def __init__(self, keys: Any, values: Any) -> None:
+        self.keys, self.values, self.is_initialized = keys, values, True
+
+    def lazy_initialization(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def update(self, keys: Any, values: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
+        return self.keys, self.values
+
+    def get_seq_length(self) -> Any:
+        return self.get_max_length()
+
+    def get_max_length(self) -> int:
+        return int(self.keys.shape[2])
+
+    get_max_cache_shape = get_max_length  # its name in earlier releases of transformers
+
+    def get_mask_sizes(self, *_: Any) -> tuple[int, int]:
+        return self.get_max_length(), 0
+
+
+class _Layer(_FullLayer):
+    """A layer's cache of a fixed length. Attention sees the prompt's keys and values, if any, before it."""
+
+    def __init__(
+        self, cache: tuple[Any, Any], slots: Any, position: Any, prompt: tuple[Any, Any] | None = None
+    ) -> None:
+        super().__init__(*cache)
+        self._prompt, self._prompt_length = prompt, prompt[0].shape[2] if prompt else 0
+        self._seen = position[0] + self._prompt_length
+        # This is `slots == position` in floats. LiteRT's GPU would fail on the comparison, whichever signature it runs.
+        distances = slots.to(torch.float32).reshape(1, 1, -1, 1) - position.to(torch.float32).reshape(1, 1, 1, 1)
+        self._is_current = (1 - distances.abs()).relu()
+
+    def update(self, keys: Any, values: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
+        # XNNPACK takes a blend, and would split the graph at every op that writes to a slice.
+        self.keys = self.keys * (1 - self._is_current) + keys * self._is_current
+        self.values = self.values * (1 - self._is_current) + values * self._is_current
+        if self._prompt is None:
+            return self.keys, self.values
+        return torch.cat([self._prompt[0], self.keys], 2), torch.cat([self._prompt[1], self.values], 2)
+
+    def get_seq_length(self) -> Any:
+        return self._seen
+
+    def get_max_length(self) -> int:
+        return int(self.keys.shape[2]) + self._prompt_length
+
+
+def _call(model: Any, cache: Cache, **inputs: Any) -> Any:
+    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+    return model(**inputs, **{name: cache}, use_cache=True)
+
+
+def _position_ids(model: Any, positions: Any) -> Tensors:
+    """A model that takes no positions, such as one with ALiBi, works them out from the mask."""
+    return {"position_ids": positions} if "position_ids" in inspect.signature(model.forward).parameters else {}
+
+
+def _named(prefix: str, layers: list[Any]) -> Tensors:
+    return {f"{prefix}_{kind}_{number}": getattr(layer, kind) for number, layer in enumerate(layers) for kind in _KINDS}
+
+
+def _pairs(prefix: str, inputs: Tensors) -> list[tuple[Any, Any]]:
+    count = sum(name.startswith(f"{prefix}_keys_") for name in inputs)
+    return [(inputs[f"{prefix}_keys_{number}"], inputs[f"{prefix}_values_{number}"]) for number in range(count)]
