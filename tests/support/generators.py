@@ -227,7 +227,7 @@ def write_samples(model, root, count=40):
     if model.kind != "speech":
         (root / "prompts.txt").write_text("".join(f"{prompt}\n" for prompt in prompts(count)))
         return root / "prompts.txt"
-    (folder := root / "recordings").mkdir()
+    (folder := root / "recordings").mkdir(exist_ok=True)
     with (folder / "metadata.csv").open("w") as table:
         csv.writer(table).writerow(["file_name", "transcription"])
         for number, sound in enumerate(recordings(count)):

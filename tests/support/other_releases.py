@@ -17,6 +17,7 @@ class Job(NamedTuple):
     xnnpack: bool = True
     signature: str | None = None  # None stands for the file's first signature
     threads: int | None = None
+    generation: dict | None = None  # with a generator's record, each row's answer is the `tokens` of its whole text
 
 
 def run_jobs(python, jobs, env=None):

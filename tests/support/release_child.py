@@ -34,8 +34,32 @@ def run_row(runtime, job, row):
     interpreter = interpreter_class(job["model"], experimental_op_resolver_type=kernels, num_threads=job["threads"])
     interpreter.allocate_tensors()
     runner = interpreter.get_signature_runner(job["signature"] or next(iter(interpreter.get_signature_list())))
-    outputs = runner(**{name: np.frombuffer(data, dtype).reshape(shape) for name, (dtype, shape, data) in row.items()})
+    inputs = {name: np.frombuffer(data, dtype).reshape(shape) for name, (dtype, shape, data) in row.items()}
+    outputs = runner(**inputs)
+    if job["generation"]:
+        outputs = {"tokens": np.array(write_text(interpreter, inputs | outputs, job["generation"]))}
     return {name: (array.dtype.str, array.shape, array.tobytes()) for name, array in outputs.items()}
+
+
+def write_text(interpreter, context, generation):
+    """Returns the tokens after the prefix, with any end token. The context is given only in the first call."""
+    decode = interpreter.get_signature_runner("decode")
+    native, subgraph = interpreter._interpreter, decode._subgraph_index
+    inputs = {name: details["index"] for name, details in decode.get_input_details().items()}
+    native.AllocateTensors(subgraph)
+    for name in generation["context"]:
+        native.SetTensor(inputs[name], context[name], subgraph)
+    token, tokens = np.zeros(1, np.int32), []
+    for position in range(generation["prefix_length"] + generation["max_tokens"]):
+        native.SetTensor(inputs["token"], token, subgraph)
+        native.SetTensor(inputs["position"], np.array([position], np.int32), subgraph)
+        native.Invoke(subgraph)
+        token = native.GetTensor(decode.get_output_details()["next_token"]["index"], subgraph)
+        if position >= generation["prefix_length"]:
+            tokens.append(int(token[0]))
+            if tokens[-1] in generation["end_tokens"]:
+                break
+    return tokens
 
 
 def run_and_report(runtime, jobs, pipe):

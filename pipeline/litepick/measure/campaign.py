@@ -1,6 +1,7 @@
 """Measures all candidates on one target, through any kind of bench."""
 
 import time
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -97,17 +98,21 @@ def measure_target(
     return blank.model_copy(update=fields)
 
 
-def with_entry_point(result: TargetResult, signature: str, later: TargetResult) -> TargetResult:
-    """Adds what was measured for a later entry point. A target that has gone in between counts as skipped."""
-    if later.status == "skipped":
-        return later.model_copy(update={"artifacts": result.artifacts})
-    warnings = [f"For {signature}: {warning}" for warning in later.warnings if warning not in result.warnings]
-    changes = {
-        "entry_points": result.entry_points | {signature: later.measurements},
-        "warnings": result.warnings + warnings,
-        "accident": result.accident or later.accident,
-    }
-    return result.model_copy(update=changes)
+def measure_entry_points(measure: Callable[[Index, Path], TargetResult], index: Index, state: Path) -> TargetResult:
+    """Measures one entry point after the other. `measure` takes the `index` and the `state` of `measure_target`."""
+    result = measure(index, state)
+    for later in index.later_entry_points if result.status == "measured" else ():
+        own = measure(later, state / later.signature)
+        if own.status == "skipped":  # the target has gone in between
+            return own.model_copy(update={"artifacts": result.artifacts})
+        warnings = [f"For {later.signature}: {warning}" for warning in own.warnings if warning not in result.warnings]
+        changes = {
+            "entry_points": result.entry_points | {later.signature: own.measurements},
+            "warnings": result.warnings + warnings,
+            "accident": result.accident or own.accident,
+        }
+        result = result.model_copy(update=changes)
+    return result
 
 
 def _refuse_changed_files(index: Index) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from litepick.core.accidents import take_accidents
 from litepick.core.files import sha256
 from litepick.dvc_support.handover import read_config
 from litepick.dvc_support.retry import mark_for_retry
-from litepick.measure.campaign import measure_target, with_entry_point
+from litepick.measure.campaign import measure_entry_points, measure_target
 from litepick.measure.field import read_field
 from litepick.records.check import Index
 from litepick.records.measurement import TargetResult
@@ -31,10 +32,8 @@ def run(key: str) -> None:
     if target.records:
         result = read_field(name, target.records_folder, index, delegates, optional=target.optional)
     else:
-        result = _measure(name, target, index, delegates, config, layout.STATE / "measuring" / name)
-        for later in index.later_entry_points if result.status == "measured" else ():
-            state = layout.STATE / "measuring" / name / later.signature
-            result = with_entry_point(result, later.signature, _measure(name, target, later, delegates, config, state))
+        measure = partial(_measure, name, target, delegates, config)
+        result = measure_entry_points(measure, index, layout.STATE / "measuring" / name)
     result.write(layout.result_file(key))
     # The accidents that cost a candidate are in the result and have been warned about, so none is reported again.
     take_accidents()
@@ -43,7 +42,7 @@ def run(key: str) -> None:
 
 
 def _measure(
-    name: str, target: TargetSettings, index: Index, delegates: DelegateSettings, config: dict[str, Any], state: Path
+    name: str, target: TargetSettings, delegates: DelegateSettings, config: dict[str, Any], index: Index, state: Path
 ) -> TargetResult:
     return measure_target(
         name,
