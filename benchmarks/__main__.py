@@ -33,6 +33,7 @@ NAMES = (
     "quantizer",
     "trained_quantization",
     "onnx_against_pytorch",
+    "generators",
     "architectures",
 )
 _VERDICTS = {True: "yes", False: "**no**", None: "-"}

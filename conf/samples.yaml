@@ -14,7 +14,7 @@ sound:
 label: null # the array or column of labels (a name, or a column number from 0), if litepick cannot tell
 header: null # true or false: whether the first row of a table names its columns, if litepick cannot tell
 state: null # the inputs that the app feeds from outputs, as {state_in: state_out}, if litepick cannot tell; {} for none
-evaluation_rows: 2000 # accuracy is judged on at most this many rows
+evaluation_rows: 2000 # accuracy is judged on at most this many rows; for a model that writes text, on about this many tokens
 calibration_rows: 200 # calibration uses at most this many rows, and at most a third of the set; accuracy is never judged on them
 max_megabytes: 256 # fewer rows are kept if they and the model's outputs on them would take more
 seed: 0 # the random seed for choosing the rows

@@ -10,6 +10,7 @@ from litepick.config.coreml import CoreMlSettings
 from litepick.tflite.reader import read_graph
 from litepick.variants.coreml.build import CoreMl
 from litepick.variants.parents import Parent
+from litepick.variants.rewriting import rewrite_source
 from tests.support.generators import (
     FRAMES,
     RATE,
@@ -83,6 +84,20 @@ def test_int8_gives_integer_activations_to_an_encoder_alone(tmp_path):
         assert {(node.input().dtype, node.input(1).dtype) for node in dense} == {expected}
     skipped = check_generator(tmp_path / "prompt", prompt, ["int8"]).variants["int8"].artifact
     assert "prefill shares its weights with decode" in skipped.reason
+
+
+def test_decode_is_rewritten_for_xnnpack_and_writes_the_same_texts(tmp_path):
+    graph = TinyGenerator().graph()
+    decode = graph.subgraph("decode")
+    clip = next(node for node in decode.nodes if node.op == "RELU")  # its input is never above 1
+    clip.op = "RELU_0_TO_1"  # the apps' XNNPACK lacks this op
+    prepared = prepare_generator(tmp_path, TinyGenerator(), graph=graph)
+    assert not rewrite_source(prepared.folder, (2, 17), 120).warnings
+    variant = check_generator(tmp_path, prepared).variants["fp32"]
+    shipped = read_graph(Path(variant.path)).subgraph("decode")
+    assert "RELU_0_TO_1" not in {node.op for node in shipped.nodes}
+    assert not any(node.input(2) for node in shipped.nodes if node.op == "FULLY_CONNECTED")
+    assert (variant.accuracy.status, variant.accuracy.same_texts) == ("passed", 1)
 
 
 def test_core_ml_gets_only_a_float32_encoder(tmp_path):

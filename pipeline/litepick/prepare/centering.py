@@ -36,7 +36,8 @@ def center_output_layer(model: Path, signature: str, decoding: Decoding, calibra
     subgraph.remove(layer)
     subgraph.add(new_node("SUB", [source, constant(mean)], [centered], layer.index))
     subgraph.add(new_node(layer.op, [centered, *layer.inputs[1:]], [partial], layer.index, **layer.options))
-    subgraph.add(new_node("ADD", [partial, constant(layer.input(1).values() @ mean)], [logits], layer.index))
+    # An ADD would be rewritten into the layer's bias, which an fp16 file would round by more than its weights.
+    subgraph.add(new_node("SUB", [partial, constant(layer.input(1).values() @ -mean)], [logits], layer.index))
     save_graph(graph, model)
 
 

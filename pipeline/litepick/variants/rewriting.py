@@ -1,5 +1,6 @@
 """Rewrites the float graph for the phones' accelerators, before anything is quantized."""
 
+import hashlib
 import shutil
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,7 @@ from litepick.records.rewrite import AppliedRule
 from litepick.records.rows import Rows, spread_over
 from litepick.records.source import Source
 from litepick.tflite.compute import affordable_runs
+from litepick.tflite.layers import WEIGHTED_OPS
 from litepick.tflite.reader import read_graph
 from litepick.tflite.writer import save_graph
 from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent, Skipped, record
@@ -42,7 +44,7 @@ _FILE = "model.tflite"
 _MIN_ROWS, _MAX_ROWS = 2, 8
 # Each partition costs two copies between the CPU and the accelerator, so more than a few are rarely worth it.
 _MAX_PARTITIONS = 3
-_MAX_GROWTH = 1.05
+_MAX_GROWTH = 1.01
 
 
 class _Attempt(NamedTuple):
@@ -69,7 +71,11 @@ class Rewrite:
 
     def apply(self, parent: Parent, prepared: PreparedSource, folder: Path) -> list[Artifact]:
         with Worker(self.timeout_s) as worker:
-            attempts = worker.call(_rewrite, parent.model, prepared.source.main_entry_point.signature, self, folder)
+            source = prepared.source
+            attempts = worker.call(_rewrite, parent.model, source.main_entry_point.signature, self, folder)
+            for signature in source.later_signatures:
+                attempts = worker.call(_rewrite_for_the_cpu, attempts, parent.model, signature, self, folder)
+            attempts = {name: attempt for name, attempt in attempts.items() if attempt.applied}
             artifacts = []
             for name, attempt in attempts.items():
                 files = ArtifactFolder(folder / name)
@@ -108,9 +114,11 @@ def _checked(
     entry_point = source.main_entry_point
     entry_folder = prepared.folder_of(entry_point)
     try:
-        if difference := worker.call(_difference, parent.model, file, entry_point.signature, entry_folder.evaluation):
-            raise ModelError(difference)
-        if source.generation and file.stat().st_size > _MAX_GROWTH * parent.model.stat().st_size:
+        for entry in source.entry_points:
+            rows = prepared.folder_of(entry).evaluation
+            if difference := worker.call(_difference, parent.model, file, entry.signature, rows):
+                raise ModelError(difference)
+        if source.generation and _weight_bytes(file) > _MAX_GROWTH * _weight_bytes(parent.model):
             raise ModelError("it changes weights that the entry points share, which would then be stored twice")
         half_precision, warnings = profile(worker, file, folder.ranges_of(entry_folder), prepared, entry_point)
         if not set(warnings) <= set(source.warnings):
@@ -132,7 +140,7 @@ def _checked(
 
 
 def _rewrite(model: Path, signature: str, settings: Rewrite, folder: Path) -> dict[str, _Attempt]:
-    """Writes each rewritten graph to its own folder, and returns them by name. This runs in the worker."""
+    """Writes each rewritten graph to its own folder, and returns the attempts by name. This runs in the worker."""
     compiled_model, original = settings.compiled_model, read_graph(model)
     converted = coverages(original, signature, compiled_model)
 
@@ -185,7 +193,27 @@ def _rewrite(model: Path, signature: str, settings: Rewrite, folder: Path) -> di
             attempts[ACCELERATED] = slower
         else:
             (folder / ACCELERATED / _FILE).unlink(missing_ok=True)
-    return {name: candidate for name, candidate in attempts.items() if candidate.applied}
+    return attempts
+
+
+def _rewrite_for_the_cpu(
+    attempts: dict[str, _Attempt], model: Path, signature: str, settings: Rewrite, folder: Path
+) -> dict[str, _Attempt]:
+    """Rewrites a generator's `decode` in each graph, so that XNNPACK takes more of it. This runs in the worker."""
+    attempts = dict(attempts)
+    for name, attempt in attempts.items():
+        file = folder / name / _FILE
+        if rewritten := rewrite_model(file if attempt.applied else model, {}, settings.runtime, signature):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            save_graph(rewritten.graph, file)
+            attempts[name] = attempt._replace(applied=attempt.applied + rewritten.applied)
+    return attempts
+
+
+def _weight_bytes(model: Path) -> int:
+    """Counts the weights of the layers and tables as the file stores them, which is once for equal ones."""
+    weights = (node.input(1).data for node in read_graph(model).all_nodes() if node.op in WEIGHTED_OPS)
+    return sum({hashlib.sha256(data).digest(): len(data) for data in weights if data}.values())
 
 
 def _difference(original: Path, rewritten: Path, signature: str, samples: Path) -> str | None:
