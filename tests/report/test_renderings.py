@@ -207,3 +207,10 @@ def test_a_share_that_rewriting_lowered_is_not_listed_as_mended():
     assert "16%" in table and "59%" not in table
     for text in (rest, as_markdown(summary)):
         assert "lowered these shares, which keeps no delegate out of a chain: coreml from 71% to 59%" in text
+
+
+def test_a_delegate_is_not_blamed_for_a_file_that_failed_the_gate():
+    wrong = results.a_variant("int8", accuracy=results.an_accuracy("failed"))
+    check = results.a_check(results.a_variant("fp32", gpu=0.1), wrong)
+    text = words_of(as_html(summarize(results.a_selection(check), check, [])))
+    assert "The GPU is not used: it takes only 10% of the nodes of fp32" in text

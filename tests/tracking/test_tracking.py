@@ -19,6 +19,7 @@ from litepick.tracking.outbox import Outbox
 from tests.support import results
 from tests.support.reviews import HOSTILE, write_review
 from tests.support.servers import free_port, logged_runs
+from tests.support.timed_generators import CheckedGenerator
 
 OUTBOX = layout.STATE / "outbox"
 
@@ -152,3 +153,26 @@ def test_a_copied_project_keeps_its_artifacts_to_itself(project, empty_database,
         assert client.get_model_version("digits", version).source == str(artifacts / "bundle")
         signature = Model.load(artifacts / "bundle").signature  # Unity Catalog requires both sides
         assert signature.inputs.input_names() and signature.outputs.input_names()
+
+
+@pytest.mark.parametrize(("kind", "takes"), [("speech", "sound"), ("text", "prompt")])
+def test_a_generator_has_its_speed_its_accuracy_and_the_signature_of_generate(uri, tmp_path, kind, takes):
+    generator = CheckedGenerator.build(tmp_path / "generator", kind)
+    with noting_outputs("bundle"):
+        write_review(generator.summary(generator.on_phone(20, 2, memory_mb=30)), Path())
+    log_here(uri, register_as="writer")
+    client, (parent,) = MlflowClient(uri), logged_runs(uri, "decision")
+    metrics, tags = parent.data.metrics, parent.data.tags
+    figures = [metrics[f"android/{name}"] for name in ("first_token_ms", "tokens_per_second", "peak_memory_mb")]
+    assert figures == [24 if kind == "speech" else 22, 500, 30]
+    assert (metrics["android/same_texts"], "android/word_error" in metrics) == (1, kind == "speech")
+    assert (tags["android_speed_evidence"], tags["android_speed_targets"]) == ("measured", "pixel")
+    assert tags["ios_speed_evidence"] == "not timed" and "ios/first_token_ms" not in metrics
+
+    children = logged_runs(uri, "candidate")
+    assert all(child.data.tags["latency_of"].startswith("a whole typical text of") for child in children)
+    column = "accuracy_word_error" if kind == "speech" else "accuracy_same_texts"
+    views = " ".join(client.get_experiment(parent.info.experiment_id).tags.values())
+    assert column in children[0].data.metrics and column in views and "android/tokens_per_second" in views
+    signature = Model.load(client.get_model_version("writer", 1).source).signature
+    assert (signature.inputs.input_names(), signature.outputs.input_names()) == ([takes], ["text"])

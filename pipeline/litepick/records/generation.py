@@ -48,6 +48,15 @@ class Generation(Decoding, TokenizerFile):
         return self.prefix_length + self.typical_tokens
 
 
+class TimingSpread(Record):
+    """What `diff` needs to tell a slowdown from noise. The fields mean the same as those of a `Latency`."""
+
+    low: float | None = None
+    high: float | None = None
+    best: float | None = None
+    yardstick: float | None = None
+
+
 class GenerationSpeed(Record):
     """The timings of the two entry points, put together for the first step of a chain."""
 
@@ -56,3 +65,5 @@ class GenerationSpeed(Record):
     peak_memory_mb: float | None = None
     measured_on: list[str] = []
     evidence: Evidence = "measured"
+    first_token_spread: TimingSpread | None = None
+    each_token_spread: TimingSpread | None = None  # that of the time for one later token

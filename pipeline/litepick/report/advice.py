@@ -9,7 +9,7 @@ from litepick.core.wording import listed
 from litepick.records.manifest import trials_of
 from litepick.records.selection import Reason
 from litepick.report.cards import Card, cards_of
-from litepick.report.cuts import cuts_of
+from litepick.report.cuts import cuts_of, has_remedies
 from litepick.report.summary import Summary, sentence_case
 
 _HOW_TO_TIME = {
@@ -33,7 +33,8 @@ def advice_for(summary: Summary, cards: list[Card] | None = None) -> list[Advice
     cards = cards_of(summary, cuts_of(summary)) if cards is None else cards
     folders = listed([f"{layout.DIST / platform}/" for platform in summary.plans] or [str(layout.DIST)])
     ship = Advice(f"Copy {folders} into the app, and run `litepick accept`, so that `litepick diff` guards it.")
-    return [*_samples_advice(summary), *_timing_advice(cards), *_coverage_advice(cards), ship]
+    coverage = _coverage_advice(cards) if has_remedies(summary) else ()
+    return [*_samples_advice(summary), *_timing_advice(cards), *coverage, ship]
 
 
 def _samples_advice(summary: Summary) -> Iterator[Advice]:

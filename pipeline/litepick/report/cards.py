@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from litepick.backends import backend_for, delegates_on
 from litepick.core.wording import listed
+from litepick.records.generation import DECODE
 from litepick.records.manifest import trials_of
 from litepick.records.names import Platform
 from litepick.records.plan import Plan, Step
@@ -41,20 +42,24 @@ def cards_of(summary: Summary, cuts: list[Cut]) -> list[Card]:
         shipped = summary.files.get(platform, [])
         files = {file.variant: file for file in shipped if not file.for_vision}
         main_file = files.get(plan.chain[0].artifact)
-        others = [(file, _purpose(file, plan)) for file in shipped if file is not main_file]
+        others = [(file, _purpose(summary, file, plan)) for file in shipped if file is not main_file]
         cards.append(Card(platform, plan, files, others, _unused(summary, platform, plan, cuts)))
     return cards
 
 
-def _purpose(file: ShippedFile, plan: Plan) -> str:
+def _purpose(summary: Summary, file: ShippedFile, plan: Plan) -> str:
     def delegates_running_it(steps: list[Step]) -> list[str]:
         return list(dict.fromkeys(backend_for(step.delegate).title for step in steps if step.artifact == file.variant))
 
     if not file.variant:
-        return "The tokenizer, with which the loader turns a text into the model's inputs."
+        reads = "a text into the model's inputs" if summary.source.main_entry_point.text else None
+        writes = "the model's tokens into text" if summary.source.generation else None
+        return f"The tokenizer, with which the loader turns {', and '.join(filter(None, [reads, writes]))}."
     if file.for_vision:
         return "The Core ML model with a picture as its input, for Vision and Xcode's preview."
     if delegates := delegates_running_it(plan.chain):
+        if file.variant == summary.files_in_use(plan)[-1].artifact.name:
+            return f"It runs `{DECODE}`, and is the fallback on {listed(delegates)}."
         return f"The fallback on {listed(delegates)}."
     if classes := [group.name for group in plan.device_classes if delegates_running_it(group.chain)]:
         return f"For {listed(classes)}."
@@ -81,11 +86,15 @@ def _unused(summary: Summary, platform: Platform, plan: Plan, cuts: list[Cut]) -
     return unused
 
 
-def _informative_first(verdict: Verdict, plan: Plan) -> tuple[int, float, float, bool]:
-    """Returns a sort key that ranks by outcome, then by speed, then by coverage, and then prefers the main file."""
+def _informative_first(verdict: Verdict, plan: Plan) -> tuple[int, bool, float, float, bool]:
+    """Returns a sort key that ranks by outcome, then by speed, then by coverage, and then prefers the main file.
+
+    A file that failed the accuracy gate comes after the others, since that says nothing about the delegate.
+    """
     outcome = verdict.outcome
     return (
         _MOST_INFORMATIVE.index(outcome) if outcome in _MOST_INFORMATIVE else len(_MOST_INFORMATIVE),
+        bool(verdict.accuracy and verdict.accuracy.status == "failed"),
         verdict.latency_ms.typical if verdict.latency_ms else float("inf"),
         -verdict.coverage.share if verdict.coverage else 0,
         verdict.candidate.variant != plan.chain[0].artifact,

@@ -66,6 +66,11 @@ class Cut:
         return "; ".join(gains) + "." if gains else ""
 
 
+def has_remedies(summary: Summary) -> bool:
+    """A remedy changes a layer. litepick exports a generator's graphs itself, so its user cannot do that."""
+    return summary.source.generation is None
+
+
 def cuts_of(summary: Summary) -> list[Cut]:
     cuts: dict[object, Cut] = {}
     order = {name: index for index, name in enumerate(summary.variants)}
@@ -81,8 +86,10 @@ def cuts_of(summary: Summary) -> list[Cut]:
         predicted = verdict.predicted_coverage
         key = (name, coverage.evidence, coverage.delegated, coverage.total, left, coverage.warnings, bool(predicted))
         if key not in cuts:
-            refused = _refused(coverage, variant.causes.get(name, []))
-            cuts[key] = Cut(f"cut-{len(cuts) + 1}", name, coverage, predicted, refused)
+            causes = variant.causes.get(name, [])
+            if not has_remedies(summary):
+                causes = [Cause(nodes=cause.nodes, reason=cause.reason) for cause in causes]
+            cuts[key] = Cut(f"cut-{len(cuts) + 1}", name, coverage, predicted, _refused(coverage, causes))
         cuts[key].verdicts.append(verdict)
     return sorted(cuts.values(), key=lambda cut: (backend_for(cut.delegate).rank, -cut.coverage.share))
 

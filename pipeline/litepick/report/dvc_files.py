@@ -6,8 +6,9 @@ from typing import Any
 
 from litepick.backends import PLAIN_CPU
 from litepick.core.files import write_atomically
+from litepick.records.plan import Plan
 from litepick.report.gains import gains_of
-from litepick.report.summary import Summary, accuracy_figures, verdict_name
+from litepick.report.summary import TEXT_FIGURES, Summary, accuracy_figures, verdict_name
 
 
 def shipped_figures(summary: Summary) -> dict[str, dict[str, float]]:
@@ -17,32 +18,51 @@ def shipped_figures(summary: Summary) -> dict[str, dict[str, float]]:
     """
     shipped = {}
     for gain in gains_of(summary):
-        platform, step = gain.platform, summary.plans[gain.platform].chain[0]
-        variant = summary.variants[step.artifact]
-        accuracy = accuracy_figures(variant.accuracy)
+        platform, plan = gain.platform, summary.plans[gain.platform]
+        step, accuracy = plan.chain[0], accuracy_figures(summary.files_in_use(plan)[-1].accuracy)
         figures = {
             "latency_ms": step.latency_ms.typical if step.latency_ms else None,
             "coverage": step.coverage,
-            "size_bytes": variant.artifact.bytes,
+            "size_bytes": gain.size_bytes,
             "times_smaller": gain.size_ratio,
             "times_faster": gain.speedup,
             **{name: accuracy.get(name) for name in ("top1", "agreement", "metric", "error", "worst_class_recall")},
-            **{name: accuracy.get(name) for name in ("map", "map_against_source")},
+            **{name: accuracy.get(name) for name in ("map", "map_against_source", *TEXT_FIGURES)},
         }
+        if generation := summary.source.generation:
+            figures["typical_tokens"] = generation.typical_tokens
+        if speed := plan.speed:
+            figures |= speed.model_dump(include={"first_token_ms", "tokens_per_second", "peak_memory_mb"})
         shipped[str(platform)] = {name: value for name, value in figures.items() if value is not None}
     return shipped
 
 
+def speed_labels(summary: Summary, plan: Plan) -> dict[str, str]:
+    """Says how a generator's figures of speed are known. It is empty for any other model."""
+    if not summary.source.generation:
+        return {}
+    if not plan.speed:
+        return {"speed_evidence": "not timed"}
+    return {"speed_evidence": plan.speed.evidence, "speed_targets": ", ".join(plan.speed.measured_on)}
+
+
 def write_dvc_files(summary: Summary, folder: Path) -> None:
-    timed = [(verdict_name(verdict), verdict.latency_ms.typical) for verdict in summary.verdicts if verdict.latency_ms]
+    generation, shipped = summary.source.generation, shipped_figures(summary)
+    timed_part = ", whole text" if generation else ""
+    covered_part = f", {summary.source.main_entry_point.signature}" if generation else ""
+    timed = [
+        (verdict_name(verdict) + timed_part, verdict.latency_ms.typical)
+        for verdict in summary.verdicts
+        if verdict.latency_ms
+    ]
     covered = {}
     for verdict in summary.verdicts:
         candidate = verdict.candidate
         if verdict.coverage and candidate.delegate != PLAIN_CPU:
-            name = f"{verdict.target or verdict.platform}: {candidate.variant} on {candidate.delegate}"
+            name = f"{verdict.target or verdict.platform}: {candidate.variant} on {candidate.delegate}{covered_part}"
             covered[name] = verdict.coverage.share
     files: dict[str, Any] = {
-        "metrics": shipped_figures(summary),
+        "metrics": {name: {**shipped[name], **speed_labels(summary, plan)} for name, plan in summary.plans.items()},
         "latency": _bars("latency_ms", timed),
         "coverage": _bars("coverage", list(covered.items())),
     }

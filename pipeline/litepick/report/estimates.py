@@ -12,7 +12,9 @@ from litepick.tflite.phones import PHONES
 
 
 def _untimed_cpu_steps(summary: Summary) -> dict[Platform, Step]:
-    """Returns the XNNPACK step of each phone platform whose chain was not timed."""
+    """Returns the XNNPACK step of each phone platform whose chain was not timed. A generator has no estimates."""
+    if summary.source.generation:
+        return {}
     platforms = {phone.platform for phone in PHONES.values()}
     steps = {platform: _cpu_step(plan) for platform, plan in summary.plans.items() if platform in platforms}
     return {platform: step for platform, step in steps.items() if step and not step.latency_ms}

@@ -7,8 +7,9 @@ from litepick.core.wording import file_size, ms, number, percent
 from litepick.records.accuracy import Accuracy
 from litepick.records.check import CheckedVariant
 from litepick.records.names import Platform
-from litepick.records.plan import Step
+from litepick.records.plan import Plan, Step
 from litepick.records.selection import Verdict
+from litepick.report.generator import texts_accuracy
 from litepick.report.summary import Summary, worst_class_text
 
 _NEARLY_EQUAL = 1.05  # sizes or latencies within this factor are described as alike
@@ -18,6 +19,7 @@ _NEARLY_EQUAL = 1.05  # sizes or latencies within this factor are described as a
 class Gain:
     platform: Platform
     variant: str
+    size_bytes: int
     size_ratio: float | None  # the plain file's size divided by the shipped file's
     speedup: float | None  # the plain file's best latency on XNNPACK divided by the step's, on the same target
     size: str
@@ -27,14 +29,15 @@ class Gain:
 
 
 def gains_of(summary: Summary) -> list[Gain]:
-    return [_gain(summary, platform, plan.chain[0]) for platform, plan in summary.plans.items()]
+    return [_gain(summary, platform, plan) for platform, plan in summary.plans.items()]
 
 
-def _gain(summary: Summary, platform: Platform, step: Step) -> Gain:
-    shipped, plain = summary.variants[step.artifact], _float_variant(summary)
-    size, size_ratio = file_size(shipped.artifact.bytes or 0), None
-    if plain and plain.artifact.bytes and shipped.artifact.bytes:
-        size_ratio = plain.artifact.bytes / shipped.artifact.bytes
+def _gain(summary: Summary, platform: Platform, plan: Plan) -> Gain:
+    step, files, plain = plan.chain[0], summary.files_in_use(plan), _float_variant(summary)
+    size_bytes = sum(file.artifact.bytes or 0 for file in files)
+    size, size_ratio = file_size(size_bytes), None
+    if plain and plain.artifact.bytes and size_bytes:
+        size_ratio = plain.artifact.bytes / size_bytes
         size += _change(size_ratio, file_size(plain.artifact.bytes), "smaller", "larger")
     latency, speedup = "not timed", None
     if ours := _slowest_timing(summary, platform, step):
@@ -42,8 +45,10 @@ def _gain(summary: Summary, platform: Platform, step: Step) -> Gain:
         if plain and (before := _on_default_cpu(summary, ours, plain.artifact.name)):
             speedup = before / _typical(ours)
             latency += _change(speedup, ms(before), "faster", "slower")
-    accuracy = _accuracy(shipped.accuracy)
-    return Gain(platform, step.artifact, size_ratio, speedup, size, latency, accuracy, worst_class_text(shipped))
+    accuracy, worst_class = _accuracy(files[-1].accuracy), worst_class_text(files[-1])
+    if len(files) > 1:
+        accuracy += f" (with {files[-1].artifact.name} in both entry points)"
+    return Gain(platform, step.artifact, size_bytes, size_ratio, speedup, size, latency, accuracy, worst_class)
 
 
 def _float_variant(summary: Summary) -> CheckedVariant | None:
@@ -86,6 +91,8 @@ def _change(ratio: float, before: str, better: str, worse: str) -> str:
 def _accuracy(accuracy: Accuracy | None) -> str:
     if accuracy is None or accuracy.status == "not_checked":
         return "not checked"
+    if accuracy.same_texts is not None:
+        return texts_accuracy(accuracy)
     parts = []
     if accuracy.label_error is not None and accuracy.source_label_error is not None:
         parts.append(

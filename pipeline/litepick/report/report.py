@@ -9,10 +9,11 @@ from litepick.backends import all_backends
 from litepick.backends.estimates import as_table
 from litepick.core.wording import file_size, number, percent
 from litepick.records.source import role_sentences
+from litepick.report import generator
 from litepick.report import summary as wording
 from litepick.report.advice import advice_for
 from litepick.report.cards import cards_of
-from litepick.report.cuts import cut_of, cuts_of
+from litepick.report.cuts import cut_of, cuts_of, has_remedies
 from litepick.report.estimates import estimate_sentences, estimated_files
 from litepick.report.gains import gains_of
 from litepick.report.reasons import WORDS
@@ -41,7 +42,7 @@ def as_html(summary: Summary) -> str:
         evidence=wording.evidence_of,
         delegate=wording.delegate_text,
         share=wording.share_text,
-        finding=wording.variant_finding,
+        finding=summary.variant_finding,
         worst_class=wording.worst_class_text,
         preprocessing=wording.preprocessing_text,
     )
@@ -50,7 +51,7 @@ def as_html(summary: Summary) -> str:
     environment.globals.update(
         backends=all_backends(), words=WORDS, summary=summary, cut_of=lambda verdict: cut_of(verdict, cuts)
     )
-    environment.globals.update(role_sentences=role_sentences)
+    environment.globals.update(role_sentences=role_sentences, generator=generator, generation=summary.source.generation)
     return environment.get_template("report.html.jinja").render(
         cards=cards,
         gains=gains_of(summary),
@@ -59,6 +60,7 @@ def as_html(summary: Summary) -> str:
         advice=advice_for(summary, cards),
         sections=sections_of(summary),
         cuts=cuts,
+        has_remedies=has_remedies(summary),
     )
 
 

@@ -14,6 +14,7 @@ from litepick.records.base import Record
 from litepick.records.candidate import Candidate
 from litepick.records.check import Check, CheckedVariant
 from litepick.records.coverage import Coverage
+from litepick.records.generation import DECODE
 from litepick.records.manifest import Manifest, TargetNote
 from litepick.records.measurement import TargetResult
 from litepick.records.names import Delegate, Options, Platform
@@ -21,6 +22,8 @@ from litepick.records.plan import Latency, Plan, Step
 from litepick.records.privacy import scrub_messages
 from litepick.records.selection import Selection, Verdict
 from litepick.records.source import Image, Source
+
+TEXT_FIGURES = ("word_error", "source_word_error", "word_error_against_source", "same_texts")  # a generator's accuracy
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,29 @@ class Summary(Record):
         if isinstance(source, dict) and "entry_points" not in source:
             return {**source, "entry_points": [source]}  # each record ignores the fields of the other
         return source
+
+    @property
+    def latency_title(self) -> str:
+        return "Whole text" if self.source.generation else "Latency"
+
+    def files_in_use(self, plan: Plan) -> list[CheckedVariant]:
+        """Returns the files that run when the chain's first step works. The last one gives the model's answers.
+
+        There are two where a generator's first entry point has a file of its own, as a Core ML model is.
+        """
+        steps = [plan.chain[0], *([decoding_step(plan)] if self.source.generation else [])]
+        return [self.variants[name] for name in dict.fromkeys(step.artifact for step in steps)]
+
+    def variant_finding(self, variant: CheckedVariant) -> tuple[str, str]:
+        """Returns a variant's status and the sentence that explains it."""
+        if variant.same_as:
+            return "duplicate", f"the same bytes as {variant.same_as}"
+        if variant.accuracy is None:
+            return variant.artifact.status, variant.artifact.reason or ""
+        status, detail = variant.accuracy.status.replace("_", " "), variant.accuracy.detail
+        if self.source.generation and variant.artifact.format != "tflite":
+            detail = f"it holds only {self.source.main_entry_point.signature}, so no text was judged: {detail}"
+        return status, detail
 
     def is_upper_bound(self, delegate: Delegate) -> bool:
         """Whether the delegate's predicted coverage is only an upper bound."""
@@ -175,6 +201,12 @@ def _decision(where: str, chain: list[Step], why: str) -> Decision:
     )
 
 
+def decoding_step(plan: Plan) -> Step:
+    """Returns the step that runs a generator's `decode` when the chain's first step works."""
+    lead = plan.chain[0]
+    return lead if backend_for(lead.delegate).on_cpu else plan.entry_points[DECODE].chain[0]
+
+
 def evidence_of(step: Step) -> str:
     """Returns the evidence for a step's latency.
 
@@ -202,7 +234,8 @@ def accuracy_figures(accuracy: Accuracy | None) -> dict[str, float]:
     names = ("top1", "source_top1", "agreement", "metric", "source_metric", "error", "channel_error", "cosine")
     others = ("neighbour_recall", "score_error", "regression_error", "label_error", "source_label_error")
     of_boxes = ("map", "source_map", "map_against_source")
-    figures = {name: value for name in (*names, *others, *of_boxes) if (value := getattr(accuracy, name)) is not None}
+    every = (*names, *others, *of_boxes, *TEXT_FIGURES)
+    figures = {name: value for name in every if (value := getattr(accuracy, name)) is not None}
     return figures | ({"worst_class_recall": accuracy.worst_class.recall} if accuracy.worst_class else {})
 
 
@@ -210,15 +243,6 @@ def worst_class_text(variant: CheckedVariant) -> str:
     if not (worst := variant.accuracy and variant.accuracy.worst_class):
         return "-"
     return worst.summary + ("" if worst.source_recall is None else f" (the source: {percent(worst.source_recall)})")
-
-
-def variant_finding(variant: CheckedVariant) -> tuple[str, str]:
-    """Returns a variant's status and the sentence that explains it."""
-    if variant.same_as:
-        return "duplicate", f"the same bytes as {variant.same_as}"
-    if variant.accuracy is None:
-        return variant.artifact.status, variant.artifact.reason or ""
-    return variant.accuracy.status.replace("_", " "), variant.accuracy.detail
 
 
 def delegate_text(candidate: Step | Candidate) -> str:

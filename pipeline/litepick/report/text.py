@@ -13,9 +13,8 @@ from litepick.records.source import role_sentences
 from litepick.report.advice import advice_for
 from litepick.report.estimates import estimate_sentences
 from litepick.report.gains import gains_of
-from litepick.report.summary import Summary, delegate_text, preprocessing_text, variant_finding, worst_class_text
-
-_HEADER = ("Platform", "Variant", "Chain", "Latency", "Evidence", "Why")
+from litepick.report.generator import generator_sentences
+from litepick.report.summary import Summary, delegate_text, preprocessing_text, worst_class_text
 
 
 def as_terminal_text(summary: Summary) -> str:
@@ -24,14 +23,15 @@ def as_terminal_text(summary: Summary) -> str:
     from rich.table import Table
 
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for title in _HEADER:
-        grid.add_column(title, overflow="fold", no_wrap=title in ("Latency", "Evidence"))
+    for title in _header(summary):
+        grid.add_column(title, overflow="fold", no_wrap=title in (summary.latency_title, "Evidence"))
     for decision in summary.decisions:
         grid.add_row(*astuple(decision))
     page = io.StringIO()
     Console(file=page, width=terminal_width(), markup=False, emoji=False, color_system=None).print(grid)
     lines = [line.rstrip() for line in page.getvalue().splitlines()] if summary.plans else []
     ships = ["", *_shipped(summary)] if summary.files else []
+    ships += generator_sentences(summary)
     ships += estimate_sentences(summary)
     ships += role_sentences(summary.source.main_entry_point.outputs)
     warnings = (f"Warning: {text}" for text in summary.warnings)
@@ -43,20 +43,11 @@ def next_step_line(summary: Summary) -> str:
 
 
 def as_markdown(summary: Summary) -> str:
-    variants = [
-        (
-            name,
-            file_size(size) if (size := variant.artifact.bytes) else "-",
-            *variant_finding(variant),
-            worst_class_text(variant),
-        )
-        for name, variant in summary.variants.items()
-    ]
     parts = [
         f"## {escape(_title(summary))}",
         *(f"**Not published.** {escape(problem)}" for problem in summary.problems),
-        table(_HEADER, [astuple(decision) for decision in summary.decisions]) if summary.plans else "",
-        table(("Variant", "Size", "Accuracy", "Detail", "Worst class"), variants),
+        table(_header(summary), [astuple(decision) for decision in summary.decisions]) if summary.plans else "",
+        _variants_table(summary),
         "\n".join(f"- {escape(fact)}" for fact in _facts(summary)),
         "\n".join(f"- {escape(warning)}" for warning in summary.warnings),
     ]
@@ -72,14 +63,33 @@ def as_description(summary: Summary) -> str:
     return "\n".join([*lines, *(f"- {escape(fact)}" for fact in _facts(summary))])
 
 
+def _header(summary: Summary) -> tuple[str, ...]:
+    chain = f"Chain of {summary.source.main_entry_point.signature}" if summary.source.generation else "Chain"
+    return "Platform", "Variant", chain, summary.latency_title, "Evidence", "Why"
+
+
+def _variants_table(summary: Summary) -> str:
+    header = ["Variant", "Size", "Accuracy", "Detail", *([] if summary.source.generation else ["Worst class"])]
+    rows = [
+        (
+            name,
+            file_size(size) if (size := variant.artifact.bytes) else "-",
+            *summary.variant_finding(variant),
+            worst_class_text(variant),
+        )
+        for name, variant in summary.variants.items()
+    ]
+    return table(header, [row[: len(header)] for row in rows])
+
+
 def _shipped(summary: Summary) -> Iterator[str]:
     """Yields a line on each shipped file, and one on its runner-up. Platforms that ship the same file share a line."""
     alike: dict[tuple[str, str], list[Platform]] = defaultdict(list)
     for gain in gains_of(summary):
-        if file := next(
-            (shipped for shipped in summary.files.get(gain.platform, ()) if shipped.variant == gain.variant), None
-        ):
-            alike[file.name, f"{gain.size}; {gain.accuracy}"].append(gain.platform)
+        in_use = [variant.artifact.name for variant in summary.files_in_use(summary.plans[gain.platform])]
+        shipped = summary.files.get(gain.platform, ())
+        if names := [file.name for file in shipped if file.variant in in_use and not file.for_vision]:
+            alike[listed(names), f"{gain.size}; {gain.accuracy}"].append(gain.platform)
     for (name, figures), platforms in alike.items():
         yield f"Ship {name} to {listed(platforms)}: {figures}."
         if runner_up := summary.plans[platforms[0]].runner_up:
@@ -88,6 +98,7 @@ def _shipped(summary: Summary) -> Iterator[str]:
 
 def _facts(summary: Summary) -> Iterator[str]:
     yield from _shipped(summary)
+    yield from generator_sentences(summary)
     yield from estimate_sentences(summary)
     yield from role_sentences(summary.source.main_entry_point.outputs)
     for gain in gains_of(summary):

@@ -11,9 +11,10 @@ from typing import NamedTuple, get_args
 from litepick.backends import all_backends, backend_for
 from litepick.config.policy import PlatformPolicy
 from litepick.core.wording import BYTES_PER_MB
+from litepick.measure.statistics import latency_of
 from litepick.records.candidate import Candidate
 from litepick.records.check import Check
-from litepick.records.generation import DECODE, Generation, GenerationSpeed
+from litepick.records.generation import DECODE, Generation, GenerationSpeed, TimingSpread
 from litepick.records.measurement import Measurement, Round, TargetResult
 from litepick.records.names import Platform
 from litepick.records.plan import EntryPointPlan, Plan
@@ -114,7 +115,26 @@ def _speed(plan: Plan, results: list[TargetResult], generation: Generation) -> G
         peak_memory_mb=None if memory is None else round(memory, 1),
         measured_on=lead.measured_on,
         evidence=lead.evidence.latency,
+        first_token_spread=_spread((slowest.first, 1), (slowest.decode, generation.prefix_length + 1)),
+        each_token_spread=_spread((slowest.decode, 1)),
     )
+
+
+def _spread(*parts: tuple[Measurement, int]) -> TimingSpread:
+    """Returns the spread of a total time. Each part is an entry point's measurement and its number of calls.
+
+    The machine's speed may have changed between the parts, so each one's yardstick counts by its share of the time.
+    """
+    cold = ((latency_of(measurement.model_copy(update={"curve": []})), calls) for measurement, calls in parts)
+    timed = [(latency, calls) for latency, calls in cold if latency]
+    low = sum(calls * (latency.low or 0) for latency, calls in timed)
+    high = sum(calls * (latency.high or 0) for latency, calls in timed)
+    fastest = [(calls * each.best, each.yardstick) for each, calls in timed if each.best and each.yardstick]
+    if len(fastest) < len(timed):
+        return TimingSpread(low=low, high=high)
+    best = sum(part_ms for part_ms, _ in fastest)
+    yardstick = sum(part_ms * yardstick_ms for part_ms, yardstick_ms in fastest) / best
+    return TimingSpread(low=low, high=high, best=best, yardstick=yardstick)
 
 
 def _whole_text(first: Measurement, result: TargetResult, generation: Generation) -> Measurement:

@@ -3,7 +3,8 @@
 from statistics import geometric_mean
 
 from litepick.backends.estimates import cpu_setting, on_platform
-from litepick.core.wording import file_size, number
+from litepick.core.wording import file_size, number, percent
+from litepick.records.accuracy import Accuracy
 from litepick.records.names import Evidence
 from litepick.records.plan import RunnerUp
 from litepick.select.classes import Decision
@@ -74,9 +75,21 @@ def _accuracy(ours: Contender, rival: Contender) -> tuple[str | None, float | No
     if not (mine and theirs and mine.figure == theirs.figure):
         return None, None, "their accuracy cannot be compared"
     change = round(mine.value - theirs.value, 4) or 0.0
+    if texts := _texts(ours.variant.accuracy, rival.variant.accuracy):
+        return mine.figure, change, texts
     points = number(abs(change) * 100)
     words = f"{mine.figure} {'better' if change > 0 else 'worse'} by {points} point{'s' * (points != '1')}"
     return mine.figure, change, words if change else f"the same {mine.figure}"
+
+
+def _texts(ours: Accuracy | None, rival: Accuracy | None) -> str | None:
+    """Compares two files of a generator by their texts, which tell a reader more than the score error does."""
+    if not (ours and rival and ours.same_texts is not None and rival.same_texts is not None):
+        return None
+    same = f"the source's exact text on {percent(rival.same_texts)} against {percent(ours.same_texts)}"
+    if ours.word_error is None or rival.word_error is None:
+        return same
+    return f"word error rate {percent(rival.word_error)} against {percent(ours.word_error)}; {same}"
 
 
 def _times(ratio: float) -> str:

@@ -4,11 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from litepick.core import layout
-from litepick.records.source import EntryPoint, TensorSpec
+from litepick.records.source import Source, TensorSpec
 
 
-def write_mlmodel(bundle: Path, entry_point: EntryPoint) -> None:
-    """Writes MLflow's description of the model, with a signature. Databricks registers no folder without one."""
+def write_mlmodel(bundle: Path, source: Source) -> None:
+    """Writes MLflow's description of the model, with a signature. Databricks registers no folder without one.
+
+    A generator's signature is that of the loaders' `generate`: a prompt or a recording goes in, and a text comes out.
+    """
     import numpy as np
     from mlflow import types
     from mlflow.models import Model, ModelSignature
@@ -16,7 +19,15 @@ def write_mlmodel(bundle: Path, entry_point: EntryPoint) -> None:
     def schema(tensors: list[TensorSpec]) -> Any:
         return types.Schema([types.TensorSpec(np.dtype(spec.dtype), spec.shape, spec.name) for spec in tensors])
 
-    signature = ModelSignature(schema(entry_point.inputs), schema(entry_point.outputs))
+    def string(name: str) -> Any:
+        return types.Schema([types.ColSpec("string", name)])
+
+    first = source.main_entry_point
+    if source.generation:
+        sound = TensorSpec(name="sound", shape=[-1], dtype="float32")
+        signature = ModelSignature(string("prompt") if first.text else schema([sound]), string("text"))
+    else:
+        signature = ModelSignature(schema(first.inputs), schema(first.outputs))
     Model(signature=signature, flavors={"litepick": {"manifest": layout.MANIFEST_NAME}}).save(bundle / "MLmodel")
 
 

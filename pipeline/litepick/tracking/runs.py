@@ -9,7 +9,8 @@ from typing import Any
 import litepick
 from litepick.core.markdown import escape
 from litepick.records.selection import Verdict
-from litepick.report.dvc_files import shipped_figures
+from litepick.report.dvc_files import shipped_figures, speed_labels
+from litepick.report.generator import typical_text
 from litepick.report.summary import Summary, accuracy_figures, verdict_name
 from litepick.report.text import as_description
 from litepick.tracking.entry import Entry
@@ -41,6 +42,11 @@ def parent_run(entry: Entry, summary: Summary) -> RunContent:
             **{f"{platform}_delegate": plan.delegate for platform, plan in summary.plans.items()},
             **{f"{platform}_variant": plan.chain[0].artifact for platform, plan in summary.plans.items()},
             **{f"{platform}_trials": str(len(plan.trials)) for platform, plan in summary.plans.items()},
+            **{
+                f"{platform}_{name}": label
+                for platform, plan in summary.plans.items()
+                for name, label in speed_labels(summary, plan).items()
+            },
             "rewritten": str(bool(summary.rewritings)).lower(),
         },
         params=dict(_flattened(entry.settings)),
@@ -102,7 +108,9 @@ def _child_run(key: str, verdict: Verdict, shared_tags: dict[str, str]) -> RunCo
 
 
 def _shared_tags(entry: Entry, summary: Summary) -> dict[str, str]:
+    generation, first = summary.source.generation, summary.source.main_entry_point
     return {
+        **({"latency_of": typical_text(generation), "coverage_of": first.signature} if generation else {}),
         "mlflow.source.name": "litepick",
         **{f"mlflow.source.git.{name}": value for name, value in entry.git.items()},
         "model_sha256": summary.source.source_sha256,

@@ -111,7 +111,7 @@ def _log_what_is_missing(uri: str, files: EntryFolder, settings: TrackingSetting
             client.set_terminated(child.info.run_id, end_time=entry.created_ms)
     registered_name = None if summary.problems else settings.register_as
     if registered_name:
-        write_mlmodel(files.bundle, summary.source.main_entry_point)
+        write_mlmodel(files.bundle, summary.source)
     try:
         client.log_artifacts(parent_id, str(files.artifacts))
     except ModuleNotFoundError as error:

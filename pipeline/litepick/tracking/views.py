@@ -11,6 +11,9 @@ def saved_views(summary: Summary, parent_id: str, time_ms: int) -> dict[str, str
     """Returns the views as tags to set on the experiment."""
     entry_point = summary.source.main_entry_point
     figures = ("map", "map_against_source") if entry_point.detector else ("top1", "error")
+    shipped = ["latency_ms"]
+    if summary.source.generation:
+        figures, shipped = ("word_error", "same_texts"), ["first_token_ms", "tokens_per_second", "peak_memory_mb"]
     accuracy = f"accuracy_{figures[0] if entry_point.samples.labelled else figures[1]}"
     candidates = {
         "searchFilter": f"tags.`mlflow.parentRunId` = '{parent_id}'",
@@ -26,7 +29,7 @@ def saved_views(summary: Summary, parent_id: str, time_ms: int) -> dict[str, str
         "selectedColumns": [
             "attributes.`Description`",
             "tags.`outcome`",
-            *(f"metrics.`{platform}/latency_ms`" for platform in summary.plans),
+            *(f"metrics.`{platform}/{name}`" for platform in summary.plans for name in shipped),
             *(f"tags.`{platform}_delegate`" for platform in summary.plans),
         ],
     }
