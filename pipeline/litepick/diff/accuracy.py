@@ -11,6 +11,7 @@ from litepick.records.accuracy import Z_95, Accuracy, ClassFigures
 
 _MAX_Z_BY_CHANCE = 3  # a change of more standard errors than this is not put down to chance
 _ERROR_FACTOR = 10  # If accuracy may fall by one point, a regression model's error may grow by a tenth.
+_LABELLED_FIGURES = ("top1", "metric", "map", "word_error")
 
 
 def accuracy_findings(
@@ -25,9 +26,12 @@ def accuracy_findings(
         yield Finding(status, where, "accuracy check", _thoroughness(old)[1], _thoroughness(new)[1])
         return
     labelled = list(_against_labels(where, old, new, max_drop, same_source))
-    if any(getattr(old, name) is not None and getattr(new, name) is None for name in ("top1", "metric", "map")):
+    if any(getattr(old, name) is not None and getattr(new, name) is None for name in _LABELLED_FIGURES):
         yield Finding("regression", where, "accuracy check", "with labels or a metric", "without")
-    if labelled:
+    if old.same_texts is not None and new.same_texts is not None:
+        yield from labelled
+        yield from _text_findings(where, old, new, max_drop, labels_decide=bool(labelled))
+    elif labelled:
         yield from labelled
     elif old.map_against_source is not None and new.map_against_source is not None:
         maps = old.map_against_source, new.map_against_source
@@ -71,6 +75,8 @@ def _against_labels(where: str, old: Accuracy, new: Accuracy, max_drop: float, s
         yield finding
     if old.map is not None and new.map is not None:
         yield _share_finding(where, "mAP", old.map, new.map, (old.rows, new.rows), max_drop)
+    if old.word_error is not None and new.word_error is not None:
+        yield _word_error_finding(where, old, new, max_drop, same_source)
     if old.label_error is not None and new.label_error is not None:
         # Compare the error and not R², which hardly moves when an accurate model's error doubles. If the number of
         # samples changed, allow for the chance difference between two sets of samples.
@@ -81,6 +87,45 @@ def _against_labels(where: str, old: Accuracy, new: Accuracy, max_drop: float, s
         drop = old.metric - new.metric if new.higher_is_better else new.metric - old.metric
         status = status_of(drop, max_drop * abs(old.metric))
         yield Finding(status, where, "evaluation metric", number(old.metric), number(new.metric))
+
+
+def _word_error_finding(where: str, old: Accuracy, new: Accuracy, max_drop: float, same_source: bool) -> Finding:
+    was, now = old.word_error or 0, new.word_error or 0
+    allowed, note = max(max_drop, _ERROR_FACTOR * max_drop * was), ""
+    chance = 0.0
+    if old.rows != new.rows:
+        chance = Z_95 * _standard_error(was, now, (old.rows, new.rows))
+        note = f"on {old.rows} samples before, {new.rows} after"
+    status = status_of(now - was, max(allowed, chance))
+    # The samples may have become harder, or the earlier file may have beaten its own source by luck.
+    as_good_as_source = new.source_word_error is not None and now - new.source_word_error <= allowed
+    if status == "regression" and same_source and as_good_as_source:
+        status, note = "change", f"the unchanged source model's is {percent(new.source_word_error or 0)}"
+    return Finding(status, where, "word error rate", percent(was), percent(now), note)
+
+
+def _text_findings(
+    where: str, old: Accuracy, new: Accuracy, max_drop: float, *, labels_decide: bool
+) -> Iterator[Finding]:
+    """Compares how close a generator's texts are to those of its source.
+
+    One near-tie changes the rest of a text, so the figures that count texts or words move by chance even on the same
+    samples. If labels decide, only a rise in clear mistakes is a regression here.
+    """
+    for name, what, sign in (
+        ("agreement", "sentences with no clear mistake", -1),
+        ("same_texts", "texts that are the source's", -1),
+        ("word_error_against_source", "words that differ from the source's", 1),
+        ("score_error", "score error", 1),
+    ):
+        was, now = getattr(old, name), getattr(new, name)
+        if was is None or now is None:
+            continue
+        chance = 0 if name == "score_error" else Z_95 * _standard_error(was, now, (old.rows, new.rows))
+        status, note = status_of(sign * (now - was), max(max_drop, chance)), ""
+        if status == "regression" and labels_decide and name != "agreement":
+            status, note = "change", "the word error rate decides"
+        yield Finding(status, where, what, percent(was), percent(now), note)
 
 
 def _share_finding(where: str, what: str, old: float, new: float, rows: tuple[int, int], max_drop: float) -> Finding:

@@ -19,8 +19,9 @@ def compute_findings(
     where: str, old: Manifest, before: list[Step], new: Manifest, after: list[Step], max_slowdown: float
 ) -> Iterator[Finding]:
     was, now = _compute(old, before), _compute(new, after)
+    title = f"compute of {new.model.signature}" if new.model.generation else "compute"
     if not (was and now):
-        yield Finding("not_compared", where, "compute", _shown(was), _shown(now), "it must be recorded on both sides")
+        yield Finding("not_compared", where, title, _shown(was), _shown(now), "it must be recorded on both sides")
         return
     first, second = before[0], after[0]
     if old.model.source_sha256 == new.model.source_sha256 and first.artifact != second.artifact:
@@ -28,14 +29,14 @@ def compute_findings(
         return
     growth = now / was - 1
     note = percent_change(growth) if growth else ""
-    yield Finding(status_of(growth, max_slowdown), where, "compute", _shown(was), _shown(now), note)
+    yield Finding(status_of(growth, max_slowdown), where, title, _shown(was), _shown(now), note)
 
     alike = (first.delegate, first.evidence.coverage) == (second.delegate, second.evidence.coverage)
     if alike and first.compute_share is not None and second.compute_share is not None:
         outside_before, outside_now = was * (1 - first.compute_share), now * (1 - second.compute_share)
         allowed = max_slowdown * max(outside_before, was / _COST_OUTSIDE_THE_DELEGATE)
         if outside_before or outside_now:
-            what = f"compute outside {backend_for(first.delegate).title}"
+            what = f"{title} outside {backend_for(first.delegate).title}"
             yield Finding(
                 status_of(outside_now - outside_before, allowed),
                 where,

@@ -5,6 +5,7 @@ from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from litepick.core.wording import number
+from litepick.diff.generator import generator_findings
 from litepick.diff.report import Finding
 from litepick.diff.text import text_findings
 from litepick.records.detector import Detector
@@ -14,7 +15,8 @@ from litepick.records.source import PIXEL_ROUNDING_STEPS, Image, TensorSpec
 
 
 def interface_findings(old: Model, new: Model) -> Iterator[Finding]:
-    yield from tensor_findings("model", old, new)
+    """Compares two models, of which both are generators of one kind, or neither is a generator."""
+    yield from generator_findings(old, new) if new.generation else tensor_findings("model", old, new)
     yield from _preprocessing(old, new)
     yield from _sound(old, new)
     yield from text_findings(old, new)

@@ -1,21 +1,24 @@
 """Pairs up the chains that the same devices get from two manifests, and compares each pair."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from litepick.backends import CPU_PATHS, PLAIN_CPU, backend_for, describe
+from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for, describe
 from litepick.core.errors import ManifestError
 from litepick.core.wording import file_size, listed, percent, percent_change
 from litepick.diff.accuracy import accuracy_findings
 from litepick.diff.answers import answer_findings
+from litepick.diff.generator import kind_of
+from litepick.diff.generator_speed import settled_by_parts, token_findings
 from litepick.diff.interface import core_ml_findings, interface_findings, tensor_findings
 from litepick.diff.latency import devices_of, speed_findings
 from litepick.diff.report import Diff, Finding, status_of
 from litepick.diff.values import value_findings
+from litepick.records.generation import DECODE
 from litepick.records.manifest import Manifest, all_steps_of, chains_of, trials_of
 from litepick.records.match import canonical, holds
 from litepick.records.names import Platform
-from litepick.records.plan import DeviceClass, Plan, Step
+from litepick.records.plan import DeviceClass, EntryPointPlan, Plan, Step
 
 
 @dataclass(frozen=True)
@@ -49,13 +52,20 @@ def compare(
     _refuse_if_broken(old, "old")
     _refuse_if_broken(new, "new")
     comparison = _Comparison(old, new, max_slowdown, max_accuracy_drop, max_coverage_drop, max_growth)
-    findings = list(interface_findings(old.model, new.model))
-    same_interface = not Diff(findings).regressed
-    findings += [
-        *value_findings(old, new),
-        *answer_findings(old.model, new.model),
-        *core_ml_findings(old, new, same_interface),
-    ]
+    findings = list(_schema_version(old, new))
+    if (kinds := (kind_of(old.model), kind_of(new.model)))[0] != kinds[1]:
+        note = "the app would have to call it in another way, so nothing else is compared"
+        return Diff([Finding("regression", "model", "kind of model", *kinds, note), *findings])
+    findings += interface_findings(old.model, new.model)
+    # An app sees none of a generator's tensors, and cannot use its Core ML model by itself.
+    sees_tensors = new.model.generation is None
+    compare_tensors = sees_tensors and not Diff(findings).regressed
+    if sees_tensors:
+        findings += [
+            *value_findings(old, new),
+            *answer_findings(old.model, new.model),
+            *core_ml_findings(old, new, compare_tensors),
+        ]
     if old.policy != new.policy:
         findings.append(Finding("change", "project", "policy", old.policy, new.policy))
     for platform in sorted(old.platforms.keys() | new.platforms.keys()):
@@ -64,8 +74,16 @@ def compare(
         elif platform not in old.platforms:
             findings.append(Finding("not_compared", platform, "plan", "absent", "present", "the platform is new"))
         else:
-            findings += _platform(comparison, platform, same_interface)
+            findings += _platform(comparison, platform, compare_tensors)
     return Diff(findings)
+
+
+def _schema_version(old: Manifest, new: Manifest) -> Iterator[Finding]:
+    was, now = old.schema_version, new.schema_version
+    if now > was:
+        yield Finding("regression", "model", "schema version", str(was), str(now), "an earlier loader would refuse it")
+    elif now < was:
+        yield Finding("change", "model", "schema version", str(was), str(now))
 
 
 def _refuse_if_broken(manifest: Manifest, which: str) -> None:
@@ -75,19 +93,20 @@ def _refuse_if_broken(manifest: Manifest, which: str) -> None:
     """
     for platform, plan in manifest.platforms.items():
         steps = all_steps_of(plan)
-        if not all(chains_of(plan)) or any(step.artifact not in manifest.artifacts for step in steps):
+        lacks_decode = manifest.model.generation and DECODE not in plan.entry_points
+        if lacks_decode or not all(chains_of(plan)) or any(step.artifact not in manifest.artifacts for step in steps):
             raise ManifestError(
                 f"In the {which} manifest, a chain of {platform} is empty or names a file that is not listed. "
                 "Restore it from git, or write it anew with `dvc repro` and `litepick accept`."
             )
 
 
-def _platform(comparison: _Comparison, platform: Platform, same_interface: bool) -> Iterator[Finding]:
+def _platform(comparison: _Comparison, platform: Platform, compare_tensors: bool) -> Iterator[Finding]:
     old, new = comparison.old.platforms[platform], comparison.new.platforms[platform]
     files = [
         manifest.artifacts[plan.chain[-1].artifact] for manifest, plan in ((comparison.old, old), (comparison.new, new))
     ]
-    if same_interface and all(file.inputs for file in files):
+    if compare_tensors and all(file.inputs for file in files):
         yield from tensor_findings(platform, *files)
     yield _size(comparison, platform)
     yield from _trials(platform, old, new)
@@ -97,15 +116,21 @@ def _platform(comparison: _Comparison, platform: Platform, same_interface: bool)
         (f"{platform}/{device_class.name}", device_class.chain, _successor(comparison, device_class, new))
         for device_class in old.device_classes
     ]
+    limits = comparison.max_slowdown, comparison.max_growth
+    tokens = list(token_findings(comparison.old, comparison.new, platform, *limits))
+    # A generator's texts come from the plain file that ends each chain, whichever file runs its first entry point.
+    judged = -1 if comparison.new.model.generation else 0
     compared_files = set()
     for where, before, after in pairs:
-        yield from _chain(comparison, where, before, after, new)
-        if (names := (before[0].artifact, after[0].artifact)) not in compared_files:
+        yield from _chain(comparison, where, before, after, new, tokens if where == platform else ())
+        if (names := (before[judged].artifact, after[judged].artifact)) not in compared_files:
             compared_files.add(names)
             accuracies = comparison.old.artifacts[names[0]].accuracy, comparison.new.artifacts[names[1]].accuracy
             yield from accuracy_findings(
                 where, *accuracies, comparison.max_accuracy_drop, same_source=comparison.same_source
             )
+    if comparison.new.model.generation:
+        yield from _decode(comparison, platform, old.entry_points[DECODE], new.entry_points[DECODE])
     for device_class in old.device_classes:
         yield from _lost_class(comparison, f"{platform}/{device_class.name}", device_class)
     for device_class in new.device_classes:
@@ -120,7 +145,7 @@ def _platform(comparison: _Comparison, platform: Platform, same_interface: bool)
             )
 
 
-def _successor(comparison: _Comparison, earlier: DeviceClass, plan: Plan) -> list[Step]:
+def _successor(comparison: _Comparison, earlier: DeviceClass, plan: Plan | EntryPointPlan) -> list[Step]:
     """Returns the chain that the new plan gives to an old class's devices.
 
     Classes are paired by what they match and not by name, because a target may have been renamed.
@@ -143,13 +168,13 @@ def _successor(comparison: _Comparison, earlier: DeviceClass, plan: Plan) -> lis
 
 def _size(comparison: _Comparison, platform: Platform) -> Finding:
     # An app that got no tokenizer from litepick had to ship its own, so the first one in a bundle is no growth.
-    counts_tokenizer = comparison.old.model.text is not None
+    counts_tokenizer = comparison.old.model.tokenizer_file is not None
     was, now = (
         sum(
             manifest.artifacts[name].bytes
             for name in {step.artifact for step in all_steps_of(manifest.platforms[platform])}
         )
-        + (manifest.model.text.tokenizer_bytes if counts_tokenizer and manifest.model.text else 0)
+        + (file.tokenizer_bytes if counts_tokenizer and (file := manifest.model.tokenizer_file) else 0)
         for manifest in (comparison.old, comparison.new)
     )
     growth = now / max(was, 1) - 1
@@ -169,12 +194,35 @@ def _trials(platform: Platform, old: Plan, new: Plan) -> Iterator[Finding]:
         yield Finding("change", platform, "trials", str(len(was)), str(len(now)), "; ".join(changes))
 
 
-def _chain(comparison: _Comparison, where: str, before: list[Step], after: list[Step], plan: Plan) -> Iterator[Finding]:
+def _decode(comparison: _Comparison, platform: Platform, old: EntryPointPlan, new: EntryPointPlan) -> Iterator[Finding]:
+    """Compares the chains that a generator's `decode` takes after an accelerator."""
+    pairs = [(f"{platform}, {DECODE}", old.chain, new.chain)]
+    pairs += [
+        (f"{platform}/{group.name}, {DECODE}", group.chain, _successor(comparison, group, new))
+        for group in old.device_classes
+    ]
+    for where, before, after in pairs:
+        yield from _other_steps(where, before, after)
+        yield from _coverage(comparison, where, before, after, no_slower=False)
+        if (before[0].delegate, after[0].delegate) == (DEFAULT_CPU, PLAIN_CPU) and after[0].latency_ms is None:
+            why = next((entry.detail for entry in new.rejected if entry.delegate == DEFAULT_CPU), "")
+            yield Finding("regression", where, "first step", _shown(before[:1]), _shown(after[:1]), why)
+
+
+def _other_steps(where: str, before: list[Step], after: list[Step]) -> Iterator[Finding]:
     if [step.candidate for step in before] != [step.candidate for step in after]:
         note = "other options" if _shown(before) == _shown(after) else ""
         yield Finding("change", where, "chain", _shown(before), _shown(after), note)
+
+
+def _chain(
+    comparison: _Comparison, where: str, before: list[Step], after: list[Step], plan: Plan, tokens: Sequence[Finding]
+) -> Iterator[Finding]:
+    """Compares two chains. `tokens` holds the findings on a generator's speed, if it was timed with these chains."""
+    yield from _other_steps(where, before, after)
     speed = speed_findings(where, comparison.old, before, comparison.new, after, comparison.max_slowdown)
-    yield from speed
+    yield settled_by_parts(speed[0], tokens, after[0].latency_ms)
+    yield from (*speed[1:], *tokens)
     # A step that was timed by none of the targets came from field records. Those expire with every new model, and new
     # ones arrive only after its release, so losing them is not a regression.
     if before[0].measured_on and comparison.old.targets.keys().isdisjoint(before[0].measured_on):

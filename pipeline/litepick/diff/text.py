@@ -40,10 +40,12 @@ def _described(model: Model, text: Text) -> dict[str, str]:
         + (f":{piece.type_id}" if piece.type_id and text.type_ids_input else "")
         for piece in text.template
     )
+    # `generator.py` compares the length of a prompt, which may grow.
+    cut = f"cut on the {text.truncation_side}"
     return {
         "tokenizer": text.sha256[:12],
         "special tokens": " ".join(pieces),
-        "text length": f"{length} tokens, cut on the {text.truncation_side}",
+        **({"long prompts": cut} if model.generation else {"text length": f"{length} tokens, {cut}"}),
         "padding": f"{text.pad_id} on the {text.padding_side}",
     }
 
