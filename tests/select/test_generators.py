@@ -81,6 +81,15 @@ def test_with_no_phone_decode_gets_no_accelerator(policy):
         assert plan.speed is None
 
 
+def test_a_core_ml_encoder_is_no_trial_but_may_lead_on_request():
+    check = a_generator(a_variant("fp32"), a_variant("mlmodel", format="mlmodel"))
+    plan = a_selection(check, platforms=["ios"]).plans["ios"]
+    assert {step.artifact for step in (*plan.chain, *plan.trials)} == {"fp32"}
+    plan = a_selection(check, platforms=["ios"], coreml_native_first=True).plans["ios"]
+    assert steps(plan.chain)[0] == ("mlmodel", "coreml_native")
+    assert steps(plan.entry_points[DECODE].chain)[0] == ("fp32", "xnnpack")
+
+
 def test_a_cpu_step_that_cannot_decode_is_in_no_chain():
     first = [timed(name, delegate, 50) for name in ("fp32", "int8") for delegate in ("xnnpack", "cpu")]
     decode = [timed("fp32", delegate, 10) for delegate in ("xnnpack", "cpu")]

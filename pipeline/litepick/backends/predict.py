@@ -125,9 +125,10 @@ class Prediction:
         return all_hazards
 
     def _location_prefix(self, subgraph: Subgraph) -> str:
-        return (
-            "" if subgraph is self.subgraph else f"in subgraph {subgraph.index} ({subgraph.name[:60] or 'unnamed'}), "
-        )
+        if subgraph is self.subgraph:
+            return ""
+        keys = (key for key, signature in self.graph.signatures.items() if signature.subgraph == subgraph.index)
+        return f"in subgraph {subgraph.index} ({next(keys, subgraph.name)[:60] or 'unnamed'}), "
 
     def _warning(self, hazard: Hazard) -> str:
         title = self.rules.title

@@ -1,6 +1,6 @@
 """Compares how fast two generators are: over a whole text, to the first token and for each later one, and in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from litepick.core.wording import number, percent_change
@@ -43,20 +43,6 @@ def token_findings(
     )
     yield replace(finding, note=f"time for each token: {finding.note}")
     yield _memory(platform, was.peak_memory_mb, now.peak_memory_mb, max_growth, same_steps=same_steps)
-
-
-def settled_by_parts(whole_text: Finding, parts: Sequence[Finding], latency: Latency | None) -> Finding:
-    """Lets a whole text be a regression only if its first token or its later ones are.
-
-    The entry points are timed one after the other, and the whole text's latency records the machine's speed only
-    during the first. A sustained latency stands by itself, because the parts do not show how a device slows down.
-    """
-    timings = [finding for finding in parts if finding.what != _MEMORY]
-    if whole_text.status != "regression" or not timings or (latency and latency.sustained):
-        return whole_text
-    if any(finding.status == "regression" for finding in timings):
-        return whole_text
-    return replace(whole_text, status="change", note=f"{whole_text.note}; neither part of it is surely slower")
 
 
 def _first_token(speed: GenerationSpeed) -> Latency:

@@ -9,7 +9,7 @@ from litepick.core.wording import file_size, listed, percent, percent_change
 from litepick.diff.accuracy import accuracy_findings
 from litepick.diff.answers import answer_findings
 from litepick.diff.generator import kind_of
-from litepick.diff.generator_speed import settled_by_parts, token_findings
+from litepick.diff.generator_speed import token_findings
 from litepick.diff.interface import core_ml_findings, interface_findings, tensor_findings
 from litepick.diff.latency import devices_of, speed_findings
 from litepick.diff.report import Diff, Finding, status_of
@@ -221,8 +221,7 @@ def _chain(
     """Compares two chains. `tokens` holds the findings on a generator's speed, if it was timed with these chains."""
     yield from _other_steps(where, before, after)
     speed = speed_findings(where, comparison.old, before, comparison.new, after, comparison.max_slowdown)
-    yield settled_by_parts(speed[0], tokens, after[0].latency_ms)
-    yield from (*speed[1:], *tokens)
+    yield from (*speed, *tokens)
     # A step that was timed by none of the targets came from field records. Those expire with every new model, and new
     # ones arrive only after its release, so losing them is not a regression.
     if before[0].measured_on and comparison.old.targets.keys().isdisjoint(before[0].measured_on):

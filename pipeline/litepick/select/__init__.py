@@ -21,7 +21,8 @@ accepted. In every sort key of this package, lower is better.
 7. `plans.py` writes the plan and a verdict on every candidate, `runner_up.py` describes the next best file, and
    `findings.py` words the problems and warnings.
 
-`generator.py` has what a model that writes text needs beyond that.
+For a model that writes text, `generator_timing.py` first adds up the timings of its entry points, and `generator.py`
+then has the same steps choose a chain for `decode`.
 
 docs/policies.md gives the rules as users see them.
 """

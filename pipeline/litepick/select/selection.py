@@ -18,6 +18,7 @@ from litepick.select.field import field_warnings, with_field_kinds
 from litepick.select.files import Ranking, fit_one_chain, rank_files
 from litepick.select.filters import is_for_chip
 from litepick.select.findings import lacks_flex, problem_of, unmeasured_requirements, warnings_of
+from litepick.select.generator_timing import for_whole_texts, untimed_decode_warnings
 from litepick.select.groups import chip_groups, device_groups, field_group
 from litepick.select.inputs import PlatformInputs, is_plain, measured_targets, platform_inputs
 from litepick.select.plans import plan_of, verdicts_of
@@ -41,7 +42,7 @@ def select(
     """
     if not (generation := check.source.generation):
         return _select(check, results, policy, platforms, delegates, baseline)
-    whole = [generator.for_whole_texts(result, generation) for result in results]
+    whole = [for_whole_texts(result, generation) for result in results]
     selection, plans = _select(check, whole, policy, platforms, delegates, baseline), {}
     problems = list(selection.problems)
     for platform, plan in selection.plans.items():
@@ -57,7 +58,7 @@ def select(
             plans[platform] = generator.with_decode(plan, decode, results, generation)
         else:
             problems.append(f"For {DECODE}: {problem_of(decision)}")
-    warnings = [*selection.warnings, *generator.untimed_decode_warnings(results)]
+    warnings = [*selection.warnings, *untimed_decode_warnings(results)]
     return selection.model_copy(update={"plans": plans, "problems": problems, "warnings": warnings})
 
 

@@ -82,6 +82,9 @@ def _eligible(group: DeviceGroup) -> Iterator[Contender]:
     for contender in (*group.contenders, *_other_thread_counts(group)):
         if contender.backend.name == PLAIN_CPU or (group.is_own_kind and contender.timings):
             continue
+        # A generator's Core ML model ships only for a chain, since it would store the encoder a second time.
+        if contender.backend.runs_converted_model and contender.inputs.check.source.generation:
+            continue
         if group.is_own_kind:
             excluded = contender.exclusion or exclusion(contender, policy, group.match)
         else:
