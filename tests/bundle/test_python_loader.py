@@ -42,19 +42,19 @@ def runtime(monkeypatch):
     class Runtime:
         threads, runs, spoil = set(), 0, None
 
-    def watched(file, signature, step, real=loader._open_interpreter):
-        invoke = real(file, signature, step)
-        Runtime.threads.add(threading.get_ident())
+    class Watched(loader._CpuRuntime):
+        def __init__(self, file, signatures, step):
+            super().__init__(file, signatures, step)
+            self.delegate = step["delegate"]
+            Runtime.threads.add(threading.get_ident())
 
-        def run(inputs):
+        def run(self, signature, inputs):
             Runtime.threads.add(threading.get_ident())
             Runtime.runs += 1
-            spoil = Runtime.spoil if Runtime.spoil and step["delegate"] == "xnnpack" else np.asarray
-            return {name: spoil(values) for name, values in invoke(inputs).items()}
+            spoil = Runtime.spoil if Runtime.spoil and self.delegate == "xnnpack" else np.asarray
+            return {name: spoil(values) for name, values in super().run(signature, inputs).items()}
 
-        return run
-
-    monkeypatch.setattr(loader, "_open_interpreter", watched)
+    monkeypatch.setattr(loader, "_CpuRuntime", Watched)
     return Runtime
 
 
@@ -119,8 +119,8 @@ def test_a_missing_library_fails_only_its_own_step(folder, monkeypatch):
 
 def test_a_step_that_killed_the_process_twice_is_skipped(folder):
     program = (
-        "import os, litepick_model as m; real = m._open_interpreter;"
-        "m._open_interpreter = lambda *a: os.kill(os.getpid(), 9) if a[2]['delegate'] == 'xnnpack' else real(*a);"
+        "import os, litepick_model as m; real = m._CpuRuntime;"
+        "m._CpuRuntime = lambda *a: os.kill(os.getpid(), 9) if a[2]['delegate'] == 'xnnpack' else real(*a);"
         "print(dict(m.LitepickModel().skipped))"
     )
     runs = [subprocess.run([sys.executable, "-c", program], cwd=folder, stdout=subprocess.PIPE) for _ in range(3)]
@@ -129,9 +129,7 @@ def test_a_step_that_killed_the_process_twice_is_skipped(folder):
 
 
 def test_the_last_step_is_always_tried_and_a_ban_ends_with_a_new_app_version(folder):
-    program = (
-        "import os, litepick_model as m; m._open_interpreter = lambda *_: os.kill(os.getpid(), 9); m.LitepickModel()"
-    )
+    program = "import os, litepick_model as m; m._CpuRuntime = lambda *_: os.kill(os.getpid(), 9); m.LitepickModel()"
     runs = [subprocess.run([sys.executable, "-c", program], cwd=folder) for _ in range(5)]
     assert {run.returncode for run in runs} == {-signal.SIGKILL}
     assert (list(skipped(folder)), skipped(folder, app_version="2.0")) == (["xnnpack"], {})
@@ -188,7 +186,7 @@ def test_takes_the_first_class_that_matches(folder, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("manifest.json", '\ufeff{"schema_version": 2}\r\n', "has schema version 2, and this loader reads version 1"),
+        ("manifest.json", '\ufeff{"schema_version": 3}\r\n', "version 3, and this loader reads up to version 2"),
         ("manifest.json", '{"schema_version": 1}', "as a litepick manifest"),
         ("manifest.json", '{"schema_version": 1, "model": {}, "platforms": {}}', f"no plan for {HERE}"),
         ("manifest.json", "[", "as a litepick manifest"),

@@ -21,11 +21,15 @@ import json, os, sys, types
 import litepick_model as m
 from ai_edge_litert import interpreter
 
-now, real = [0.0], m._open_interpreter
-def timed(file, signature, step):
-    invoke = real(file, signature, step)
-    return lambda inputs: (now.append(now.pop() + {"cpu": 0.6, "xnnpack": 0.3}[step["delegate"]]), invoke(inputs))[1]
-m._open_interpreter, m.time = timed, types.SimpleNamespace(perf_counter=lambda: now[0])
+now = [0.0]
+class Timed(m._CpuRuntime):
+    def __init__(self, file, signatures, step):
+        super().__init__(file, signatures, step)
+        self.seconds = {"cpu": 0.6, "xnnpack": 0.3}[step["delegate"]]
+    def run(self, signature, inputs):
+        now[0] += self.seconds
+        return super().run(signature, inputs)
+m._CpuRuntime, m.time = Timed, types.SimpleNamespace(perf_counter=lambda: now[0])
 m._is_hot = m._is_saving_power = lambda: False
 m._MAX_ROUNDS, os.fsync = 7, int
 
@@ -67,16 +71,16 @@ def machine(monkeypatch, tmp_path):
     """Its /sys. The runtime is the real one, on a clock that only its inferences move."""
     now = [0.0]
 
-    def timed(file, signature, step, real=loader._open_interpreter):
-        invoke = real(file, signature, step)
+    class Timed(loader._CpuRuntime):
+        def __init__(self, file, signatures, step):
+            super().__init__(file, signatures, step)
+            self.delegate = step["delegate"]
 
-        def run(inputs):
-            now[0] += MS[step["delegate"]] / 1000
-            return invoke(inputs)
+        def run(self, signature, inputs):
+            now[0] += MS[self.delegate] / 1000
+            return super().run(signature, inputs)
 
-        return run
-
-    monkeypatch.setattr(loader, "_open_interpreter", timed)
+    monkeypatch.setattr(loader, "_CpuRuntime", Timed)
     monkeypatch.setattr(loader, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
     monkeypatch.setattr(loader, "_output_words", lambda *_: [])
     monkeypatch.setattr(loader, "_SYS", tmp_path / "sys")

@@ -11,6 +11,7 @@ from litepick.bundle.verify import read_manifest, verify
 from litepick.core import layout
 from litepick.core.errors import ManifestError
 from tests.support.bundles import Build, plan, step
+from tests.support.generators import TinyGenerator, generator_bundle
 from tests.support.graphs import classifier
 from tests.support.text_models import sentiment_build, word_piece
 
@@ -57,7 +58,15 @@ def test_publishing_replaces_and_removes_the_tokenizer_and_keeps_a_copy_of_an_ed
     assert not list(dist.rglob("tokenizer.json"))
 
 
-def test_the_xcode_script_copies_the_tokenizer_and_refuses_a_changed_one(bundle, tmp_path):
+@pytest.fixture
+def speech_bundle(tmp_path):
+    return generator_bundle(tmp_path, TinyGenerator("speech"), ["ios"])
+
+
+@pytest.mark.parametrize("kind", ["bundle", "speech_bundle"])
+def test_the_xcode_script_copies_the_tokenizer_and_refuses_a_changed_one(request, kind, tmp_path):
+    bundle = request.getfixturevalue(kind)
+
     def copy():
         places = {"TARGET_BUILD_DIR": str(tmp_path), "UNLOCALIZED_RESOURCES_FOLDER_PATH": "App"}
         return subprocess.run([sys.executable, bundle / "ios/litepick_copy.py"], env=places, capture_output=True)

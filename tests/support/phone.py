@@ -19,6 +19,7 @@ from tokenizers import Tokenizer
 from tests.support.bundles import FEATURE_PREFIX
 from tests.support.runtimes import on_compiled_model, on_interpreter
 
+_ON_CPU = ("cpu", "xnnpack")
 _SPOIL = {
     "zeros": np.zeros_like,
     "garbage": lambda values: np.random.default_rng(0).normal(0, 10, values.shape).astype(values.dtype),
@@ -33,6 +34,7 @@ class Launch:
 
     calls: list = field(default_factory=list)
     delegate: str | None = None
+    decode_delegate: str | None = None
     options: dict | None = None
     tuned: bool | None = None
     skipped: dict = field(default_factory=dict)
@@ -51,12 +53,19 @@ class Launch:
 
 @dataclass
 class Question:
-    """One call of `classify`, `embed` or `detect`. `data` is in the form that the Python loader takes."""
+    """One call of `classify`, `embed`, `detect` or `generate`. `data` is in the form that the Python loader takes.
+
+    The answer to `generate` has its `text`, the streamed `pieces`, and the text or the error of any `second` call.
+    """
 
     method: str
     data: object
     rate: int | None = None
     min_score: float | None = None
+    max_tokens: int | None = None
+    stream: bool = False
+    cancel_after: int | None = None  # `cancelled` returns false so many times, and then true once
+    at_first_piece: str | None = None  # close, interrupt, generate, or generate on another thread
 
     def for_the_app(self, number):
         if isinstance(self.data, Image.Image):
@@ -67,7 +76,7 @@ class Question:
             data = {self.data.dtype.name: samples, "rate": self.rate, "channels": channels}
         else:
             data = {"texts": [self.data] if isinstance(self.data, str) else self.data}
-        return {"method": self.method, "min_score": self.min_score} | data
+        return {name: value for name, value in vars(self).items() if name != "data"} | data
 
 
 def _picture_for_the_app(picture, number):
@@ -106,6 +115,7 @@ class Phone:
     def __init__(self, command, folder, device):
         self.command, self.folder, self.device = command, folder, {"app_version": 1} | device
         self.core_ml_model = None  # a .tflite that answers for the Core ML model
+        self.core_ml_signature = None  # the signature of that file, if it is not the usual one
         self.core_ml_padding = 0
         self.open_on_npu = None  # takes a model and the names of the accelerators; gives what `on_interpreter` does
 
@@ -118,6 +128,7 @@ class Phone:
         """`faults` gives a delegate one of `_SPOIL`, `stuck`, `full disk`, or `error|unlinked|crash in CALL`.
 
         With `tokenizer="right"` or `tokenizer="adds special tokens"`, the app passes a tokenizer to the loader.
+        `detokenizer` is likewise `right` or `keeps special tokens`. A fault for `DELEGATE decode` spoils only `decode`.
         """
         runtime = Runtime(self, rows, pictures, faults, tuning, questions=questions)
         environment = {key.upper(): str(value) for key, value in (self.device | device).items()}
@@ -146,6 +157,7 @@ class _Opened:
     thread: int | None
     run: object = None
     first_outputs: dict | None = None
+    decode_inputs: dict = field(default_factory=dict)
 
 
 class Runtime:
@@ -211,7 +223,9 @@ class Runtime:
 
     def _on_open(self, call):
         others = self.still_open.values()
-        assert self._side_by_side or not any(one.run for one in others), "the step before was not closed"
+        models = [one.delegate for one in others if one.run]
+        is_for_decode = call["on"] in _ON_CPU and len(models) == 1 and models[0] not in _ON_CPU and self._is_generator()
+        assert self._side_by_side or is_for_decode or not models, "the step before was not closed"
         if call.get("delegate") not in (None, "coreml_native"):
             assert any((one.delegate, one.thread) == (call["on"], call.get("thread")) for one in others)
         model = base64.b64decode(call["model"]) if "model" in call else self._phone.core_ml_model
@@ -224,16 +238,24 @@ class Runtime:
             return {"error": str(error)}
         return self._keep(call, run) | {"padding": self._phone.core_ml_padding}
 
+    def _is_generator(self):
+        return bool(json.loads((self._phone.folder / "model/manifest.json").read_bytes())["model"].get("generation"))
+
     def _on_run(self, call):
         opened, prefix = self.still_open[call["id"]], "" if call["signature"] else FEATURE_PREFIX
         inputs = {name.removeprefix(prefix): base64.b64decode(text) for name, text in call["inputs"].items()}
         assert all(name.startswith(prefix) for name in call["inputs"])
+        is_decode = call["signature"] == "decode"
+        if is_decode:
+            # Java's runSignature needs every input of a file's first subgraph. The inputs of any other keep their
+            # values, as they do in Swift's SignatureRunner.
+            inputs = opened.decode_inputs = opened.decode_inputs | inputs
         try:
-            outputs = opened.run(inputs, call["signature"])
+            outputs = opened.run(inputs, call["signature"] or self._phone.core_ml_signature)
         except RuntimeError as error:
             return {"error": str(error)}
         opened.first_outputs = opened.first_outputs or outputs
-        fault = self._faults.get(opened.delegate)
+        fault = (is_decode and self._faults.get(f"{opened.delegate} decode")) or self._faults.get(opened.delegate)
         outputs = opened.first_outputs if fault == "stuck" else outputs
         spoil = _SPOIL.get(fault, np.asarray)
         return {
@@ -261,6 +283,7 @@ class Runtime:
         self.launch.delegate, self.launch.skipped = call["delegate"], dict(call["skipped"])
         self.launch.device_class, self.launch.labels = call.get("device_class"), call.get("labels")
         self.launch.options, self.launch.tuned = call.get("options"), call.get("tuned")
+        self.launch.decode_delegate = call.get("decode_delegate")
         return {
             "tunings": self._tuning.times if self._tuning else 0,
             "rows": [{name: np.ravel(v).astype(float).tolist() for name, v in row.items()} for row in self._rows],
@@ -275,6 +298,9 @@ class Runtime:
 
     def _on_tokenize(self, call):
         return {"ids": self._tokenizer.encode(call["text"], add_special_tokens=call["kind"] != "right").ids}
+
+    def _on_detokenize(self, call):
+        return {"text": self._tokenizer.decode(call["ids"], skip_special_tokens=call["kind"] == "right")}
 
     def _on_asked(self, call):
         self.launch.answers.append(call["answer"])

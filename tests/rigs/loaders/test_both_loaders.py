@@ -234,7 +234,7 @@ def test_ignores_unknown_fields_and_how_the_file_was_saved(phone, platform, gpu)
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"schema_version": 2, "model": "reshaped"}', "has schema version 2, and this loader reads version 1"),
+        ('{"schema_version": 3, "model": "reshaped"}', "has schema version 3, and this loader reads up to version 2"),
         ('{"schema_version": 1, "mod', "as a litepick manifest"),
         (None, "Cannot read"),
     ],

@@ -17,6 +17,7 @@ from litepick.core.files import sha256
 from tests.rigs.loaders.conftest import HERE, LITERT_2, SWIFT_ROOT, inside
 from tests.rigs.loaders.test_pages import REPOSITORY, block, run, succeed
 from tests.support.bundles import Build, plan, step
+from tests.support.generators import TinyGenerator, generator_bundle
 from tests.support.graphs import classifier
 from tests.support.task_bundles import text_bundle
 
@@ -51,6 +52,7 @@ MODULES = {
     "cpu": ({"model": "cpu"}, ""),
     "changed": ({"model": "cpu"}, ""),
     "text": ({"model": "text"}, ""),
+    "speech": ({"model": "speech"}, ""),
     "library": ({"model": "gpu"}, ""),
     "measured": ({"model": "cpu"}, ""),
     "own_permission": ({"model": "gpu"}, ""),
@@ -79,9 +81,11 @@ def publish_packages(repository):
 
 
 def android_bundle(root, kind):
-    """`kind` is `cpu`, `gpu`, `text`, or the chip to compile for."""
+    """`kind` is `cpu`, `gpu`, `text`, `speech`, or the chip to compile for."""
     if kind == "text":
         return text_bundle(root, "android")
+    if kind == "speech":
+        return generator_bundle(root, TinyGenerator("speech"), ["android"]) / "android"
     build = Build(root, classifier().build())
     android = plan(step("gpu"), step("cpu")) if kind == "gpu" else plan(step("cpu"))
     if kind.startswith("SM"):
@@ -160,8 +164,9 @@ def test_one_line_adds_the_loader_the_model_its_libraries_and_its_keep_rules(gra
     assert app["jniLibs"] == {"useLegacyPackaging": False, "excludes": []}
 
 
-def test_a_text_model_brings_its_tokenizer(gradle):
-    assert gradle.assets_of("text") == ["model/manifest.json", "model/tiny_fp32.tflite", "model/tokenizer.json"]
+@pytest.mark.parametrize("module", ["text", "speech"])
+def test_a_model_that_reads_or_writes_text_brings_its_tokenizer(gradle, module):
+    assert gradle.assets_of(module) == ["model/manifest.json", "model/tiny_fp32.tflite", "model/tokenizer.json"]
 
 
 def test_only_a_changed_file_fails_the_build(gradle):

@@ -15,6 +15,8 @@ from litepick.bundle.loaders.joining import join_kotlin_or_swift, join_python
 from litepick.bundle.loaders.python import (
     detections,
     engine,
+    entry_points,
+    generation,
     inputs,
     machine,
     manifest,
@@ -24,8 +26,10 @@ from litepick.bundle.loaders.python import (
     self_check,
     sound,
     start,
+    streaming,
     tensors,
     text,
+    tokenizer,
     tuning,
     tuning_state,
 )
@@ -38,8 +42,8 @@ _HERE = Path(__file__).parent
 # The parts are imported, not just named, so that the bundle stage's fingerprint covers them. Python evaluates
 # annotations as it reads the joined file, so a part must come after every part whose types are in its signatures.
 _PYTHON_PARTS = (
-    python, model, machine, manifest, tensors, self_check, runtimes, engine, start, tuning_state, tuning,
-    pictures, text, sound, inputs, detections,
+    python, model, machine, manifest, tensors, self_check, runtimes, entry_points, engine, start, tuning_state, tuning,
+    pictures, tokenizer, text, sound, inputs, detections, streaming, generation,
 )  # fmt: skip
 
 
@@ -65,8 +69,8 @@ def loader_for(platform: Platform, runtime: str | None = None) -> LoaderSource:
 
 
 def _phone_loader(suffix: str, folder: str, runtime_part: str) -> LoaderSource:
-    names = ["Model", "Manifest", "Device", "Start", "Engine", "Interpreter", runtime_part, "SelfCheck"]
-    names += ["Timing", "Tuning", "TuningState", "Inputs", "Pictures", "Text", "Sound", "Detections"]
-    names += ["Tensors", "Helpers"]
+    names = ["Model", "Manifest", "Device", "Start", "EntryPoints", "Engine", "Interpreter", runtime_part]
+    names += ["SelfCheck", "Timing", "Tuning", "TuningState", "Inputs", "Pictures", "Text", "Sound", "Detections"]
+    names += ["Generation", "Streaming", "Tensors", "Helpers"]
     parts = tuple(_HERE / folder / f"{name}.{suffix}" for name in names)
     return LoaderSource(f"LitepickModel.{suffix}", parts, join_kotlin_or_swift)

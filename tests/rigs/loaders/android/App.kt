@@ -15,13 +15,18 @@ fun main() {
     val folder = System.getenv("FOLDER") ?: "model"
     val pack = System.getenv("PACK")?.let(::File)
     val model = try {
-        LitepickModel.load(Context(), folder, pack, System.getenv("TOKENIZER")?.let { tokenizer(folder, it) })
+        val tokenizer = System.getenv("TOKENIZER")?.let { tokenizer(folder, it) }
+        when (val kind = System.getenv("DETOKENIZER")) {
+            null -> LitepickModel.load(Context(), folder, pack, tokenizer)
+            else -> LitepickModel.load(Context(), folder, tokenizer = tokenizer, detokenizer = detokenizer(folder, kind))
+        }
     } catch (failure: LitepickModel.LoadException) {
         Test.call("failed", mapOf("message" to failure.message))
         return
     }
     val found = mapOf(
         "delegate" to model.step.delegate,
+        "decode_delegate" to model.decodeStep?.delegate,
         "skipped" to model.skipped.map { listOf(it.delegate, it.reason) },
         "device_class" to model.deviceClass,
         "labels" to model.labels,
@@ -53,9 +58,25 @@ fun main() {
     model.close()
 }
 
-private fun tokenizer(folder: String, kind: String): LitepickModel.Tokenizer {
+/** These forms of `load` only have to compile. */
+fun otherLoads() = listOf(
+    LitepickModel.load(Context(), "model") { text -> longArrayOf(text.length.toLong()) },
+    LitepickModel.load(Context(), "model", tokenizer = { text -> longArrayOf(text.length.toLong()) }),
+    LitepickModel.load(Context(), "model", detokenizer = { ids -> ids.joinToString() }),
+)
+
+private fun sendTokenizerFile(folder: String) {
     val content = LitepickModel.openTokenizerFile(Context(), folder).use { it.readBytes() }
     Test.call("tokenizer_file", mapOf("content" to Base64.getEncoder().encodeToString(content)))
+}
+
+private fun detokenizer(folder: String, kind: String): LitepickModel.Detokenizer {
+    sendTokenizerFile(folder)
+    return LitepickModel.Detokenizer { Test.call("detokenize", mapOf("ids" to it.toList(), "kind" to kind)).getString("text") }
+}
+
+private fun tokenizer(folder: String, kind: String): LitepickModel.Tokenizer {
+    sendTokenizerFile(folder)
     return LitepickModel.Tokenizer { text ->
         val ids = Test.call("tokenize", mapOf("text" to text, "kind" to kind)).getJSONArray("ids")
         LongArray(ids.length(), ids::getLong)
@@ -73,6 +94,7 @@ private fun ask(model: LitepickModel, question: JSONObject) {
     val answer = try {
         when (val result = answer(model, question)) {
             is FloatArray -> result.map(Float::toDouble)
+            is Map<*, *> -> result
             else -> (result as List<*>).map(::fieldsOf)
         }
     } catch (failure: IllegalArgumentException) {
@@ -85,6 +107,7 @@ private fun ask(model: LitepickModel, question: JSONObject) {
 
 private fun answer(model: LitepickModel, question: JSONObject): Any {
     val method = question.getString("method")
+    if (method == "generate") return write(model, question)
     question.optJSONObject("picture")?.let(::bitmapOf)?.let { bitmap ->
         if (method == "detect") return model.detect(bitmap, (question.opt("min_score") as? Number)?.toFloat())
         return if (method == "embed") model.embed(bitmap) else model.classify(bitmap)
@@ -95,13 +118,54 @@ private fun answer(model: LitepickModel, question: JSONObject): Any {
         return if (secondText == null) model.classify(text) else model.classify(text, secondText)
     }
     val (rate, channels) = listOf("rate", "channels").map(question::getInt)
-    fun bytes(type: String) = ByteBuffer.wrap(Base64.getDecoder().decode(question.getString(type))).order(ByteOrder.nativeOrder())
-    if (question.has("int16")) {
-        val samples = bytes("int16").asShortBuffer().let { buffer -> ShortArray(buffer.remaining()) { buffer.get(it) } }
+    shortsOf(question)?.let { samples ->
         return if (method == "embed") model.embed(samples, rate, channels) else model.classify(samples, rate, channels)
     }
-    val samples = bytes("float32").asFloatBuffer().let { buffer -> FloatArray(buffer.remaining()) { buffer.get(it) } }
+    val samples = floatsOf(question)
     return if (method == "embed") model.embed(samples, rate, channels) else model.classify(samples, rate, channels)
+}
+
+private fun bytesOf(text: String) = ByteBuffer.wrap(Base64.getDecoder().decode(text)).order(ByteOrder.nativeOrder())
+
+private fun shortsOf(question: JSONObject) = (question.opt("int16") as String?)?.let { text ->
+    bytesOf(text).asShortBuffer().let { buffer -> ShortArray(buffer.remaining()) { buffer.get(it) } }
+}
+
+private fun floatsOf(question: JSONObject) =
+    bytesOf(question.getString("float32")).asFloatBuffer().let { buffer -> FloatArray(buffer.remaining()) { buffer.get(it) } }
+
+private fun generate(model: LitepickModel, question: JSONObject, cancelled: () -> Boolean, onText: ((String) -> Unit)?): String {
+    val maxTokens = question.opt("max_tokens") as? Int
+    question.optJSONArray("texts")?.let { return model.generate(it.getString(0), maxTokens, cancelled, onText) }
+    val (rate, channels) = listOf("rate", "channels").map(question::getInt)
+    shortsOf(question)?.let { return model.generate(it, rate, channels, maxTokens, cancelled, onText) }
+    return model.generate(floatsOf(question), rate, channels, maxTokens, cancelled, onText)
+}
+
+private fun write(model: LitepickModel, question: JSONObject): Map<String, Any?> {
+    val caller = Thread.currentThread()
+    val pieces = ArrayList<String>()
+    var checks = 0
+    var other: Thread? = null
+    var second: String? = null
+    fun again() {
+        second = runCatching { generate(model, question, { false }, null) }.getOrElse { it.message }
+    }
+    fun onText(piece: String) {
+        if (Thread.currentThread() !== caller) throw AssertionError("The callback is on another thread.")
+        pieces += piece
+        if (pieces.size == 1) when (question.optString("at_first_piece")) {
+            "close" -> model.close()
+            "interrupt" -> caller.interrupt()
+            "generate" -> again()
+            "generate on another thread" -> other = thread { again() }.also { it.join(200) }
+        }
+    }
+    val cancelled = { checks++ == question.opt("cancel_after") }
+    val text = generate(model, question, cancelled, if (question.getBoolean("stream")) ::onText else null)
+    Thread.interrupted()
+    other?.join()
+    return mapOf("text" to text, "pieces" to pieces, "second" to second)
 }
 
 private fun fieldsOf(item: Any?): List<Any> = when (item) {

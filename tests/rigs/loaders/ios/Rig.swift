@@ -29,7 +29,8 @@ public func call(_ name: String, _ arguments: [String: Any]) throws -> [String: 
 /// Creates a delegate or opens a model, and returns the number that the test knows it by.
 public func make(_ name: String, _ arguments: [String: Any]) throws -> Int { try call(name, arguments)["id"] as! Int }
 
-public func infer(_ id: Int, _ inputs: [String: Data], signature: String?) throws -> [String: Data] {
-    let reply = try call("run", ["id": id, "signature": signature ?? NSNull(), "inputs": inputs.mapValues { $0.base64EncodedString() }])
+public func infer(_ id: Int, _ inputs: [String: Data], signature: String?, read: [String] = []) throws -> [String: Data] {
+    let raw = inputs.mapValues { $0.base64EncodedString() }
+    let reply = try call("run", ["id": id, "signature": signature ?? NSNull(), "inputs": raw, "read": read])
     return (reply["outputs"] as! [String: String]).mapValues { Data(base64Encoded: $0)! }
 }

@@ -17,6 +17,8 @@ public final class Interpreter {
 
     public let delegates: [Delegate]?
     let id: Int
+    /// The outputs that were read since the last run.
+    var read: [String] = []
 
     public init(modelPath: String, options: Options? = nil, delegates: [Delegate]? = nil) throws {
         let model = try Data(contentsOf: URL(fileURLWithPath: modelPath)).base64EncodedString()
@@ -40,8 +42,15 @@ public final class SignatureRunner {
 
     init(_ interpreter: Interpreter, _ key: String) { (self.interpreter, self.key) = (interpreter, key) }
 
-    public func invoke(with inputs: [String: Data]) throws { results = try infer(interpreter.id, inputs, signature: key) }
-    public func output(named name: String) throws -> Tensor { Tensor(data: results[name]!) }
+    public func invoke(with inputs: [String: Data]) throws {
+        results = try infer(interpreter.id, inputs, signature: key, read: interpreter.read)
+        interpreter.read = []
+    }
+
+    public func output(named name: String) throws -> Tensor {
+        interpreter.read.append(name)
+        return Tensor(data: results[name]!)
+    }
 }
 
 // Each of these is there only with its subspec, which also brings the C module.

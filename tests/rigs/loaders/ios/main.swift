@@ -14,11 +14,13 @@ nonisolated func useModel() throws {
 
     let folder = URL(fileURLWithPath: "model")
     let tokenizer = try environment["TOKENIZER"].map { try makeTokenizer(folder, kind: $0) }
-    let model = try LitepickModel(folder: folder, tokenizer: tokenizer, device: device, storage: storage)
+    let detokenizer = try environment["DETOKENIZER"].map { try makeDetokenizer(folder, kind: $0) }
+    let model = try LitepickModel(folder: folder, tokenizer: tokenizer, detokenizer: detokenizer, device: device, storage: storage)
     let reply = try call("loaded", [
         "delegate": model.step.delegate, "skipped": model.skipped.map { [$0.delegate, $0.reason] },
         "device_class": model.deviceClass ?? NSNull(), "labels": model.labels ?? NSNull(),
         "options": model.step.options.mapValues { $0.description }, "tuned": model.tuned,
+        "decode_delegate": model.decodeStep?.delegate ?? NSNull(),
     ])
     for row in reply["rows"] as! [[String: [NSNumber]]] {
         let outputs = try model.run(floats: row.mapValues { $0.map { $0.floatValue } })
@@ -49,8 +51,24 @@ nonisolated func useModel() throws {
     withExtendedLifetime(model) {}
 }
 
-nonisolated func makeTokenizer(_ folder: URL, kind: String) throws -> LitepickModel.Tokenizer {
+/// These calls only have to compile.
+nonisolated func trailingClosures(_ folder: URL) throws {
+    let model = try LitepickModel(folder: folder, tokenizer: { [$0.count] })
+    try model.generate("a prompt") { print($0) }
+    try model.generate([Float](), rate: 16000) { piece in print(piece) } cancelled: { Task.isCancelled }
+}
+
+nonisolated func sendTokenizerFile(_ folder: URL) throws {
     try call("tokenizer_file", ["content": try Data(contentsOf: LitepickModel.tokenizerFile(folder: folder)).base64EncodedString()])
+}
+
+nonisolated func makeDetokenizer(_ folder: URL, kind: String) throws -> LitepickModel.Detokenizer {
+    try sendTokenizerFile(folder)
+    return { try call("detokenize", ["ids": $0, "kind": kind])["text"] as! String }
+}
+
+nonisolated func makeTokenizer(_ folder: URL, kind: String) throws -> LitepickModel.Tokenizer {
+    try sendTokenizerFile(folder)
     return { try call("tokenize", ["text": $0, "kind": kind])["ids"] as! [Int] }
 }
 
@@ -62,6 +80,7 @@ nonisolated func imageAndTurn(_ picture: [String: Any]) -> (CGImage, CGImageProp
 
 nonisolated func answer(_ question: [String: Any], with model: LitepickModel) throws -> Any {
     let method = question["method"] as! String
+    if method == "generate" { return try write(question, with: model) }
     func embedOrClassify(_ embed: () throws -> [Float], _ classify: () throws -> [LitepickModel.Label]) throws -> Any {
         if method == "embed" { return try embed().map { Double($0) } }
         return try classify().map { [$0.name, $0.index, Double($0.score)] as [Any] }
@@ -87,16 +106,58 @@ nonisolated func answer(_ question: [String: Any], with model: LitepickModel) th
         return try embedOrClassify({ try model.embed(texts[0], secondText) }, { try model.classify(texts[0], secondText) })
     }
     let (rate, channels) = (question["rate"] as! Int, question["channels"] as! Int)
-    func samples<T>(_ type: String) -> [T]? {
-        (question[type] as? String).map { Data(base64Encoded: $0)!.withUnsafeBytes { Array($0.bindMemory(to: T.self)) } }
-    }
-    if let shorts: [Int16] = samples("int16") {
+    if let shorts: [Int16] = samples(question, "int16") {
         return try embedOrClassify(
             { try model.embed(shorts, rate: rate, channels: channels) }, { try model.classify(shorts, rate: rate, channels: channels) })
     }
-    let floats: [Float] = samples("float32")!
+    let floats: [Float] = samples(question, "float32")!
     return try embedOrClassify(
         { try model.embed(floats, rate: rate, channels: channels) }, { try model.classify(floats, rate: rate, channels: channels) })
+}
+
+nonisolated func samples<T>(_ question: [String: Any], _ type: String) -> [T]? {
+    (question[type] as? String).map { Data(base64Encoded: $0)!.withUnsafeBytes { Array($0.bindMemory(to: T.self)) } }
+}
+
+nonisolated func generate(
+    _ question: [String: Any], with model: LitepickModel, onText: ((String) -> Void)? = nil, cancelled: () -> Bool = { false }
+) throws -> String {
+    let limit = question["max_tokens"] as? Int
+    if let texts = question["texts"] as? [String] {
+        return try model.generate(texts[0], maxTokens: limit, onText: onText, cancelled: cancelled)
+    }
+    let (rate, channels) = (question["rate"] as! Int, question["channels"] as! Int)
+    if let shorts: [Int16] = samples(question, "int16") {
+        return try model.generate(shorts, rate: rate, channels: channels, maxTokens: limit, onText: onText, cancelled: cancelled)
+    }
+    let floats: [Float] = samples(question, "float32")!
+    return try model.generate(floats, rate: rate, channels: channels, maxTokens: limit, onText: onText, cancelled: cancelled)
+}
+
+nonisolated func write(_ question: [String: Any], with model: LitepickModel) throws -> [String: Any] {
+    nonisolated(unsafe) let question = question
+    nonisolated(unsafe) var second = ""
+    let (caller, others) = (Thread.current, DispatchGroup())
+    var (pieces, checks) = ([String](), 0)
+    @Sendable func again() {
+        do { second = try generate(question, with: model) } catch { second = "\(error)" }
+    }
+    func onText(_ piece: String) {
+        precondition(Thread.current == caller, "The callback is on another thread.")
+        pieces.append(piece)
+        let action = pieces.count == 1 ? question["at_first_piece"] as? String : nil
+        if action == "generate" { again() }
+        if action == "generate on another thread" {
+            DispatchQueue.global().async(group: others) { again() }
+            _ = others.wait(timeout: .now() + 0.2)
+        }
+    }
+    let text = try generate(question, with: model, onText: question["stream"] as! Bool ? onText : nil) {
+        checks += 1
+        return checks - 1 == question["cancel_after"] as? Int
+    }
+    others.wait()
+    return ["text": text, "pieces": pieces, "second": second]
 }
 
 nonisolated func classify(_ picture: [String: Any], with model: LitepickModel) throws {

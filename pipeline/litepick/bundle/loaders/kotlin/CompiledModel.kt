@@ -29,7 +29,8 @@ private val READABLE = setOf("float32", "int64", "int32", "int8", "uint8", "bool
 private fun Shipped.openRunner(step: LitepickModel.Step, artifact: JSONObject): Runner {
     val unreadable = artifact.tensors("outputs").firstOrNull { it.dtype !in READABLE }
     // CompiledModel always uses XNNPACK, so a `cpu` step needs the Interpreter. So does an unreadable output.
-    if (step.delegate == "cpu" || (step.delegate == "xnnpack" && unreadable != null)) {
+    // A generator needs it too, because a TensorBuffer can pass the context on only through an array in the app's heap.
+    if (step.delegate == "cpu" || (step.delegate == "xnnpack" && (unreadable != null || generation != null))) {
         return InterpreterRunner(this, step, artifact)
     }
     unreadable?.let { error("CompiledModel cannot read the ${it.dtype} output ${it.name}") }
@@ -91,7 +92,8 @@ private fun Shipped.openNpu(step: LitepickModel.Step, artifact: JSONObject): Run
     val runner = CompiledRunner(this, artifact, file, Accelerator.NPU, options)
     // The model is run once here, because a partition that no driver took fails only when it runs. The self-check
     // cannot be relied on for that, since it is not repeated once it has passed.
-    runner.closeOnFailure { runner.run(artifact.tensors("inputs").associate { it.name to zeros(it) }) }
+    val entry = firstEntryPoint(artifact)
+    runner.closeOnFailure { runner.run(entry, entry.inputs.associate { it.name to zeros(it) }) }
     return runner
 }
 
@@ -128,6 +130,7 @@ private fun ShippedFile.hashOrNull() = try {
     null
 }
 
+/** Runs the first entry point only. */
 private class CompiledRunner(
     shipped: Shipped,
     artifact: JSONObject,
@@ -160,7 +163,7 @@ private class CompiledRunner(
         model
     }
 
-    override fun run(inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> {
+    override fun run(entry: EntryPoint, inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> {
         for (input in this.inputs) sources.getValue(input.name).write(inputs.getValue(input.name), input)
         model.run(sources, sinks, signature)
         return outputs.associate { it.name to sinks.getValue(it.name).read(it) }

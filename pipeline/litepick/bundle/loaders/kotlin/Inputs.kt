@@ -9,6 +9,7 @@ private class Preparer(model: JSONObject, private val tokenizer: LitepickModel.T
     private val text: JSONObject? = model.optJSONObject("text")
     private val image: JSONObject? = specs.values.singleOrNull()?.optJSONObject("image")
     private val sound: JSONObject? = specs.values.singleOrNull()?.optJSONObject("sound")
+    private val mayCut = model.isNull("generation")
     private val takesPair = text?.getJSONArray("template")?.objects().orEmpty().any { it.optInt("text") == 1 }
 
     init {
@@ -26,8 +27,13 @@ private class Preparer(model: JSONObject, private val tokenizer: LitepickModel.T
 
     fun fromSound(samples: FloatArray, rate: Int, channels: Int): Map<String, FloatArray> {
         checkNotNull(sound) { unsuitable("sound") }
-        val name = specs.keys.single()
-        return mapOf(name to soundValues(samples, rate, channels, sound, shapeOf(name).maxOf { it }))
+        return fromMono(monoValues(samples, rate, channels, sound))
+    }
+
+    /** Returns the inputs for each window of a sound of any length. */
+    fun windows(samples: FloatArray, rate: Int, channels: Int): Sequence<Map<String, FloatArray>> {
+        checkNotNull(sound) { unsuitable("sound") }
+        return windowsOf(monoValues(samples, rate, channels, sound), sound, soundLength).map(::fromMono)
     }
 
     fun fromTexts(texts: List<String>): Map<String, FloatArray> {
@@ -36,8 +42,13 @@ private class Preparer(model: JSONObject, private val tokenizer: LitepickModel.T
         checkNotNull(tokenizer) { "A text needs a tokenizer. Pass one when you load the model." }
         val length = shapeOf(text.getString("ids_input")).last()
         // The app's tokenizer need not be safe to call from two threads at once.
-        return synchronized(tokenizer) { textValues(texts, tokenizer, text, length) }
+        return synchronized(tokenizer) { textValues(texts, tokenizer, text, length, mayCut) }
     }
+
+    private val soundLength get() = shapeOf(specs.keys.single()).maxOf { it }
+
+    /** Cuts the end off a long sound, and adds silence to a short one. */
+    private fun fromMono(values: FloatArray) = mapOf(specs.keys.single() to values.copyOf(soundLength))
 
     private fun shapeOf(input: String) = specs.getValue(input).getJSONArray("shape").ints()
 

@@ -13,9 +13,6 @@ private class InterpreterRunner(
     private val delegate: Closeable? = null,
     attach: (Interpreter.Options) -> Unit = {},
 ) : Runner {
-    private val signature = shipped.model.getString("signature")
-    private val outputs = artifact.tensors("outputs")
-
     // The constructor applies the delegate, and throws if that fails.
     private val interpreter = delegate.closeOnFailure {
         // The ops that an accelerator does not take run on XNNPACK, as they did when litepick checked the step.
@@ -23,13 +20,21 @@ private class InterpreterRunner(
         Interpreter(shipped.file(artifact.getString("path")).map(), options.also(attach))
     }
 
-    override fun run(inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> {
-        // No output buffers are passed in, because an output's size may depend on the input.
-        interpreter.runSignature(inputs, emptyMap(), signature)
-        return outputs.associate {
-            val live = interpreter.getOutputTensorFromSignature(it.name, signature).asReadOnlyBuffer()
-            it.name to ByteBuffer.allocate(live.capacity()).order(ByteOrder.nativeOrder()).put(live).rewound()
+    override fun run(entry: EntryPoint, inputs: Map<String, ByteBuffer>) =
+        runInPlace(entry, inputs, entry.outputs.map { it.name }).mapValues { (_, live) ->
+            ByteBuffer.allocate(live.capacity()).order(ByteOrder.nativeOrder()).put(live).rewound()
         }
+
+    // runSignature needs every input of the file's first subgraph. For any other, such as `decode`, it sets only those
+    // that it is given, and allocates the tensors only once.
+    override fun runInPlace(
+        entry: EntryPoint,
+        inputs: Map<String, ByteBuffer>,
+        outputs: List<String>,
+    ): Map<String, ByteBuffer> {
+        // No output buffers are passed in, because an output's size may depend on the input.
+        interpreter.runSignature(inputs, emptyMap(), entry.signature)
+        return outputs.associateWith { interpreter.getOutputTensorFromSignature(it, entry.signature).asReadOnlyBuffer() }
     }
 
     override fun close() {

@@ -14,7 +14,7 @@ import java.nio.channels.FileChannel
 import org.json.JSONException
 import org.json.JSONObject
 
-private const val SCHEMA_VERSION = 1
+private const val NEWEST_SCHEMA_VERSION = 2
 
 /** A shipped bundle: its files, and the parts of its manifest that apply to this phone. */
 internal class Shipped(val context: Context, folder: String, private val pack: File?) {
@@ -27,6 +27,8 @@ internal class Shipped(val context: Context, folder: String, private val pack: F
     val deviceClass: String?
     val chain: List<LitepickModel.Step>
     val trials: List<LitepickModel.Step>
+    val generation: Generation?
+    val decodeChain: List<LitepickModel.Step>
     val labels: List<String>?
     val classifier: JSONObject? get() = model.optJSONObject("classifier")
 
@@ -36,9 +38,9 @@ internal class Shipped(val context: Context, folder: String, private val pack: F
             text = file("manifest.json").open().bufferedReader().use { it.readText() }
             manifest = JSONObject(text.removePrefix("\uFEFF"))
             val version = manifest.getInt("schema_version")
-            if (version != SCHEMA_VERSION) {
+            if (version !in 1..NEWEST_SCHEMA_VERSION) {
                 throw LitepickModel.LoadException(
-                    "$name has schema version $version, and this loader reads version $SCHEMA_VERSION. " +
+                    "$name has schema version $version, and this loader reads up to version $NEWEST_SCHEMA_VERSION. " +
                         "Use the loader that came with it."
                 )
             }
@@ -46,13 +48,13 @@ internal class Shipped(val context: Context, folder: String, private val pack: F
             labels = model.optJSONArray("labels")?.items()?.map { it.toString() }
             plan = manifest.getJSONObject("platforms").optJSONObject("android")
                 ?: throw LitepickModel.LoadException("$name has no plan for android. Ship the folder dist/android.")
-            val matched = plan.optJSONArray("device_classes")?.objects()?.firstOrNull { candidate ->
-                candidate.getJSONObject("match").entries().all { holds(it.key, it.value) }
-            }
+            val matched = deviceClassIn(plan)
             deviceClass = matched?.getString("name")
-            chain = (matched ?: plan).getJSONArray("chain").objects().map(::stepOf)
+            chain = chainOf(plan)
             // A device class never inherits the platform's trials, because one of them may be denied on its phones.
             trials = (matched ?: plan).optJSONArray("trials")?.objects().orEmpty().map(::stepOf)
+            generation = model.optJSONObject("generation")?.let(::Generation)
+            decodeChain = generation?.let { chainOf(plan.getJSONObject("entry_points").getJSONObject(DECODE)) }.orEmpty()
         } catch (failure: IOException) {
             val place = if (onDisk) "" else " from the app's assets"
             throw LitepickModel.LoadException("Cannot read $name$place.", cause = failure)
@@ -90,6 +92,13 @@ internal class Shipped(val context: Context, folder: String, private val pack: F
         return File(context.noBackupFilesDir, "litepick/${sha256("$subject ${Build.FINGERPRINT} $installed")}")
     }
 }
+
+/** Returns the first of the plan's device classes that matches this phone, if any does. */
+private fun deviceClassIn(plan: JSONObject) = plan.optJSONArray("device_classes")?.objects()?.firstOrNull { candidate ->
+    candidate.getJSONObject("match").entries().all { holds(it.key, it.value) }
+}
+
+private fun chainOf(plan: JSONObject) = (deviceClassIn(plan) ?: plan).getJSONArray("chain").objects().map(::stepOf)
 
 private fun stepOf(entry: JSONObject): LitepickModel.Step {
     val options = entry.optJSONObject("options")?.entries().orEmpty()

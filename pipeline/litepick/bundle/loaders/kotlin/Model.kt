@@ -7,8 +7,8 @@
 //     model.close()
 //     if (!model.tuned) LitepickModel.tune(context, "digits")  // optional: later loads then use the fastest step
 //
-// `classify` and `embed` also take a text or sound, and `detect` finds boxes in a picture, if the manifest describes such
-// a model.
+// `classify` and `embed` also take a text or sound, `detect` finds boxes in a picture, and `generate` writes a text, if
+// the manifest describes such a model.
 //
 // A step is one way to run the model: a file, a delegate and the delegate's options. The manifest lists a chain of
 // steps, which a load tries in order. It may also list trials, which are steps that are used only if `tune` finds them
@@ -30,13 +30,13 @@ import java.util.concurrent.ExecutorService
 
 /** Runs the model with the first step of the chain that works on this phone. Any thread may call it. */
 class LitepickModel private constructor(
-    val step: Step,
     /** The steps that come before `step` in the chain, each with the reason why it was not used. */
     val skipped: List<Skipped>,
     /** True if there is no need to call `tune` again for this model, OS build and app version. */
     val tuned: Boolean,
     private val shipped: Shipped,
     private val preparer: Preparer,
+    private val detokenizer: Detokenizer?,
     private val engine: Engine,
     private val thread: ExecutorService,
 ) : Closeable {
@@ -61,26 +61,37 @@ class LitepickModel private constructor(
         fun encode(text: String): LongArray
     }
 
+    /** Turns ids into a text. It must skip the special tokens, and must not clean up spaces. */
+    fun interface Detokenizer {
+        fun decode(ids: LongArray): String
+    }
+
     /** A real value is `scale * (quantized - zeroPoint)`. `scale` is null where the tensor is not quantized. */
     data class Tensor(val name: String, val shape: List<Int>, val dtype: String, val scale: Double?, val zeroPoint: Int)
 
     class LoadException(message: String, val skipped: List<Skipped> = emptyList(), cause: Throwable? = null) :
         Exception(message, cause)
 
+    val step: Step get() = engine.step
+
+    /** The step that writes a generator's tokens, which is `step` unless that is an accelerator. Null for other models. */
+    val decodeStep: Step? get() = engine.generation?.let { engine.decoder.step }
+
     /** The name of the manifest's device class that this phone matches, or null if it matches none. */
     val deviceClass: String? get() = shipped.deviceClass
     val labels: List<String>? get() = shipped.labels
     val inputs: List<Tensor> get() = engine.inputs
     val outputs: List<Tensor> get() = engine.outputs
+    private var isGenerating = false
 
     /** Takes raw inputs by name, and returns copies of the raw outputs by name. Both are in native byte order. */
-    fun run(inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> = thread.await { engine.run(inputs) }
+    fun run(inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> = inTurn { engine.run(inputs) }
 
     /**
      * Takes the inputs by name and returns the outputs by name, each as a flat array of real values. The values are
      * converted to and from the types that the model file uses.
      */
-    fun runFloats(inputs: Map<String, FloatArray>): Map<String, FloatArray> = thread.await { engine.runFloats(inputs) }
+    fun runFloats(inputs: Map<String, FloatArray>): Map<String, FloatArray> = inTurn { engine.runFloats(inputs) }
 
     /**
      * Turns an upright picture into the inputs for `runFloats`, with the size, channel order and value range that the
@@ -88,7 +99,10 @@ class LitepickModel private constructor(
      */
     fun prepare(picture: Bitmap): Map<String, FloatArray> = preparer.fromPicture(picture)
 
-    /** Turns a text, or a pair of texts, into the inputs for `runFloats`. A text that is too long is cut. */
+    /**
+     * Turns a text, or a pair of texts, into the inputs for `runFloats`. A text that is too long is cut, unless it is a
+     * generator's prompt, which is refused.
+     */
     @JvmOverloads
     fun prepare(text: String, secondText: String? = null): Map<String, FloatArray> =
         preparer.fromTexts(listOfNotNull(text, secondText))
@@ -144,6 +158,45 @@ class LitepickModel private constructor(
         return detections(runFloats(prepare(picture)), shipped, picture, minScore)
     }
 
+    /**
+     * Returns the text that the model writes for a prompt. The call blocks, so do not make it on the main thread.
+     *
+     * `maxTokens` lowers the manifest's limit. `onText` gets the text piece by piece while it is written. `cancelled` is
+     * asked before each token. If it returns true, or the calling thread is interrupted, the result is the text so far.
+     * Both are called on the calling thread. Other threads' calls wait until the text is finished.
+     */
+    @JvmOverloads
+    fun generate(
+        prompt: String,
+        maxTokens: Int? = null,
+        cancelled: () -> Boolean = { false },
+        onText: ((String) -> Unit)? = null,
+    ): String = write(maxTokens, cancelled, onText) { it.text(prepare(prompt)) }
+
+    /**
+     * Returns the transcript of a sound of any length. `maxTokens` holds for each window of the sound. `prepare` and the
+     * `generate` for a prompt describe the other arguments.
+     */
+    @JvmOverloads
+    fun generate(
+        samples: FloatArray,
+        rate: Int,
+        channels: Int = 1,
+        maxTokens: Int? = null,
+        cancelled: () -> Boolean = { false },
+        onText: ((String) -> Unit)? = null,
+    ): String = write(maxTokens, cancelled, onText) { it.transcript(preparer.windows(samples, rate, channels)) }
+
+    @JvmOverloads
+    fun generate(
+        samples: ShortArray,
+        rate: Int,
+        channels: Int = 1,
+        maxTokens: Int? = null,
+        cancelled: () -> Boolean = { false },
+        onText: ((String) -> Unit)? = null,
+    ): String = generate(asFloats(samples), rate, channels, maxTokens, cancelled, onText)
+
     /** Returns the `top` likeliest classes in the outputs of `runFloats`, best first. */
     @JvmOverloads
     fun topLabels(outputs: Map<String, FloatArray>, top: Int = 5): List<Label> {
@@ -165,11 +218,33 @@ class LitepickModel private constructor(
 
     private val suitableCall: String
         get() = when {
+            shipped.generation != null -> "generate"
             !shipped.model.isNull("detector") -> "detect"
             !shipped.model.isNull("classifier") -> "classify"
             !shipped.model.isNull("embedding") -> "embed"
             else -> "runFloats"
         }
+
+    /** `generate` holds the engine's lock for a whole text, and `close` takes it too. */
+    private fun <T> inTurn(work: () -> T): T = synchronized(engine) { thread.await(work) }
+
+    private fun write(
+        maxTokens: Int?,
+        cancelled: () -> Boolean,
+        onText: ((String) -> Unit)?,
+        work: (TextWriter) -> String,
+    ): String = synchronized(engine) {
+        checkNotNull(shipped.generation) { "The model writes no text. Call `$suitableCall`." }
+        checkNotNull(detokenizer) { "Writing a text needs a detokenizer. Pass one when you load the model." }
+        check(!thread.isShutdown) { "The model is closed." }
+        check(!isGenerating) { "The model is in the middle of a text, so a callback cannot call `generate`." }
+        isGenerating = true
+        try {
+            work(TextWriter(engine, thread, detokenizer::textOf, maxTokens, cancelled, onText))
+        } finally {
+            isGenerating = false
+        }
+    }
 
     private fun embedding(inputs: () -> Map<String, FloatArray>): FloatArray {
         val output = shipped.model.opt("embedding") as? String
@@ -188,20 +263,30 @@ class LitepickModel private constructor(
         @JvmStatic
         @JvmOverloads
         @Throws(LoadException::class)
-        fun load(context: Context, folder: String = "", pack: File? = null, tokenizer: Tokenizer? = null): LitepickModel {
-            val shipped = Shipped(context, folder, pack)
-            val preparer = Preparer(shipped.model, tokenizer)
-            // Only one load runs at a time. Otherwise loads would mistake each other's attempts for crashes.
-            return onNewThread { thread -> synchronized(this) { firstThatWorks(shipped, preparer, thread) } }
-        }
+        fun load(context: Context, folder: String = "", pack: File? = null, tokenizer: Tokenizer? = null): LitepickModel =
+            open(Shipped(context, folder, pack), tokenizer, null)
 
-        /** Opens the bundle's tokenizer.json, from which a tokenizer library can make the `Tokenizer` for `load`. */
+        /**
+         * Loads a model that writes text. The load fails if `detokenizer` gives a wrong text for the ids of the
+         * manifest's test sentences. A model that takes sound needs no `tokenizer`.
+         */
+        @JvmStatic
+        @Throws(LoadException::class)
+        fun load(
+            context: Context,
+            folder: String = "",
+            detokenizer: Detokenizer,
+            pack: File? = null,
+            tokenizer: Tokenizer? = null,
+        ): LitepickModel = open(Shipped(context, folder, pack), tokenizer, detokenizer)
+
+        /** Opens the bundle's tokenizer.json, from which a library can make the `Tokenizer` and the `Detokenizer`. */
         @JvmStatic
         @JvmOverloads
         @Throws(LoadException::class, IOException::class)
         fun openTokenizerFile(context: Context, folder: String = ""): InputStream {
             val shipped = Shipped(context, folder, null)
-            val text = shipped.model.optJSONObject("text")
+            val text = shipped.model.optJSONObject("text") ?: shipped.model.optJSONObject("generation")
                 ?: throw LoadException("The model takes no text, so it has no tokenizer.")
             return shipped.file(text.getString("tokenizer")).open()
         }
@@ -224,21 +309,18 @@ class LitepickModel private constructor(
             cancelled: () -> Boolean = { false },
         ): String = Tuner(Shipped(context, folder, pack), seconds, cancelled).tune()
 
-        private fun firstThatWorks(shipped: Shipped, preparer: Preparer, thread: ExecutorService): LitepickModel {
-            val tuning = TuningState(shipped)
-            val chain = tuning.chain()
-            val skipped = ArrayList<Skipped>()
-            for ((position, step) in chain.withIndex()) {
-                val reason = try {
-                    val engine = shipped.startChecked(step, isLast = position == chain.lastIndex)
-                    return LitepickModel(step, skipped, tuning.isDone, shipped, preparer, engine, thread)
-                } catch (failure: Exception) {
-                    failure.message ?: failure.toString()
+        private fun open(shipped: Shipped, tokenizer: Tokenizer?, detokenizer: Detokenizer?): LitepickModel {
+            val preparer = Preparer(shipped.model, tokenizer)
+            val generation = shipped.model.optJSONObject("generation")
+            if (generation != null && detokenizer != null) checkDetokenizer(detokenizer, generation)
+            return onNewThread { thread ->
+                // Only one load runs at a time. Otherwise loads would mistake each other's attempts for crashes.
+                synchronized(this) {
+                    val tuning = TuningState(shipped)
+                    val (engine, skipped) = shipped.startChain(tuning.chain())
+                    LitepickModel(skipped, tuning.isDone, shipped, preparer, detokenizer, engine, thread)
                 }
-                skipped += Skipped(step.delegate, reason)
             }
-            val reasons = skipped.joinToString(" ") { "${it.delegate}: ${it.reason}." }
-            throw LoadException("No step works on this device. $reasons", skipped)
         }
     }
 }

@@ -5,10 +5,10 @@ import kotlin.math.sqrt
 import org.json.JSONObject
 
 /** Runs one case of the self-check. Returns what was wrong with the outputs, or null if they pass. */
-private fun selfCheckMiss(case: JSONObject, engine: Engine): String? {
+private fun selfCheckMiss(case: JSONObject, entry: EntryPoint, engine: Engine): String? {
     val patterns = case.getJSONObject("inputs")
-    val inputs = engine.inputs.associate { it.name to patternValues(patterns.getJSONObject(it.name), it) }
-    for ((name, values) in engine.runFloats(inputs)) {
+    val inputs = entry.inputs.associate { it.name to patternValues(patterns.getJSONObject(it.name), it) }
+    for ((name, values) in engine.runFloats(inputs, entry)) {
         val expected = case.getJSONObject("outputs").optJSONObject(name) ?: continue
         if (!values.all { it.isFinite() }) return "the self-check got values that are not finite in $name"
         val wanted = expected.getJSONArray("values")

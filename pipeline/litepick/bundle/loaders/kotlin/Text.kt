@@ -20,17 +20,41 @@ private fun checkTokenizer(tokenizer: LitepickModel.Tokenizer, text: JSONObject)
     }
 }
 
+/** Throws if the app's detokenizer does not give the manifest's test sentences for their ids. */
+private fun checkDetokenizer(detokenizer: LitepickModel.Detokenizer, generation: JSONObject) {
+    for (check in generation.getJSONArray("checks").objects()) {
+        val ids = check.getJSONArray("ids").ints()
+        val expected = check.getString("text")
+        val sentence = detokenizer.textOf(ids)
+        if (sentence != expected) {
+            throw LitepickModel.LoadException(
+                "The detokenizer turns $ids into '$sentence', and the model means '$expected'. " +
+                    "Give it the bundle's tokenizer.json, and have it skip special tokens and leave spaces as they are."
+            )
+        }
+    }
+}
+
+private fun LitepickModel.Detokenizer.textOf(ids: List<Int>) = decode(LongArray(ids.size) { ids[it].toLong() })
+
 /** Returns the ids, the mask and the type ids, each with `length` values, for the inputs that the model has. */
 private fun textValues(
     texts: List<String>,
     tokenizer: LitepickModel.Tokenizer,
     text: JSONObject,
     length: Int,
+    mayCut: Boolean,
 ): Map<String, FloatArray> {
     val uncut = texts.map { if (it.isBlank()) emptyList() else tokenizer.encode(it).toList() }
     require(uncut.none { it.isEmpty() }) { "The text is empty, or has only characters that the tokenizer drops." }
     val template = text.getJSONArray("template").objects()
-    val keptCounts = keptCounts(uncut.map { it.size }, length - template.count { it.isNull("text") })
+    val counts = uncut.map { it.size }
+    val room = length - template.count { it.isNull("text") }
+    require(mayCut || counts.sum() <= room) {
+        "The prompt has ${counts.sum()} tokens, and the model has room for $room. " +
+            "Shorten it, or build the model with a greater length in model.shapes."
+    }
+    val keptCounts = keptCounts(counts, room)
     val tokens = uncut.zip(keptCounts) { ids, kept ->
         if (text.getString("truncation_side") == "left") ids.takeLast(kept) else ids.take(kept)
     }

@@ -8,9 +8,29 @@ import java.util.concurrent.ExecutorService
 
 private fun nowMs() = SystemClock.elapsedRealtimeNanos() / 1e6
 
+private const val MAX_TIMED_TOKENS = 4
+
 /**
- * Starts any step of a manifest in order to time it. It falls back to no other step, and it neither reads nor records
- * earlier crashes and self-checks.
+ * Returns the milliseconds that one run takes. For a generator that is a typical text, of which a few tokens are timed
+ * and stand for the others.
+ */
+private fun Engine.timeOnce(inputs: Map<String, ByteBuffer>): Double {
+    val began = nowMs()
+    if (generation == null) {
+        run(inputs)
+        return nowMs() - began
+    }
+    val laterCalls = maxOf(generation.typicalCalls - 1, 0)
+    val timedCalls = minOf(laterCalls, MAX_TIMED_TOKENS)
+    var token = firstToken(inputs)
+    val firstDone = nowMs()
+    for (position in 1..timedCalls) token = nextToken(token, position)
+    return firstDone - began + (nowMs() - firstDone) * laterCalls / maxOf(timedCalls, 1)
+}
+
+/**
+ * Starts any step of a manifest in order to time it. It falls back to no other step, and it records no crashes or
+ * self-checks. It reads earlier ones only to choose the step for a generator's `decode` after an accelerator.
  */
 class LitepickBench internal constructor(private val shipped: Shipped) {
     /** `folder` has the same meaning as in `LitepickModel.load`. */
@@ -24,7 +44,7 @@ class LitepickBench internal constructor(private val shipped: Shipped) {
         val phone = LitepickPhone(shipped.context)
         val memoryBefore = phone.memoryMb
         val began = nowMs()
-        val engine = shipped.start(step)
+        val engine = shipped.startForTiming(step)
         Session(step, nowMs() - began, engine, thread) { (phone.memoryMb - memoryBefore).coerceAtLeast(0.0) }
     }
 
@@ -53,7 +73,7 @@ class LitepickBench internal constructor(private val shipped: Shipped) {
         /**
          * Runs the model repeatedly for `seconds`, and returns the time of each run in milliseconds. A time includes
          * copying the inputs and outputs, as it does in an app. There are between `minRuns` and `maxRuns` runs, unless
-         * `stop`, which is called before each run, returns true.
+         * `stop`, which is called before each run, returns true. For a generator, a time is that of a typical text.
          */
         @JvmOverloads
         fun time(
@@ -66,9 +86,7 @@ class LitepickBench internal constructor(private val shipped: Shipped) {
             val samples = ArrayList<Double>()
             val end = nowMs() + 1000 * seconds
             while (samples.size < maxRuns && (samples.size < minRuns || nowMs() < end) && !stop()) {
-                val began = nowMs()
-                engine.run(inputs)
-                samples += nowMs() - began
+                samples += engine.timeOnce(inputs)
             }
             samples
         }

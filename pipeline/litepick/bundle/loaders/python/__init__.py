@@ -6,8 +6,8 @@
         best = model.classify(PIL.Image.open("cat.jpg"))[0]  # if the manifest describes a picture and has labels
     LitepickModel.tune("path/to/dist/linux")  # optional: later loads then use the fastest step
 
-`classify` and `embed` also take a text or sound, and `detect` finds boxes in a picture, if the manifest describes such
-a model. Pictures need Pillow, and texts need tokenizers.
+`classify` and `embed` also take a text or sound, `detect` finds boxes in a picture, and `generate` writes a text, if
+the manifest describes such a model. Pictures need Pillow, and texts need tokenizers.
 
 A step is one way to run the model: a file, a delegate and the delegate's options. The manifest lists a chain of steps,
 which a load tries in order. It may also list trials, which are steps that are used only if `tune` finds them faster.

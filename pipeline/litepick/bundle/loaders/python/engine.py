@@ -2,75 +2,131 @@
 
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from litepick.bundle.loaders.python import Json, Tensors
+from litepick.bundle.loaders.python.entry_points import _DECODE, _entry_points, _EntryPoint
 from litepick.bundle.loaders.python.manifest import _Shipped
-from litepick.bundle.loaders.python.runtimes import _Invoke, _open_gpu, _open_interpreter
+from litepick.bundle.loaders.python.runtimes import _CpuRuntime, _GpuRuntime, _Runtime
 from litepick.bundle.loaders.python.self_check import pattern_values, self_check_miss
 from litepick.bundle.loaders.python.tensors import _dequantize, quantize
 
+_MAX_TIMED_TOKENS = 4
+
 
 class _Engine:
-    """Opens the runtime of one step, and runs it on real values. `artifact` is the manifest's entry for its file."""
+    """Opens the runtime of one step, and runs it. `artifact` is the manifest's entry for its file."""
 
-    def __init__(self, shipped: _Shipped, step: Json, artifact: Json) -> None:
-        file, model = shipped.folder / artifact["path"], shipped.manifest["model"]
-        self._cases, self._stateful = artifact.get("self_check", []), model.get("stateful")
-        self._inputs = {spec["name"]: spec for spec in artifact["inputs"]}
-        self._outputs = {spec["name"]: spec for spec in artifact["outputs"]}
-        open_runtime = _open_gpu if step["delegate"] == "gpu" else _open_interpreter
-        self._open: Callable[[], _Invoke] = lambda: open_runtime(file, model["signature"], step)
-        self._invoke: _Invoke | None = self._open()
+    def __init__(self, shipped: _Shipped, step: Json, artifact: Json, decode_only: bool = False) -> None:
+        self.step, self._generation = step, shipped.generation
+        self.second: _Engine | None = None  # runs `decode` after an accelerator, and is closed with this engine
+        self._entry_points = _entry_points(shipped.manifest["model"], step, artifact, decode_only)
+        self._first = self._entry_points[0]
+        file, signatures = shipped.folder / artifact["path"], [entry.signature for entry in self._entry_points]
+        runtime_class = _GpuRuntime if step["delegate"] == "gpu" else _CpuRuntime
+        self._open: Callable[[], _Runtime] = lambda: runtime_class(file, signatures, step)
+        self._runtime: _Runtime | None = self._open()
 
     @property
     def closed(self) -> bool:
-        return self._invoke is None
+        return self._runtime is None
+
+    @property
+    def needs_second(self) -> bool:
+        return bool(self._generation) and self._entry_points[-1].signature != _DECODE
+
+    @property
+    def decoder(self) -> "_Engine":
+        """The engine that runs a generator's `decode`."""
+        return self.second or self
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> Tensors:
-        assert self._invoke is not None
-        if not isinstance(inputs, Mapping):
-            raise TypeError(f"Pass a dict by input name. The model's inputs are {list(self._inputs)}.")
-        if inputs.keys() != self._inputs.keys():
-            raise ValueError(f"The model's inputs are {list(self._inputs)}, not {list(inputs)}.")
-        outputs = self._invoke({name: quantize(inputs[name], spec) for name, spec in self._inputs.items()})
-        return {name: _dequantize(outputs[name], spec) for name, spec in self._outputs.items()}
+        """Runs the first entry point on real values."""
+        return self._run(self._first, inputs)
+
+    def first_token(self, inputs: Mapping[str, ArrayLike]) -> int:
+        """Begins a generator's text: runs the first entry point, and then `decode` at position 0."""
+        assert self._runtime is not None
+        given, names = _quantized(self._first, inputs), self._generation["context"]
+        outputs = [name for name in names if name in self._first.outputs]
+        known = given | self._runtime.run_in_place(self._first.signature, given, outputs)
+        return self.decoder._decode(0, 0, {name: known[name] for name in names})
+
+    def next_token(self, token: int, position: int) -> int:
+        """Continues the text. The context and the cache are still in the runtime."""
+        return self.decoder._decode(token, position, {})
 
     def self_check(self) -> str | None:
         """Runs the self-check. Returns what was wrong with the outputs, or None if every case passes."""
-        for case in self._cases:
-            if failure := self_check_miss(case, list(self._inputs.values()), self.run):
-                return failure
-            if self._stateful:
-                # The case has changed the model's state, and only a new interpreter is sure to start clean.
-                self.close()
-                self._invoke = self._open()
-        return None
+        for entry in self._entry_points:
+            for case in entry.cases:
+                if failure := self_check_miss(case, list(entry.inputs.values()), partial(self._run, entry)):
+                    return failure
+                if entry.stateful:
+                    # The case has changed the model's state, and only a new interpreter is sure to start clean.
+                    self._runtime = None
+                    self._runtime = self._open()
+        return self.second.self_check() if self.second else None
 
     def sample_inputs(self) -> Tensors:
         """Returns inputs for timing, in the file's own types: the self-check's first case, or zeros if it has none."""
-        if not self._cases:
-            return {name: np.zeros(spec["shape"], spec["dtype"]) for name, spec in self._inputs.items()}
-        patterns = self._cases[0]["inputs"]
-        return {
-            name: quantize(pattern_values(patterns[name], spec["shape"]), spec) for name, spec in self._inputs.items()
-        }
+        specs = self._first.inputs
+        if not self._first.cases:
+            return {name: np.zeros(spec["shape"], spec["dtype"]) for name, spec in specs.items()}
+        patterns = self._first.cases[0]["inputs"]
+        return {name: quantize(pattern_values(patterns[name], spec["shape"]), spec) for name, spec in specs.items()}
 
     def time(self, inputs: Tensors, seconds: float, max_runs: int, stop: Callable[[], bool]) -> list[float]:
         """Runs the model repeatedly for `seconds`, and returns the time of each run in milliseconds.
 
         It makes between one and `max_runs` runs, unless `stop`, which is called before each run, returns true.
         """
-        assert self._invoke is not None
         times_ms: list[float] = []
         end = time.perf_counter() + seconds
         while len(times_ms) < max_runs and (not times_ms or time.perf_counter() < end) and not stop():
-            began = time.perf_counter()
-            self._invoke(inputs)
-            times_ms.append(1000 * (time.perf_counter() - began))
+            times_ms.append(1000 * (self._time_text(inputs) if self._generation else self._time_run(inputs)))
         return times_ms
 
     def close(self) -> None:
-        self._invoke = None  # LiteRT frees its objects when the last reference to them is dropped
+        self._runtime = None  # LiteRT frees its objects when the last reference to them is dropped
+        if self.second:
+            self.second.close()
+
+    def _run(self, entry: _EntryPoint, inputs: Mapping[str, ArrayLike]) -> Tensors:
+        assert self._runtime is not None
+        outputs = self._runtime.run(entry.signature, _quantized(entry, inputs))
+        return {name: _dequantize(outputs[name], spec) for name, spec in entry.outputs.items()}
+
+    def _decode(self, token: int, position: int, context: Tensors) -> int:
+        assert self._runtime is not None
+        specs, changing = self._entry_points[-1].inputs, {"token": token, "position": position}
+        inputs = {name: np.full(specs[name]["shape"], value, specs[name]["dtype"]) for name, value in changing.items()}
+        return int(self._runtime.run_in_place(_DECODE, inputs | context, ["next_token"])["next_token"].item())
+
+    def _time_run(self, inputs: Tensors) -> float:
+        assert self._runtime is not None
+        began = time.perf_counter()
+        self._runtime.run(self._first.signature, inputs)
+        return time.perf_counter() - began
+
+    def _time_text(self, inputs: Tensors) -> float:
+        """Returns the seconds that a typical text takes. A few of its tokens are timed, and stand for the others."""
+        later_calls = max(self._generation["prefix_length"] + self._generation["typical_tokens"] - 1, 0)
+        timed_calls = min(later_calls, _MAX_TIMED_TOKENS)
+        began = time.perf_counter()
+        token = self.first_token(inputs)
+        first_done = time.perf_counter()
+        for position in range(1, timed_calls + 1):
+            token = self.next_token(token, position)
+        return first_done - began + (time.perf_counter() - first_done) * later_calls / max(timed_calls, 1)
+
+
+def _quantized(entry: _EntryPoint, inputs: Mapping[str, ArrayLike]) -> Tensors:
+    if not isinstance(inputs, Mapping):
+        raise TypeError(f"Pass a dict by input name. The model's inputs are {list(entry.inputs)}.")
+    if inputs.keys() != entry.inputs.keys():
+        raise ValueError(f"The model's inputs are {list(entry.inputs)}, not {list(inputs)}.")
+    return {name: quantize(inputs[name], spec) for name, spec in entry.inputs.items()}

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from litepick.bundle.loaders.python import Json, LoadError
+from litepick.bundle.loaders.python.entry_points import _DECODE
 from litepick.bundle.loaders.python.machine import _condition_holds, _platform_name
 
-_SCHEMA_VERSION = 1
+_SCHEMA_VERSIONS = (1, 2)
 
 
 class _Shipped:
@@ -26,11 +27,15 @@ class _Shipped:
         try:
             self.manifest = _read_manifest(file)
             self.labels: list[str] | None = self.manifest["model"].get("labels")
-            self.plan, device_class = _plan_and_device_class(self.manifest)
+            self.plan = _own_plan(self.manifest)
+            device_class = _device_class(self.plan)
             self.device_class: str | None = device_class["name"] if device_class else None
             self.chain: list[Json] = (device_class or self.plan)["chain"]
             # A device class never inherits the platform's trials, because one of them may be denied on its machines.
             self.trials: list[Json] = (device_class or self.plan).get("trials") or []
+            self.generation: Json = self.manifest["model"].get("generation") or {}
+            decode = self.plan["entry_points"][_DECODE] if self.generation else {}
+            self.decode_chain: list[Json] = (_device_class(decode) or decode).get("chain", [])
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise LoadError(f"Cannot read {file} as a litepick manifest: {error!r}") from error
 
@@ -50,21 +55,26 @@ class _Shipped:
 
 def _read_manifest(file: Path) -> Json:
     manifest: Json = json.loads(file.read_bytes())
-    if (version := manifest["schema_version"]) != _SCHEMA_VERSION:
+    if (version := manifest["schema_version"]) not in _SCHEMA_VERSIONS:
         raise LoadError(
-            f"{file} has schema version {version}, and this loader reads version {_SCHEMA_VERSION}. "
+            f"{file} has schema version {version}, and this loader reads up to version {_SCHEMA_VERSIONS[-1]}. "
             "Use the loader that came with it."
         )
     return manifest
 
 
-def _plan_and_device_class(manifest: Json) -> tuple[Json, Json | None]:
-    """Returns this platform's plan, and the first of its device classes that matches this machine, if any does."""
+def _own_plan(manifest: Json) -> Json:
     name = _platform_name()
-    plan = manifest["platforms"].get(name)
+    plan: Json | None = manifest["platforms"].get(name)
     if plan is None:
         raise LoadError(f"The manifest has no plan for {name}. Add {name} to `platforms` in params.yaml.")
-    for device_class in plan.get("device_classes", []):
+    return plan
+
+
+def _device_class(plan: Json) -> Json | None:
+    """Returns the first of the plan's device classes that matches this machine, if any does."""
+    device_classes: list[Json] = plan.get("device_classes", [])
+    for device_class in device_classes:
         if all(_condition_holds(condition, wanted) for condition, wanted in device_class["match"].items()):
-            return plan, device_class
-    return plan, None
+            return device_class
+    return None

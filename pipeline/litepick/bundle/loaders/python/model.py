@@ -1,5 +1,6 @@
 """The model, as an app uses it."""
 
+import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from litepick.bundle.loaders.python import Json, LoadError, Tensors
 from litepick.bundle.loaders.python.detections import Detection, _detections
+from litepick.bundle.loaders.python.generation import _Writer
 from litepick.bundle.loaders.python.inputs import _Preparer
 from litepick.bundle.loaders.python.manifest import _Shipped
 from litepick.bundle.loaders.python.pictures import _upright_size
-from litepick.bundle.loaders.python.start import _start_checked
+from litepick.bundle.loaders.python.start import _start_chain
 from litepick.bundle.loaders.python.tuning import _Tuner
 from litepick.bundle.loaders.python.tuning_state import _TuningState
 
@@ -41,7 +43,8 @@ class LitepickModel:
     results, crash counts and the result of `tune`. These are forgotten when `app_version`, LiteRT or the OS changes.
 
     Once it is loaded, `step` is the step in use, and `skipped` says why each earlier step was not used. `tuned` is
-    true if there is no need to call `tune` again.
+    true if there is no need to call `tune` again. `decode_step` is the step that writes a generator's tokens, which
+    is `step` itself unless that is an accelerator. It is None for other models.
     """
 
     def __init__(
@@ -51,21 +54,20 @@ class LitepickModel:
         self.manifest, self.labels, self.device_class = shipped.manifest, shipped.labels, shipped.device_class
         self._preparer = _Preparer(shipped.folder, self.manifest["model"])
         tuning = _TuningState(shipped)
-        self.tuned, chain = tuning.is_done, tuning.chain()
-        self.skipped: list[Skipped] = []
+        self.tuned = tuning.is_done
         # One thread creates, runs and closes the runtime. Some GPU drivers require that, and no runtime can serve
         # two calls at once.
         self._thread = ThreadPoolExecutor(max_workers=1)
-        for position, step in enumerate(chain, 1):
-            try:
-                self._engine = self._thread.submit(_start_checked, shipped, step, position == len(chain)).result()
-            except Exception as error:  # noqa: BLE001 - whatever a runtime raises, the next step may work
-                self.skipped.append(Skipped(step.get("delegate", "?"), str(error).strip() or type(error).__name__))
-            else:
-                self.step: Json = step
-                return
-        self._thread.shutdown()
-        raise LoadError("No step works here. " + " ".join(f"{name}: {reason}." for name, reason in self.skipped))
+        # `generate` holds the lock for a whole text, and its callbacks may call the model.
+        self._lock, self._is_generating = threading.RLock(), False
+        try:
+            self._engine, skipped = self._thread.submit(_start_chain, shipped, tuning.chain()).result()
+        except LoadError:
+            self._thread.shutdown()
+            raise
+        self.skipped = [Skipped(*entry) for entry in skipped]
+        self.step: Json = self._engine.step
+        self.decode_step: Json | None = self._engine.decoder.step if shipped.generation else None
 
     @staticmethod
     def tune(
@@ -89,9 +91,9 @@ class LitepickModel:
 
         Floats are quantized where the model needs that, and quantized outputs come back as floats.
         """
-        if self._engine.closed:
-            raise ValueError("The model is closed.")
-        return self._thread.submit(self._engine.run, inputs).result()
+        with self._lock:
+            self._require_open()
+            return self._thread.submit(self._engine.run, inputs).result()
 
     def prepare(self, data: _Data = None, *, rate: int | None = None, picture: "Image | None" = None) -> Tensors:
         """Turns `data` into the inputs for `run`, in the way that the samples were prepared. It is one of these:
@@ -124,12 +126,43 @@ class LitepickModel:
             raise ValueError(f"The model is not a detector. Call `{self._suitable_call()}`.")
         return _detections(self.run(self.prepare(picture)), model, _upright_size(picture), min_score)
 
+    def generate(
+        self,
+        data: "str | ArrayLike",
+        *,
+        rate: int | None = None,
+        max_tokens: int | None = None,
+        on_text: Callable[[str], object] | None = None,
+        cancelled: Callable[[], bool] = lambda: False,
+    ) -> str:
+        """Returns the text that the model writes for a prompt, or for sound of any length. `prepare` describes sound.
+
+        `max_tokens` lowers the manifest's limit, which holds for each window of a sound. `on_text` gets the text piece
+        by piece while it is written. `cancelled` is asked before each token, and if it returns true the result is the
+        text so far. Both are called on the caller's thread. Other threads' calls wait until the text is finished.
+        """
+        generation = self.manifest["model"].get("generation")
+        if not generation:
+            raise ValueError(f"The model writes no text. Call `{self._suitable_call()}`.")
+        writer = _Writer(self._engine, self._thread, generation, max_tokens, on_text, cancelled)
+        with self._lock:
+            self._require_open()
+            if self._is_generating:
+                raise ValueError("The model is in the middle of a text, so a callback cannot call `generate`.")
+            try:
+                self._is_generating = True
+                if self._preparer.takes_sound:
+                    return writer.transcript(self._preparer.windows(data, rate), self._preparer.tokenizer.decode)
+                return writer.text(self.prepare(data), self._preparer.tokenizer.decode)
+            finally:
+                self._is_generating = False
+
     def top_labels(self, outputs: Tensors, top: int = 5) -> list[Label]:
         """Returns the `top` likeliest classes in the outputs of `run`, best first."""
         classifier = self.manifest["model"].get("classifier")
         if not classifier or not self.labels:
             call = self._suitable_call()
-            lacks_labels = not self.labels and call not in ("detect", "embed")
+            lacks_labels = not self.labels and call not in ("generate", "detect", "embed")
             advice = "Set model.labels, or call `run`." if lacks_labels else f"Call `{call}`."
             raise ValueError(f"No output has one score per label. {advice}")
         scores = outputs[classifier["output"]].astype(float).ravel().tolist()
@@ -142,13 +175,18 @@ class LitepickModel:
         return sorted(labels, key=lambda label: -label.score)[:top]
 
     def _suitable_call(self) -> str:
-        calls = {"detector": "detect", "classifier": "classify", "embedding": "embed"}
+        calls = {"generation": "generate", "detector": "detect", "classifier": "classify", "embedding": "embed"}
         return next((call for field, call in calls.items() if self.manifest["model"].get(field)), "run")
 
+    def _require_open(self) -> None:
+        if self._engine.closed:
+            raise ValueError("The model is closed.")
+
     def close(self) -> None:
-        if not self._engine.closed:
-            self._thread.submit(self._engine.close).result()
-            self._thread.shutdown()
+        with self._lock:
+            if not self._engine.closed:
+                self._thread.submit(self._engine.close).result()
+                self._thread.shutdown()
 
     def __enter__(self) -> "LitepickModel":
         return self

@@ -1,53 +1,82 @@
 """LiteRT's two APIs: the Interpreter for the CPU, and CompiledModel for the GPU.
 
-Each function here opens a file and returns a function that runs it. Each imports its own API, so that a missing
-library fails only the steps that need it.
+Each class here imports its own API, so that a missing library fails only the steps that need it.
 """
 
 import math
-from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from litepick.bundle.loaders.python import Json, Tensors
 
-_Invoke = Callable[[Tensors], Tensors]
+
+class _Runtime(Protocol):
+    """A runtime that has one file open."""
+
+    def run(self, signature: str, inputs: Tensors) -> Tensors:
+        """Takes every input, and returns a copy of every output."""
+
+    def run_in_place(self, signature: str, inputs: Tensors, outputs: list[str]) -> Tensors:
+        """Runs with as little copying as it can.
+
+        Inputs that are left out keep their values. Only `outputs` are read, and they are valid until the signature is
+        run again.
+        """
 
 
-def _open_interpreter(file: Path, signature: str, step: Json) -> _Invoke:
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+class _CpuRuntime:
+    def __init__(self, file: Path, signatures: list[str], step: Json) -> None:
+        from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    without_xnnpack = step["delegate"] == "cpu"
-    resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if without_xnnpack else OpResolverType.AUTO
-    interpreter = Interpreter(str(file), num_threads=step["options"]["threads"], experimental_op_resolver_type=resolver)
-    interpreter.allocate_tensors()
-    runner = interpreter.get_signature_runner(signature)
-    return lambda inputs: dict(runner(**inputs))
+        without_xnnpack, threads = step["delegate"] == "cpu", step["options"]["threads"]
+        resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if without_xnnpack else OpResolverType.AUTO
+        self._interpreter = Interpreter(str(file), num_threads=threads, experimental_op_resolver_type=resolver)
+        self._interpreter.allocate_tensors()
+        self._runners = {signature: self._interpreter.get_signature_runner(signature) for signature in signatures}
+        self._allocated: set[str] = set()
 
+    def run(self, signature: str, inputs: Tensors) -> Tensors:
+        return dict(self._runners[signature](**inputs))
 
-def _open_gpu(file: Path, signature: str, step: Json) -> _Invoke:
-    from ai_edge_litert.compiled_model import CompiledModel, CpuOptions, GpuOptions, HardwareAccelerator, Options
-
-    options = Options(
-        HardwareAccelerator.GPU | HardwareAccelerator.CPU,
-        cpu_options=CpuOptions(num_threads=step["options"]["threads"]),
-        gpu_options=GpuOptions(enforce_f32=not step["options"]["allow_fp16"]),
-    )
-    model = CompiledModel.from_file(str(file), options=options)
-    outputs = model.get_output_tensor_details(signature)
-    input_buffers = {
-        name: model.create_input_buffer_by_name(signature, name) for name in model.get_input_tensor_details(signature)
-    }
-    output_buffers = {name: model.create_output_buffer_by_name(signature, name) for name in outputs}
-
-    def invoke(inputs: Tensors) -> Tensors:
+    def run_in_place(self, signature: str, inputs: Tensors, outputs: list[str]) -> Tensors:
+        # The public runner insists on copying every input and output, so this makes the calls that lie beneath it.
+        native, runner = self._interpreter._interpreter, self._runners[signature]
+        subgraph, output_indices = runner._subgraph_index, dict(runner._outputs)
+        if signature not in self._allocated:
+            native.AllocateTensors(subgraph)
+            self._allocated.add(signature)
         for name, values in inputs.items():
-            input_buffers[name].write(values)
-        model.run_by_name(signature, input_buffers, output_buffers)
-        return {
-            name: output_buffers[name].read(math.prod(spec["shape"]), np.dtype(spec["dtype"])).reshape(spec["shape"])
-            for name, spec in outputs.items()
-        }
+            native.SetTensor(runner._inputs[name], values, subgraph)
+        native.Invoke(subgraph)
+        return {name: native.tensor(native, output_indices[name], subgraph) for name in outputs}
 
-    return invoke
+
+class _GpuRuntime:
+    def __init__(self, file: Path, signatures: list[str], step: Json) -> None:
+        from ai_edge_litert.compiled_model import CompiledModel, CpuOptions, GpuOptions, HardwareAccelerator, Options
+
+        (signature,) = signatures  # a generator's `decode` never runs here
+        options = Options(
+            HardwareAccelerator.GPU | HardwareAccelerator.CPU,
+            cpu_options=CpuOptions(num_threads=step["options"]["threads"]),
+            gpu_options=GpuOptions(enforce_f32=not step["options"]["allow_fp16"]),
+        )
+        model = self._model = CompiledModel.from_file(str(file), options=options)
+        inputs, self._outputs = model.get_input_tensor_details(signature), model.get_output_tensor_details(signature)
+        self._input_buffers = {name: model.create_input_buffer_by_name(signature, name) for name in inputs}
+        self._output_buffers = {name: model.create_output_buffer_by_name(signature, name) for name in self._outputs}
+
+    def run(self, signature: str, inputs: Tensors) -> Tensors:
+        return self.run_in_place(signature, inputs, list(self._outputs))
+
+    def run_in_place(self, signature: str, inputs: Tensors, outputs: list[str]) -> Tensors:
+        for name, values in inputs.items():
+            self._input_buffers[name].write(values)
+        self._model.run_by_name(signature, self._input_buffers, self._output_buffers)
+        results = {}
+        for name in outputs:
+            shape, dtype = self._outputs[name]["shape"], np.dtype(self._outputs[name]["dtype"])
+            results[name] = self._output_buffers[name].read(math.prod(shape), dtype).reshape(shape)
+        return results

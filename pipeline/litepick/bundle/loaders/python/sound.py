@@ -1,5 +1,6 @@
 """Turning sound into an input."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,31 @@ _INT16_FULL_SCALE = 32768
 _MAX_FLOAT_SAMPLE = 4
 
 
-def _sound_values(samples: ArrayLike, rate: int | None, sound: Json, length: int) -> NDArray[np.float32]:
-    """Mixes the samples down to one channel of `length` values, on the scale that `sound` gives for the input."""
+def _mono_values(samples: ArrayLike, rate: int | None, sound: Json) -> NDArray[np.float32]:
+    """Mixes the samples down to one channel, on the scale that `sound` gives for the input."""
     if rate is None:
         raise ValueError(f"Say how many samples per second the sound has, as in rate={sound['rate']}.")
     if rate != sound["rate"]:
         raise ValueError(f"The model takes {sound['rate']} samples per second, not {rate!r}. Resample the sound.")
-    frames = _as_frames(_as_floats(np.asarray(samples)))[:length]
-    values = np.zeros(length, np.float32)
-    values[: len(frames)] = frames.mean(axis=1) * sound["full_scale"]
-    return values
+    return np.asarray(_as_frames(_as_floats(np.asarray(samples))).mean(axis=1) * sound["full_scale"], np.float32)
+
+
+def _windows(values: NDArray[np.float32], sound: Json, length: int) -> Iterator[NDArray[np.float32]]:
+    """Splits the values into parts of at most `length`, where a word is least likely to be cut.
+
+    Each cut is in the middle of the quietest fifth of a second in the last quarter of a window, or of the last such
+    stretch if several are as quiet. The sums are of integers, so the Kotlin and Swift loaders cut at the same places.
+    """
+    stretch = min(sound["rate"] // 5, length // 8)
+    while len(values) > length:
+        first = length - length // 4
+        levels = np.abs(values[first:length], dtype=np.float64) / sound["full_scale"] * _INT16_FULL_SCALE
+        totals = np.concatenate([[0], np.cumsum(levels.astype(np.int64))])
+        loudness = totals[stretch:] - totals[:-stretch]
+        cut = first + int(np.flatnonzero(loudness == loudness.min())[-1]) + stretch // 2
+        yield values[:cut]
+        values = values[cut:]
+    yield values
 
 
 def _as_floats(samples: NDArray[Any]) -> NDArray[np.float64]:

@@ -1,54 +1,28 @@
-"""Turning a text into inputs. The tokenizers library is imported late, so that only a text model needs it."""
+"""Turning a text into inputs."""
 
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from litepick.bundle.loaders.python import Json, LoadError
-
-_Tokenize = Callable[[str], list[int]]
+from litepick.bundle.loaders.python import Json
 
 
-def _checked_tokenizer(folder: Path, text: Json) -> _Tokenize:
-    """Opens the bundle's tokenizer, and checks its hash and its ids for the manifest's test sentences."""
-    file = folder / text["tokenizer"]
-    try:
-        content = file.read_bytes()
-    except OSError as error:
-        raise LoadError(f"Cannot read the tokenizer {file}: {error.strerror}. Copy the whole folder.") from error
-    # Git may have changed the file's line ends.
-    if text["sha256"] not in (hashlib.sha256(form).hexdigest() for form in (content, content.replace(b"\r\n", b"\n"))):
-        raise LoadError(f"{file} does not have the manifest's hash. Use the tokenizer that came with the model.")
-
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_buffer(content)
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-
-    def tokenize(sentence: str) -> list[int]:
-        return list(tokenizer.encode(sentence, add_special_tokens=False).ids)
-
-    for check in text["checks"]:
-        if (ids := tokenize(check["text"])) != check["ids"]:
-            raise LoadError(
-                f"The tokenizer turns {check['text']!r} into {ids}, and the model needs {check['ids']}. "
-                "Install the release of tokenizers that litepick used."
-            )
-    return tokenize
-
-
-def _text_values(texts: list[str], tokenize: _Tokenize, text: Json, length: int) -> dict[str, NDArray[Any]]:
+def _text_values(
+    texts: list[str], tokenize: Callable[[str], list[int]], text: Json, length: int, may_cut: bool
+) -> dict[str, NDArray[Any]]:
     """Returns the ids, the mask and the type ids, each with `length` values, for the inputs that the model has."""
     tokens = [tokenize(sentence) if sentence.strip() else [] for sentence in texts]
     if not all(tokens):
         raise ValueError("The text is empty, or has only characters that the tokenizer drops.")
-    special_count = sum(piece.get("text") is None for piece in text["template"])
-    kept_counts = _kept_counts([len(ids) for ids in tokens], length - special_count)
+    counts, room = [len(ids) for ids in tokens], length - sum(piece.get("text") is None for piece in text["template"])
+    if sum(counts) > room and not may_cut:
+        raise ValueError(
+            f"The prompt has {sum(counts)} tokens, and the model has room for {room}. "
+            "Shorten it, or build the model with a greater length in model.shapes."
+        )
+    kept_counts = _kept_counts(counts, room)
     tokens = [
         ids[len(ids) - kept :] if text["truncation_side"] == "left" else ids[:kept]
         for ids, kept in zip(tokens, kept_counts, strict=True)

@@ -22,7 +22,7 @@ from litepick.bundle.loaders.python.machine import (
     _platform_name,
 )
 from litepick.bundle.loaders.python.manifest import _Shipped
-from litepick.bundle.loaders.python.start import _History, _history_file, _supported_artifact
+from litepick.bundle.loaders.python.start import _History, _history_file, _start_for_timing, _supported_artifact
 from litepick.bundle.loaders.python.tuning_state import _TuningState
 
 _MAX_ROUNDS = 20
@@ -135,7 +135,7 @@ class _Tuner:
                 contender.outcome = reason
                 return False
             memory_before, began = _memory_mb(), time.perf_counter()
-            contender.engine = _Engine(self._shipped, contender.step, artifact)
+            contender.engine = _start_for_timing(self._shipped, contender.step, artifact)
             contender.load_ms = 1000 * (time.perf_counter() - began)
             self_check_failure = contender.engine.self_check()
             contender.inputs = contender.engine.sample_inputs()

@@ -14,13 +14,13 @@ nonisolated private func openCoreML(
     // If the cached model does not load, it is compiled again. The system may have deleted all or part of it.
     let model = try (try? MLModel(contentsOf: compiled, configuration: configuration))
         ?? MLModel(contentsOf: compile(file, into: compiled), configuration: configuration)
-    return { inputs in
+    return { _, inputs, outputs in
         var features: [String: Any] = [:]
         for input in artifact.inputs {
             features[input.inCoreML.name] = try input.inCoreML.multiArray(input.decode(inputs[input.name] ?? Data()))
         }
         let result = try model.prediction(from: MLDictionaryFeatureProvider(dictionary: features))
-        return try byName(artifact.outputs) { output in
+        return try byName(outputs) { output in
             guard let array = result.featureValue(for: output.inCoreML.name)?.multiArrayValue else {
                 throw failure("Core ML gave no array for \(output.name)")
             }

@@ -4,9 +4,9 @@ import Foundation
 import TensorFlowLite
 
 nonisolated private func openInterpreter(
-    _ file: URL, _ signature: String, _ step: LitepickModel.Step, _ artifact: LitepickManifest.Artifact
+    _ file: URL, _ step: LitepickModel.Step, _ entryPoints: [LitepickEntryPoint]
 ) throws -> LitepickInvoke {
-    if let tensor = (artifact.inputs + artifact.outputs).first(where: { $0.dtype == "int8" }) {
+    if let tensor = entryPoints.flatMap({ $0.inputs + $0.outputs }).first(where: { $0.dtype == "int8" }) {
         throw failure("TensorFlowLiteSwift has no int8 for \(tensor.name); give the variant float inputs and outputs")
     }
     var options = Interpreter.Options()
@@ -15,11 +15,13 @@ nonisolated private func openInterpreter(
     options.isXNNPackEnabled = step.delegate != "cpu"
     let interpreter = try Interpreter(modelPath: file.path, options: options, delegates: try delegates(for: step))
     try interpreter.allocateTensors()
-    // The runner holds the interpreter, which holds the delegates, so they are freed in that order.
-    let runner = try interpreter.signatureRunner(with: signature)
-    return { inputs in
+    // A runner holds the interpreter, which holds the delegates, so they are freed in that order.
+    let runners = try entryPoints.reduce(into: [:]) { $0[$1.signature] = try interpreter.signatureRunner(with: $1.signature) }
+    return { signature, inputs, outputs in
+        guard let runner = runners[signature] else { throw failure("The runtime was not opened for \(signature).") }
+        // A runner allocates its tensors once, and sets only the inputs that it is given.
         try runner.invoke(with: inputs)
-        return try byName(artifact.outputs) { try runner.output(named: $0.name).data }
+        return try byName(outputs) { try runner.output(named: $0.name).data }
     }
 }
 

@@ -35,7 +35,7 @@ private struct LitepickFeature: AnyThread, Decodable { let name: String, shape: 
 private struct LitepickManifest: AnyThread, Decodable {
     struct Model: Decodable {
         let signature: String, inputs: [Input], labels: [String]?, classifier: Classifier?, stateful: Bool?
-        let source_sha256: String?, text: Text?, embedding: String?, detector: Detector?
+        let source_sha256: String?, text: Text?, embedding: String?, detector: Detector?, generation: Generation?
     }
     struct Input: Decodable { let name: String, shape: [Int], image: Image?, sound: Sound? }
     struct Image: AnyThread, Decodable {
@@ -48,6 +48,10 @@ private struct LitepickManifest: AnyThread, Decodable {
         let template: [TemplatePiece], pad_id: Int, padding_side: String, truncation_side: String
         let checks: [TokenizerCheck]
     }
+    struct Generation: AnyThread, Decodable {
+        let tokenizer: String, checks: [TokenizerCheck], context: [String]
+        let prefix_length: Int, end_tokens: [Int], max_tokens: Int, typical_tokens: Int
+    }
     struct TemplatePiece: Decodable { let token: Int?, text: Int?, type_id: Int }
     struct TokenizerCheck: Decodable { let text: String, ids: [Int] }
     struct Detector: AnyThread, Decodable {
@@ -57,6 +61,7 @@ private struct LitepickManifest: AnyThread, Decodable {
     struct Platforms: Decodable { let ios: Plan? }
     struct Plan: Decodable {
         let chain: [Entry], trials: [Entry]?, device_classes: [DeviceClass]?, budgets: Budgets?, runtime: String?
+        let entry_points: [String: Plan]?
     }
     struct Budgets: Decodable { let load_ms: Double?, memory_mb: Double?, enough_ms: Double? }
     struct DeviceClass: Decodable { let name: String, match: Values, chain: [Entry], trials: [Entry]? }
@@ -64,13 +69,17 @@ private struct LitepickManifest: AnyThread, Decodable {
     struct Artifact: Decodable {
         let path: String, sha256: String, self_check: [Case]?
         let inputs: [LitepickModel.Tensor], outputs: [LitepickModel.Tensor]
+        let entry_points: [String: LaterEntryPoint]?
+    }
+    struct LaterEntryPoint: Decodable {
+        let inputs: [LitepickModel.Tensor], outputs: [LitepickModel.Tensor], self_check: [Case]?
     }
     struct Case: Codable { let inputs: [String: Pattern], outputs: [String: Expected] }
     struct Pattern: AnyThread, Codable { let seed: UInt32, grid: [Int], low: Double, high: Double, whole: Bool? }
     struct Expected: Codable { let positions: [Int], values: [Double], tolerance: Double }
     typealias Values = [String: LitepickModel.Value]
 
-    static let schemaVersion = 1
+    static let newestSchemaVersion = 2
 
     let model: Model
     let artifacts: [String: Artifact]
@@ -85,9 +94,9 @@ private struct LitepickManifest: AnyThread, Decodable {
         let whole = try reading { try Data(contentsOf: file) }
         let data = whole.starts(with: [0xEF, 0xBB, 0xBF]) ? Data(whole[3...]) : whole  // a byte-order mark
         let version = try reading { try JSONDecoder().decode(Version.self, from: data) }.schema_version
-        guard version == schemaVersion else {
+        guard (1...newestSchemaVersion).contains(version) else {
             throw failure(
-                "\(file.path) has schema version \(version), and this loader reads version \(schemaVersion). "
+                "\(file.path) has schema version \(version), and this loader reads up to version \(newestSchemaVersion). "
                     + "Use the loader that came with it.")
         }
         return (try reading { try JSONDecoder().decode(LitepickManifest.self, from: data) }, digest(data))
@@ -100,7 +109,7 @@ private struct LitepickShipped: AnyThread {
     let manifest: LitepickManifest, manifestDigest: String
     let plan: LitepickManifest.Plan
     let deviceClass: String?
-    let chain: [LitepickModel.Step], trials: [LitepickModel.Step]
+    let chain: [LitepickModel.Step], trials: [LitepickModel.Step], decodeChain: [LitepickModel.Step]
 
     init(folder: URL, device: LitepickModel.Device, storage: LitepickModel.Storage) throws {
         (self.folder, self.device, self.storage) = (folder, device, storage)
@@ -113,9 +122,16 @@ private struct LitepickShipped: AnyThread {
                 delegate: entry.delegate, artifact: entry.artifact ?? "", options: entry.options ?? [:],
                 requires: entry.requires ?? [:])
         }
-        let matched = plan.device_classes?.first { $0.match.allSatisfy(device.holds) }
+        func matchingClass(_ plan: LitepickManifest.Plan) -> LitepickManifest.DeviceClass? {
+            plan.device_classes?.first { $0.match.allSatisfy(device.holds) }
+        }
+        func ownChain(_ plan: LitepickManifest.Plan) -> [LitepickModel.Step] {
+            (matchingClass(plan)?.chain ?? plan.chain).map(step)
+        }
+        let matched = matchingClass(plan)
         (self.plan, deviceClass) = (plan, matched?.name)
-        chain = (matched?.chain ?? plan.chain).map(step)
+        chain = ownChain(plan)
+        decodeChain = plan.entry_points?[LitepickEntryPoint.decode].map(ownChain) ?? []
         // A device class never inherits the platform's trials, because one of them may be denied on its devices.
         trials = ((matched == nil ? plan.trials : matched?.trials) ?? []).map(step)
     }

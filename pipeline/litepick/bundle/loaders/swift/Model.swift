@@ -7,8 +7,8 @@
 //     let best = try model.classify(cgImage).first  // if the manifest describes a picture and has labels
 //     if !model.tuned { try LitepickModel.tune(folder: folder) }  // optional: later loads then use the fastest step
 //
-// `classify` and `embed` also take a text or sound, and `detect` finds boxes in a picture, if the manifest describes such
-// a model.
+// `classify` and `embed` also take a text or sound, `detect` finds boxes in a picture, and `generate` writes a text, if
+// the manifest describes such a model.
 //
 // A step is one way to run the model: a file, a delegate and the delegate's options. The manifest lists a chain of
 // steps, which a load tries in order. It may also list trials, which are steps that are used only if `tune` finds them
@@ -62,6 +62,9 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
     /// Turns a text into its ids. It must add no special tokens, and must neither pad nor cut the ids.
     public typealias Tokenizer = @Sendable (String) throws -> [Int]
 
+    /// Turns ids into a text. It must skip the special tokens, and must not clean up spaces.
+    public typealias Detokenizer = @Sendable ([Int]) throws -> String
+
     public struct Skipped: AnyThread {
         public let delegate: String
         public let reason: String
@@ -87,7 +90,9 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
         fileprivate var feature: LitepickFeature?
     }
 
-    public let step: Step
+    public var step: Step { engine.step }
+    /// The step that writes a generator's tokens, which is `step` unless that is an accelerator. Nil for other models.
+    public var decodeStep: Step? { model.generation == nil ? nil : engine.decoder.step }
     /// The steps that come before `step` in the chain, each with the reason why it was not used.
     public let skipped: [Skipped]
     /// The name of the manifest's device class that this device matches, or nil if it matches none.
@@ -95,36 +100,47 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
     public let labels: [String]?
     /// True if there is no need to call `tune` again for this model, OS build and app version.
     public let tuned: Bool
-    public var inputs: [Tensor] { engine.artifact.inputs }
-    public var outputs: [Tensor] { engine.artifact.outputs }
+    public var inputs: [Tensor] { engine.first.inputs }
+    public var outputs: [Tensor] { engine.first.outputs }
 
     private let model: LitepickManifest.Model
     private let preparer: LitepickPreparer
     private let engine: LitepickEngine
-    private let running = NSLock()
+    private let detokenizer: Detokenizer?
+    // `generate` holds the lock for a whole text, and its callbacks may call the model.
+    private let running = NSRecursiveLock()
+    private var isGenerating = false
     // Only one load runs at a time. Otherwise loads would mistake each other's attempts for crashes.
     private static let loading = NSLock()
 
     /// Loads the model from `folder`, which holds manifest.json. The call blocks, so do not make it on the main thread.
     ///
-    /// A model that takes text needs a `tokenizer`, and the load fails if that gives wrong ids for the manifest's test
-    /// sentences. Only tests need to pass `device` and `storage`.
-    public init(folder: URL, tokenizer: Tokenizer? = nil, device: Device = .current, storage: Storage = .standard) throws {
+    /// A model that takes text needs a `tokenizer`, and one that writes text needs a `detokenizer`. The load fails if
+    /// either gets one of the manifest's test sentences wrong. Only tests need to pass `device` and `storage`.
+    public init(
+        folder: URL, tokenizer: Tokenizer? = nil, detokenizer: Detokenizer? = nil, device: Device = .current,
+        storage: Storage = .standard
+    ) throws {
         let shipped = try LitepickShipped(folder: folder, device: device, storage: storage)
         preparer = try LitepickPreparer(shipped.manifest.model, tokenizer)
+        if let detokenizer { try shipped.manifest.model.generation?.check(detokenizer) }
+        self.detokenizer = detokenizer
         let tuning = LitepickTuningState.read(shipped)
         Self.loading.lock()
         defer { Self.loading.unlock() }
-        (step, engine, skipped) = try shipped.firstThatWorks(of: tuning.chain(of: shipped))
+        (engine, skipped) = try shipped.start(chain: tuning.chain(of: shipped))
         (deviceClass, tuned) = (shipped.deviceClass, tuning.isDone)
         (model, labels) = (shipped.manifest.model, shipped.manifest.model.labels)
     }
 
-    /// Returns the location of the bundle's tokenizer.json, from which a tokenizer library can make the `Tokenizer`.
+    /// Returns the location of the bundle's tokenizer.json, from which a library can make the `Tokenizer` and the
+    /// `Detokenizer`.
     public static func tokenizerFile(folder: URL) throws -> URL {
         let (manifest, _) = try LitepickManifest.read(folder.appendingPathComponent("manifest.json"))
-        guard let text = manifest.model.text else { throw failure("The model takes no text, so it has no tokenizer.") }
-        return folder.appendingPathComponent(text.tokenizer)
+        guard let path = manifest.model.text?.tokenizer ?? manifest.model.generation?.tokenizer else {
+            throw failure("The model takes no text, so it has no tokenizer.")
+        }
+        return folder.appendingPathComponent(path)
     }
 
     /// Times the chain and the trials on this device. If one step is clearly faster, later loads use it.
@@ -166,7 +182,8 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
         try prepare(pictureInFrame(frame), orientation: orientation)
     }
 
-    /// Turns a text, or a pair of texts, into the inputs for `run(floats:)`. A text that is too long is cut.
+    /// Turns a text, or a pair of texts, into the inputs for `run(floats:)`. A text that is too long is cut, unless it
+    /// is a generator's prompt, which is refused.
     public func prepare(_ text: String, _ secondText: String? = nil) throws -> [String: [Float]] {
         try preparer.inputs(from: [text, secondText].compactMap { $0 })
     }
@@ -238,10 +255,43 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
         try detect(pictureInFrame(frame), orientation: orientation, minScore: minScore)
     }
 
+    /// Returns the text that the model writes for a prompt. The call blocks, so do not make it on the main thread.
+    ///
+    /// `maxTokens` lowers the manifest's limit. `onText` gets the text piece by piece while it is written. `cancelled`
+    /// is asked before each token, and if it returns true the result is the text so far. Both are called on the calling
+    /// thread. Other threads' calls wait until the text is finished.
+    @discardableResult
+    public func generate(
+        _ prompt: String, maxTokens: Int? = nil, onText: ((String) -> Void)? = nil, cancelled: () -> Bool = { false }
+    ) throws -> String {
+        try write(maxTokens, onText, cancelled) { try $0.text(for: prepare(prompt)) }
+    }
+
+    /// Returns the transcript of a sound of any length. `maxTokens` holds for each window of the sound. `prepare` and
+    /// the `generate` for a prompt describe the other arguments.
+    @discardableResult
+    public func generate(
+        _ samples: [Float], rate: Int, channels: Int = 1, maxTokens: Int? = nil, onText: ((String) -> Void)? = nil,
+        cancelled: () -> Bool = { false }
+    ) throws -> String {
+        try write(maxTokens, onText, cancelled) {
+            try $0.transcript(of: preparer.windows(of: samples, rate: rate, channels: channels))
+        }
+    }
+
+    @discardableResult
+    public func generate(
+        _ samples: [Int16], rate: Int, channels: Int = 1, maxTokens: Int? = nil, onText: ((String) -> Void)? = nil,
+        cancelled: () -> Bool = { false }
+    ) throws -> String {
+        let floats = LitepickManifest.Sound.floats(samples)
+        return try generate(floats, rate: rate, channels: channels, maxTokens: maxTokens, onText: onText, cancelled: cancelled)
+    }
+
     /// Returns the `top` likeliest classes in the outputs of `run(floats:)`, best first.
     public func topLabels(_ outputs: [String: [Float]], top: Int = 5) throws -> [Label] {
         guard let labels, let classifier = model.classifier, let values = outputs[classifier.output] else {
-            let lacksLabels = self.labels == nil && !["detect", "embed"].contains(suitableCall)
+            let lacksLabels = self.labels == nil && !["generate", "detect", "embed"].contains(suitableCall)
             let advice = lacksLabels ? "Set model.labels, or call `run`." : "Call `\(suitableCall)`."
             throw failure("No output has one score per label. \(advice)")
         }
@@ -251,9 +301,32 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
     }
 
     private var suitableCall: String {
+        if model.generation != nil { return "generate" }
         if model.detector != nil { return "detect" }
         if model.classifier != nil { return "classify" }
         return model.embedding == nil ? "run" : "embed"
+    }
+
+    private func write(
+        _ maxTokens: Int?, _ onText: ((String) -> Void)?, _ cancelled: () -> Bool, work: (LitepickWriter) throws -> String
+    ) throws -> String {
+        guard let generation = model.generation else { throw failure("The model writes no text. Call `\(suitableCall)`.") }
+        guard let detokenizer else { throw failure("Writing a text needs a detokenizer. Pass one when you load the model.") }
+        let maxTokens = maxTokens ?? generation.max_tokens
+        guard maxTokens >= 1, maxTokens <= generation.max_tokens else {
+            throw failure("The model can write 1 to \(generation.max_tokens) tokens, so maxTokens cannot be \(maxTokens).")
+        }
+        running.lock()
+        defer { running.unlock() }
+        guard !isGenerating else { throw failure("The model is in the middle of a text, so a callback cannot call `generate`.") }
+        isGenerating = true
+        defer { isGenerating = false }
+        return try withoutActuallyEscaping(cancelled) { cancelled in
+            try work(
+                LitepickWriter(
+                    engine: engine, generation: generation, detokenizer: detokenizer, maxTokens: maxTokens,
+                    onText: onText, cancelled: cancelled))
+        }
     }
 
     private func embedding(of inputs: () throws -> [String: [Float]]) throws -> [Float] {

@@ -2,8 +2,9 @@
 
 extension LitepickEngine {
     /// Runs one case of the self-check. Returns what was wrong with the outputs, or nil if they pass.
-    func miss(on check: LitepickManifest.Case) throws -> String? {
-        let outputs = try run(floats: byName(artifact.inputs) { check.inputs[$0.name]?.values(shape: $0.shape) ?? [] })
+    func miss(on check: LitepickManifest.Case, of entry: LitepickEntryPoint) throws -> String? {
+        let inputs = byName(entry.inputs) { check.inputs[$0.name]?.values(shape: $0.shape) ?? [] }
+        let outputs = try run(floats: inputs, on: entry)
         for (name, expected) in check.outputs.sorted(by: { $0.key < $1.key }) {
             guard let values = outputs[name], expected.positions.allSatisfy(values.indices.contains) else {
                 return "the self-check got too few values in \(name)"

@@ -32,17 +32,53 @@ extension LitepickShipped {
         "coreml_native": ["compute_units", "allow_fp16"],
     ]
 
-    func firstThatWorks(of chain: [LitepickModel.Step]) throws -> (LitepickModel.Step, LitepickEngine, [LitepickModel.Skipped]) {
+    /// Takes a step, and whether it is the last of its chain.
+    private typealias Start = (LitepickModel.Step, Bool) throws -> LitepickEngine
+
+    /// Starts the first step that works, and a step for `decode` too if that one needs it. Also returns those passed over.
+    func start(chain: [LitepickModel.Step]) throws -> (LitepickEngine, [LitepickModel.Skipped]) {
+        var forDecode: [LitepickModel.Skipped] = []
+        let (engine, skipped) = try firstThatWorks(of: chain, summary: "No step works on this device.") { step, isLast in
+            let engine = try startChecked(step, isLast: isLast, decodeOnly: false)
+            forDecode = try addSecond(to: engine) { try startChecked($0, isLast: $1, decodeOnly: true) }
+            return engine
+        }
+        return (engine, skipped + forDecode.map { .init(delegate: $0.delegate, reason: "for decode, \($0.reason)") })
+    }
+
+    /// Starts a step without its self-check, and records nothing. `decode` gets the step that a load would give it.
+    func startForTiming(_ step: LitepickModel.Step) throws -> LitepickEngine {
+        let engine = try start(step, decodeOnly: false)
+        _ = try addSecond(to: engine) { second, isLast in
+            let history: LitepickHistory? = readState(try historyFile(second, decodeOnly: true))
+            if let ban = history?.ban, !isLast { throw failure(ban) }
+            return try start(second, decodeOnly: true)
+        }
+        return engine
+    }
+
+    /// Gives an accelerator's engine a second one for `decode`, and returns the steps that were passed over.
+    private func addSecond(to engine: LitepickEngine, start: Start) throws -> [LitepickModel.Skipped] {
+        guard engine.needsSecond else { return [] }
+        let (second, skipped) = try firstThatWorks(of: decodeChain, summary: "no step works for decode.", start: start)
+        engine.second = second
+        return skipped
+    }
+
+    /// If every step fails, the error says `summary` and then the reasons.
+    private func firstThatWorks(
+        of chain: [LitepickModel.Step], summary: String, start: Start
+    ) throws -> (LitepickEngine, [LitepickModel.Skipped]) {
         var skipped: [LitepickModel.Skipped] = []
         for (position, step) in chain.enumerated() {
             do {
-                return (step, try startChecked(step, isLast: position == chain.count - 1), skipped)
+                return (try start(step, position == chain.count - 1), skipped)
             } catch {
                 skipped.append(.init(delegate: step.delegate, reason: "\(error)"))
             }
         }
-        let reasons = skipped.map { "\($0.delegate): \($0.reason)." }.joined(separator: " ")
-        throw LitepickModel.Failure(description: "No step works on this device. \(reasons)", skipped: skipped)
+        let reasons = skipped.map { "\($0.delegate): \($0.reason)\($0.reason.hasSuffix(".") ? "" : ".")" }
+        throw LitepickModel.Failure(description: ([summary] + reasons).joined(separator: " "), skipped: skipped)
     }
 
     /// Returns the manifest's entry for the step's file. Throws unless this loader can run the step with exactly the
@@ -58,22 +94,22 @@ extension LitepickShipped {
     }
 
     /// Opens the step's runtime. If the step cannot run here, it throws an error that says why.
-    func start(_ step: LitepickModel.Step) throws -> LitepickEngine {
+    private func start(_ step: LitepickModel.Step, decodeOnly: Bool) throws -> LitepickEngine {
         let artifact = try supported(step)
         let file = folder.appendingPathComponent(artifact.path)
         guard FileManager.default.fileExists(atPath: file.path) else { throw failure("\(artifact.path) is missing") }
         let compiled = storage.cache.appendingPathComponent("\(artifact.sha256)-\(digest(device.osBuild.utf8)).mlmodelc")
-        let signature = manifest.model.signature
-        return try LitepickEngine(artifact, stateful: manifest.model.stateful == true) {
+        let entryPoints = try entryPoints(of: step, decodeOnly: decodeOnly)
+        return try LitepickEngine(step, entryPoints, manifest.model.generation) {
             try step.delegate == "coreml_native"
-                ? openCoreML(file, compiled, step, artifact) : openInterpreter(file, signature, step, artifact)
+                ? openCoreML(file, compiled, step, artifact) : openInterpreter(file, step, entryPoints)
         }
     }
 
     /// Starts a step unless it is banned, and runs the self-check unless the step has passed it before. A step is
     /// banned once it has failed the self-check, or has crashed the app twice in a row while starting.
-    private func startChecked(_ step: LitepickModel.Step, isLast: Bool) throws -> LitepickEngine {
-        let file = try historyFile(step)
+    private func startChecked(_ step: LitepickModel.Step, isLast: Bool, decodeOnly: Bool) throws -> LitepickEngine {
+        let file = try historyFile(step, decodeOnly: decodeOnly)
         var history = readState(file) ?? LitepickHistory()
         // The last step is tried even if it is banned. Closing the app during start-up counts as a crash, so otherwise
         // a user could leave the app with no step at all.
@@ -85,18 +121,19 @@ extension LitepickShipped {
             history.crashes = 0
             writeState(history, to: file)
         }
-        let engine = try start(step)
+        let engine = try start(step, decodeOnly: decodeOnly)
         if !history.checked { history.miss = try engine.selfCheck() }
         if let miss = history.miss { throw failure(miss) }
         history.checked = true
         return engine
     }
 
-    func historyFile(_ step: LitepickModel.Step) throws -> URL {
+    func historyFile(_ step: LitepickModel.Step, decodeOnly: Bool = false) throws -> URL {
         let artifact = try supported(step)
         let encoder = JSONEncoder()
         encoder.outputFormatting = .sortedKeys
-        let check = String(decoding: try encoder.encode(artifact.self_check ?? []), as: UTF8.self)
+        let cases = try entryPoints(of: step, decodeOnly: decodeOnly).map { [$0.signature: $0.cases] }
+        let check = String(decoding: try encoder.encode(cases), as: UTF8.self)
         let options = step.options.map { "\($0.key)=\($0.value)" }.sorted()
         return stateFile(artifact.sha256, about: "\(step.delegate) \(options) \(check)")
     }

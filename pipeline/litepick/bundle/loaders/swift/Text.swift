@@ -19,11 +19,18 @@ extension LitepickManifest.Text {
     }
 
     /// Returns the ids, the mask and the type ids, each with `length` values, for the inputs that the model has.
-    fileprivate func values(of texts: [String], _ tokenizer: LitepickModel.Tokenizer, length: Int) throws -> [String: [Float]] {
+    fileprivate func values(
+        of texts: [String], _ tokenizer: LitepickModel.Tokenizer, length: Int, mayCut: Bool
+    ) throws -> [String: [Float]] {
         let uncut: [[Int]] = try texts.map { text in text.allSatisfy(\.isWhitespace) ? [] : try tokenizer(text) }
         guard !uncut.contains([]) else { throw failure("The text is empty, or has only characters that the tokenizer drops.") }
-        let specialCount = template.filter { $0.text == nil }.count
-        let keptCounts = Self.keptCounts(uncut.map(\.count), room: length - specialCount)
+        let (counts, room) = (uncut.map(\.count), length - template.filter { $0.text == nil }.count)
+        guard mayCut || counts.reduce(0, +) <= room else {
+            throw failure(
+                "The prompt has \(counts.reduce(0, +)) tokens, and the model has room for \(room). "
+                    + "Shorten it, or build the model with a greater length in model.shapes.")
+        }
+        let keptCounts = Self.keptCounts(counts, room: room)
         let tokens = zip(uncut, keptCounts).map { Array(truncation_side == "left" ? $0.suffix($1) : $0.prefix($1)) }
 
         var ids: [Int] = []
@@ -57,5 +64,19 @@ extension LitepickManifest.Text {
         let shorter = min(first, second, room / 2)
         let longer = min(max(first, second), room - shorter)
         return first <= second ? [shorter, longer] : [longer, shorter]
+    }
+}
+
+extension LitepickManifest.Generation {
+    /// Throws if the app's detokenizer does not give the manifest's test sentences for their ids.
+    fileprivate func check(_ detokenizer: LitepickModel.Detokenizer) throws {
+        for check in checks {
+            let sentence = try detokenizer(check.ids)
+            guard sentence == check.text else {
+                throw failure(
+                    "The detokenizer turns \(check.ids) into '\(sentence)', and the model means '\(check.text)'. "
+                        + "Give it the bundle's tokenizer.json, and have it skip special tokens and leave spaces as they are.")
+            }
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 import Foundation
 
-/// Starts any step of a manifest in order to time it. It falls back to no other step, and it neither reads nor records
-/// earlier crashes and self-checks.
+/// Starts any step of a manifest in order to time it. It falls back to no other step, and it records no crashes or
+/// self-checks. It reads earlier ones only to choose the step for a generator's `decode` after an accelerator.
 public struct LitepickBench: AnyThread {
     private let shipped: LitepickShipped
 
@@ -29,8 +29,8 @@ public struct LitepickBench: AnyThread {
     public final class Session: AnyThread, @unchecked Sendable {
         public let step: LitepickModel.Step
         public let loadMs: Double
-        public var inputs: [LitepickModel.Tensor] { engine.artifact.inputs }
-        public var outputs: [LitepickModel.Tensor] { engine.artifact.outputs }
+        public var inputs: [LitepickModel.Tensor] { engine.first.inputs }
+        public var outputs: [LitepickModel.Tensor] { engine.first.outputs }
 
         /// How much the memory of the whole process has grown since just before this step was started.
         public var memoryMb: Double? {
@@ -38,6 +38,7 @@ public struct LitepickBench: AnyThread {
             return max(spareBefore - spare, 0)
         }
 
+        private static let maxTimedTokens = 4
         fileprivate let engine: LitepickEngine
         private let device: LitepickModel.Device
         private let spareBefore: Double?
@@ -45,7 +46,7 @@ public struct LitepickBench: AnyThread {
         fileprivate init(_ step: LitepickModel.Step, _ shipped: LitepickShipped) throws {
             (self.step, device, spareBefore) = (step, shipped.device, shipped.device.spareMemoryMb)
             let began = shipped.device.clock()
-            engine = try shipped.start(step)
+            engine = try shipped.startForTiming(step)
             loadMs = 1000 * (shipped.device.clock() - began)
         }
 
@@ -58,18 +59,31 @@ public struct LitepickBench: AnyThread {
 
         /// Runs the model repeatedly for `seconds`, and returns the time of each run in milliseconds. A time includes
         /// copying the inputs and outputs, as it does in an app. There are between `minRuns` and `maxRuns` runs, unless
-        /// `stop`, which is called before each run, returns true.
+        /// `stop`, which is called before each run, returns true. For a generator, a time is that of a typical text.
         public func time(
             _ inputs: [String: Data], seconds: Double, minRuns: Int = 1, maxRuns: Int = .max, stop: () -> Bool = { false }
         ) throws -> [Double] {
             var samples: [Double] = []
             let end = device.clock() + seconds
             while samples.count < maxRuns && (samples.count < minRuns || device.clock() < end) && !stop() {
-                let began = device.clock()
-                try releasingTemporaries { _ = try engine.run(inputs) }
-                samples.append(1000 * (device.clock() - began))
+                samples.append(1000 * (try timeOnce(inputs)))
             }
             return samples
+        }
+
+        /// Returns the seconds that one run takes. Of a generator's text, a few tokens are timed and stand for the others.
+        private func timeOnce(_ inputs: [String: Data]) throws -> Double {
+            let began = device.clock()
+            guard let generation = engine.generation else {
+                try releasingTemporaries { _ = try engine.run(inputs) }
+                return device.clock() - began
+            }
+            let laterCalls = max(generation.prefix_length + generation.typical_tokens - 1, 0)
+            let timedCalls = min(laterCalls, Self.maxTimedTokens)
+            var token = try releasingTemporaries { try engine.firstToken(inputs) }
+            let firstDone = device.clock()
+            for call in 0..<timedCalls { token = try engine.nextToken(after: token, at: call + 1) }
+            return firstDone - began + (device.clock() - firstDone) * Double(laterCalls) / Double(max(timedCalls, 1))
         }
     }
 }

@@ -3,8 +3,10 @@ package org.tensorflow.lite;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.MappedByteBuffer;
+import java.util.ArrayList;
 import java.util.Base64;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import org.json.JSONObject;
 import rig.Test;
@@ -25,7 +27,8 @@ public final class Interpreter {
   }
 
   private final int id;
-  private JSONObject results;
+  private final Map<String, JSONObject> results = new HashMap<>();
+  private final List<String> read = new ArrayList<>(); // the outputs that were read since the last run
 
   public Interpreter(ByteBuffer byteBuffer, Options options) {
     if (!(byteBuffer instanceof MappedByteBuffer)) throw new IllegalArgumentException("the model must be direct or mapped");
@@ -35,11 +38,14 @@ public final class Interpreter {
   public void runSignature(Map<String, Object> inputs, Map<String, Object> outputs, String signatureKey) {
     Map<String, String> raw = new HashMap<>();
     inputs.forEach((name, buffer) -> raw.put(name, base64((ByteBuffer) buffer)));
-    results = Test.call("run", Map.of("id", id, "signature", signatureKey, "inputs", raw)).optJSONObject("outputs");
+    JSONObject reply = Test.call("run", Map.of("id", id, "signature", signatureKey, "inputs", raw, "read", read));
+    results.put(signatureKey, reply.optJSONObject("outputs"));
+    read.clear();
   }
 
   public Tensor getOutputTensorFromSignature(String outputName, String signatureKey) {
-    byte[] bytes = Base64.getDecoder().decode(results.optString(outputName));
+    byte[] bytes = Base64.getDecoder().decode(results.get(signatureKey).optString(outputName));
+    read.add(outputName);
     return () -> ByteBuffer.wrap(bytes).asReadOnlyBuffer().order(ByteOrder.nativeOrder());
   }
 
