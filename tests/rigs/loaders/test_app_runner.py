@@ -33,7 +33,10 @@ from tests.rigs.loaders.conftest import (
     kotlinc,
     run,
 )
+from litepick.tflite.session import Session
+from litepick.tflite.writer import save_graph
 from tests.support.bundles import counter
+from tests.support.generators import CONTEXT, FRAMES, WIDTH, TinyGenerator
 from tests.support.graphs import classifier
 from tests.support.measuring import hand_over
 from tests.support.pictures import LABELS, PictureModel
@@ -251,6 +254,19 @@ def test_state_is_fresh_a_hot_phone_is_waited_for_and_a_launch_keeps_its_limit(l
     _, _, first, second = lab.events(platform)
     assert [name for _, name in first] == [name for _, name in second] == ["cpu", "close"]  # one load for each curve
     assert second[0][0] - first[-1][0] > 1
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_generators_decode_is_run_by_itself(lab, platform, tmp_path):
+    save_graph(TinyGenerator("speech").graph(), model := tmp_path / "generator.tflite")
+    context = np.random.default_rng(0).normal(size=(1, FRAMES, WIDTH)).astype(np.float32)
+    row = {"token": np.int32([0]), "position": np.int32([0]), CONTEXT: context}
+    handover = hand_over(tmp_path, {"fp32": model}, [row], signature="decode")
+    job = handover.job(Candidate(variant="fp32", delegate="cpu", options={"threads": 1}))
+    bench = lab.bench(platform)
+    bench.open()
+    (outputs,) = bench.prove(job).outputs
+    np.testing.assert_allclose(outputs["logits"], Session(model, "decode").run(row)["logits"], atol=1e-4)
 
 
 def test_the_same_test_measures_on_litert_2(lab, rigs, android_build, litert_2_classes, tmp_path):

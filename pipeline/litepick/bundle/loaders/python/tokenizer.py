@@ -41,7 +41,7 @@ class _Tokenizer:
 
 
 def _tokenizer_content(folder: Path, described: Json) -> bytes:
-    file = folder / described["tokenizer"]
+    file: Path = folder / described["tokenizer"]
     try:
         content = file.read_bytes()
     except OSError as error:
