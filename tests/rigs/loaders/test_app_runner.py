@@ -21,6 +21,8 @@ from litepick.project.init import init_project
 from litepick.records.candidate import Candidate
 from litepick.records.measurement import TargetResult
 from litepick.targets.app.bench import AppBench
+from litepick.tflite.session import Session
+from litepick.tflite.writer import save_graph
 from tests.rigs.loaders.app.device import MEMORY_MB, MS, Device
 from tests.rigs.loaders.conftest import (
     PIXEL,
@@ -33,8 +35,6 @@ from tests.rigs.loaders.conftest import (
     kotlinc,
     run,
 )
-from litepick.tflite.session import Session
-from litepick.tflite.writer import save_graph
 from tests.support.bundles import counter
 from tests.support.generators import CONTEXT, FRAMES, WIDTH, TinyGenerator
 from tests.support.graphs import classifier
