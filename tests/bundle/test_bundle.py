@@ -95,7 +95,7 @@ def test_every_manifest_fits_the_schema_beside_it(dist):
         manifest = json.loads(file.read_bytes())
         jsonschema.validate(manifest | {"from_a_later_release": 1}, schema)
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(manifest | {"schema_version": 2}, schema)
+        jsonschema.validate(manifest | {"schema_version": 3}, schema)
 
 
 def test_carries_the_findings(dist):

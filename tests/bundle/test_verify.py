@@ -69,7 +69,7 @@ def test_finds_a_changed_or_missing_file(dist, name, change, message):
 @pytest.mark.parametrize(
     ("keys", "value", "message"),
     [
-        (["schema_version"], 2, "schema version 2, and this litepick reads version 1. Upgrade"),
+        (["schema_version"], 3, "schema version 3, and this litepick reads up to version 2. Upgrade"),
         (["schema_version"], 0, "schema_version"),
         (["platforms"], {}, "no platform"),
         (["platform_manifests", "linux"], "ios/manifest.json", "linux has a manifest of its own, but no plan"),

@@ -1,7 +1,8 @@
 """How a model that writes text is run, and how fast that was.
 
 Such a model is called a *generator*, and has two entry points. The first, `encode` or `prefill`, reads the sound or the
-prompt once. The second, `decode`, writes one token in each call.
+prompt once. The second, `decode`, writes one token in each call. `decode` must not be the file's first subgraph, for
+which Java's Interpreter needs all the inputs in every call.
 """
 
 from litepick.records.base import Record
