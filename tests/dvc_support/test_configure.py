@@ -15,6 +15,7 @@ from litepick.dvc_support import fingerprints, imports
 from litepick.dvc_support.outputs import noting_outputs
 from litepick.records.measurement import TargetResult
 from litepick.stages import configure, measure
+from tests.support.measuring import index_of
 from tests.support.projects import Project, tiny_model
 
 
@@ -136,7 +137,7 @@ def test_only_a_skipped_target_is_tried_again(project, monkeypatch, status, agai
     configs()
     with noting_outputs("check"):
         write_atomically(INDEX, "{}")
-    monkeypatch.setattr(measure.Index, "read", str)
+    monkeypatch.setattr(measure.Index, "read", lambda _: index_of([]))
     with noting_outputs("measure", "host"):
         measure.run("host")
     recorded_by_dvc = project.contents("build/config")

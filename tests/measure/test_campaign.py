@@ -12,10 +12,10 @@ from litepick.core.files import sha256
 from litepick.measure import reference
 from litepick.records.coverage import Coverage
 from litepick.records.measurement import TargetResult
+from litepick.records.prepared import PreparedSource
 from litepick.targets.bench import CandidateFailed, LinkDropped, Proof, TargetAbsent
 from litepick.targets.lock import FOLDER_VARIABLE
 from litepick.tflite.session import Session
-from tests.support.entry_points import entry_folder, entry_point_of
 from tests.support.graphs import classifier
 from tests.support.measuring import entry, hand_over, index_of, killed
 from tests.support.simulated_phone import PHONE, Behaviour, SimulatedPhone
@@ -93,9 +93,7 @@ def test_on_generated_inputs_either_of_the_hosts_answers_is_right(handover, monk
     handover.set_reference(with_xnnpack)
     record = handover.source.record
     record.write_text(record.read_text().replace('"real"', f'"{kind}"'))
-    judge = reference.Reference(
-        handover.index, entry_point_of(handover.source), entry_folder(handover.source), QUICK, AccuracySettings()
-    ).judge
+    judge = reference.Reference(handover.index, PreparedSource.read(handover.source), QUICK, AccuracySettings()).judge
     assert (judge("fp32", without).status, judge("fp32", without).samples) == (status, kind)
     assert judge("fp32", [without[0]] * 4).status == "failed"
 
