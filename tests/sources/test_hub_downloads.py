@@ -118,12 +118,13 @@ def test_a_gated_model_opens_with_a_token_that_is_never_shown_or_stored(hub, fet
 @pytest.mark.parametrize(
     ("files", "size", "message"),
     [
-        (model_files("GPT2LMHeadModel"), 9, "is a generative model"),
+        (model_files("GPT2LMHeadModel", do_sample=True), 9, "model.greedy=true"),
+        (model_files("LlamaForCausalLM"), 3 * 2**30, "or use LiteRT-LM"),
         (model_files("GPT2LMHeadModel", {"model.safetensors": None, "model.onnx": WEIGHTS}), 9, "is a generative"),
         (model_files(), 3 * 2**30, "3.0 GB of weights"),
         (model_files(files={"model.safetensors": None, "pytorch_model.bin": WEIGHTS}), 9, "allow_stored_code"),
     ],
-    ids=["generative", "generative in ONNX", "large", "pickle"],
+    ids=["sampling", "large generator", "generative in ONNX", "large", "pickle"],
 )
 def test_a_refusal_comes_before_any_weights_are_downloaded(hub, fetch, files, size, message):
     hub.publish(NAME, files)
@@ -131,6 +132,12 @@ def test_a_refusal_comes_before_any_weights_are_downloaded(hub, fetch, files, si
     with pytest.raises(LitepickError, match=message):
         fetch(f"hf:{NAME}")
     assert hub.downloads == ["config.json"]
+
+
+def test_a_generator_comes_with_its_rules_and_its_chat_template(hub, fetch):
+    own = {"generation_config.json": {"num_beams": 4}, "chat_template.jinja": b"{{ messages }}"}
+    hub.publish(NAME, model_files("LlamaForCausalLM", {**own, "README.md": b"unused"}))
+    assert sorted(files_under(fetch(f"hf:{NAME}", greedy=True).path)) == sorted([*NEEDED, *own])
 
 
 def test_a_repository_with_only_onnx_gives_its_float_file(hub, fetch):

@@ -1,7 +1,10 @@
 """What litepick decides about a saved model from its configuration alone."""
 
+import json
+
 import pytest
 
+from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
 from litepick.sources import hub
 from litepick.sources.hub.plan import plan_for_folder
@@ -32,6 +35,9 @@ def sentence_model(*kinds, pooling=MEAN, architecture="BertModel", **files):
         (model_files("BartForSequenceClassification", is_encoder_decoder=True), "classes"),
         (model_files("BertForTokenClassification"), "token_classes"),
         (model_files("BertForMaskedLM"), "tensors"),
+        (model_files("GPT2LMHeadModel"), "generation"),
+        (model_files("Gemma3ForCausalLM", layer_types=["sliding_attention", "full_attention"]), "generation"),
+        (model_files("GPT2Model", {"generation_config.json": {}}), "backbone"),
         (model_files("Dinov2Model"), "backbone"),
         (model_files("T5EncoderModel", is_encoder_decoder=True), "backbone"),
         (model_files("DetrForObjectDetection", model_type="detr", is_encoder_decoder=True), "detection"),
@@ -46,9 +52,15 @@ def test_the_task_follows_from_the_config(plan, files, task):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (model_files("WhisperForConditionalGeneration"), r"m \(WhisperForConditionalGeneration\) is a generative"),
-        (model_files("VisionEncoderDecoderModel"), "is a generative model"),
-        (model_files("T5Model", is_encoder_decoder=True), "is a generative model"),
+        (model_files("SpeechT5ForTextToSpeech"), r"m \(SpeechT5ForTextToSpeech\) makes sound"),
+        (model_files("VisionEncoderDecoderModel"), "reads pictures.*LiteRT-LM"),
+        (model_files("Gemma3ForConditionalGeneration", vision_config={}), "reads pictures.*LiteRT-LM"),
+        (model_files("MambaForCausalLM", state_size=16), "not a cache of keys and values.*LiteRT-LM"),
+        (model_files("Lfm2ForCausalLM", layer_types=["conv", "full_attention"]), "not a cache of keys and values"),
+        (model_files("LlamaForCausalLM", rope_scaling={"type": "dynamic"}), "rescales its positions"),
+        (model_files("Phi3ForCausalLM", rope_parameters={"rope_type": "longrope"}), "rescales its positions"),
+        (model_files("MixtralForCausalLM", num_local_experts=8), "is a mixture of experts"),
+        (model_files("T5Model", is_encoder_decoder=True), "without the layer that chooses its tokens"),
         (model_files("CLIPModel", text_config={}), r"\(CLIPModel\) takes text together with pictures"),
         (model_files("VideoMAEModel", num_frames=16), "takes videos"),
         (model_files("DetrForSegmentation", is_encoder_decoder=True), "has a head that litepick does not know"),
@@ -97,9 +109,51 @@ def test_the_size_limit_counts_16_bit_weights_as_float32(plan, monkeypatch):
     ],
 )
 def test_code_and_pickles_need_the_users_trust(plan, files, description):
-    plan(files).require_trust("m", allow_stored_code=True)
+    plan(files).require_consent("m", ModelSettings(allow_stored_code=True))
     with pytest.raises(ModelError, match=f"{description}.*model.allow_stored_code=true"):
-        plan(files).require_trust("m", allow_stored_code=False)
+        plan(files).require_consent("m", ModelSettings())
+
+
+@pytest.mark.parametrize(
+    ("config", "auto_class"),
+    [
+        ({}, "AutoModelForCausalLM"),
+        ({"is_encoder_decoder": True}, "AutoModelForSeq2SeqLM"),
+        ({"is_encoder_decoder": True, "num_mel_bins": 80}, "AutoModelForSpeechSeq2Seq"),
+    ],
+)
+def test_a_generator_that_names_no_class_is_known_by_its_generation_config(plan, config, auto_class):
+    chosen = plan(model_files(files={"generation_config.json": {}}, architectures=None, **config))
+    assert (chosen.task, chosen.architecture, chosen.auto_class) == ("generation", "", auto_class)
+
+
+@pytest.mark.parametrize(
+    ("rules", "description"),
+    [
+        ({"do_sample": True, "temperature": 0.7}, "do_sample=True"),
+        ({"num_beams": 4, "no_repeat_ngram_size": 3}, "num_beams=4 and no_repeat_ngram_size=3"),
+        ({"stop_strings": ["END"]}, r"stop_strings=\['END'\]"),
+        ({"bad_words_ids": [[5], [6, 7]]}, "bad_words_ids of several tokens"),
+    ],
+)
+def test_decoding_that_is_not_greedy_needs_the_users_consent(plan, rules, description):
+    chosen = plan(model_files("LlamaForCausalLM", {"generation_config.json": rules}))
+    chosen.require_consent("m", ModelSettings(greedy=True))
+    with pytest.raises(ModelError, match=f"decoded with {description}, .*LiteRT-LM.*model.greedy=true"):
+        chosen.require_consent("m", ModelSettings())
+
+
+def test_the_generation_config_overrides_an_older_config(plan):
+    assert plan(model_files("GPT2LMHeadModel", num_beams=2)).beyond_greedy == ["num_beams=2"]
+    rules = {"num_beams": 1, "temperature": 0.7, "repetition_penalty": 1, "bad_words_ids": [[5]], "stop_strings": []}
+    assert plan({"generation_config.json": json.dumps(rules).encode()}).beyond_greedy == []
+
+
+def test_a_generator_with_no_tokenizer_needs_the_users(plan):
+    chosen = plan(model_files("GPT2LMHeadModel", {"vocab.txt": None}))
+    chosen.require_consent("m", ModelSettings(tokenizer="tokenizer.json"))
+    with pytest.raises(ModelError, match=r"has no tokenizer.*model\.tokenizer"):
+        chosen.require_consent("m", ModelSettings())
 
 
 def test_weights_in_several_files_are_all_needed(plan):

@@ -104,6 +104,10 @@ def _missing_for_hub_model(plan: Plan, samples: str | None) -> list[Missing]:
             "litepick can ship it only if you accept the likeliest token at each step."
         )
         missing.append(Missing(note, "model.greedy=true"))
+    if plan.lacks_tokenizer:
+        missing.append(
+            Missing("The model writes tokens, and has no tokenizer.json to read them.", "model.tokenizer=FILE")
+        )
     if plan.library == "transformers" and not (plan.has_processor or plan.needs_timm) and _are_pictures(samples):
         missing.append(_NO_RANGE)
     return missing

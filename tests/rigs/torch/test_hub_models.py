@@ -18,6 +18,7 @@ from litepick.records.card import Pooling
 from litepick.records.rows import Rows
 from litepick.samples.card_settings import with_card_defaults
 from litepick.samples.prepare import prepare_samples
+from litepick.sources import hub
 from litepick.sources.child_process import ChildProcess
 from litepick.sources.hub import model as hub_model
 from litepick.sources.origin import Origin
@@ -56,12 +57,12 @@ def child(python, tmp_path_factory):
 
 
 @pytest.fixture
-def load(saved, python, child, monkeypatch):
+def load(saved, python, child, monkeypatch, tmp_path):
     """Loads every model in the same process, so that the libraries are imported only once."""
     monkeypatch.setattr(hub_model, "ChildProcess", lambda *_: child)
 
     def load(name, **settings):
-        return hub_model.HubModel(Origin(saved / name, "m", "m"), ModelSettings(python=str(python), **settings))
+        return hub.load(Origin(saved / name, "m", "m"), ModelSettings(python=str(python), **settings), tmp_path)
 
     return load
 

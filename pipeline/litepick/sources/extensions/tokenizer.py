@@ -16,22 +16,28 @@ _HOW_TO_SAVE = "In transformers, tokenizer.save_pretrained(FOLDER) writes a toke
 
 
 def add_tokenizer(model: SourceModel, settings: ModelSettings) -> SourceModel:
-    if settings.tokenizer:
-        content, document = _read(Path(settings.tokenizer))
-        if model.card.tokenizer is None:
-            _require_stated_sides(Path(settings.tokenizer), document)
-        # How many tokens the model takes, and on which sides it pads and cuts, stay as the source states them.
-        card = model.card.tokenizer or TokenizerCard(
+    # A generator has taken the file already, since its chat template must go into it.
+    if settings.tokenizer and not model.card.decoding:
+        card = with_tokenizer_file(model.card.tokenizer, Path(settings.tokenizer))
+        model.card = model.card.model_copy(update={"tokenizer": card})
+    return model
+
+
+def with_tokenizer_file(own: TokenizerCard | None, path: Path) -> TokenizerCard:
+    """Returns the card for the tokenizer.json at `path`. `own` is the one that the source brought."""
+    content, document = _read(path)
+    if own is None:
+        _require_stated_sides(path, document)
+        return TokenizerCard(
             content=content,
             padding_side=_direction(document.get("padding")),
             truncation_side=_direction(document.get("truncation")),
         )
-        # So does the id for padding, if it stands for the same token in both files.
-        pad_tokens = {_added_token(file, card.pad_id) for file in (document, json.loads(card.content))}
-        pad_id = card.pad_id if len(pad_tokens) == 1 and None not in pad_tokens else None
-        card = card.model_copy(update={"content": content, "pad_id": pad_id})
-        model.card = model.card.model_copy(update={"tokenizer": card})
-    return model
+    # How many tokens the model takes, and on which sides it pads and cuts, stay as the source states them.
+    # So does the id for padding, if it stands for the same token in both files.
+    pad_token = _added_token(document, own.pad_id)
+    is_same = pad_token is not None and pad_token == _added_token(json.loads(own.content), own.pad_id)
+    return own.model_copy(update={"content": content, "pad_id": own.pad_id if is_same else None})
 
 
 def _read(path: Path) -> tuple[str, dict[str, Any]]:

@@ -27,7 +27,7 @@ _HALF_TYPES = ("float16", "bfloat16")
 _OTHER_MODEL_SUFFIXES = (".onnx", ".tflite", ".keras", ".pt2")
 _PROCESSOR_CONFIGS = ("preprocessor_config.json", "processor_config.json")
 _TOKENIZER_CONFIGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
-_GENERATOR_CONFIGS = ("generation_config.json", "chat_template.jinja")
+_GENERATION_CONFIG, _CHAT_TEMPLATE = "generation_config.json", "chat_template.jinja"
 _SENTENCE_CONFIGS = ("modules.json", "config_sentence_transformers.json")
 _VOCABULARY = re.compile(r"tokenizer\.json|vocab\.(txt|json)|merges\.txt|bpe\.codes|[\w.-]+\.(model|spm)")
 
@@ -59,12 +59,22 @@ class Plan:
         """The extra of litepick that installs them."""
         return "timm" if self.needs_timm else "torch"
 
+    @property
+    def lacks_tokenizer(self) -> bool:
+        """Whether the model writes tokens, and brings nothing to read them with."""
+        return self.task == "generation" and not self.has_tokenizer
+
     def require_consent(self, label: str, settings: ModelSettings) -> None:
         """Refuses a model that is usable only with a setting that the user has not made."""
         if self.beyond_greedy and not settings.greedy:
             raise ModelError(
                 f"{label} is meant to be decoded with {listed(self.beyond_greedy)}, and litepick's loaders always take "
                 f"the likeliest token. {USE_LITERT_LM} To ship the model with greedy decoding, set model.greedy=true."
+            )
+        if self.lacks_tokenizer and not settings.tokenizer:
+            raise ModelError(
+                f"{label} writes tokens, and has no tokenizer to read them with. Save that in its folder too, or set "
+                "model.tokenizer to its tokenizer.json."
             )
         if self.stored_code and not settings.allow_stored_code:
             raise ModelError(
@@ -88,8 +98,10 @@ def plan_for(contents: Contents) -> Plan:
     task: Task
     if is_timm:
         task, auto_class = "classes", ""  # the loaded model shows whether it has a classifier
+    elif sentence:
+        task, auto_class = "sentence_embedding", "AutoModel"
     else:
-        task, auto_class = ("sentence_embedding", "AutoModel") if sentence else task_of(config, label)
+        task, auto_class = task_of(config, label, has_generation_config=_GENERATION_CONFIG in contents.sizes)
     architecture = architecture_of(config)
     # sentence-transformers drops any head that the model was saved with, and takes only the encoder of a T5.
     if "auto_map" in config or (sentence and not architecture.endswith("EncoderModel")):
@@ -108,9 +120,7 @@ def plan_for(contents: Contents) -> Plan:
     files |= {f"{folder}{name}.index.json" for name in _WEIGHT_FILES if Path(name).suffix == Path(weights[0]).suffix}
     files |= {*_SENTENCE_CONFIGS, *sentence.config_files} if sentence else set()
     files |= {name for name in contents.sizes if code and name.endswith(".py")}
-    files |= {*_GENERATOR_CONFIGS} if is_generator else set()
-    if is_generator and not vocabularies:
-        raise ModelError(f"{label} writes tokens, and has no tokenizer to read them with. Save that in its folder too.")
+    files |= {_GENERATION_CONFIG, _CHAT_TEMPLATE} if is_generator else set()
     return Plan(
         library="timm" if is_timm else "transformers",
         task=task,
@@ -126,7 +136,7 @@ def plan_for(contents: Contents) -> Plan:
         files=sorted(files & contents.sizes.keys()),
         stored_code=code + [f"the pickle {name}" for name in weights if not name.endswith(".safetensors")],
         # An older model has these settings in its config.json.
-        beyond_greedy=settings_beyond_greedy(contents.read_json(_GENERATOR_CONFIGS[0], config)) if is_generator else [],
+        beyond_greedy=settings_beyond_greedy(contents.read_json(_GENERATION_CONFIG, config)) if is_generator else [],
     )
 
 

@@ -59,16 +59,18 @@ def refuse_generative(config: dict[str, Any], label: str) -> None:
         )
 
 
-def task_of(config: dict[str, Any], label: str) -> tuple[Task, str]:
+def task_of(config: dict[str, Any], label: str, *, has_generation_config: bool) -> tuple[Task, str]:
     """Returns the task, and the name of the Auto class of transformers for it."""
     architecture, subject = architecture_of(config), _subject(config, label)
-    if is_generative(architecture):
+    if is_generative(architecture) or (has_generation_config and not architecture):
         require_text_generator(config, architecture, subject)
+        if "num_mel_bins" in config:
+            return "generation", "AutoModelForSpeechSeq2Seq"
         return "generation", "AutoModelForSeq2SeqLM" if config.get("is_encoder_decoder") else "AutoModelForCausalLM"
     if _is_generator_without_head(config):
         raise ModelError(
             f"{subject} is a generative model without the layer that chooses its tokens. Give one that was saved for "
-            "generation, or only its encoder."
+            "generation, or only its encoder. If it has that layer, name its class in `architectures` in config.json."
         )
     head = next((head for ending, head in _HEADS.items() if architecture.endswith(ending)), None)
     for setting, inputs in _OTHER_INPUTS.items():

@@ -64,6 +64,9 @@ class Host:
         self._export(self._loaded.load_again(), self._examples(shapes), path)
         gc.collect()
 
+    def render_chats(self, messages: list[str]) -> Any:
+        return self._loaded.generator.render_chats(messages)
+
     def export_decode(self, shapes: Shapes, path: str) -> None:
         with self._torch.no_grad():
             module, examples = self._loaded.load_generator_again().decode_entry_point(self._examples(shapes))

@@ -48,18 +48,21 @@ def _load_generator(
 ) -> Loaded:
     if missing:
         raise lacks_weights(missing)
-    generator = Generator(model, plan)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(plan["root"], trust_remote_code=plan["trusted"])
+    tokenizer = None
+    if plan["has_tokenizer"]:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(plan["root"], trust_remote_code=plan["trusted"])
+    generator = Generator(model, plan, tokenizer)
+    generator.require_padding_to_be_hidden()
     # A generator writes one text at a time, and its library's loop passes it no type ids.
     inputs = {name: (dtype, [1, *shape[1:]]) for name, (dtype, shape) in inputs.items() if name != "token_type_ids"}
     return Loaded(
         generator.first_entry_point(),
-        lambda: Generator(again(), plan).first_entry_point(),
+        lambda: Generator(again(), plan, tokenizer).first_entry_point(),
         inputs,
-        card | generator.card(tokenizer),
+        card | generator.card(),
         example_token=_example_token(model.config),
         generator=generator,
-        load_generator_again=lambda: Generator(again(), plan),
+        load_generator_again=lambda: Generator(again(), plan, tokenizer),
     )
 
 
@@ -67,7 +70,9 @@ def _load_model(plan: dict[str, Any], folder: str, options: dict[str, Any]) -> t
     """Returns the model, and the names of the weights that its checkpoint lacks."""
     model_class = getattr(transformers, plan["architecture"] or plan["auto_class"], None)
     is_model_class = isinstance(model_class, type) and issubclass(model_class, transformers.PreTrainedModel)
-    if plan["architecture"] and not is_model_class:
+    if not is_model_class and plan["task"] == "generation":  # older configs have names such as T5WithLMHeadModel
+        model_class = getattr(transformers, plan["auto_class"])
+    elif plan["architecture"] and not is_model_class:
         raise Refusal(
             f"is a {plan['architecture']}, which transformers {transformers.__version__} does not have. "
             "Install a later transformers, or export the model yourself and give litepick the .pt2."

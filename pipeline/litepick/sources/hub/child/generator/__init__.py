@@ -1,7 +1,6 @@
 """A model of transformers that writes text: its two entry points, and its own loop."""
 
 import inspect
-import json
 from typing import Any
 
 import torch
@@ -9,43 +8,63 @@ import torch
 from ..base import Refusal
 from ..tokenizer import positions_of, tokenizer_card
 from .attention import use_single_query_attention
-from .chat import with_chat_template
-from .entry_points import Decode, Encode, Prefill, Tensors, empty_cache
-from .rules import read_rules, set_language
+from .chat import render_chats
+from .entry_points import Decode, Encode, Prefill, Tensors, cache_argument, empty_cache
+from .rules import make_greedy, read_rules, set_language
+from .sentencepiece_tokenizer import as_fast_tokenizer
 
 # Whisper's own code stops at 224 tokens, which is more than anyone says in its 30 seconds.
 _TOKENS_FOR_SPEECH, _TOKENS_FOR_TEXT = 224, 128
 _MIN_PROMPT_TOKENS = 2
+_MAX_EFFECT_OF_PADDING = 0.01  # as a share of the keys or the values, and far above rounding
 _LIKELIEST_TOKENS = 32  # so many of each position's probabilities are kept
 
 
 class Generator:
-    def __init__(self, model: Any, plan: dict[str, Any]) -> None:
+    def __init__(self, model: Any, plan: dict[str, Any], tokenizer: Any) -> None:
+        """`tokenizer` is None if the model's folder has none."""
+        if getattr(model, "_is_stateful", False) or not (cache_argument(model) and model.can_generate()):
+            raise Refusal("keeps no cache of keys and values, which litepick needs to write one token at a time.")
+        self._tokenizer, self._takes_sound = tokenizer, model.main_input_name != "input_ids"
         self._model, self._has_encoder = model, bool(model.config.is_encoder_decoder)
         self.first_signature = "encode" if self._has_encoder else "prefill"
-        config = model.generation_config
-        for name, off in plan["not_greedy"].items():
-            setattr(config, name, off)
-        # The loaders cut a text off, and have no use for a token that is forced in at the limit.
-        config.forced_eos_token_id = None
+        make_greedy(model, plan["not_greedy"])
         if plan["language"]:
-            set_language(config, plan["language"])
-        self._rules = read_rules(config, self._has_encoder)
+            set_language(model.generation_config, plan["language"])
+        self._rules = read_rules(model.generation_config, self._has_encoder, takes_sound=self._takes_sound)
         self._positions = getattr(model.config, "max_target_positions", None) or positions_of(model)
         self._max_tokens = self._choose_max_tokens(plan["max_tokens"])
 
-    def card(self, tokenizer: Any) -> dict[str, Any]:
-        card = tokenizer_card(tokenizer, self._model, None)
-        if card is None:
-            raise Refusal("has a tokenizer that exists only as Python code, so no app could turn its tokens into text.")
+    def require_padding_to_be_hidden(self) -> None:
+        """Refuses a model that numbers its positions from the start of a prompt's padding."""
+        if self._has_encoder:
+            return
+        mask = torch.tensor([[0, 0, 1, 1]])
+        inputs = {"input_ids": torch.tensor([[0, 0, 4, 5]]), "attention_mask": mask}
+        with torch.no_grad():
+            padded = Prefill(self._model)(inputs)
+            plain = Prefill(self._model)({name: values[:, 2:] for name, values in inputs.items()})
+        for name, values in plain.items():
+            if (padded[name][:, :, 2:] - values).norm() > _MAX_EFFECT_OF_PADDING * values.norm():
+                raise Refusal("writes another text when its prompt is padded, and litepick's prompts have one length.")
+
+    def card(self) -> dict[str, Any]:
+        """The tokenizer's content is empty if the model has none that an app can use."""
+        card = (
+            None if self._tokenizer is None else tokenizer_card(as_fast_tokenizer(self._tokenizer), self._model, None)
+        )
+        card = card or {"content": "", "max_length": self._positions}
         card["padding_side"] = "right" if self._has_encoder else "left"
         if not self._has_encoder and self._positions:
             card["max_length"] = self._positions - self._max_tokens
-        if not self._has_encoder and tokenizer.chat_template:
-            card["content"] = json.dumps(with_chat_template(json.loads(card["content"]), tokenizer), ensure_ascii=False)
         rules = self._rules
         decoding = {"prefix_length": len(rules.prefix), "end_tokens": rules.end, "max_tokens": self._max_tokens}
         return {"tokenizer": card, "decoding": decoding}
+
+    def render_chats(self, messages: list[str]) -> tuple[dict[str, str], str] | None:
+        """Returns None unless the model continues a prompt and has a chat template."""
+        has_template = not self._has_encoder and getattr(self._tokenizer, "chat_template", None)
+        return render_chats(self._tokenizer, messages) if has_template else None
 
     def first_entry_point(self) -> Any:
         return Encode(self._model, self._rules) if self._has_encoder else Prefill(self._model)
@@ -92,7 +111,7 @@ class Generator:
         }
 
     def _choose_max_tokens(self, asked: int | None) -> int:
-        default = _TOKENS_FOR_TEXT if self._model.main_input_name == "input_ids" else _TOKENS_FOR_SPEECH
+        default = _TOKENS_FOR_SPEECH if self._takes_sound else _TOKENS_FOR_TEXT
         if not self._positions:
             return asked or default
         # Libraries differ in whether their limit counts the prefix, so there must be room for it twice.

@@ -32,11 +32,16 @@ def _attend(
     heads, width = query.shape[1], query.shape[3]
     groups, length = key.shape[1:3]
     rows = (query * (width**-0.5 if scaling is None else scaling)).reshape(groups, heads // groups, width)
-    scores = (rows @ key[0].transpose(1, 2)).reshape(1, heads, 1, length)
+    scores = _product(rows, key[0].transpose(1, 2)).reshape(1, heads, 1, length)
     if position_bias is not None:
         scores = scores + position_bias
     if attention_mask is not None:
         is_flag = attention_mask.dtype == torch.bool
         scores = scores + (torch.where(attention_mask, 0.0, _HIDDEN_SCORE) if is_flag else attention_mask)
     weights = scores.softmax(-1).reshape(groups, heads // groups, length)
-    return (weights @ value[0]).reshape(1, 1, heads, -1), None
+    return _product(weights, value[0]).reshape(1, 1, heads, -1), None
+
+
+def _product(rows: Any, matrices: Any) -> Any:
+    # The converter fails on a batch of one product between two reshapes, which a model with one key head has.
+    return rows[0] @ matrices[0] if len(rows) == 1 else rows @ matrices

@@ -58,8 +58,11 @@ class Decode(torch.nn.Module):  # type: ignore[misc]
         position, caches, context = inputs["position"], _pairs("cache", inputs), _pairs("context", inputs)
         slots = torch.arange(caches[0][0].shape[2])
         if self.start is None:
-            layers = [_Layer(cache, slots, position, before) for cache, before in zip(caches, context, strict=True)]
-            logits = self._continue_prompt(inputs, Cache(layers=layers), slots)
+            order = self._order_of_keys(context[0][0].shape[2], len(slots), position)
+            layers = [
+                _Layer(cache, slots, position, before, order) for cache, before in zip(caches, context, strict=True)
+            ]
+            logits = self._continue_prompt(inputs, Cache(layers=layers), slots, order)
         else:
             layers = [_Layer(cache, slots, position) for cache in caches]
             logits = self._read_encoding(inputs, Cache(layers=layers), context)
@@ -72,10 +75,23 @@ class Decode(torch.nn.Module):  # type: ignore[misc]
         row = self.blocked.index_select(0, position.clamp(max=len(self.blocked) - 1))
         return (logits + row.to(torch.float32) * _BLOCKED_LOGIT).argmax(-1)
 
-    def _continue_prompt(self, inputs: Tensors, cache: Cache, slots: Any) -> Any:
+    def _order_of_keys(self, prompt_length: int, cache_length: int, position: Any) -> Any:
+        """Returns indices that move the cache's empty slots to the front, or None if they can stay at the end.
+
+        A model with a `window_size` counts its window back from the last key, and not from the query's position.
+        """
+        length = prompt_length + cache_length
+        if length <= (getattr(self.model.config, "window_size", None) or length):
+            return None
+        return (torch.arange(length) + position - (cache_length - 1)).clamp(min=0)
+
+    def _continue_prompt(self, inputs: Tensors, cache: Cache, slots: Any, order: Any) -> Any:
         position, prompt_mask = inputs["position"], inputs["attention_mask"][:, :-1]
         token = torch.where(position == 0, inputs["input_ids"][:, -1], inputs["token"])
         mask = torch.cat([prompt_mask, (slots <= position).to(prompt_mask.dtype)[None]], -1)
+        if order is not None:
+            is_filled = torch.arange(len(order)) + position >= len(slots) - 1
+            mask = mask.index_select(1, order) * is_filled
         positions = _position_ids(self.model, prompt_mask.sum(-1, keepdim=True) + position)
         return _call(self.model, cache, input_ids=token[None], attention_mask=mask, **positions).logits
 
@@ -83,12 +99,14 @@ class Decode(torch.nn.Module):  # type: ignore[misc]
         token = torch.where(inputs["position"] == 0, self.start, inputs["token"])
         both = EncoderDecoderCache(cache, Cache(layers=[_FullLayer(*pair) for pair in context]))
         # With the context in the cache, the decoder reads only the shape of the encoder's output.
-        encoded = torch.zeros(1, context[0][0].shape[2], self.model.config.get_text_config(encoder=True).hidden_size)
+        width = self.model.config.get_text_config(encoder=True).hidden_size
+        encoded = BaseModelOutput(last_hidden_state=torch.zeros(1, context[0][0].shape[2], width))
+        encoded.attention_mask = None  # an encoder that shortens its input returns the shortened mask
         return _call(
             self.model,
             both,
             decoder_input_ids=token[None],
-            encoder_outputs=BaseModelOutput(last_hidden_state=encoded),
+            encoder_outputs=encoded,
             **{name: inputs[name] for name in ("attention_mask",) if name in inputs},
         ).logits
 
@@ -128,14 +146,23 @@ class _FullLayer(CacheLayerMixin):  # type: ignore[misc]
 
 
 class _Layer(_FullLayer):
-    """A layer's cache of a fixed length. Attention sees the prompt's keys and values, if any, before it."""
+    """A layer's cache of a fixed length. Attention sees the prompt's keys and values, if any, before it.
+
+    With an `order`, it sees them all in that order, which ends with the new token.
+    """
 
     def __init__(
-        self, cache: tuple[Any, Any], slots: Any, position: Any, prompt: tuple[Any, Any] | None = None
+        self,
+        cache: tuple[Any, Any],
+        slots: Any,
+        position: Any,
+        prompt: tuple[Any, Any] | None = None,
+        order: Any = None,
     ) -> None:
         super().__init__(*cache)
         self._prompt, self._prompt_length = prompt, prompt[0].shape[2] if prompt else 0
-        self._seen = position[0] + self._prompt_length
+        self._order = order
+        self._seen = position[0] + self._prompt_length if order is None else len(order) - 1
         # This is `slots == position` in floats. LiteRT's GPU would fail on the comparison, whichever signature it runs.
         distances = slots.to(torch.float32).reshape(1, 1, -1, 1) - position.to(torch.float32).reshape(1, 1, 1, 1)
         self._is_current = (1 - distances.abs()).relu()
@@ -146,7 +173,10 @@ class _Layer(_FullLayer):
         self.values = self.values * (1 - self._is_current) + values * self._is_current
         if self._prompt is None:
             return self.keys, self.values
-        return torch.cat([self._prompt[0], self.keys], 2), torch.cat([self._prompt[1], self.values], 2)
+        keys, values = torch.cat([self._prompt[0], self.keys], 2), torch.cat([self._prompt[1], self.values], 2)
+        if self._order is None:
+            return keys, values
+        return keys.index_select(2, self._order), values.index_select(2, self._order)
 
     def get_seq_length(self) -> Any:
         return self._seen
@@ -155,14 +185,22 @@ class _Layer(_FullLayer):
         return int(self.keys.shape[2]) + self._prompt_length
 
 
+def cache_argument(model: Any) -> str | None:
+    """Returns the name under which the model takes its cache, which depends on the release of transformers."""
+    return next((name for name in ("cache", "past_key_values") if _takes(model, name)), None)
+
+
+def _takes(model: Any, name: str) -> bool:
+    return name in inspect.signature(model.forward).parameters
+
+
 def _call(model: Any, cache: Cache, **inputs: Any) -> Any:
-    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-    return model(**inputs, **{name: cache}, use_cache=True)
+    return model(**inputs, **{str(cache_argument(model)): cache}, use_cache=True)
 
 
 def _position_ids(model: Any, positions: Any) -> Tensors:
     """A model that takes no positions, such as one with ALiBi, works them out from the mask."""
-    return {"position_ids": positions} if "position_ids" in inspect.signature(model.forward).parameters else {}
+    return {"position_ids": positions} if _takes(model, "position_ids") else {}
 
 
 def _named(prefix: str, layers: list[Any]) -> Tensors:

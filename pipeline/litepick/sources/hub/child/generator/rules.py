@@ -6,6 +6,17 @@ import torch
 
 from ..base import Refusal
 
+# These say how the library runs its loop and what it returns. They are turned off without the user's consent.
+_LOOP_SETTINGS = {
+    "forced_eos_token_id": None,  # the loaders cut a text off, and need no token that is forced in at the limit
+    "return_dict_in_generate": False,
+    "num_return_sequences": 1,
+    "num_beam_groups": None,
+    "max_time": None,
+    "cache_implementation": None,
+    "prompt_lookup_num_tokens": None,
+}
+
 
 class Rules(NamedTuple):
     start: int | None  # the decoder's first input; a model with no encoder starts from the prompt's last token
@@ -27,16 +38,28 @@ class Rules(NamedTuple):
         return rows
 
 
-def read_rules(config: Any, has_encoder: bool) -> Rules:
+def make_greedy(model: Any, not_greedy: dict[str, Any]) -> None:
+    """Changes the model's generation config so that the library's loop does what the loaders do."""
+    config = model.generation_config
+    for name, off in (not_greedy | _LOOP_SETTINGS).items():
+        setattr(config, name, off)
+    config.bad_words_ids = [word for word in config.bad_words_ids or () if len(word) == 1] or None
+    if not model.config.is_encoder_decoder:
+        config.forced_bos_token_id = None  # the library would apply it only to a prompt of one token
+    elif getattr(config, "forced_decoder_ids", None) is None:
+        config.forced_decoder_ids = getattr(model.config, "forced_decoder_ids", None)
+
+
+def read_rules(config: Any, has_encoder: bool, *, takes_sound: bool) -> Rules:
     start = next((token for token in (config.decoder_start_token_id, config.bos_token_id) if token is not None), None)
     if has_encoder and start is None:
         raise Refusal("names no token to start its text with. Set decoder_start_token_id in generation_config.json.")
     end = config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
     end = [token for token in end if token is not None]
-    single_bad_words = [word[0] for word in config.bad_words_ids or () if len(word) == 1 and word[0] not in end]
+    single_bad_words = [word[0] for word in config.bad_words_ids or () if word[0] not in end]
     return Rules(
         start=start if has_encoder else None,
-        prefix=_prefix(config) if has_encoder else [],
+        prefix=_speech_prefix(config) if takes_sound else _forced_start(config),
         suppressed_first=list(config.begin_suppress_tokens or ()),
         suppressed=[*(config.suppress_tokens or ()), *single_bad_words],
         end=end,
@@ -53,10 +76,12 @@ def set_language(config: Any, language: str) -> None:
     config.language = language.lower()
 
 
-def _prefix(config: Any) -> list[list[int]]:
-    if not hasattr(config, "no_timestamps_token_id"):
-        return [] if config.forced_bos_token_id is None else [[config.forced_bos_token_id]]
-    # A speech model's config may name a language and a task, or give their tokens. It detects a language left open.
+def _forced_start(config: Any) -> list[list[int]]:
+    return [] if config.forced_bos_token_id is None else [[config.forced_bos_token_id]]
+
+
+def _speech_prefix(config: Any) -> list[list[int]]:
+    """A speech model's config may name a language and a task, or give their tokens. It detects a language left open."""
     languages = getattr(config, "lang_to_id", None) or {}
     language, task = getattr(config, "language", None), getattr(config, "task", None)
     if language or task:
@@ -66,6 +91,8 @@ def _prefix(config: Any) -> list[list[int]]:
         tokens = [token for _, token in getattr(config, "forced_decoder_ids", None) or [(1, None)]]
     prefix = [sorted(languages.values()) if token is None else [token] for token in tokens]
     prefix = [choices for choices in prefix if choices]
+    if not hasattr(config, "no_timestamps_token_id"):
+        return prefix or _forced_start(config)
     last = [config.no_timestamps_token_id]
     return prefix if prefix[-1:] == [last] else [*prefix, last]
 

@@ -1,4 +1,4 @@
-"""Attention with masks that fit in fp16."""
+"""Attention with masks that fit in fp16, and with a key head that all query heads share."""
 
 from typing import Any
 
@@ -32,6 +32,11 @@ def attention_with_finite_mask(
     float32, which overflows in fp16. Where the scores can grow with the inputs, the mask grows with them.
     """
 
+    if query.dim() == key.dim() == value.dim() == 4 and key.shape[1] == value.shape[1] == 1 < query.shape[1]:
+        key, value = (_repeat_head(tensor, query.shape[1]) for tensor in (key, value))
+        if mask is None and not is_causal:
+            return call.op(query, key, value, None, dropout, False, **options)
+
     def attend(query: Tensor, mask: Tensor, hidden_value: float = HIDDEN_SCORE) -> Tensor:
         hidden_below = hidden_value / 2
         if call.meta.get("has_unbounded_scores") and hidden_below > _LOWEST_FP16:
@@ -58,6 +63,22 @@ def attention_with_finite_mask(
     if described.hiding is Hiding.INFINITE:
         return attend(query, mask, threshold) * sees_a_key
     return attend(query * sees_a_key, mask, threshold)
+
+
+@replaces(aten.expand)
+def expand_single_head(tensor: Tensor, sizes: list[int], **_: Any) -> Any:
+    """expand([batch, 1, 1, length, width], heads) -> concatenate(one copy for each head)
+
+    This is how transformers repeats the keys of a model whose query heads all share one key head.
+    """
+    if not (tensor.dim() == len(sizes) == 5 and tensor.shape[1:3] == (1, 1) and min(sizes[2], *tensor.shape[3:]) > 1):
+        return NotImplemented
+    return _repeat_head(tensor[:, 0], sizes[2])[:, None].expand(sizes)
+
+
+def _repeat_head(tensor: Tensor, heads: int) -> Tensor:
+    # If the head were broadcast, the converter would turn the transposition that follows into a reshape.
+    return torch.cat([tensor] * heads, 1)
 
 
 def _largest_possible_score(query: Tensor, key: Tensor, scale: float | None) -> Tensor:
