@@ -58,8 +58,11 @@ def make_tokenizer(template="$A", *, chat=None, last_tokens=()):
     )
 
 
-def make_marian_tokenizer(folder):
-    """transformers has this one only as Python code. Its ids are not SentencePiece's, and two languages share them."""
+def write_pieces(folder, kind):
+    """Returns the files of a tokenizer that transformers has only as Python code.
+
+    They are a SentencePiece model for each of two languages, and a vocabulary that gives other ids to their pieces.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     tokens = [*SPECIAL_TOKENS, ">>fra<<"]
     for side, text in (("target", SENTENCE[::-1]), ("source", SENTENCE)):
@@ -67,6 +70,7 @@ def make_marian_tokenizer(folder):
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter([text, text[4:], " ".join(string.printable)]),
             model_writer=model,
+            model_type=kind,
             vocab_size=140,
             hard_vocab_limit=False,
             minloglevel=2,
@@ -75,7 +79,7 @@ def make_marian_tokenizer(folder):
         processor = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
         tokens += processor.id_to_piece(list(range(len(processor))))
     (folder / "vocab.json").write_text(json.dumps({token: id_ for id_, token in enumerate(dict.fromkeys(tokens))}))
-    return transformers.MarianTokenizer(*(str(folder / name) for name in ("source.spm", "target.spm", "vocab.json")))
+    return [str(folder / name) for name in ("source.spm", "target.spm", "vocab.json")]
 
 
 def make_model(architecture, generation=None, **config):
@@ -183,7 +187,12 @@ def save_models_with_an_encoder(folder):
     rules = {"forced_bos_token_id": 7, "bad_words_ids": [[token] for token in range(100, 300)]}
     sizes = {**BOTH_HALVES, "decoder_vocab_size": VOCABULARY_SIZE, "decoder_start_token_id": PAD}
     marian = make_model("MarianMTModel", rules, **sizes, max_position_embeddings=POSITIONS)
-    save_text_model(folder / "marian", marian, make_marian_tokenizer(folder / "pieces"), [*PROMPTS, ">>fra<< a cat"])
+    tokenizer = transformers.MarianTokenizer(*write_pieces(folder / "pieces", "unigram"))
+    save_text_model(folder / "marian", marian, tokenizer, [*PROMPTS, ">>fra<< a cat"])
+
+    pieces, _, vocabulary = write_pieces(folder / "pieces", "bpe")
+    m2m = make_model("M2M100ForConditionalGeneration", **BOTH_HALVES)
+    save_text_model(folder / "m2m", m2m, transformers.M2M100Tokenizer(vocabulary, pieces, src_lang="de"))
 
     save_speech_model(folder / "whisper", make_whisper(multilingual()))
     save_speech_model(folder / "whisper_in_german", make_whisper(multilingual()), language="de")

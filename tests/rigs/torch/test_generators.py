@@ -114,6 +114,13 @@ def test_whispers_first_tokens_follow_its_config(saved, load, name, language, pr
     assert tokens[: len(case["tokens"])] == case["tokens"]
 
 
+def test_a_sentencepiece_tokenizer_with_merges_and_a_language_token_is_rebuilt(saved, load):
+    tokenizer = Tokenizer.from_str(load("m2m").card.tokenizer.content)
+    for case in cases_of(saved / "m2m"):
+        assert tokenizer.encode(case["prompt"]).ids == case["ids"]
+        assert tokenizer.decode(case["ids"]) == case["prompt"]
+
+
 def test_the_prompt_and_the_text_share_the_positions(load):
     assert load("llama").card.tokenizer.max_length == PROMPT_LENGTH
     assert load("llama", max_tokens=None).card.decoding.max_tokens == (PROMPT_LENGTH + MAX_TOKENS) // 2

@@ -195,6 +195,9 @@ def _takes(model: Any, name: str) -> bool:
 
 
 def _call(model: Any, cache: Cache, **inputs: Any) -> Any:
+    seen = cache.get_seq_length()
+    if torch.is_tensor(seen) and _takes(model, "cache_position"):  # as in early releases of transformers 5
+        inputs["cache_position"] = seen[None]
     return model(**inputs, **{str(cache_argument(model)): cache}, use_cache=True)
 
 

@@ -24,23 +24,22 @@ def as_fast_tokenizer(original: Any) -> Any:
     if original.is_fast or processor is None or original.unk_token not in vocabulary:
         return original
     rebuilt = _rebuild(original, processor, vocabulary)
-    ids = [original.encode(sentence) for sentence in _SENTENCES]
-    if [rebuilt.encode(sentence).ids for sentence in _SENTENCES] != ids:
+    if any(rebuilt.encode(sentence).ids != original.encode(sentence) for sentence in _SENTENCES):
         return original
     # A tokenizer with another vocabulary for its output reads the same ids as other words.
-    own_text = original.decode(ids[0], skip_special_tokens=True)
-    if rebuilt.decode(ids[0]).split() != own_text.split():
+    ids = original.encode(_SENTENCES[0], add_special_tokens=False)
+    if rebuilt.decode(ids).split() != original.decode(ids, skip_special_tokens=True).split():
         return original
     settings = {name: getattr(original, name) for name in ("pad_token", "model_max_length", "truncation_side")}
     return PreTrainedTokenizerFast(tokenizer_object=rebuilt, **settings)
 
 
 def _rebuild(original: Any, processor: Any, vocabulary: dict[str, int]) -> tokenizers.Tokenizer:
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+    from sentencepiece import sentencepiece_model_pb2 as schema  # type: ignore[import-not-found]
 
-    proto = ModelProto.FromString(processor.serialized_model_proto())
+    proto = schema.ModelProto.FromString(processor.serialized_model_proto())
     scores = {entry.piece: entry.score for entry in proto.pieces if entry.piece in vocabulary}
-    make_model = _bpe if proto.trainer_spec.model_type == TrainerSpec.BPE else _unigram
+    make_model = _bpe if proto.trainer_spec.model_type == schema.TrainerSpec.BPE else _unigram
     tokenizer = tokenizers.Tokenizer(make_model(scores, vocabulary, original.unk_token))
     table = proto.normalizer_spec.precompiled_charsmap
     spaces = [normalizers.Strip(), normalizers.Replace(tokenizers.Regex(" {2,}"), " ")]
