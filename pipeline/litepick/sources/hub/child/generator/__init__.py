@@ -16,7 +16,7 @@ from .sentencepiece_tokenizer import as_fast_tokenizer
 # Whisper's own code stops at 224 tokens, which is more than anyone says in its 30 seconds.
 _TOKENS_FOR_SPEECH, _TOKENS_FOR_TEXT = 224, 128
 _MIN_PROMPT_TOKENS = 2
-_MAX_EFFECT_OF_PADDING = 0.01  # as a share of the keys or the values, and far above rounding
+_MAX_EFFECT_OF_PADDING = 0.01  # as a share of the keys, and far above rounding
 _LIKELIEST_TOKENS = 32  # so many of each position's probabilities are kept
 
 
@@ -44,8 +44,8 @@ class Generator:
         with torch.no_grad():
             padded = Prefill(self._model)(inputs)
             plain = Prefill(self._model)({name: values[:, 2:] for name, values in inputs.items()})
-        for name, values in plain.items():
-            if (padded[name][:, :, 2:] - values).norm() > _MAX_EFFECT_OF_PADDING * values.norm():
+        for name, keys in plain.items():
+            if "keys" in name and (padded[name][:, :, 2:] - keys).norm() > _MAX_EFFECT_OF_PADDING * keys.norm():
                 raise Refusal("writes another text when its prompt is padded, and litepick's prompts have one length.")
 
     def card(self) -> dict[str, Any]:

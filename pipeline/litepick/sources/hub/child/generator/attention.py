@@ -7,7 +7,8 @@ from transformers import AttentionInterface
 from transformers.masking_utils import AttentionMaskInterface, sdpa_mask
 
 _NAME = "litepick_single_query"
-_HIDDEN_SCORE = -1e30  # `decode` computes only in float32
+# `decode` computes only in float32. A lower value would be replaced with more nodes, to make it safe in fp16.
+_HIDDEN_SCORE = -30_000.0
 
 
 def use_single_query_attention(model: Any) -> None:
@@ -28,20 +29,27 @@ def _attend(
     position_bias: Any = None,
     **_: Any,
 ) -> tuple[Any, None]:
-    """The heads that share their keys become the rows of one query, so the cache is not repeated for each of them."""
+    """The heads that share their keys become the rows of one query, so the cache is not repeated for each of them.
+
+    The cache is the left operand of both products. The runtimes repack a right operand in every call, which makes
+    Whisper's step three to four times as slow on those that apps ship.
+    """
     heads, width = query.shape[1], query.shape[3]
     groups, length = key.shape[1:3]
     rows = (query * (width**-0.5 if scaling is None else scaling)).reshape(groups, heads // groups, width)
-    scores = _product(rows, key[0].transpose(1, 2)).reshape(1, heads, 1, length)
+    scores = _product(key[0], rows).reshape(1, heads, 1, length)
     if position_bias is not None:
         scores = scores + position_bias
     if attention_mask is not None:
         is_flag = attention_mask.dtype == torch.bool
         scores = scores + (torch.where(attention_mask, 0.0, _HIDDEN_SCORE) if is_flag else attention_mask)
     weights = scores.softmax(-1).reshape(groups, heads // groups, length)
-    return _product(weights, value[0]).reshape(1, 1, heads, -1), None
+    return _product(value.transpose(2, 3)[0], weights).reshape(1, 1, heads, -1), None
 
 
-def _product(rows: Any, matrices: Any) -> Any:
+def _product(matrices: Any, rows: Any) -> Any:
+    """Multiplies each row by its group's matrix, and returns the results as rows."""
     # The converter fails on a batch of one product between two reshapes, which a model with one key head has.
-    return rows[0] @ matrices[0] if len(rows) == 1 else rows @ matrices
+    if len(rows) == 1:
+        return (matrices[0] @ rows[0].T).T
+    return (matrices @ rows.transpose(1, 2)).transpose(1, 2)

@@ -2,6 +2,8 @@
 
 The first entry point runs once for each text. It gives the *context*: the keys and values of the encoder's output, or
 of the prompt. `Decode` runs once for each token. It reads the context, and a cache of the tokens that it has written.
+
+Outside the model, values have their positions on the last axis, which is how `attention.py` reads them.
 """
 
 import inspect
@@ -16,7 +18,6 @@ from .rules import Rules
 Tensors = dict[str, Any]
 
 _BLOCKED_LOGIT = -1e9
-_KINDS = ("keys", "values")
 
 
 class Encode(torch.nn.Module):  # type: ignore[misc]
@@ -113,10 +114,11 @@ class Decode(torch.nn.Module):  # type: ignore[misc]
 
 def empty_cache(context: Tensors, length: int) -> Tensors:
     """Returns the cache inputs of `Decode`. Each has the heads and the width of the same layer's context."""
-    return {
-        name.replace("context", "cache"): torch.zeros(*values.shape[:2], length, values.shape[3])
-        for name, values in context.items()
-    }
+    layers = [
+        _FullLayer(*(torch.zeros(*part.shape[:2], length, part.shape[3]) for part in pair))
+        for pair in _pairs("context", context)
+    ]
+    return {name: values.contiguous() for name, values in _named("cache", layers).items()}
 
 
 class _FullLayer(CacheLayerMixin):  # type: ignore[misc]
@@ -168,15 +170,20 @@ class _Layer(_FullLayer):
         self._is_current = (1 - distances.abs()).relu()
 
     def update(self, keys: Any, values: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
+        self.keys, keys = self._write(self.keys, keys, self._prompt and self._prompt[0], axis=2)
+        self.values, values = self._write(self.values, values, self._prompt and self._prompt[1], axis=3)
+        return keys, values
+
+    def _write(self, cache: Any, new: Any, prompt: Any, axis: int) -> tuple[Any, Any]:
+        """Returns the new cache, and what attention sees. It computes with the positions on `axis`."""
+        cache, new, is_current = (part.transpose(2, axis) for part in (cache, new, self._is_current))
         # XNNPACK takes a blend, and would split the graph at every op that writes to a slice.
-        self.keys = self.keys * (1 - self._is_current) + keys * self._is_current
-        self.values = self.values * (1 - self._is_current) + values * self._is_current
-        if self._prompt is None:
-            return self.keys, self.values
-        keys, values = torch.cat([self._prompt[0], self.keys], 2), torch.cat([self._prompt[1], self.values], 2)
-        if self._order is None:
-            return keys, values
-        return keys.index_select(2, self._order), values.index_select(2, self._order)
+        seen = cache = cache * (1 - is_current) + new * is_current
+        if prompt is not None:
+            seen = torch.cat([prompt.transpose(2, axis), cache], axis)
+        if self._order is not None:
+            seen = seen.index_select(axis, self._order)
+        return cache.transpose(2, axis), seen.transpose(2, axis)
 
     def get_seq_length(self) -> Any:
         return self._seen
@@ -207,9 +214,15 @@ def _position_ids(model: Any, positions: Any) -> Tensors:
 
 
 def _named(prefix: str, layers: list[Any]) -> Tensors:
-    return {f"{prefix}_{kind}_{number}": getattr(layer, kind) for number, layer in enumerate(layers) for kind in _KINDS}
+    named = {}
+    for number, layer in enumerate(layers):
+        named |= {f"{prefix}_keys_{number}": layer.keys, f"{prefix}_values_{number}": layer.values.transpose(2, 3)}
+    return named
 
 
 def _pairs(prefix: str, inputs: Tensors) -> list[tuple[Any, Any]]:
     count = sum(name.startswith(f"{prefix}_keys_") for name in inputs)
-    return [(inputs[f"{prefix}_keys_{number}"], inputs[f"{prefix}_values_{number}"]) for number in range(count)]
+    return [
+        (inputs[f"{prefix}_keys_{number}"], inputs[f"{prefix}_values_{number}"].transpose(2, 3))
+        for number in range(count)
+    ]
