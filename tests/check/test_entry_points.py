@@ -58,7 +58,7 @@ def test_a_variant_passes_only_if_every_entry_point_does(folder):
     }
     assert [variant.accuracy.status for variant in check.variants.values()] == ["passed", "failed"]
     assert check.variants["wrong_step"].accuracy.detail.startswith("in the signature 'step', ")
-    assert [entry.name for entry in index_of(check, folder).variants] == ["right"]
+    assert [entry.name for entry in index_of(check, folder, AccuracySettings()).variants] == ["right"]
 
 
 def test_each_entry_point_has_its_own_verdict_on_half_precision(folder):

@@ -123,6 +123,24 @@ def test_an_edit_that_picks_other_rows_asks_the_source_again(project, install):
         assert project.contents(layout.SOURCE) != before, module
 
 
+def test_a_graph_that_changes_while_it_is_prepared_is_reused(project, install):
+    """A generator's output layer is centered at that point."""
+    code = """
+_write = EntryPointPreparation.write
+
+def _write_and_change(self, *arguments):
+    result = _write(self, *arguments)
+    with open("build/source/model.tflite", "ab") as file:
+        file.write(bytes(16))
+    return result
+
+EntryPointPreparation.write = _write_and_change
+"""
+    install.append(code, "prepare/entry_point.py")
+    assert install.convert() == "converted"
+    assert install.convert_after_a_rule_edit() == "reused"
+
+
 def test_a_graph_that_gets_metadata_is_reused_unless_dvc_is_forced(project, install):
     Path("labels.txt").write_text("a\nb\nc\n")
     project.edit("params.yaml", "overrides: [", 'overrides: ["model.labels=labels.txt", ')

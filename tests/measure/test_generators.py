@@ -37,11 +37,13 @@ def measure(built, tmp_path, monkeypatch):
     monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path / "locks"))
     prepared, check = built
 
-    def on(new_bench, **changes):
+    def on(new_bench, **limits):
         def one(index, state):
-            return Handover(index, prepared.folder, state).measure(new_bench(), **BRIEF, **changes)
+            return Handover(index, prepared.folder, state).measure(new_bench(), **BRIEF)
 
-        return measure_entry_points(one, index_of(check, prepared.folder), tmp_path / "state")
+        return measure_entry_points(
+            one, index_of(check, prepared.folder, AccuracySettings(**limits)), tmp_path / "state"
+        )
 
     return on
 
@@ -70,7 +72,7 @@ class DriftingPhone(SimulatedPhone):
 
 
 def test_an_accelerators_context_is_judged_by_the_texts_that_it_leads_to(measure):
-    result = measure(DriftingPhone, accuracy=AccuracySettings(max_score_error=0.001))
+    result = measure(DriftingPhone, max_score_error=0.001)
     by_delegate = {one.candidate.delegate: one for one in result.measurements if one.outcome != "not_tried"}
     assert (by_delegate["xnnpack"].outcome, by_delegate["gpu"].outcome) == ("ok", "inaccurate")
     assert by_delegate["gpu"].detail.startswith("with its outputs, ")

@@ -14,7 +14,7 @@ from litepick.records.rows import Rows
 from litepick.records.source_texts import SourceText
 from litepick.sources.conversion import LoadedModel
 from litepick.tflite.reader import read_graph
-from tests.support.generators import PROMPT_TOKENS, WORDS, TinyGenerator, prepare_generator, prompts, write_samples
+from tests.support.generators import END, PROMPT_TOKENS, WORDS, TinyGenerator, prepare_generator, prompts, write_samples
 
 
 def labels_of(prepared):
@@ -53,6 +53,20 @@ def test_a_tables_second_column_is_the_right_text(tmp_path, header):
     prepared = prepare_generator(tmp_path, TinyGenerator(), samples=tmp_path / "table.csv")
     assert set(labels_of(prepared)) <= {str(len(text)) for text in prompts(20)}
     assert not prepared.source.main_entry_point.text.takes_pairs
+
+
+def test_a_target_column_comes_before_the_second_text_of_a_pair(tmp_path):
+    (tmp_path / "table.csv").write_text(
+        "\n".join(["question,answer,target", *(f"{text},no,yes" for text in prompts(20))])
+    )
+    assert set(labels_of(prepare_generator(tmp_path, TinyGenerator(), samples=tmp_path / "table.csv"))) == {"yes"}
+
+
+def test_samples_on_which_the_source_writes_nothing_are_refused(tmp_path):
+    model = TinyGenerator("speech")
+    model.successors[END] = 100
+    with pytest.raises(SampleError, match="writes an empty text for every sample"):
+        prepare_generator(tmp_path, model)
 
 
 def test_prompts_that_the_loaders_would_refuse_get_a_warning(tmp_path):

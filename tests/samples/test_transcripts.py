@@ -82,3 +82,10 @@ def test_folders_are_no_classes_and_a_long_recording_loses_its_transcript(tmp_pa
         "Found no transcript for 1 of t",
         "Only the start of 1 of the rec",
     ]
+
+
+def test_transcripts_that_are_all_empty_count_as_none(tmp_path):
+    table = "file_name,transcription\nclips/a.1.wav,\nclips/é.flac,"
+    assert read_transcripts(written(tmp_path, {"metadata.csv": table}), RECORDINGS) == {}
+    one_is_silent = read_transcripts(written(tmp_path, {"metadata.csv": table + "yes"}), RECORDINGS)
+    assert one_is_silent == {"clips/a.1.wav": "", "clips/é.flac": "yes"}

@@ -1,5 +1,7 @@
 """Lists the variants that are worth measuring on a device."""
 
+from litepick.accuracy.generation.gate import score_error_limit
+from litepick.config.accuracy import AccuracySettings
 from litepick.core.files import sha256
 from litepick.core.layout import SourceFolder
 from litepick.records.check import Check, CheckedVariant, Index, IndexEntry
@@ -9,7 +11,7 @@ from litepick.records.names import Delegate
 from litepick.records.source import EntryPoint
 
 
-def index_of(check: Check, folder: SourceFolder) -> Index:
+def index_of(check: Check, folder: SourceFolder, limits: AccuracySettings) -> Index:
     source = check.source
     passed = [
         variant
@@ -31,7 +33,8 @@ def index_of(check: Check, folder: SourceFolder) -> Index:
         return first
     decoding = [variant for variant in passed if DECODE in variant.coverage_by_signature]
     decode = index(source.entry_point(DECODE), [_entry(file, file.coverage_by_signature[DECODE]) for file in decoding])
-    return first.model_copy(update={"later_entry_points": [decode.model_copy(update={"cpu_only": True})]})
+    later = [decode.model_copy(update={"cpu_only": True})]
+    return first.model_copy(update={"max_score_error": score_error_limit(limits), "later_entry_points": later})
 
 
 def _entry(variant: CheckedVariant, predicted: dict[Delegate, Coverage]) -> IndexEntry:

@@ -4,7 +4,7 @@ DVC reruns the whole stage after any change to its settings or code, and deletes
 conversion has a narrower fingerprint, which leaves out the rewriter, the delegates' rules and the gate.
 
 The folder holds the conversion's journal. The files that the journal names are outputs of the stage, so they are read
-back from DVC's cache and take no more space. Only a float graph that gets metadata afterwards needs a copy here.
+back from DVC's cache and take no more space. Only a float graph that is changed afterwards needs a copy here.
 """
 
 import filecmp
@@ -56,13 +56,12 @@ class KeptConversion:
     def discard(self) -> None:
         shutil.rmtree(layout.KEPT_CONVERSION, ignore_errors=True)
 
-    def save(self, recorder: Recorder) -> None:
-        """Stores the float graph and the recorded steps.
-
-        Call this while the float graph is still as the conversion wrote it.
-        """
+    def save_float_graph(self) -> None:
+        """Call this while the float graph is still as the conversion wrote it."""
         layout.KEPT_CONVERSION.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(self._float_graph, _FLOAT_GRAPH)
+
+    def save_steps(self, recorder: Recorder) -> None:
         text = json.dumps(recorder.steps)
         write_atomically(_JOURNAL, f"{self._checksum(text)}\n{text}")
 

@@ -19,7 +19,6 @@ from litepick.records.rows import Row, Rows
 # A generator's context that is further than this from the host's, as a share of its spread, is also judged by the texts
 # that it leads to.
 _HARMLESS_ERROR = 0.02
-_LIMITS_THAT_NEED_MANY_TEXTS = ("min_agreement", "max_word_error_increase", "max_changed_words", "metric")
 
 
 class Reference:
@@ -41,7 +40,13 @@ class Reference:
         self._files = {entry.name: Path(entry.path) for entry in index.variants if entry.format == "tflite"}
         self._float_graph, self._text_gate = prepared.folder.model, None
         if source.generation and index.signature not in source.later_signatures:
-            limits = accuracy.model_copy(update=dict.fromkeys(_LIMITS_THAT_NEED_MANY_TEXTS))
+            # The limits that are turned off need many texts.
+            limits = AccuracySettings(
+                max_score_error=index.max_score_error,
+                min_agreement=None,
+                max_word_error_increase=None,
+                max_changed_words=None,
+            )
             self._text_gate = TextGate.read(prepared.folder, entry_point, source.generation, limits).subset(numbers)
         # On generated inputs, an integer model's outputs differ widely between XNNPACK and the plain CPU, and neither
         # is wrong. So a device may then agree with either.

@@ -15,6 +15,7 @@ from litepick.core.layout import SourceFolder
 from litepick.records.generation import Decoding
 from litepick.records.rows import Row, Rows
 from litepick.records.source import SampleInfo, TensorSpec
+from litepick.records.source_texts import SourceText
 from litepick.samples.sample_set import Sample, SampleSet
 from litepick.sources.conversion import Conversion
 
@@ -78,6 +79,7 @@ def write_samples(
     ]
     rows = Rows.write(candidates, map(as_row, judged))
     count = conversion.write_texts(candidates, limits, _FEW_SAMPLES, settings.evaluation_rows, texts.reference)
+    _require_some_text(Rows(texts.reference), decoding, reader.origin)
     Rows.write(texts.inputs, rows.subset(range(count)))
     shutil.rmtree(candidates)
     labels = [None if sample.label is None else str(sample.label) for sample in judged[:count]]
@@ -93,6 +95,16 @@ def write_samples(
         labelled=any(label is not None for label in labels),
         warnings=warnings,
     )
+
+
+def _require_some_text(reference: Rows, decoding: Decoding, origin: str) -> None:
+    """Texts that all end at once would let a file pass whose `decode` is wrong at every later position."""
+    first_tokens = (SourceText.from_row(row).tokens[decoding.prefix_length] for row in reference)
+    if all(token in decoding.end_tokens for token in first_tokens):
+        raise SampleError(
+            f"The model writes an empty text for every sample in {origin}, so no file can be judged. "
+            "Give samples like those that the app will see."
+        )
 
 
 def _in_random_order(reader: SampleSet, seed: int) -> Iterator[Sample]:

@@ -87,5 +87,6 @@ class Index(Record):
     signature: str
     half_precision_safe: bool
     variants: list[IndexEntry]
+    max_score_error: float | None = None  # for the texts that a generator writes from a delegate's outputs
     cpu_only: bool = False
     later_entry_points: list["Index"] = []  # each is measured after this one

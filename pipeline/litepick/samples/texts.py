@@ -70,8 +70,8 @@ class TextSamples(SampleSet):
             # It has no classes either. Names would be published as its classes if their number were the vector's width.
             self._rows = list(_single_texts(file.rows))
         elif card.decoding:
-            # The second text of a pair, such as a question's answer, is what a generator should write.
-            self._rows = [TextRow(row.line, row.texts[:1], (*row.texts, row.label)[1]) for row in file.rows]
+            # With no label, the second text of a pair, such as a question's answer, is what a generator should write.
+            self._rows = [TextRow(row.line, row.texts[:1], row.label or (*row.texts, None)[1]) for row in file.rows]
         self._is_for_generator = card.decoding is not None
         self._long_prompts: set[int] = set()
         self.text_count = len(self._rows[0].texts)

@@ -75,6 +75,9 @@ def read_transcripts(folder: Path, recordings: list[str], column: str | int | No
                 "Give each recording's path from the table's own folder."
             )
         transcripts |= found
+    # One empty transcript stands for silence. If all are empty, nobody has written them yet.
+    if not any(map(str.strip, transcripts.values())):
+        return {}
     return {file: " ".join(text.split()) for file, text in transcripts.items()}
 
 

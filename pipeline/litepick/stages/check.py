@@ -38,7 +38,7 @@ def run() -> None:
         # A fleet's fingerprints leave out which compilers are installed, so only an accident makes the stage run again.
         note_accident(f"this job has no NPU compiler for {', '.join(socs)}")
     check.write(layout.CHECK)
-    index_of(check, source).write(layout.INDEX)
+    index_of(check, source, accuracy).write(layout.INDEX)
     for name, variant in check.variants.items():
         if variant.accuracy and not variant.same_as:
             say(f"{name} {variant.accuracy.status.replace('_', ' ')}: {variant.accuracy.detail}")

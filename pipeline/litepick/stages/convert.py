@@ -1,6 +1,7 @@
 """Turns the user's model into a float .tflite, prepares its samples, and then calibrates and rewrites the graph."""
 
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -83,12 +84,18 @@ def _reuse_or_convert(
             return source
     kept.discard()
     recorder = Recorder()
-    source = _convert(model, samples, folder, recorder)
-    kept.save(recorder)
+    source = _convert(model, samples, folder, recorder, kept.save_float_graph)
+    kept.save_steps(recorder)
     return source
 
 
-def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder, journal: Journal) -> Source:
+def _convert(
+    model: ModelSettings,
+    samples: SampleSettings,
+    folder: SourceFolder,
+    journal: Journal,
+    on_converted: Callable[[], None] = lambda: None,
+) -> Source:
     """Replaces `folder` with the float graph, the samples and the source's answers."""
     shutil.rmtree(folder.root, ignore_errors=True)
     # The scratch folder is inside the stage's output, so that the next run clears what a killed run left.
@@ -103,6 +110,7 @@ def _convert(model: ModelSettings, samples: SampleSettings, folder: SourceFolder
         samples = with_card_defaults(samples, loaded.card, model.samples)
         check_generator_settings(loaded, model)
         float_graph = conversion.write_float(fix_shapes(loaded.inputs, model, samples, loaded.card), folder.model)
+        on_converted()
         generation, label_warnings, is_quantized = None, list[str](), False
         if loaded.card.decoding:
             entry_points, generation = GeneratorPreparation(worker, conversion, loaded, model, folder).write(samples)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from litepick.check.index import index_of
+from litepick.config.accuracy import AccuracySettings
 from litepick.config.delegate import DelegateSettings
 from litepick.core.errors import ModelError
 from litepick.core.files import sha256
@@ -121,7 +122,7 @@ def test_a_refusal_costs_one_chip_and_a_phone_is_given_only_its_own_file(source,
     tools.answers, tools.refused = ["passed", "passed", "failed", "failed", "failed"], ["SM8250"]
     check = compile_for(source, "SM8250", "SM8650", "SM8750", "SM8850")
     assert check.variants["fp32_SM8250"].artifact.status == "failed"
-    index = index_of(check, source)
+    index = index_of(check, source, AccuracySettings())
     for soc, own in {"SM8650": {("fp32_SM8650", "npu")}, "SM8850": set(), "SM8250": set(), None: set()}.items():
         candidates = list_candidates(index, a_phone(soc, delegates=["npu", "cpu"]), DelegateSettings())
         assert {(one.variant, one.delegate) for one in candidates} == {("fp32", "cpu"), *own}

@@ -28,6 +28,10 @@ _REPLACED_BY_METRIC = ("min_agreement", "max_score_error", "max_word_error_incre
 _ROWS_FOR_A_BROKEN_FILE, _TIMES_THE_LIMIT = 8, 3
 
 
+def score_error_limit(limits: AccuracySettings) -> float | None:
+    return None if limits.metric else limits.max_score_error
+
+
 @dataclass(frozen=True)
 class TextGate:
     entry_point: EntryPoint  # the first one
@@ -81,7 +85,7 @@ class TextGate:
         return self._judge(pairs, precision)
 
     def _is_broken(self, pairs: list[Pair]) -> bool:
-        limit = None if self.limits.metric else self.limits.max_score_error
+        limit = score_error_limit(self.limits)
         error = fmean(error for pair in pairs for error in pair.ours.score_errors)
         return limit is not None and not error <= _TIMES_THE_LIMIT * limit
 
