@@ -150,6 +150,11 @@ def test_without_transcripts_speech_is_held_to_the_sources_words():
     assert verdict_on(texts, is_speech=False).status == "passed"  # after a near-tie, a text may rightly go another way
 
 
+def test_wrong_transcripts_are_named_and_lift_no_limit():
+    assert "Check that the transcripts belong" in verdict_on(pairs(40, label="other words")).warnings[0]
+    assert "of the source's words change" in verdict_on(pairs(40, "one two three four", label="other words")).detail
+
+
 def test_a_source_that_often_never_ends_may_tip_either_way():
     both, only_ours = pairs(9, tokens=(5, 6), source_tokens=(5, 6)), pairs(1, tokens=(5, 6))
     assert verdict_on(pairs(20) + both + only_ours * 3).status == "passed"

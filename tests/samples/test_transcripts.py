@@ -27,6 +27,7 @@ def written(folder, files):
     "files",
     [
         {"metadata.csv": TABLE},
+        {"metadata.csv": TABLE, "clips/a.1.csv": "start,end\n0,1\n"},
         {"metadata.csv": TABLE.replace("\n", "\r\n").encode("utf-8-sig")},
         {"metadata.csv": TABLE.encode("utf-16")},
         {"export.csv": 'File;Text;\nclips\\a.1.wav;"Say ""yes"", please";\n\nclips\\e\u0301.flac;Déjà vu;\n'},

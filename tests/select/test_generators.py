@@ -3,6 +3,7 @@
 import pytest
 
 from litepick.records.generation import DECODE, Generation
+from litepick.records.manifest import all_steps_of
 from litepick.records.source import HalfPrecision
 from tests.support.results import a_check, a_phone, a_result, a_selection, a_variant, failed, timed
 
@@ -88,6 +89,13 @@ def test_a_core_ml_encoder_is_no_trial_but_may_lead_on_request():
     plan = a_selection(check, platforms=["ios"], coreml_native_first=True).plans["ios"]
     assert steps(plan.chain)[0] == ("mlmodel", "coreml_native")
     assert steps(plan.entry_points[DECODE].chain)[0] == ("fp32", "xnnpack")
+
+
+def test_no_chain_takes_its_entry_points_from_two_files():
+    first = [timed("fp32", "gpu", 20, share=1), timed("fp32", "xnnpack", 900), timed("int8", "xnnpack", 400)]
+    selection = selected(first, [timed("fp32", "xnnpack", 10), timed("int8", "xnnpack", 2)], android={"max_files": 2})
+    assert len({step.artifact for step in all_steps_of(selection.plans["android"])}) == 1
+    assert any(warning.startswith("policy.max_files does not apply") for warning in selection.warnings)
 
 
 def test_a_cpu_step_that_cannot_decode_is_in_no_chain():

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 import soundfile
 
+from litepick.check.compiled import with_compiled_files
 from litepick.config.coreml import CoreMlSettings
+from litepick.config.runtime import RuntimeSettings
 from litepick.tflite.reader import read_graph
 from litepick.variants.coreml.build import CoreMl
 from litepick.variants.parents import Parent
@@ -98,6 +100,15 @@ def test_decode_is_rewritten_for_xnnpack_and_writes_the_same_texts(tmp_path):
     assert "RELU_0_TO_1" not in {node.op for node in shipped.nodes}
     assert not any(node.input(2) for node in shipped.nodes if node.op == "FULLY_CONNECTED")
     assert (variant.accuracy.status, variant.accuracy.same_texts) == ("passed", 1)
+
+
+def test_nothing_is_compiled_for_an_npu(tmp_path):
+    check = check_generator(tmp_path, prepare_generator(tmp_path, TinyGenerator("speech")))
+    compiled = with_compiled_files(
+        check, None, RuntimeSettings(android="LiteRT 2.3", socs=["SM8650"]), tmp_path / "npu"
+    )
+    assert compiled.variants == check.variants
+    assert compiled.warnings[0].startswith("Nothing was compiled for runtime.socs")
 
 
 def test_core_ml_gets_only_a_float32_encoder(tmp_path):

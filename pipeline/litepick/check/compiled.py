@@ -14,9 +14,13 @@ from litepick.records.check import Check, CheckedVariant
 from litepick.records.chips import as_identifier
 from litepick.variants.compile.build import Compile
 
+_NO_GENERATORS = "Nothing was compiled for runtime.socs, since an NPU's compiler cannot hold a generator's cache."
+
 
 def with_compiled_files(check: Check, gate: Gate, runtime: RuntimeSettings, folder: Path) -> Check:
     shutil.rmtree(folder, ignore_errors=True)
+    if check.source.generation and runtime.socs:
+        return check.model_copy(update={"warnings": [*check.warnings, _NO_GENERATORS]})
     variants = dict(check.variants)
     jobs = [(soc, parent) for soc in runtime.socs for parent in check.variants.values() if _is_worth_compiling(parent)]
     with Worker(runtime.simulate_s, fork=True) as worker:

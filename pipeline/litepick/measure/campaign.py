@@ -13,6 +13,7 @@ from litepick.core.errors import ModelError
 from litepick.core.files import sha256
 from litepick.core.layout import SourceFolder
 from litepick.core.redact import redact
+from litepick.core.terminal import say
 from litepick.measure.batches import BatchSchedule
 from litepick.measure.candidates import drop_early, list_candidates
 from litepick.measure.clock import Clock
@@ -102,6 +103,7 @@ def measure_entry_points(measure: Callable[[Index, Path], TargetResult], index: 
     """Measures one entry point after the other. `measure` takes the `index` and the `state` of `measure_target`."""
     result = measure(index, state)
     for later in index.later_entry_points if result.status == "measured" else ():
+        say(f"{result.target}: measuring {later.signature}")
         own = measure(later, state / later.signature)
         if own.status == "skipped":  # the target has gone in between
             return own.model_copy(update={"artifacts": result.artifacts})

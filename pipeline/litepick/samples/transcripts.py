@@ -25,6 +25,7 @@ from litepick.samples.sound_folder import SoundFolder
 
 _FILE_COLUMNS = ("file_name", "file", "filename", "path", "audio", "audio_filepath", "wav_filename")
 _TEXT_COLUMNS = ("transcription", "transcript", "text", "sentence", "label")
+_PLAIN_SUFFIXES = (".txt", ".lab")
 _MAX_TABLE_BYTES = 256 * 2**20
 
 
@@ -56,8 +57,9 @@ def read_transcripts(folder: Path, recordings: list[str], column: str | int | No
     for path, file in by_path.items():
         by_name[PurePosixPath(path).name].append(file)
     transcripts = {}
-    for listing in sorted(visible_files(folder, (".txt", ".lab", ".csv", ".tsv", ".jsonl"))):
-        if recording := by_path.get(_without_suffix(listing)):
+    for listing in sorted(visible_files(folder, (*_PLAIN_SUFFIXES, ".csv", ".tsv", ".jsonl"))):
+        is_plain = listing.lower().endswith(_PLAIN_SUFFIXES)
+        if is_plain and (recording := by_path.get(_without_suffix(listing))):
             transcripts[recording] = _content(folder / listing)
             continue
         entries = list(_entries(folder / listing, column))
@@ -69,7 +71,7 @@ def read_transcripts(folder: Path, recordings: list[str], column: str | int | No
             only_one = same_name[0] if len(same_name) == 1 else None
             if recording := by_path.get(keys[0]) or by_path.get(keys[1]) or only_one:
                 found[recording] = text
-        if entries and not found and not listing.endswith((".txt", ".lab")):
+        if entries and not found and not is_plain:
             raise SampleError(
                 f"{folder / listing} names none of the recordings in {folder}: its first is {entries[0][0]!r}. "
                 "Give each recording's path from the table's own folder."
@@ -84,7 +86,7 @@ def read_transcripts(folder: Path, recordings: list[str], column: str | int | No
 def _entries(path: Path, column: str | int | None) -> Iterator[tuple[str, str]]:
     """Yields the name of a recording and its text for each line. A table of something else yields nothing."""
     lines = [line for line in _content(path).split("\n") if line.strip()]
-    if path.suffix.lower() in (".txt", ".lab"):  # as in LibriSpeech and Kaldi
+    if path.suffix.lower() in _PLAIN_SUFFIXES:  # as in LibriSpeech and Kaldi
         yield from ((words[0], " ".join(words[1:])) for words in map(str.split, lines))
     elif path.suffix.lower() == ".jsonl":
         yield from _in_records(path, _json_records(path, lines), column)

@@ -7,7 +7,7 @@ the weights are in memory once. After a step on an accelerator, `decode` takes i
 from typing import get_args
 
 from litepick.backends import all_backends
-from litepick.config.policy import PlatformPolicy
+from litepick.config.policy import PlatformPolicy, PolicySettings
 from litepick.records.check import Check
 from litepick.records.generation import DECODE, Generation
 from litepick.records.measurement import TargetResult
@@ -16,7 +16,13 @@ from litepick.records.plan import EntryPointPlan, Plan
 from litepick.select.generator_timing import speed_of
 
 _NO_CACHE = "decode keeps its cache in the runtime's variables, which an accelerator would have to copy for every token"
+ONE_FILE = "policy.max_files does not apply: only the two entry points of one file were judged together."
 _BUDGETS = ("budget_ms", "budget_load_ms", "budget_memory_mb", "budget_size_mb")
+
+
+def with_one_file(policy: PolicySettings) -> PolicySettings:
+    own = {platform: {**getattr(policy, platform), "max_files": 1} for platform in get_args(Platform)}
+    return policy.model_copy(update=own)
 
 
 def decode_check(check: Check, variant: str) -> Check:

@@ -43,7 +43,7 @@ def select(
     if not (generation := check.source.generation):
         return _select(check, results, policy, platforms, delegates, baseline)
     whole = [for_whole_texts(result, generation) for result in results]
-    selection, plans = _select(check, whole, policy, platforms, delegates, baseline), {}
+    selection, plans = _select(check, whole, generator.with_one_file(policy), platforms, delegates, baseline), {}
     problems = list(selection.problems)
     for platform, plan in selection.plans.items():
         file = plan.chain[-1].artifact
@@ -59,6 +59,8 @@ def select(
         else:
             problems.append(f"For {DECODE}: {problem_of(decision)}")
     warnings = [*selection.warnings, *untimed_decode_warnings(results)]
+    if any(policy.on(platform).max_files > 1 for platform in plans):
+        warnings.append(generator.ONE_FILE)
     return selection.model_copy(update={"plans": plans, "problems": problems, "warnings": warnings})
 
 

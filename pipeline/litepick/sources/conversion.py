@@ -120,7 +120,7 @@ class Conversion:
         """Writes a generator's own texts for the first rows, until both minimums are met. Returns their number."""
 
         def run() -> TextsRun:
-            with _announced(self.running_title):
+            with _announced(f"Having {self._origin.label} write a text for each sample"):
                 count = self._model.call(steps.write_texts, rows, max_tokens, min_texts, enough_tokens, texts)
             return TextsRun(texts=count)
 

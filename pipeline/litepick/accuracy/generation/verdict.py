@@ -19,6 +19,8 @@ from litepick.records.source_texts import SourceText
 # Mistakes are counted per sentence, so that a long text is held to no more than several short ones would be.
 _TOKENS_PER_SENTENCE = 20
 _Z_ONE_SIDED_95 = 1.645
+_MAX_ALLOWANCE_FOR_THE_SOURCE = 0.25  # so that wrong transcripts cannot lift the limit on changed words
+_MAX_LIKELY_WORD_ERROR = 0.5
 
 
 class Pair(NamedTuple):
@@ -78,9 +80,15 @@ def judge_texts(
         theirs = _word_errors([(pair.source_text, str(pair.label)) for pair in labelled])
         verdict = verdict.model_copy(update={"word_error": ours.rate, "source_word_error": theirs.rate})
         if is_speech:
-            source_rate = theirs.rate
+            source_rate = min(theirs.rate, _MAX_ALLOWANCE_FOR_THE_SOURCE)
             verdict, problem = _with_word_error_limit(verdict, ours, theirs, limits.max_word_error_increase)
             problems += filter(None, [problem])
+            if theirs.rate > _MAX_LIKELY_WORD_ERROR:
+                warning = (
+                    f"The source itself has a word error rate of {percent(theirs.rate)}. Check that the transcripts "
+                    "belong to the recordings, and set model.language if it mistakes the language."
+                )
+                verdict = verdict.model_copy(update={"warnings": [*verdict.warnings, warning]})
     # Where the source is itself often wrong, it is unsure of as many words, and rounding changes those.
     if is_speech and (limit := limits.max_changed_words) and against_source.surely_over(max(limit, source_rate)):
         changed = percent(against_source.rate)

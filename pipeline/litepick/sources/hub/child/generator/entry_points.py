@@ -214,7 +214,7 @@ def _position_ids(model: Any, positions: Any) -> Tensors:
 
 
 def _named(prefix: str, layers: list[Any]) -> Tensors:
-    named = {}
+    named: Tensors = {}
     for number, layer in enumerate(layers):
         named |= {f"{prefix}_keys_{number}": layer.keys, f"{prefix}_values_{number}": layer.values.transpose(2, 3)}
     return named
