@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from litepick.accuracy.metric import metric_scores
+from litepick.accuracy.metric import metric_scores, with_metric
 from litepick.accuracy.scores import read_labels
 from litepick.accuracy.stress import Stress, StressRow
-from litepick.accuracy.verdict import judge, with_metric
+from litepick.accuracy.verdict import judge
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.layout import StressFolder
 from litepick.core.terminal import progress

@@ -1,11 +1,13 @@
-"""Calls the user's own metric function."""
+"""Calls the user's own metric function, and holds a file's score to the source's."""
 
 import math
 from collections.abc import Sequence
 
+from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import ConfigError
 from litepick.core.terminal import tell_and_log
 from litepick.core.usercode import load_function
+from litepick.records.accuracy import Accuracy
 from litepick.records.rows import Array, Row
 
 
@@ -28,3 +30,23 @@ def metric_scores(
             f"accuracy.metric {function} gives {source_score} for the source model. Return a finite number."
         )
     return (score if math.isfinite(score) else None), source_score
+
+
+def with_metric(verdict: Accuracy, score: float | None, source_score: float, settings: AccuracySettings) -> Accuracy:
+    """Adds the user's own metric to the verdict of a file that passed the built-in checks. The metric may fail it."""
+    score_text = "is not finite" if score is None else f"{score:.4g}"
+    message = f"{str(settings.metric).rpartition(':')[2]} {score_text} against the source's {source_score:.4g}"
+    scores = {"metric": score, "source_metric": source_score, "higher_is_better": settings.higher_is_better}
+    verdict = verdict.model_copy(update={**scores, "label_error": None, "source_label_error": None, "detail": message})
+    sign = 1 if settings.higher_is_better else -1
+    if score is None or below_min_score(sign * score, sign * source_score, settings):
+        detail = f"{message} (accuracy.min_relative_score is {settings.min_relative_score})"
+        return verdict.model_copy(update={"status": "failed", "detail": detail})
+    return verdict
+
+
+def below_min_score(score: float, source_score: float, settings: AccuracySettings) -> bool:
+    if settings.min_relative_score is None:
+        return False
+    # The last term keeps 49 of 50 from missing 98% by a rounding error.
+    return source_score - score > (1 - settings.min_relative_score + 1e-9) * abs(source_score)

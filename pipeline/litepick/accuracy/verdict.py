@@ -9,6 +9,7 @@ from litepick.accuracy.comparison import Comparison, Mismatch
 from litepick.accuracy.measures.classes import AnswersMeasure
 from litepick.accuracy.measures.embedding import NEIGHBOURS
 from litepick.accuracy.measures.measure import Measure, over_limit
+from litepick.accuracy.metric import below_min_score
 from litepick.accuracy.per_class import class_findings
 from litepick.accuracy.stress import Stress, add_stress, clipping
 from litepick.config.accuracy import AccuracySettings
@@ -73,19 +74,6 @@ def judge(
     return verdict.model_copy(update={"detail": _summary(verdict)})
 
 
-def with_metric(verdict: Accuracy, score: float | None, source_score: float, settings: AccuracySettings) -> Accuracy:
-    """Adds the user's own metric to the verdict of a file that passed the built-in checks. The metric may fail it."""
-    score_text = "is not finite" if score is None else f"{score:.4g}"
-    message = f"{str(settings.metric).rpartition(':')[2]} {score_text} against the source's {source_score:.4g}"
-    scores = {"metric": score, "source_metric": source_score, "higher_is_better": settings.higher_is_better}
-    verdict = verdict.model_copy(update={**scores, "label_error": None, "source_label_error": None, "detail": message})
-    sign = 1 if settings.higher_is_better else -1
-    if score is None or _below_min_score(sign * score, sign * source_score, settings):
-        detail = f"{message} (accuracy.min_relative_score is {settings.min_relative_score})"
-        return verdict.model_copy(update={"status": "failed", "detail": detail})
-    return verdict
-
-
 def _figures(comparison: Comparison) -> dict[str, float]:
     """Returns each figure by its name in `Accuracy`, taken from the output that does worst by that figure."""
     figures: dict[str, float] = {}
@@ -132,16 +120,9 @@ def _low_score(comparison: Comparison, settings: AccuracySettings) -> Iterator[s
     if (score := comparison.score) is None:
         return
     value, source_value = score.value, score.source_value
-    if source_value > score.min_source_value and _below_min_score(value, source_value, settings):
+    if source_value > score.min_source_value and below_min_score(value, source_value, settings):
         problem = f"{score.name} {value:.3f} against the source's {source_value:.3f}"
         yield f"{problem} (accuracy.min_relative_score is {settings.min_relative_score})"
-
-
-def _below_min_score(score: float, source_score: float, settings: AccuracySettings) -> bool:
-    if settings.min_relative_score is None:
-        return False
-    # The last term keeps 49 of 50 from missing 98% by a rounding error.
-    return source_score - score > (1 - settings.min_relative_score + 1e-9) * abs(source_score)
 
 
 def _more_than_rounding(

@@ -11,8 +11,7 @@ import numpy as np
 
 from litepick.accuracy.generation.texts import Decodes, write_text
 from litepick.accuracy.generation.verdict import Pair, judge_texts
-from litepick.accuracy.metric import metric_scores
-from litepick.accuracy.verdict import with_metric
+from litepick.accuracy.metric import metric_scores, with_metric
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.layout import SourceFolder
 from litepick.core.terminal import progress
