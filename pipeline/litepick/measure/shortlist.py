@@ -11,7 +11,7 @@ from statistics import median
 from litepick.backends import DEFAULT_CPU, PLAIN_CPU
 from litepick.measure.statistics import NEGLIGIBLE_GAP, compare, estimate, sustained
 from litepick.records.candidate import Candidate
-from litepick.records.measurement import Measurement
+from litepick.records.measurement import Measurement, cold_ms
 
 # With fewer rounds than this, an interval is too wide for `diff` to see a real regression.
 MIN_RELIABLE_ROUNDS = 8
@@ -29,7 +29,7 @@ def close_calls(timed: Sequence[Measurement]) -> set[Candidate]:
     delegate_bests = _best_of_each_delegate(timed)
     if not delegate_bests:
         return set()
-    leader = min(delegate_bests, key=_cold_ms)
+    leader = min(delegate_bests, key=cold_ms)
     pairs = [(leader, other) for other in timed if other is not leader]
     for variant in {measurement.candidate.variant for measurement in timed if _is_near(measurement, leader)}:
         group = [measurement for measurement in timed if measurement.candidate.variant == variant]
@@ -62,10 +62,10 @@ def far_behind(timed: Sequence[Measurement]) -> list[Candidate]:
         measurement.candidate
         for measurement in timed
         if measurement.candidate.delegate == PLAIN_CPU
-        and _cold_ms(measurement) > _MIN_FAR_BEHIND_MS
+        and cold_ms(measurement) > _MIN_FAR_BEHIND_MS
         and any(
             other.candidate.variant == measurement.candidate.variant
-            and _cold_ms(measurement) > _FAR_BEHIND_RATIO * _cold_ms(other)
+            and cold_ms(measurement) > _FAR_BEHIND_RATIO * cold_ms(other)
             for other in on_xnnpack
         )
     ]
@@ -78,7 +78,7 @@ def next_finalist(timed: Sequence[Measurement], challengers: int) -> Candidate |
     slowed those.
     """
     done = [measurement for measurement in timed if measurement.curve]
-    waiting = sorted((measurement for measurement in timed if not measurement.curve), key=_cold_ms)
+    waiting = sorted((measurement for measurement in timed if not measurement.curve), key=cold_ms)
     delegates = {measurement.candidate.delegate for measurement in done}
     if of_new_delegates := [measurement for measurement in waiting if measurement.candidate.delegate not in delegates]:
         rivals = [measurement for measurement in of_new_delegates if _same_delegate(measurement, of_new_delegates[0])]
@@ -95,9 +95,7 @@ def _finalist_among(rivals: list[Measurement], done: list[Measurement]) -> Measu
     That is one on the leading variant, with the fewest threads.
     """
     leading = min(done, key=_hot_ms).candidate.variant if done else rivals[0].candidate.variant
-    tied = [
-        measurement for measurement in rivals if _cold_ms(measurement) <= _cold_ms(rivals[0]) * (1 + NEGLIGIBLE_GAP)
-    ]
+    tied = [measurement for measurement in rivals if cold_ms(measurement) <= cold_ms(rivals[0]) * (1 + NEGLIGIBLE_GAP)]
     return min(
         tied,
         key=lambda measurement: (
@@ -112,7 +110,7 @@ def _challenger(waiting: list[Measurement], done: list[Measurement]) -> Measurem
     leader = min(done, key=_hot_ms)
     # Heat only slows a device, so a candidate cannot win unless it is faster when cold than the leader is when hot.
     could_win = [
-        measurement for measurement in waiting if _cold_ms(measurement) * (1 + NEGLIGIBLE_GAP) < _hot_ms(leader)
+        measurement for measurement in waiting if cold_ms(measurement) * (1 + NEGLIGIBLE_GAP) < _hot_ms(leader)
     ]
     likeliest = min(could_win, key=lambda measurement: _expected_hot_ms(measurement, done), default=None)
     if likeliest and _expected_hot_ms(likeliest, done) * (1 + NEGLIGIBLE_GAP) < _hot_ms(leader):
@@ -140,7 +138,7 @@ def _expected_hot_ms(measurement: Measurement, done: list[Measurement]) -> float
         for other in done
         if _same_delegate(measurement, other) and other.candidate.options == measurement.candidate.options
     ]
-    return _cold_ms(measurement) * (median(_hot_ms(other) / _cold_ms(other) for other in alike) if alike else 1)
+    return cold_ms(measurement) * (median(_hot_ms(other) / cold_ms(other) for other in alike) if alike else 1)
 
 
 def _is_undecided(first: Measurement, second: Measurement) -> bool:
@@ -148,7 +146,7 @@ def _is_undecided(first: Measurement, second: Measurement) -> bool:
     # A tie goes to the simpler candidate, so both need enough rounds for a latency that can be published.
     if _is_near(first, second) and min(len(first.rounds), len(second.rounds)) < MIN_RELIABLE_ROUNDS:
         return True
-    if abs(_cold_ms(first) - _cold_ms(second)) < _NEGLIGIBLE_MS / 2:
+    if abs(cold_ms(first) - cold_ms(second)) < _NEGLIGIBLE_MS / 2:
         return False
     gap = compare(first.rounds, second.rounds)
     return not gap.decided or any(gap.low < edge < gap.high for edge in (1 + NEGLIGIBLE_GAP, 1 / (1 + NEGLIGIBLE_GAP)))
@@ -163,27 +161,23 @@ def _has_wide_interval(measurement: Measurement, leader: Measurement) -> bool:
     return (
         len(measurement.rounds) < MIN_RELIABLE_ROUNDS
         and figure.noisy
-        and figure.low < _cold_ms(leader) * _MAX_HEAT_SLOWDOWN
+        and figure.low < cold_ms(leader) * _MAX_HEAT_SLOWDOWN
     )
 
 
 def _is_near(first: Measurement, second: Measurement) -> bool:
-    faster, slower = sorted((_cold_ms(first), _cold_ms(second)))
+    faster, slower = sorted((cold_ms(first), cold_ms(second)))
     return slower <= faster * _MAX_NEAR_RATIO + _NEGLIGIBLE_MS
 
 
 def _best_of_each_delegate(group: Iterable[Measurement]) -> list[Measurement]:
     # For each delegate, the fastest measurement comes last and so replaces the others.
-    slowest_first = sorted(group, key=_cold_ms, reverse=True)
+    slowest_first = sorted(group, key=cold_ms, reverse=True)
     return list({measurement.candidate.delegate: measurement for measurement in slowest_first}.values())
 
 
 def _same_delegate(first: Measurement, second: Measurement) -> bool:
     return first.candidate.delegate == second.candidate.delegate
-
-
-def _cold_ms(measurement: Measurement) -> float:
-    return median(round_.typical_ms for round_ in measurement.rounds)
 
 
 def _hot_ms(measurement: Measurement) -> float:

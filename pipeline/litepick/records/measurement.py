@@ -1,6 +1,7 @@
 """What `measure` found on one target. Raw samples are kept; statistics are derived on reading."""
 
 from enum import StrEnum
+from statistics import median
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator
@@ -130,3 +131,8 @@ class TargetResult(Record):
     # Replaces `device` and `measurements`, for a folder of records from users' devices.
     field: FieldTimings | None = None
     warnings: list[str] = []
+
+
+def cold_ms(measurement: Measurement) -> float:
+    """Returns the median over the rounds, which the heat of a sustained run has not slowed."""
+    return median(round_.typical_ms for round_ in measurement.rounds)

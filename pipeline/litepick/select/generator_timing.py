@@ -9,7 +9,7 @@ from litepick.core.wording import BYTES_PER_MB
 from litepick.measure.statistics import latency_of
 from litepick.records.candidate import Candidate
 from litepick.records.generation import DECODE, Generation, GenerationSpeed, TimingSpread
-from litepick.records.measurement import Measurement, Round, TargetResult
+from litepick.records.measurement import Measurement, Round, TargetResult, cold_ms
 from litepick.records.plan import Plan
 
 
@@ -21,7 +21,7 @@ class _Timed(NamedTuple):
 
     @property
     def decode_ms(self) -> float:
-        return _typical_ms(self.decode)
+        return cold_ms(self.decode)
 
     def peak_memory_mb(self, generation: Generation) -> float | None:
         """Each entry point was measured with the whole file loaded, so in one runtime their weights count once."""
@@ -59,10 +59,10 @@ def speed_of(plan: Plan, results: list[TargetResult], generation: Generation) ->
     ]
     if not (timed and lead.evidence.latency):
         return None
-    slowest = max(timed, key=lambda pair: _typical_ms(pair.first) + generation.typical_calls * pair.decode_ms)
+    slowest = max(timed, key=lambda pair: cold_ms(pair.first) + generation.typical_calls * pair.decode_ms)
     memory = slowest.peak_memory_mb(generation)
     return GenerationSpeed(
-        first_token_ms=round(_typical_ms(slowest.first) + (generation.prefix_length + 1) * slowest.decode_ms, 4),
+        first_token_ms=round(cold_ms(slowest.first) + (generation.prefix_length + 1) * slowest.decode_ms, 4),
         tokens_per_second=round(1000 / max(slowest.decode_ms, 1e-6), 2),
         peak_memory_mb=None if memory is None else round(memory, 1),
         measured_on=lead.measured_on,
@@ -141,11 +141,7 @@ def _decode_for(candidate: Candidate, result: TargetResult) -> Measurement | Non
     timed = [other for other in measurements if other.outcome == "ok" and other.rounds]
     # A Core ML encoder has no `decode` of its own, and goes with whichever .tflite ships.
     same_file = [other for other in timed if other.candidate.variant == candidate.variant]
-    return min(same_file or timed, key=_typical_ms, default=None)
-
-
-def _typical_ms(measurement: Measurement) -> float:
-    return median(round_.typical_ms for round_ in measurement.rounds)
+    return min(same_file or timed, key=cold_ms, default=None)
 
 
 def _median_memory(measurement: Measurement) -> float | None:
