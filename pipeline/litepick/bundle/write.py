@@ -200,6 +200,7 @@ def _model(source: Source, artifacts: dict[str, ShippedArtifact]) -> Model:
         labels=entry_point.labels,
         classifier=entry_point.classifier,
         text=entry_point.text,
+        lengths=entry_point.lengths,
         embedding=entry_point.embedding,
         pooling=entry_point.pooling,
         detector=entry_point.detector,

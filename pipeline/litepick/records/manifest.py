@@ -11,6 +11,7 @@ from litepick.records.card import Pooling
 from litepick.records.detector import Detector
 from litepick.records.estimate import Estimate
 from litepick.records.generation import Generation
+from litepick.records.lengths import Lengths
 from litepick.records.measurement import Device
 from litepick.records.names import Format, Options, Platform
 from litepick.records.plan import EntryPointPlan, Plan, Step
@@ -35,6 +36,7 @@ class Model(Record):
     outputs: list[TensorSpec]
     classifier: Classifier | None = None
     text: Text | None = None
+    lengths: Lengths | None = None  # a file has these signatures only if its `entry_points` lists them
     embedding: str | None = None  # the output that holds one vector for the whole input
     pooling: Pooling | None = None  # how litepick's own nodes make that vector from the vectors of the tokens
     detector: Detector | None = None

@@ -9,6 +9,7 @@ from litepick.records.base import Record
 from litepick.records.card import Pooling
 from litepick.records.detector import Detector
 from litepick.records.generation import DECODE, Generation
+from litepick.records.lengths import Lengths
 from litepick.records.roles import RoleName, Roles
 from litepick.records.sound import Sound
 from litepick.records.text import Text
@@ -102,6 +103,7 @@ class EntryPoint(Record):
     labels: list[str] | None = None
     classifier: Classifier | None = None
     text: Text | None = None
+    lengths: Lengths | None = None
     embedding: str | None = None  # the output that holds one vector for the whole input
     pooling: Pooling | None = None  # how litepick's own nodes make that vector from the vectors of the tokens
     detector: Detector | None = None

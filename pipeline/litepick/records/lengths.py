@@ -1,0 +1,25 @@
+"""The shorter signatures of a text model, which spare a short text the cost of its padding."""
+
+from litepick.records.base import Record
+
+
+class Length(Record):
+    tokens: int
+    signature: str
+
+
+class Lengths(Record):
+    """Each shorter signature takes the first `tokens` values of every input, and has the main signature's outputs.
+
+    A text ends at the last value of `input` that is not `padding`. Any signature with room for it gives the same
+    answer, so a loader takes the shortest one.
+    """
+
+    input: str
+    padding: int
+    shorter: list[Length]  # the shortest first
+    typical_tokens: int  # the length that the median sample runs at, which may be the main signature's
+
+    def signature_for(self, tokens: int) -> str | None:
+        """Returns the shortest signature with room for so many tokens, or None if only the main one has room."""
+        return next((length.signature for length in self.shorter if tokens <= length.tokens), None)
