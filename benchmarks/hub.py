@@ -14,6 +14,7 @@ from tests.support.rigs import RIGS
 
 MINILM_REPOSITORY, RESNET18_REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2", "timm/resnet18.a1_in1k"
 _SENTENCES, _TOKENS = 150, 64
+_TEXTS = 300
 
 
 @functools.cache
@@ -41,8 +42,20 @@ def minilm_samples(folder: Path) -> Path:
     return path
 
 
+def minilm_texts(folder: Path) -> tuple[Path, list[str]]:
+    """Writes sentences of many lengths to a .txt in `folder`. Returns that file, and as many other sentences."""
+    sentences = list(dict.fromkeys(re.findall(r"(?<=\. )[A-Z][A-Za-z ,;:()'-]{15,700}\.", _python_help())))
+    step = len(sentences) // _TEXTS
+    path = folder / "minilm.txt"
+    path.write_text("".join(f"{sentence}\n" for sentence in sentences[::step][:_TEXTS]))
+    return path, sentences[1::step][:_TEXTS]
+
+
+def _python_help() -> str:
+    """Returns English that every machine has."""
+    return " ".join(" ".join(topics[name] for name in sorted(topics)).split())
+
+
 def _sentences() -> list[str]:
-    """Returns English from Python's own help, which every machine has."""
-    text = " ".join(" ".join(topics[name] for name in sorted(topics)).split())
-    sentences = list(dict.fromkeys(re.findall(r"(?<=\. )[A-Z][a-z ,]{30,200}\.", text)))
+    sentences = list(dict.fromkeys(re.findall(r"(?<=\. )[A-Z][a-z ,]{30,200}\.", _python_help())))
     return sentences[:: len(sentences) // _SENTENCES][:_SENTENCES]

@@ -4,6 +4,7 @@ signature: null # which signature to use, if a SavedModel or .tflite has several
 keep_signatures: null # a SavedModel's other signatures to ship in the same file; null keeps all that can be converted
 batch: 1 # the batch size, for inputs whose first dimension is open
 shapes: {} # the shapes of inputs with other open dimensions, such as {image: [1, 224, 224, 3]}; by default the samples decide
+lengths: null # the numbers of tokens that a text model is built for, such as [32, 64, 256]; by default the samples decide
 labels: null # a file with one class name per line, or JSON; by default the names come from a .tflite's metadata or the class folders
 outputs: {} # the role of each output, by name, if litepick cannot tell: classes, regression, embedding, features, mask, detections or residual
 tokenizer: null # the tokenizer.json of a text model; null uses the source's own, if it has one

@@ -115,6 +115,7 @@ def _reference_problems(manifest: Manifest) -> Iterator[str]:
         for part in parts:
             yield from (f"the self-check of {name!r} {problem}" for problem in _self_check_problems(part))
     yield from _generator_problems(manifest)
+    yield from _length_problems(manifest)
     if text := manifest.model.text:
         inputs = {spec.name for spec in manifest.model.inputs}
         for name in text.input_names:
@@ -138,6 +139,18 @@ def _generator_problems(manifest: Manifest) -> Iterator[str]:
     for name, artifact in manifest.artifacts.items():
         if artifact.format == "tflite" and DECODE not in artifact.entry_points:
             yield f"{name!r} does not describe {DECODE}"
+
+
+def _length_problems(manifest: Manifest) -> Iterator[str]:
+    if (lengths := manifest.model.lengths) is None:
+        return
+    if lengths.input not in {spec.name for spec in manifest.model.inputs}:
+        yield f"a text's length is to be read from {lengths.input!r}, which is no input"
+    for name, artifact in manifest.artifacts.items():
+        for length in lengths.shorter:
+            shorter = artifact.entry_points.get(length.signature)
+            if shorter and any(spec.shape[-1:] != [length.tokens] for spec in shorter.inputs):
+                yield f"the signature {length.signature!r} of {name!r} does not take {length.tokens} tokens"
 
 
 def _plan_problems(plan: Plan, platform: Platform, manifest: Manifest) -> Iterator[str]:

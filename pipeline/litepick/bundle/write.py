@@ -39,7 +39,7 @@ from litepick.records.plan import Plan
 from litepick.records.prepared import PreparedSource
 from litepick.records.privacy import scrub_messages
 from litepick.records.selection import Selection
-from litepick.records.source import EntryPoint, Source, TensorSpec
+from litepick.records.source import Source, TensorSpec, cut_to
 from litepick.records.vision import VisionModel
 
 _File = TypeVar("_File", ShippedArtifact, Loader, VisionModel)
@@ -80,9 +80,17 @@ def write_bundle(
         files = {name: variant for name, variant in runnable.items() if variant.artifact.format == "tflite"}
         later_checks = work_out_self_checks(files, (), prepared, later, memo)
         warnings += later_checks.warnings
-        artifacts |= {
-            name: _with_entry_point(artifacts[name], later, later_checks.cases.get(name, [])) for name in files
-        }
+        for name in files:
+            cases = later_checks.cases.get(name, [])
+            artifacts[name] = _with_entry_point(artifacts[name], later.signature, later.inputs, later.outputs, cases)
+    for length in entry_point.lengths.shorter if entry_point.lengths else ():
+        files = {name: variant for name, variant in variants.items() if variant.artifact.has_shorter_signatures}
+        shorter_checks = work_out_self_checks(files, accelerated, prepared, entry_point, memo, length)
+        warnings += shorter_checks.warnings
+        for name, variant in files.items():
+            inputs, outputs = cut_to(variant.artifact.inputs, length.tokens), variant.artifact.outputs
+            cases = shorter_checks.cases.get(name, [])
+            artifacts[name] = _with_entry_point(artifacts[name], length.signature, inputs, outputs, cases)
     for name, asset in pack_assets(check.source.name, artifacts).items():
         artifacts[name] = artifacts[name].model_copy(update={"pack_asset": asset})
     # `top` is the manifest of the whole bundle. Each platform's folder gets a manifest of its own too.
@@ -166,9 +174,15 @@ def _describe(name: str, variant: CheckedVariant, source: Source, self_checks: S
     )
 
 
-def _with_entry_point(artifact: ShippedArtifact, later: EntryPoint, cases: list[SelfCheckCase]) -> ShippedArtifact:
-    inputs, outputs = ([Binding(**dict(spec)) for spec in specs] for specs in (later.inputs, later.outputs))
-    described = {later.signature: ShippedEntryPoint(inputs=inputs, outputs=outputs, self_check=cases)}
+def _with_entry_point(
+    artifact: ShippedArtifact,
+    signature: str,
+    inputs: list[TensorSpec],
+    outputs: list[TensorSpec],
+    cases: list[SelfCheckCase],
+) -> ShippedArtifact:
+    taken, given = ([Binding(**dict(spec)) for spec in specs] for specs in (inputs, outputs))
+    described = {signature: ShippedEntryPoint(inputs=taken, outputs=given, self_check=cases)}
     return artifact.model_copy(update={"entry_points": artifact.entry_points | described})
 
 

@@ -1,7 +1,9 @@
 """Compiles each variant that passed the gate for each chip in `runtime.socs`. The others are not worth the time."""
 
 import shutil
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from litepick.accuracy.gate import Gate
@@ -10,9 +12,13 @@ from litepick.config.runtime import RuntimeSettings
 from litepick.core.names import distinct
 from litepick.core.terminal import progress
 from litepick.core.worker import Worker
+from litepick.records.artifact import Artifact
 from litepick.records.check import Check, CheckedVariant
 from litepick.records.chips import as_identifier
+from litepick.records.source import EntryPoint
+from litepick.tflite.reader import read_graph
 from litepick.variants.compile.build import Compile
+from litepick.variants.lengths.shortening import drop_signatures
 
 _NO_GENERATORS = "Nothing was compiled for runtime.socs, since an NPU's compiler cannot hold a generator's cache."
 
@@ -26,10 +32,9 @@ def with_compiled_files(check: Check, gate: Gate, runtime: RuntimeSettings, fold
     with Worker(runtime.simulate_s, fork=True) as worker:
         for soc, parent in progress(jobs, len(jobs), "Compiling for the NPU") if jobs else ():
             name = distinct([*variants, f"{parent.artifact.name}_{as_identifier(soc)}"])[-1]
-            job = Compile(
-                name, soc, parent.artifact, Path(str(parent.path)), check.source.name, gate, runtime.simulate_s
-            )
-            artifact, coverage, accuracy = job.apply(folder, worker)
+            with _at_full_length(parent, gate.entry_point) as (plain, file):
+                job = Compile(name, soc, plain, file, check.source.name, gate, runtime.simulate_s)
+                artifact, coverage, accuracy = job.apply(folder, worker)
             variants[name] = CheckedVariant(
                 artifact=artifact,
                 path=artifact.file and str(folder / artifact.file),
@@ -40,6 +45,22 @@ def with_compiled_files(check: Check, gate: Gate, runtime: RuntimeSettings, fold
             )
     warnings = [*check.warnings, *_warnings_for_chips_without_a_file(runtime.socs, list(variants.values()))]
     return check.model_copy(update={"variants": variants, "warnings": warnings})
+
+
+@contextmanager
+def _at_full_length(variant: CheckedVariant, entry_point: EntryPoint) -> Iterator[tuple[Artifact, Path]]:
+    """Yields the file without its shorter signatures. A compiled file would hold the weights again for each."""
+    artifact, file = variant.artifact, Path(str(variant.path))
+    if not (entry_point.lengths and artifact.has_shorter_signatures):
+        yield artifact, file
+        return
+    from litepick.tflite.writer import save_graph
+
+    graph = read_graph(file)
+    drop_signatures(graph, [length.signature for length in entry_point.lengths.shorter])
+    with tempfile.TemporaryDirectory() as scratch:
+        save_graph(graph, copy := Path(scratch, file.name))
+        yield artifact.model_copy(update={"has_shorter_signatures": False}), copy
 
 
 def _is_worth_compiling(variant: CheckedVariant) -> bool:

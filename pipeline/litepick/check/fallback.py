@@ -5,7 +5,6 @@ that passes the gate on XNNPACK can still fail it there.
 """
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +43,7 @@ def fallback_problem(model: Path, precision: Precision | None, gate: AnyGate) ->
             return None
 
     rows = max(round(affordable_runs(read_graph(model), signature) * _SHARE_OF_AFFORDABLE_RUNS), _MIN_ROWS)
-    return _problem(partial(gate.judge_model, session), precision, rows, gate)
+    return _problem(judging(gate, model, xnnpack=False), precision, rows, gate)
 
 
 def _problem(judge: Callable[..., Accuracy], precision: Precision | None, rows: int, gate: AnyGate) -> str | None:

@@ -3,14 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from litepick.accuracy.gate import Gate
 from litepick.accuracy.generation.gate import TextGate
 from litepick.config.accuracy import AccuracySettings
 from litepick.records.accuracy import Accuracy
+from litepick.records.artifact import Precision, has_float_weights
+from litepick.records.lengths import Lengths
 from litepick.records.prepared import PreparedSource
 from litepick.tflite.decoding import DecodingSession
 from litepick.tflite.session import SEVERAL_THREADS, Session
+from litepick.variants.lengths.running import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, ShortestFit, find_mismatch
 
 AnyGate = Gate | TextGate
 
@@ -25,7 +29,24 @@ def gates_of(prepared: PreparedSource, limits: AccuracySettings) -> dict[str, An
 
 def judging(gate: AnyGate, model: Path, *, xnnpack: bool) -> Callable[..., Accuracy]:
     """Loads the file, and returns the gate's `judge_model` for it. It runs native code, so call it in a `Worker`."""
-    signature = gate.entry_point.signature
+    signature, lengths = gate.entry_point.signature, gate.entry_point.lengths
     if isinstance(gate, TextGate):
         return partial(gate.judge_model, DecodingSession(model, signature, xnnpack=xnnpack))
-    return partial(gate.judge_model, Session(model, signature, xnnpack=xnnpack, threads=SEVERAL_THREADS))
+    session = Session(model, signature, xnnpack=xnnpack, threads=SEVERAL_THREADS)
+    if lengths and lengths.are_among(session.interpreter.get_signature_list()):
+        return partial(_judge_each_length, gate, session, lengths)
+    return partial(gate.judge_model, session)
+
+
+def _judge_each_length(
+    gate: Gate, session: Session, lengths: Lengths, precision: Precision | None, **options: Any
+) -> Accuracy:
+    """Judges each sample at the length that the app runs it at, and then ties every length to the main signature."""
+    signature = gate.entry_point.signature
+    verdict = gate.judge_model(ShortestFit(session, signature, lengths), precision, **options)
+    if verdict.status != "passed":
+        return verdict
+    # Two right runs of a quantized file can be as far from each other as both are from the source.
+    tolerance = FLOAT_TOLERANCE if has_float_weights(precision) else max(QUANTIZED_TOLERANCE, 2 * (verdict.error or 0))
+    mismatch = find_mismatch(session, signature, lengths, gate.inputs, tolerance)
+    return verdict.model_copy(update={"status": "failed", "detail": mismatch}) if mismatch else verdict

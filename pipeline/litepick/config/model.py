@@ -13,6 +13,8 @@ from litepick.core.usercode import locate
 from litepick.records.roles import RoleName
 
 MLFLOW_SCHEMES = ("models:/", "runs:/")
+_MIN_LENGTH = 4  # leaves room for a token between the special ones
+_MAX_LENGTHS = 8
 
 
 def is_remote(model: str) -> bool:
@@ -32,6 +34,16 @@ def _language_code(given: object) -> object:
     return "no" if given is False else given
 
 
+def _length_list(given: object) -> object:
+    """Accepts one length without brackets, and several in any order."""
+    lengths = [given] if isinstance(given, int) else given
+    if not (isinstance(lengths, list) and all(isinstance(length, int) for length in lengths)):
+        return lengths
+    if len(set(lengths)) > _MAX_LENGTHS:
+        raise ValueError(f"list at most {_MAX_LENGTHS} lengths, since each costs memory in the app")
+    return sorted(set(lengths)) or None
+
+
 class ModelSettings(Settings):
     path: Annotated[str, Field(min_length=1)] = "models/digits.keras"
     samples: str | None = None
@@ -40,6 +52,7 @@ class ModelSettings(Settings):
     keep_signatures: list[str] | None = None
     batch: PositiveInt = 1
     shapes: dict[str, list[PositiveInt]] = {}
+    lengths: Annotated[list[Annotated[int, Field(ge=_MIN_LENGTH)]] | None, BeforeValidator(_length_list)] = None
     labels: str | None = None
     outputs: dict[str, Annotated[RoleName, BeforeValidator(_role_name)]] = {}
     tokenizer: str | None = None

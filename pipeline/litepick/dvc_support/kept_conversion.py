@@ -84,7 +84,8 @@ def _fingerprint(config: dict[str, Any]) -> str:
     The config has the settings, the hashes of the user's files and code, and the PyTorch environment's versions.
     """
     settings = {key: value for key, value in config.items() if key not in _NOT_FOR_THE_CONVERSION}
-    settings["model"] = {key: value for key, value in config["model"].items() if key != "rewrite"}
+    # The longest of `lengths` reaches the conversion as the inputs' shapes, which the journal compares by itself.
+    settings["model"] = {key: value for key, value in config["model"].items() if key not in ("rewrite", "lengths")}
     # Every installed library counts, since a custom layer may import any. No other machine has to agree on this hash.
     installed = (distribution.metadata for distribution in importlib.metadata.distributions())
     libraries = sorted({f"{metadata['Name']} {metadata['Version']}" for metadata in installed})

@@ -35,7 +35,7 @@ _DECODE_IN_FP16 = HalfPrecision(safe=False, detail="errors in its cache would ad
 _DECODE_ROWS = 2
 _TEXTS_TO_CHECK = 2  # the gate judges them all later
 _ONLY_FOR_GENERATORS = ("max_tokens", "language")
-_NOT_FOR_GENERATORS = ("labels", "outputs", "pooling", "normalize", "spectrogram")
+_NOT_FOR_GENERATORS = ("lengths", "labels", "outputs", "pooling", "normalize", "spectrogram")
 
 
 def check_generator_settings(loaded: LoadedModel, settings: ModelSettings) -> None:

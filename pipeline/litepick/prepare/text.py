@@ -158,12 +158,12 @@ class TextPreparation:
             say(f"{cut}.")
         elif length == limit:
             say(f"{cut}, which is where the source's own library cuts them.")
-        elif self._settings.shapes or length > limit:
+        elif self._settings.shapes or self._settings.lengths or length > limit:
             say(f"{cut}. The source's own library cuts them at {limit:,}.")
         else:
             self._warnings.append(
                 f"{cut}. The source's own library cuts them at {limit:,}, so it can answer a longer text differently. "
-                f"To match it, set model.shapes to {{{text.ids_input}: [{limit}]}}, which makes every call slower."
+                f"To match it, set model.shapes to {{{text.ids_input}: [{limit}]}}, which takes more time."
             )
 
 

@@ -55,6 +55,7 @@ class Artifact(Record):
     fp16_arithmetic: bool = False  # its metadata asks XNNPACK to compute in fp16, which it does from ARMv8.2 on
     inputs: list[TensorSpec] = []
     outputs: list[TensorSpec] = []
+    has_shorter_signatures: bool = False  # those of the entry point's `lengths`
     min_runtime: str | None = None  # the oldest TensorFlow Lite, or for Core ML the oldest iOS
     flex_ops: list[str] = []
     float_layers: list[str] = []  # the layers that `keep_float` or the search kept in float

@@ -1,5 +1,7 @@
 """The shorter signatures of a text model, which spare a short text the cost of its padding."""
 
+from collections.abc import Collection
+
 from litepick.records.base import Record
 
 
@@ -20,6 +22,10 @@ class Lengths(Record):
     shorter: list[Length]  # the shortest first
     typical_tokens: int  # the length that the median sample runs at, which may be the main signature's
 
-    def signature_for(self, tokens: int) -> str | None:
-        """Returns the shortest signature with room for so many tokens, or None if only the main one has room."""
-        return next((length.signature for length in self.shorter if tokens <= length.tokens), None)
+    def are_among(self, signatures: Collection[str]) -> bool:
+        """Whether a file with these signatures has the shorter ones."""
+        return all(length.signature in signatures for length in self.shorter)
+
+    def shortest_for(self, tokens: int) -> Length | None:
+        """Returns the shortest length with room for so many tokens, or None if only the main signature has room."""
+        return next((length for length in self.shorter if tokens <= length.tokens), None)

@@ -85,7 +85,7 @@ class Binding(TensorSpec):
 
 
 class ShippedEntryPoint(Record):
-    """A later entry point of a file. Its self-check does not depend on what earlier calls left in the cache."""
+    """A shorter signature of a file, or a later entry point. Its self-check does not depend on earlier calls."""
 
     inputs: list[Binding]
     outputs: list[Binding]

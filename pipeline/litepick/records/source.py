@@ -77,6 +77,11 @@ class TensorSpec(Record):
     other_roles: list[RoleName] = []  # the roles that fit as well, and in which the files also passed
 
 
+def cut_to(inputs: list[TensorSpec], tokens: int) -> list[TensorSpec]:
+    """Returns a text model's inputs as one of its shorter signatures takes them."""
+    return [spec.model_copy(update={"shape": [*spec.shape[:-1], tokens]}) for spec in inputs]
+
+
 class SampleInfo(Record):
     kind: Literal["real", "generated"]
     evaluation_rows: int

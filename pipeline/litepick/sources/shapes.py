@@ -4,9 +4,10 @@ import math
 
 from litepick.config.model import ModelSettings
 from litepick.config.samples import SampleSettings
-from litepick.core.errors import ConfigError, suggest
+from litepick.core.errors import ConfigError, ModelError, suggest
 from litepick.records.card import ModelCard
 from litepick.records.source import TensorSpec
+from litepick.records.token_inputs import token_inputs
 from litepick.samples.reading import sample_shapes
 
 MAX_INPUT_ELEMENTS = 2**28
@@ -21,6 +22,8 @@ def fix_shapes(
         if name not in names:
             raise ConfigError(f"model.shapes: the model has no input {name!r}. {suggest(name, names)}")
     fixed = [_with_shape(spec, _configured(spec, model)) for spec in inputs]
+    if model.lengths:
+        fixed = _with_length(fixed, model.lengths[-1], has_tokenizer=card.tokenizer is not None)
     if any(-1 in spec.shape for spec in fixed):
         seen = sample_shapes(model.samples, samples, fixed, card)
         fixed = [_with_shape(spec, _filled(spec.shape, seen.get(spec.name, []))) for spec in fixed]
@@ -41,6 +44,23 @@ def _configured(spec: TensorSpec, model: ModelSettings) -> list[int]:
             "Only the dimensions that are -1 can be chosen."
         )
     return whole
+
+
+def _with_length(inputs: list[TensorSpec], longest: int, *, has_tokenizer: bool) -> list[TensorSpec]:
+    """Gives a text model's inputs the longest of `model.lengths`. A length that is fixed already must be that one."""
+    try:
+        is_text = token_inputs(inputs).ids.dtype.startswith(("int", "uint")) or len(inputs) > 1 or has_tokenizer
+    except ModelError:
+        is_text = False
+    if not is_text:
+        raise ConfigError("model.lengths is for a model that takes the tokens of a text. Use model.shapes instead.")
+    for spec in inputs:
+        if spec.shape[-1] not in (-1, longest):
+            raise ConfigError(
+                f"model.lengths ends at {longest}, but the model or model.shapes fixes the input {spec.name!r} at "
+                f"{spec.shape[-1]} tokens. Make that the longest of model.lengths."
+            )
+    return [_with_shape(spec, [*spec.shape[:-1], longest]) for spec in inputs]
 
 
 def _filled(shape: list[int], sizes: list[int]) -> list[int]:

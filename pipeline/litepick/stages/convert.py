@@ -18,6 +18,7 @@ from litepick.prepare.detector import with_implied_decoding
 from litepick.prepare.entry_point import EntryPointPreparation
 from litepick.prepare.generator import GeneratorPreparation, check_generator_settings
 from litepick.prepare.labels import read_labels
+from litepick.prepare.lengths import with_lengths
 from litepick.records.prepared import PreparedSource
 from litepick.records.source import Source
 from litepick.samples.card_settings import with_card_defaults
@@ -62,9 +63,10 @@ def prepare_source(
             source = _convert(model, samples, folder, Recorder())
         else:
             source = _reuse_or_convert(model, samples, folder, kept)
-        write_metadata(folder.model, source)
-        if not source.flex_ops:
-            with Worker(model.timeout_s) as worker:
+        with Worker(model.timeout_s) as worker:
+            source = with_lengths(worker, PreparedSource(source, folder), model)
+            write_metadata(folder.model, source)
+            if not source.flex_ops:
                 source = profile_source(worker, PreparedSource(source, folder))
         source.write(folder.record)
     except BaseException:

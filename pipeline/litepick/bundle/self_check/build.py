@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,10 +15,11 @@ from litepick.core.layout import EntryPointFolder
 from litepick.core.worker import Worker, WorkerFailed
 from litepick.records.check import CheckedVariant
 from litepick.records.generation import DECODE, NEXT_TOKEN
+from litepick.records.lengths import Length
 from litepick.records.manifest import SelfCheckCase
 from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Rows
-from litepick.records.source import EntryPoint
+from litepick.records.source import EntryPoint, cut_to
 from litepick.tflite.compute import affordable_runs
 from litepick.tflite.reader import read_graph
 
@@ -43,8 +44,12 @@ def work_out_self_checks(
     prepared: PreparedSource,
     entry_point: EntryPoint,
     memo: Memo | None = None,
+    length: Length | None = None,
 ) -> SelfChecks:
-    """Makes a self-check for each variant. `accelerated` names the variants that some step runs on an accelerator."""
+    """Makes a self-check for each variant, of the entry point itself or of its shorter signature for `length`.
+
+    `accelerated` names the variants that some step runs on an accelerator.
+    """
     self_checks, folder = SelfChecks(), prepared.folder_of(entry_point)
     source_files = [prepared.folder.record, folder.model, folder.reference]
     with Worker(_TIMEOUT_S) as worker:
@@ -57,6 +62,7 @@ def work_out_self_checks(
                 continue
             try:
                 subjects = _subjects(variant, name in accelerated, prepared, entry_point)
+                subjects = _at_length(subjects, entry_point, length) if length else subjects
                 work_out = partial(worker.call, partial(_work_out, subjects, entry_point, folder))
                 choice = memo.recall(subjects, source_files, work_out) if memo else work_out()
             except WorkerFailed as failure:
@@ -92,6 +98,14 @@ def _subjects(
     # A GPU may run an integer file in float, without the clipping that synthetic input provokes.
     in_float = accelerated and variant.artifact.has_integer_weights and not prepared.source.quantized
     return [own, original] if in_float else [own]
+
+
+def _at_length(subjects: list[Subject], entry_point: EntryPoint, length: Length) -> list[Subject]:
+    """Returns the subjects for a shorter signature. The converted graph has none, so it gets the inputs padded."""
+    assert entry_point.lengths is not None
+    own, *others = (replace(subject, inputs=cut_to(subject.inputs, length.tokens)) for subject in subjects)
+    padding = entry_point.inputs[0].shape[-1], entry_point.lengths
+    return [replace(own, signature=length.signature), *(replace(other, padding=padding) for other in others)]
 
 
 def _work_out(subjects: list[Subject], entry_point: EntryPoint, folder: EntryPointFolder) -> Choice:

@@ -13,6 +13,7 @@ from litepick.backends import DEFAULT_CPU
 from litepick.bundle.loaders.python.self_check import pattern_values
 from litepick.bundle.loaders.python.tensors import quantize
 from litepick.bundle.self_check.patterns import Domain
+from litepick.records.lengths import Lengths
 from litepick.records.manifest import Pattern
 from litepick.records.names import Delegate
 from litepick.records.rows import Array, Row
@@ -22,6 +23,7 @@ from litepick.tflite.half_rounding import in_float32, with_arm_errors
 from litepick.tflite.half_sums import measure_sum_errors
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session, open_session
+from litepick.variants.lengths.running import padded
 
 _VALUES_WATCHED = 4096  # the most values that are kept of each output
 _JITTERED_SWEEPS = 2
@@ -39,6 +41,8 @@ class Subject:
     signature: str
     inputs: list[TensorSpec]
     cpu_paths: list[Delegate]  # the CPU paths that can run the file on this machine
+    # Set if the file lacks the shorter signature that `inputs` are for: the full length, and how to pad them to it.
+    padding: tuple[int, Lengths] | None = None
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,9 @@ def observe(
         return quantize(values, spec.model_dump())
 
     def rows_for(subject: Subject, jitter: Generator | None) -> Iterator[Row]:
-        return ({spec.name: feed(spec, pattern[spec.name], jitter) for spec in subject.inputs} for pattern in patterns)
+        for pattern in patterns:
+            row = {spec.name: feed(spec, pattern[spec.name], jitter) for spec in subject.inputs}
+            yield padded(row, *subject.padding) if subject.padding else row
 
     def sweep(subject: Subject, path: Delegate, jitter: Generator | None) -> _Sweep:
         # An ARM host would compute in fp16 if the file asks for it, and so would never show the float32 answers.

@@ -131,8 +131,7 @@ def _relative_cost(file: Path, prepared: PreparedSource) -> float:
 def _write_file(request: QuantizeRequest, path: Path, timeout_s: float) -> BuildNotes:
     scheme, source = request.scheme, request.prepared.source
     if isinstance(scheme, Unchanged):
-        shutil.copyfile(request.parent.model, path)
-        return BuildNotes()
+        return _write_unchanged(request, path)
     if source.quantized:
         raise Skipped(f"The source is quantized already, so it is not quantized again. {_SHIPPED_AS_IT_IS}")
     if isinstance(scheme, Float16) and describe("", request.parent.model, source.main_entry_point).precision == "fp16":
@@ -152,11 +151,26 @@ def _write_file(request: QuantizeRequest, path: Path, timeout_s: float) -> Build
             raise ModelError(f"The quantizer {error.outcome.replace('_', ' ')}: {error}.{advice}") from error
 
 
+def _write_unchanged(request: QuantizeRequest, path: Path) -> BuildNotes:
+    entry_point = request.prepared.source.main_entry_point
+    if not entry_point.lengths:
+        shutil.copyfile(request.parent.model, path)
+        return BuildNotes()
+    from litepick.tflite.writer import save_graph
+    from litepick.variants.quantize.finishing import finish_for_shipping
+
+    graph = read_graph(request.parent.model)
+    notes = finish_for_shipping(graph, request.scheme, entry_point)
+    save_graph(graph, path)
+    return BuildNotes(notes=notes)
+
+
 def _quantize(request: QuantizeRequest, path: Path) -> BuildNotes:
     """Runs in the worker. The imports are late, so that no variant waits for a library that only another one needs."""
     from litepick.tflite.writer import save_graph
+    from litepick.variants.quantize.finishing import finish_for_shipping
     from litepick.variants.quantize.float16 import float16_variant
-    from litepick.variants.quantize.float_model import FloatModel, finish
+    from litepick.variants.quantize.float_model import FloatModel
     from litepick.variants.quantize.interface import strip_conversions
 
     scheme, signature = request.scheme, request.prepared.source.main_entry_point.signature
@@ -175,5 +189,6 @@ def _quantize(request: QuantizeRequest, path: Path) -> BuildNotes:
         graph, notes = integer_variant(model, replace(request, scheme=scheme))
     if scheme.has_integer_interface:
         strip_conversions(graph, graph.subgraphs[model.main.index])
-    save_graph(finish(graph), path)
-    return notes
+    last_notes = finish_for_shipping(graph, scheme, request.prepared.source.main_entry_point)
+    save_graph(graph, path)
+    return replace(notes, notes=notes.notes + last_notes)

@@ -21,7 +21,7 @@ def describe(name: str, file: Path, entry_point: EntryPoint, later_signatures: I
     graph = read_graph(file)
     signature = graph.signatures[entry_point.signature]
     main = graph.subgraph(entry_point.signature)
-    nodes = list(graph.all_nodes())
+    nodes, lengths = list(graph.all_nodes()), entry_point.lengths
     judged = [part for start in (main, *map(graph.subgraph, later_signatures)) for part in graph.reachable(start)]
     return Artifact(
         name=name,
@@ -34,6 +34,7 @@ def describe(name: str, file: Path, entry_point: EntryPoint, later_signatures: I
         fp16_arithmetic=graph.asks_for_fp16,
         inputs=[_as_built(spec, signature.inputs[spec.name]) for spec in entry_point.inputs],
         outputs=[_as_built(spec, signature.outputs[spec.name]) for spec in entry_point.outputs],
+        has_shorter_signatures=bool(lengths and lengths.are_among(graph.signatures)),
         min_runtime=runtime_needed(nodes),
         flex_ops=sorted({node.op for node in nodes if node.is_flex}),
         compute=sum(work_per_node(graph, main)),

@@ -1,0 +1,54 @@
+"""A tiny seeded transformer for texts, with the nodes that a converted BERT has."""
+
+import numpy as np
+
+from tests.support.nets import Layers
+from tests.support.text_models import VOCABULARY
+
+
+def transformer(tokens=32, *, width=32, heads=2, causal=False, pooling="mean", masked=True, flat=False, layers=1):
+    """Returns a network from `input_ids` and `attention_mask` to `embedding`.
+
+    The default width equals the number of tokens, so that sizes alone cannot tell the two apart. `pooling` is `mean`,
+    `first`, `last_position` or None. With `flat`, the heads are merged with the tokens between the attention's steps.
+    """
+    net = Layers()
+    ids, mask = (net.input(name, [1, tokens], "int32") for name in ("input_ids", "attention_mask"))
+    table, positions = (net.random.normal(0, 1, (rows, width)) for rows in (len(VOCABULARY), tokens))
+    x = net.binary("ADD", net.gather_rows(net.constant(table, "float32"), ids), net.constant(positions, "float32"))
+    keep = net.op("CAST", [mask], dtype="float32")
+    hidden = net.binary("MUL", net.binary("SUB", net.reshape(keep, [1, 1, 1, tokens]), 1.0), 1000.0 * masked)
+    if causal:
+        hidden = net.binary("ADD", hidden, net.constant(np.triu(np.full([1, 1, tokens, tokens], -1000), 1), "float32"))
+    for _ in range(layers):
+        x = net.binary("ADD", x, _attention(net, x, hidden, heads, flat))
+        x = net.binary("ADD", x, net.linear(net.linear(x, 2 * width, fused_activation_function="RELU"), width))
+    if pooling == "mean":
+        total = net.reduce("SUM", net.binary("MUL", x, net.reshape(keep, [1, tokens, 1])), [1], keep_dims=False)
+        x = net.binary("DIV", total, net.binary("MAXIMUM", net.reduce("SUM", keep, [1]), 1.0))
+    elif pooling:
+        x = net.index(x, slice(None), 0 if pooling == "first" else tokens - 1, slice(None))
+    return net.output("embedding", x)
+
+
+def _attention(net, x, hidden, heads, flat):
+    _, tokens, width = x.shape
+    queries, keys, values = (
+        net.transpose(net.reshape(part, [1, tokens, heads, width // heads]), [0, 2, 1, 3])
+        for part in net.split(net.linear(x, 3 * width), 2, [width] * 3)
+    )
+    scores = net.binary("ADD", net.binary("MUL", net.matmul(queries, keys, adj_y=True), 0.1), hidden)
+    if flat:
+        scores = net.reshape(scores, [heads * tokens, tokens])
+    weights = net.reshape(net.op("SOFTMAX", [scores], beta=1.0), [1, heads, tokens, tokens])
+    mixed = net.reshape(net.transpose(net.matmul(weights, values), [0, 2, 1, 3]), [tokens, width])
+    return net.reshape(net.linear(mixed, width, keep=False), [1, tokens, width])
+
+
+def token_rows(counts, tokens=32, seed=0):
+    """Returns a row of random words for each count, padded with zeros."""
+    random, rows = np.random.default_rng(seed), []
+    for count in counts:
+        mask = np.int32(np.arange(tokens) < count)[None]
+        rows.append({"input_ids": mask * np.int32(random.integers(4, len(VOCABULARY), tokens)), "attention_mask": mask})
+    return rows
