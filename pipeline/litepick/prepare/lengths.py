@@ -3,13 +3,12 @@
 import itertools
 import statistics
 from collections.abc import Sequence
-from pathlib import Path
 
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, ModelError
 from litepick.core.terminal import say
 from litepick.core.wording import listed
-from litepick.core.worker import Worker, WorkerFailed
+from litepick.core.worker import Worker
 from litepick.records.lengths import Length, Lengths
 from litepick.records.prepared import PreparedSource
 from litepick.records.rows import Rows
@@ -18,10 +17,9 @@ from litepick.records.token_inputs import token_inputs
 from litepick.tflite import metadata
 from litepick.tflite.compute import work_per_node
 from litepick.tflite.reader import read_graph
-from litepick.tflite.session import RUNTIME_ERRORS, open_session
-from litepick.variants.lengths.running import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, find_mismatch, token_count
-from litepick.variants.lengths.shortening import add_shorter_signatures
+from litepick.variants.lengths.running import token_count
 from litepick.variants.lengths.tracing import FixedLength
+from litepick.variants.lengths.trial import obstacle_to_lengths
 
 _USUAL_LENGTHS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
 # Without its weight cache, XNNPACK holds the weights once for each signature. So there are at most two shorter ones,
@@ -37,8 +35,8 @@ def with_lengths(worker: Worker, prepared: PreparedSource, settings: ModelSettin
         return source
     try:
         lengths = _choose(prepared, settings.lengths)
-        if lengths:
-            _require_same_answers(worker, prepared, lengths)
+        if lengths and (found := obstacle_to_lengths(worker, prepared.folder.model, prepared, lengths)):
+            raise FixedLength(found)
     except FixedLength as obstacle:
         if settings.lengths:
             raise ConfigError(
@@ -115,26 +113,3 @@ def _choose(prepared: PreparedSource, wanted: list[int] | None) -> Lengths | Non
     shorter = [Length(tokens=tokens, signature=f"{entry_point.signature}_{tokens}") for tokens in chosen]
     typical = next((tokens for tokens in chosen if statistics.median(counts) <= tokens), full_length)
     return lengths.model_copy(update={"shorter": shorter, "typical_tokens": typical}) if shorter else None
-
-
-def _require_same_answers(worker: Worker, prepared: PreparedSource, lengths: Lengths) -> None:
-    entry_point = prepared.source.main_entry_point
-    rows = Rows(prepared.folder_of(entry_point).evaluation)
-    tolerance = QUANTIZED_TOLERANCE if prepared.source.quantized else FLOAT_TOLERANCE
-    try:
-        obstacle = worker.call(_obstacle, prepared.folder.model, entry_point.signature, lengths, rows, tolerance)
-    except WorkerFailed as failure:
-        obstacle = f"a shorter graph could not be tried: {failure}"
-    if obstacle:
-        raise FixedLength(obstacle)
-
-
-def _obstacle(model: Path, signature: str, lengths: Lengths, rows: Rows, tolerance: float) -> str | None:
-    graph = read_graph(model)
-    try:
-        add_shorter_signatures(graph, signature, lengths.shorter)
-        return find_mismatch(open_session(graph, signature), signature, lengths, rows, tolerance)
-    except FixedLength as obstacle:
-        return str(obstacle)
-    except RUNTIME_ERRORS as error:
-        return f"a shorter graph does not load: {' '.join(str(error).split())}"

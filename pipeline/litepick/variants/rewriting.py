@@ -24,6 +24,7 @@ from litepick.tflite.compute import affordable_runs
 from litepick.tflite.layers import WEIGHTED_OPS
 from litepick.tflite.reader import read_graph
 from litepick.tflite.writer import save_graph
+from litepick.variants.lengths.trial import obstacle_to_lengths
 from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent, Skipped, record
 from litepick.variants.profile import profile
 from litepick.variants.rewrite.equivalence import CannotRun, find_difference
@@ -118,6 +119,8 @@ def _checked(
             rows = prepared.folder_of(entry).evaluation
             if difference := worker.call(_difference, parent.model, file, entry.signature, rows):
                 raise ModelError(difference)
+        if entry_point.lengths and (obstacle := obstacle_to_lengths(worker, file, prepared, entry_point.lengths)):
+            raise ModelError(f"it could have only one length, because {obstacle}")
         if source.generation and _weight_bytes(file) > _MAX_GROWTH * _weight_bytes(parent.model):
             raise ModelError("it changes weights that the entry points share, which would then be stored twice")
         half_precision, warnings = profile(worker, file, folder.ranges_of(entry_folder), prepared, entry_point)
@@ -179,16 +182,20 @@ def _rewrite(model: Path, signature: str, settings: Rewrite, folder: Path) -> di
     backends = [all_backends()[name] for name in registry(compiled_model)]
     backends = sorted((b for b in backends if not b.on_cpu and not b.device_specific), key=lambda b: not b.on_gpu)
     wanted = [backend.name for backend in backends]
-    main = attempt(REWRITTEN, wanted, converted)
-    # Every platform ships this graph, so it is not changed for an accelerator that still could not run enough of it.
-    suited = [backend.name for backend in backends if backend.on_gpu or main.suits(backend.name, LIMITS.min_coverage)]
-    if suited != wanted:
-        main = attempt(REWRITTEN, suited, converted)
+
+    def for_those_it_suits(name: str, first: _Attempt, before: Coverages, *, spare_cpu: bool = True) -> _Attempt:
+        """Makes the first attempt again without the accelerators that still could not run enough of its graph."""
+        suited = [b.name for b in backends if b.on_gpu or first.suits(b.name, LIMITS.min_coverage)]
+        return first if suited == wanted else attempt(name, suited, before, spare_cpu=spare_cpu)
+
+    main = for_those_it_suits(REWRITTEN, attempt(REWRITTEN, wanted, converted), converted)
     attempts = {REWRITTEN: main}
     if unable_to_lead := [name for name in wanted if not main.suits(name, LIMITS.lead_coverage)]:
         # The files of the main graph stay on offer, so a device-specific delegate loses nothing by this second graph.
         protected = {name: old for name, old in converted.items() if not all_backends()[name].device_specific}
         slower = attempt(ACCELERATED, wanted, protected, spare_cpu=False)
+        if any(slower.suits(name, LIMITS.lead_coverage) for name in unable_to_lead):
+            slower = for_those_it_suits(ACCELERATED, slower, protected, spare_cpu=False)
         if any(slower.suits(name, LIMITS.lead_coverage) for name in unable_to_lead):
             attempts[ACCELERATED] = slower
         else:

@@ -79,6 +79,8 @@ class _ShorterCopy:
         copy = replace(node, inputs=inputs, outputs=outputs, intermediates=intermediates, options=dict(node.options))
         if node.op in ("SLICE", "STRIDED_SLICE"):
             self._fit_bounds(node, copy)
+        elif node.op in ("GATHER", "GATHER_ND") and copy.input().shape != node.input().shape:
+            self._fit_indices(node, copy)
         elif copy.output.shape != node.output.shape:
             _restate_shape(copy)
         return copy
@@ -106,6 +108,25 @@ class _ShorterCopy:
         for position, bounds in ((1, starts), (2, ends)):
             if tuple(bounds) != node.input(position).ints():
                 _set_parameter(copy, position, bounds)
+
+    def _fit_indices(self, node: Node, copy: Node) -> None:
+        """Renumbers a gather's constant indices, for an axis that has lost the entries of the later tokens."""
+        indices, is_along_one_axis = copy.input(1), node.op == "GATHER"
+        axes = [node.options["axis"] % node.input().rank] if is_along_one_axis else range(indices.shape[-1])
+        for number, axis in enumerate(axes):
+            places = [Tokens(0, place.step) for place in self._trace.in_operand(node, 0) if place.axis == axis]
+            if not places:
+                continue
+            kept = self._cut_values(np.arange(node.input().shape[axis]), places)
+            if not indices.is_constant:
+                if kept[-1] >= len(kept):  # computed indices hold only if the entries keep their numbers
+                    raise fixed_by(node)
+                continue
+            values, column = copy.input(1).values().copy(), ... if is_along_one_axis else (..., number)
+            if not np.isin(values[column], kept).all():
+                raise fixed_by(node)
+            values[column] = np.searchsorted(kept, values[column])
+            copy.inputs = (copy.input(), constant(values))
 
     def _cut_shape(self, shape: Shape, places: Iterable[Tokens]) -> Shape:
         sizes = list(shape)

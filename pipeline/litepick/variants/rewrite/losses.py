@@ -1,8 +1,8 @@
 """Decides whether the delegates take as much of a rewritten graph, or of a file made from it, as of the original."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from litepick.backends import DEFAULT_CPU
+from litepick.backends import DEFAULT_CPU, backend_for
 from litepick.backends.predict import Prediction, predict, registry, rules_for
 from litepick.config.delegate import DelegateSettings
 from litepick.config.policy import PlatformPolicy
@@ -18,6 +18,7 @@ LIMITS = PlatformPolicy()
 _NOTABLE_COMPUTE_SHARE = 0.01
 # Quantizing adds conversions, which can join partitions. That is assumed to give a delegate up to this many nodes.
 _MAX_NODES_GAINED = 8
+_LAYERS = ("FULLY_CONNECTED", "CONV_2D")
 
 
 def default_options(delegate: Delegate) -> Options:
@@ -90,6 +91,26 @@ def may_cost_an_accelerator(converted: Graph, file: Graph, signature: str, compi
         if _chain_level(prediction.coverage) < _chain_level_of_share(share):
             return True
     return False
+
+
+def gpu_can_lead(graph: Graph, signature: str, compiled_model: bool) -> bool:
+    """Whether every GPU delegate takes enough of the graph to come first in a chain, or to be a trial."""
+    coverage = (prediction.coverage for prediction in _on_gpus(graph, signature, compiled_model))
+    return all(not gpu.expected_to_fail and gpu.share >= LIMITS.lead_coverage for gpu in coverage)
+
+
+def gpu_refuses_weights(graph: Graph, signature: str, compiled_model: bool) -> bool:
+    """Whether a GPU delegate refuses a layer with quantized weights, which no other float graph would change."""
+    return any(
+        (node := prediction.subgraph.nodes[index]).op in _LAYERS and node.input(1).quantization
+        for prediction in _on_gpus(graph, signature, compiled_model)
+        for index in prediction.refusals[prediction.subgraph.index]
+    )
+
+
+def _on_gpus(graph: Graph, signature: str, compiled_model: bool) -> Iterator[Prediction]:
+    for name in (name for name in registry(compiled_model) if backend_for(name).on_gpu):
+        yield Prediction(graph, rules_for(name, default_options(name), compiled_model=compiled_model), signature)
 
 
 def crashing_nodes(graph: Graph) -> int:
