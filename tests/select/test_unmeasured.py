@@ -2,6 +2,7 @@
 
 import pytest
 
+from litepick.core.wording import file_size
 from litepick.records.manifest import steps_of
 from litepick.records.source import HalfPrecision
 from tests.support.results import (
@@ -50,6 +51,16 @@ def test_the_cautious_chains_have_no_latency_and_list_the_rest_as_worth_measurin
     assert lead.evidence.model_dump() == {"latency": None, "coverage": "predicted", "accuracy": "predicted"}
     assert selection.plans["android"].chain[0].options == {"threads": 2, "allow_fp16": False}
     assert "cautious" in selection.plans["android"].why and "500 real samples" in selection.plans["android"].why
+
+
+def test_the_cost_of_a_second_file_is_given_where_the_gpu_needs_one_and_the_advice_is_true():
+    check = a_check(a_variant("fp32"), a_variant("fp16"), a_variant("int8", gpu=0.1))
+    why = a_selection(check).plans["android"].why
+    size = file_size(check.variants["fp16"].artifact.bytes)
+    assert f"For the GPU the app needs another file too: fp16 would add {size} (policy.max_files=2)." in why
+    followed = a_selection(check, max_files=2).plans["android"]
+    assert ("fp16", "gpu") in {(trial.artifact, trial.delegate) for trial in followed.trials}
+    assert "another file" not in followed.why + a_selection().plans["android"].why
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from litepick.config.runtime import RuntimeSettings
+from litepick.config.variant import VariantSettings
+from litepick.records.prepared import PreparedSource
+from litepick.variants.quantize.build import Quantize
 from tests.support.nets import Layers
 from tests.support.text_models import VOCABULARY
 
@@ -43,6 +47,24 @@ def _attention(net, x, hidden, heads, flat):
     weights = net.reshape(net.op("SOFTMAX", [scores], beta=1.0), [1, heads, tokens, tokens])
     mixed = net.reshape(net.transpose(net.matmul(weights, values), [0, 2, 1, 3]), [tokens, width])
     return net.reshape(net.linear(mixed, width, keep=False), [1, tokens, width])
+
+
+def variants_with_lengths(prepared, folder, *precisions):
+    """Builds a file of each precision for 8, 16 and 32 tokens. `prepared` is the fixture of that name."""
+    samples = token_arrays([3, 7, 12, 16, 20, 32] * 10)
+    source_folder, source = prepared(transformer(width=64), settings={"lengths": [8, 16, 32]}, **samples)
+    prepared_source, files = PreparedSource(source, source_folder), {}
+    for name in precisions:
+        quantize = Quantize(name, VariantSettings(precision=name, extras=False), RuntimeSettings())
+        (artifact,) = quantize.apply_to_graphs(prepared_source, folder / name)
+        files[name] = folder / name / artifact.file
+    return prepared_source, files
+
+
+def token_arrays(counts, tokens=32):
+    """Returns those rows as the arrays of an .npz."""
+    rows = token_rows(counts, tokens)
+    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 
 def token_rows(counts, tokens=32, seed=0):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from litepick.backends import PLAIN_CPU
 from litepick.backends.app_coverage import coverage_in_app, predicted_coverage, runtime_difference
-from litepick.core.wording import listed, ms, percent
+from litepick.core.wording import file_size, listed, ms, percent
 from litepick.records.coverage import Coverage
 from litepick.records.names import Evidence
 from litepick.records.plan import Budgets, DeviceClass, Plan, SetAside, Step, StepEvidence
@@ -101,13 +101,28 @@ def _other_leads(decision: Decision) -> str:
 
 
 def _left_to_measure(chain: Chain) -> str:
-    worth = (
+    worth = [
         contender
         for contender in chain.group.contenders
         if chain.outcomes[contender.label].reason is Reason.WORTH_MEASURING
-    )
+    ]
     names = sorted({contender.backend.title for contender in worth})
-    return f"Worth measuring: {listed(names)}." if names else ""
+    return " ".join([f"Worth measuring: {listed(names)}.", *_second_files(chain, worth)]) if names else ""
+
+
+def _second_files(chain: Chain, worth: list[Contender]) -> Iterator[str]:
+    """Says what it would cost to keep a GPU that takes too little of the files that ship, and enough of another."""
+    shipped = {contender.artifact.name for contender in (*chain.steps, *chain.trials) if is_plain(contender.artifact)}
+    on_gpu = [contender for contender in worth if contender.backend.on_gpu and not contender.lead_blockers]
+    if not on_gpu or any(contender.artifact.name in shipped for contender in on_gpu):
+        return
+    if chain.group.policy.inputs.check.source.generation:  # it ships only one file
+        return
+    other = min(on_gpu, key=lambda contender: contender.artifact.bytes or 0)
+    yield (
+        f"For {other.backend.title} the app needs another file too: {other.artifact.name} would add "
+        f"{file_size(other.artifact.bytes or 0)} (policy.max_files={len(shipped) + 1})."
+    )
 
 
 def _steps(chain: Chain) -> list[Step]:

@@ -157,7 +157,7 @@ def problem_with(answer, ours, graph):
     return None
 
 
-def hold_to_the_releases(run_on, files):
+def hold_to_the_releases(run_on, files, rows_for=rows_for):
     """Asserts that each file is right wherever it may ship, and returns the paths that are refused, where any are."""
     graphs = {name: read_graph(file) for name, file in files.items()}
     refused = {name: refused_paths(graph) for name, graph in graphs.items()}

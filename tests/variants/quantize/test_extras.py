@@ -41,12 +41,15 @@ def test_a_small_cnn_gets_no_extras(source):
     assert [*build(source, "dynamic"), *build(source, "int8")] == ["dynamic", "int8"]
 
 
-def test_large_dense_layers_get_a_file_for_xnnpack_one_for_the_gpu_and_a_small_one(dense_source):
+def test_large_dense_layers_get_a_scale_per_channel_a_file_with_one_scale_and_a_small_one(dense_source):
     built = build(dense_source, "dynamic")
     assert list(built) == ["dynamic", "dynamic_per_tensor", "dynamic_int4"]
     (main, graph), (_, per_tensor), (small, int4) = built.values()
-    assert graph.subgraph().nodes[0].input(1).quantization.per_channel
-    assert predict(per_tensor, "gpu").left_on_cpu == ()
+    assert [[node.op for node in file.all_nodes()] for file in (graph, per_tensor)] == [
+        ["FULLY_CONNECTED", "MUL"],
+        ["FULLY_CONNECTED"],
+    ]
+    assert predict(graph, "gpu").left_on_cpu == predict(per_tensor, "gpu").left_on_cpu == ()
     assert small.bytes < 0.55 * main.bytes
     assert main.relative_cost < 0.6
     assert xnnpack_coverage(Session(bytes(int4.data), SIGNATURE).interpreter, int4, SIGNATURE).left_on_cpu == ()

@@ -79,7 +79,8 @@ def test_a_tied_embedding_is_stored_once(source_of, precision, lookup, tie):
     assert not [fault.what for node in variant.graph.all_nodes() for fault in faults_of(node)]
     if precision in ("dynamic", "int8"):
         (logits,) = variant.nodes("FULLY_CONNECTED")
-        assert logits.input(1).quantization.per_channel
+        assert logits.input(1).dtype == "int8"
+        assert (np.abs(logits.input(1).values()).max(axis=1) == 127).all()  # each row has a scale of its own
         assert not variant.nodes("EMBEDDING_LOOKUP")
         assert {(node.input().dtype, node.version) for node in variant.nodes("GATHER")} == {("int8", 2), ("float32", 1)}
         assert [node.version for node in variant.nodes("CAST")] == [3]

@@ -72,14 +72,15 @@ def test_integer_io_is_recorded_with_its_scales(source):
 
 
 @pytest.mark.parametrize(
-    ("scales", "android", "version"),
-    [("per_tensor", "LiteRT 1.4", 3), ("per_channel", "LiteRT 1.4", 12), ("per_channel", "TensorFlowLite 2.14", 3)],
+    ("scales", "android", "factors"),
+    [("per_tensor", "LiteRT 1.4", 0), ("per_channel", "LiteRT 1.4", 1), ("per_channel", "TensorFlowLite 2.14", 0)],
 )
-def test_fully_connected_12_needs_asking_for_and_a_runtime_that_has_it(make_source, scales, android, version):
+def test_a_dynamic_dense_layer_keeps_the_op_version_that_a_gpu_takes(make_source, scales, android, factors):
     net = Net()
     source = make_source(net.output("y", net.dense(net.input("x", [1, 8]), 4)).build())
     variant = Variant(source, precision="dynamic", dense_scales=scales, runtime=RuntimeSettings(android=android))
-    assert [node.version for node in variant.nodes("FULLY_CONNECTED")] == [version]
+    assert [node.version for node in variant.nodes("FULLY_CONNECTED")] == [3]
+    assert len(variant.nodes("MUL")) == factors
 
 
 def test_an_op_stays_float_where_the_apps_runtime_lacks_its_integer_form(make_source):

@@ -91,15 +91,27 @@ def test_a_cure_for_the_gpu_does_not_cost_metal(tmp_path, runtime):
     assert_no_loss(tmp_path, scaled_norm().build(), runtime)
 
 
-def test_a_cure_for_the_gpu_that_would_cost_nnapi_goes_into_the_second_graph(tmp_path):
+def for_the_gpu_or_nnapi(width):
     net = Layers()
-    x = net.input("x", [1, 8, 8])
+    x = net.input("x", [1, 8, width])
     # The GPU refuses this ADD, and NNAPI the two GELUs. Once the reshapes go, the GELUs are over 20% of the nodes.
-    y = net.binary("ADD", net.op("GELU", [net.linear(x, 8, keep=False)]), x)
-    for shape in ([1, 64], [1, 4, 16], [1, 2, 32], [1, 8, 8]):
+    y = net.binary("ADD", net.op("GELU", [net.linear(x, width, keep=False)]), x)
+    for shape in ([1, 8 * width], [1, 4, 2 * width], [1, 2, 4 * width], [1, 8, width]):
         y = net.reshape(y, shape)
-    model = net.output("y", net.linear(net.op("GELU", [net.linear(y, 8)]), 8)).build()
-    prepared_source = rewritten_source(tmp_path / "source", model)
+    return net.output("y", net.linear(net.op("GELU", [net.linear(y, width)]), width)).build()
+
+
+@pytest.mark.parametrize(("scales", "gains_the_gpu"), [("auto", True), ("per_tensor", False)])
+def test_a_dynamic_range_file_takes_the_second_graph_unless_it_is_meant_for_nnapi(tmp_path, scales, gains_the_gpu):
+    prepared_source = rewritten_source(tmp_path / "source", for_the_gpu_or_nnapi(128))
+    settings = VariantSettings(precision="dynamic", dense_scales=scales, extras=False)
+    (made,) = build.Quantize("dynamic", settings, RUNTIMES[0]).apply_to_graphs(prepared_source, tmp_path / "dynamic")
+    assert (made.parent == ACCELERATED) == gains_the_gpu
+    assert (predict(read_graph(tmp_path / "dynamic" / made.file), "gpu").share == 1) == gains_the_gpu
+
+
+def test_a_cure_for_the_gpu_that_would_cost_nnapi_goes_into_the_second_graph(tmp_path):
+    prepared_source = rewritten_source(tmp_path / "source", for_the_gpu_or_nnapi(8))
     main = Parent.rewritten(prepared_source, REWRITTEN) or Parent.converted(prepared_source)
     second = Parent.rewritten(prepared_source, ACCELERATED)
     assert predict(read_graph(main.model), "nnapi").share >= 0.8 > predict(read_graph(second.model), "nnapi").share

@@ -14,6 +14,7 @@ from litepick.tflite.tensor import ABSENT, Quantization, constant
 # A channel whose weights are all zero has an arbitrary, tiny scale. Taking that as the layer's one scale would leave
 # the other channels too small for fp16, in which a GPU may hold them.
 _MAX_FACTOR = 256
+_SUFFIX = ";before_channel_scales"
 _FUSED_BY_MUL = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 
 
@@ -27,6 +28,10 @@ def move_channel_scales(graph: Graph) -> None:
             for node in nodes:
                 _move(subgraph, node)
             subgraph.drop_unused_tensors()
+
+
+def has_moved_scales(graph: Graph) -> bool:
+    return any(node.output.name.endswith(_SUFFIX) for node in graph.all_nodes())
 
 
 def _has_channel_scales(node: Node) -> bool:
@@ -51,7 +56,7 @@ def _move(subgraph: Subgraph, node: Node) -> None:
 
     one_scale = weights.like(quantization=Quantization((float(scale),), (0,)))
     own_bias = constant(added / factors, f"{bias.name};unscaled") if bias and not adds_later else ABSENT
-    result = output.like(name=f"{output.name};unscaled", stored=None)
+    result = output.like(name=f"{output.name}{_SUFFIX}", stored=None)
     options = node.options | {"fused_activation_function": "NONE"}
     subgraph.remove(node)
     subgraph.add(new_node("FULLY_CONNECTED", [source, one_scale, own_bias], [result], node.index, **options))

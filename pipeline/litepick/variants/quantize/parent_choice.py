@@ -17,6 +17,7 @@ from litepick.records.prepared import PreparedSource
 from litepick.tflite.graph import Graph
 from litepick.tflite.reader import read_graph
 from litepick.variants.parents import ACCELERATED, Parent
+from litepick.variants.quantize.channel_scales import has_moved_scales
 from litepick.variants.rewrite.losses import (
     costs_an_accelerator,
     gpu_can_lead,
@@ -39,7 +40,9 @@ def build_from_best_parent(
     if not artifact.file:
         return artifact
     graph, signature = read_graph(folder / artifact.file), prepared.source.main_entry_point.signature
-    accelerated = Parent.rewritten(prepared, ACCELERATED) if artifact.is_dynamic_range else None
+    # The second graph may suit NNAPI less. So a file with one scale per layer, which is the form for NNAPI, stays.
+    is_per_channel = artifact.is_dynamic_range and has_moved_scales(graph)
+    accelerated = Parent.rewritten(prepared, ACCELERATED) if is_per_channel else None
     if accelerated and _may_gain_the_gpu(graph, parent, accelerated, signature, compiled_model):
 
         def gains_the_gpu(other: Artifact, other_graph: Graph) -> bool:
