@@ -32,6 +32,8 @@ NAMES = (
     "sample_memory",
     "quantizer",
     "trained_quantization",
+    "text_encoder",
+    "size_budget",
     "onnx_against_pytorch",
     "generators",
     "architectures",

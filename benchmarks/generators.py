@@ -17,7 +17,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from benchmarks.generator_samples import RATE, sentences, write_recordings
-from benchmarks.hub import torch_python
+from benchmarks.hub import RUNTIME_PYTHONS, torch_python
 from benchmarks.line import Line
 from benchmarks.projects import PEER_SCRIPTS, call, new_project
 from litepick.accuracy.generation.words import word_errors, words_of
@@ -40,7 +40,6 @@ from litepick.variants.quantize.float_model import FloatModel, finish
 from litepick.variants.quantize.planner import Planner
 from litepick.variants.quantize.scheme import NEWER_DENSE_KERNELS, DynamicRange
 from tests.support.other_releases import Job, run_jobs
-from tests.support.rigs import RIGS
 
 _WHISPER, _T5, _GPT2 = "openai/whisper-tiny", "google-t5/t5-small", "distilbert/distilgpt2"
 _SAMPLES, _NEW_RECORDINGS, _NEW_INPUTS = 80, 150, 12
@@ -49,7 +48,6 @@ _SHORT_LIMIT = 32  # a decoder with no cache that takes only so many tokens is t
 _TOKENS_COMPARED, _TOKENS_TIMED = 40, 64
 _EARLY, _LATE = 10, 200
 _TURNS = 7
-_RUNTIMES = (sys.executable, RIGS / "litert-1.4/bin/python", RIGS / "tensorflow-2.17/bin/python")
 
 
 def run(work: Path) -> Iterator[Line]:
@@ -136,11 +134,11 @@ def _same_texts(project: Path, name: str, samples: list[str]) -> Line:
     file = project / str(Check.read(project / layout.CHECK).variants["fp32"].path)
     job = Job(file, rows, signature=model.manifest["model"]["signature"], generation=generation.model_dump())
     same = 0
-    for python in _RUNTIMES:
+    for python in RUNTIME_PYTHONS.values():
         (answers,) = run_jobs([python], [job])
         written = [tokenizer.decode(answer["tokens"].tolist()) for answer in answers]
         same += sum(ours.strip() == theirs.strip() for ours, theirs in zip(written, expected, strict=True))
-    total = len(_RUNTIMES) * len(samples)
+    total = len(RUNTIME_PYTHONS) * len(samples)
     what = f"{name.partition('/')[2]} in float32 on new inputs, on LiteRT 2.3, LiteRT 1.4 and TensorFlow 2.17"
     return Line(what, "the source's own text", f"{same} of {total}", same == total)
 

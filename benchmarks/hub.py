@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -15,6 +16,12 @@ from tests.support.rigs import RIGS
 MINILM_REPOSITORY, RESNET18_REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2", "timm/resnet18.a1_in1k"
 _SENTENCES, _TOKENS = 150, 64
 _TEXTS = 300
+# The last two are the apps' default runtimes, in the environments that .ci/rigs/runtimes.sh makes.
+RUNTIME_PYTHONS = {
+    "LiteRT 2.3": Path(sys.executable),
+    "LiteRT 1.4": RIGS / "litert-1.4/bin/python",
+    "TensorFlow 2.17": RIGS / "tensorflow-2.17/bin/python",
+}
 
 
 @functools.cache

@@ -3,14 +3,13 @@
 It needs the environments that .ci/rigs/onnx.sh and .ci/rigs/runtimes.sh make.
 """
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from benchmarks.hub import MINILM_REPOSITORY, minilm_samples, torch_python
+from benchmarks.hub import MINILM_REPOSITORY, RUNTIME_PYTHONS, minilm_samples, torch_python
 from benchmarks.line import Line
 from benchmarks.projects import PEER_SCRIPTS, call, new_project
 from litepick.core import layout
@@ -28,11 +27,7 @@ _MAX_RATIO = 1.1
 _MIN_COSINE = 0.99
 _ROUNDS = 60
 # Each runtime is given the file that the platform that uses it would ship.
-_RUNTIMES: dict[str, tuple[Path, Platform]] = {
-    "this machine's LiteRT": (Path(sys.executable), "android"),
-    "LiteRT 1.4": (RIGS / "litert-1.4/bin/python", "android"),
-    "TensorFlow 2.17": (RIGS / "tensorflow-2.17/bin/python", "ios"),
-}
+_PLATFORMS: dict[str, Platform] = {"LiteRT 2.3": "android", "LiteRT 1.4": "android", "TensorFlow 2.17": "ios"}
 
 
 def run(work: Path) -> Iterator[Line]:
@@ -46,11 +41,11 @@ def run(work: Path) -> Iterator[Line]:
     rows = {name: values[:_ROUNDS] for name, values in np.load(samples).items()}
     np.savez(work / "rows.npz", **rows)
     expected = Runtime(read_model(from_onnx, "MiniLM")).run(rows)[_OUTPUT]
-    for platform in dict.fromkeys(platform for _, platform in _RUNTIMES.values()):
+    for platform in dict.fromkeys(_PLATFORMS.values()):
         ours, other = (size_in_bytes(_shipped_file(project, platform)) / 1e6 for project in projects)
         yield Line.ratio(f"MiniLM's {platform} file from ONNX against PyTorch", ours, other, "MB", at_most=_MAX_RATIO)
-    for name, (python, platform) in _RUNTIMES.items():
-        files = [_shipped_file(project, platform) for project in projects]
+    for name, python in RUNTIME_PYTHONS.items():
+        files = [_shipped_file(project, _PLATFORMS[name]) for project in projects]
         call(work, python, PEER_SCRIPTS / "time_files.py", "rows.npz", _OUTPUT, "results.npz", *files)
         results = np.load(work / "results.npz")
         ours, other = (float(np.median(results[f"ms_{position}"])) for position in range(2))

@@ -11,11 +11,11 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.corpus import MINILM, MOBILENET_V1, MOBILENET_V2, Model, corpus
-from benchmarks.duel import ANDROID, BEST, FLOAT_ON_DEFAULTS, Duel, duel
+from benchmarks.duel import BEST, FLOAT_ON_DEFAULTS, Duel, duel
 from benchmarks.line import Line, worst
 from benchmarks.pipeline_time import cold_run
 from benchmarks.projects import call, project_for
-from benchmarks.stock_recipes import STOCK_DYNAMIC, Peer, peers_of
+from benchmarks.stock_recipes import Peer, peers_of
 from litepick.core import layout
 from litepick.core.worker import Worker
 
@@ -115,19 +115,6 @@ def _against_best(duels: list[Duel]) -> Iterator[Line]:
     yield Line(what, "never above 1.1", worst(ratios, 1.1), max(ratios.values()) <= 1.1)
 
 
-def _minilm(duels: list[Duel]) -> Iterator[Line]:
-    for one in (one for one in duels if one.model.name == MINILM):
-        artifact, accuracy, ratio = one.android.artifact, one.android.accuracy, one.ratio(ANDROID, STOCK_DYNAMIC)
-        assert artifact.bytes and accuracy and accuracy.cosine
-        measured = f"{artifact.bytes / 1e6:.1f} MB, cosine {accuracy.cosine:.4f}, {ratio:.2f} times its time"
-        yield Line(
-            "MiniLM's default Android file, with no phone",
-            "at most 25 MB, cosine at least 0.995, no slower than the stock recipe's",
-            f"`{artifact.name}`: {measured}",
-            artifact.bytes <= 25e6 and accuracy.cosine >= 0.995 and ratio <= _NOISE,
-        )
-
-
 def _mobilenet_v1(duels: list[Duel]) -> Iterator[Line]:
     for one in (one for one in duels if one.model.name == MOBILENET_V1):
         accuracy = one.variants["int8"].accuracy
@@ -142,6 +129,5 @@ _REPORTS: tuple[Callable[[list[Duel]], Iterator[Line]], ...] = (
     _size_against_peers,
     _against_float,
     _against_best,
-    _minilm,
     _mobilenet_v1,
 )

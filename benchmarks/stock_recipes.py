@@ -18,6 +18,7 @@ from litepick.records.rows import Array, Row, Rows
 from litepick.records.source import EntryPoint, Source
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
+from litepick.tflite.writer import graph_bytes
 
 FLOAT, OPTIMIZED, STOCK_DYNAMIC = "float", "Optimize.DEFAULT", "dynamic_wi8_afp32"
 # Not static_wi8_ai16: XNNPACK takes none of it, and the plain kernels need seconds for one picture.
@@ -33,9 +34,9 @@ class Peer:
 def peers_of(model: Model, source: SourceFolder, folder: Path, worker: Worker) -> dict[str, Peer]:
     """All start from the converted float file and get litepick's calibration rows. A tool that fails gives none."""
     record = Source.read(source.record)
-    makers: dict[str, Callable[[Path], None]] = {name: partial(_by_recipe, name, source) for name in _RECIPES}
+    makers: dict[str, Callable[[Path], None]] = {name: partial(by_recipe, name, source) for name in _RECIPES}
     if record.main_entry_point.samples.kind == "real":
-        makers |= {"static_wi8_ai8": partial(_by_recipe, "static_wi8_ai8", source)}
+        makers |= {"static_wi8_ai8": partial(by_recipe, "static_wi8_ai8", source)}
         makers |= {"the converter's int8": partial(_converters_int8, source)}
     if record.format in ("keras", "saved_model"):
         makers[OPTIMIZED] = partial(_optimize_default, model.path)
@@ -51,10 +52,14 @@ def peers_of(model: Model, source: SourceFolder, folder: Path, worker: Worker) -
     return peers
 
 
-def _by_recipe(name: str, source: SourceFolder, file: Path) -> None:
+def by_recipe(name: str, source: SourceFolder, file: Path) -> None:
     from litert_quantizer import Quantizer, recipe
 
-    quantizer = Quantizer(str(source.model), getattr(recipe, name)())
+    # The library refuses tensors that share a name, as those that litepick adds for pooling do.
+    graph = read_graph(source.model)
+    for number, tensor in enumerate(graph.all_tensors()):
+        tensor.name += f";{number}"
+    quantizer = Quantizer(bytearray(graph_bytes(graph)), getattr(recipe, name)())
     signature = Source.read(source.record).main_entry_point.signature
     rows = {signature: Rows(source.entry_point(signature).calibration)}
     ranges = quantizer.calibrate(rows, num_threads=1) if quantizer.need_calibration else None

@@ -116,6 +116,13 @@ def backwards(net, x):
         ("gpu", lambda net, x: net.op("GATHER", [net.weights([4]), net.input("i", [4], "int32")]), "its table", True),
         ("metal", lambda net, x: net.dense(x, 2), "weights' width", True),
         ("gpu", lambda net, x: net.op("ADD", [net.input("z", [2] * 4), net.weights([2] * 4)]), "4-D constant", True),
+        ("gpu", lambda net, x: net.op("ADD", [net.input("z", [3, 4]), net.weights([3, 4])]), "other axes", True),
+        (
+            "metal",
+            lambda net, x: net.op("MUL", [net.input("z", [2, 3, 4]), net.weights([2, 1, 4])]),
+            "other axes",
+            True,
+        ),
         ("gpu", lambda net, x: net.reshape(x, [4, 4]), "Batch size mismatch", False),
         ("nnapi", lambda net, x: net.op("COS", [x]), "TensorFlow Lite 2.14", False),
         ("coreml", lambda net, x: net.op("VAR_HANDLE", [], [], "resource"), "which has none", True),

@@ -1,5 +1,6 @@
 """Predicts which nodes of a model a delegate will take, from the delegate's rules and without a device."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 from importlib import import_module
@@ -115,14 +116,19 @@ class Prediction:
         )
 
     def _hazards(self) -> list[Hazard]:
-        all_hazards = []
+        all_hazards: list[Hazard] = []
+        own = list(self._hazards_in(self.subgraph))
         for subgraph in self.graph.subgraphs:
-            hazards = self.rules.hazards(subgraph, self.selected[subgraph.index], self.refusals[subgraph.index].keys())
+            # A shorter signature has the same nodes as the main one, and would repeat each of its hazards.
+            hazards = own if subgraph is self.subgraph else [h for h in self._hazards_in(subgraph) if h not in own]
             if dynamic := self.dynamic[subgraph.index]:
                 text = f"it takes no graph with a dynamic tensor, and {describe(dynamic[0])} makes one"
                 all_hazards.append(Hazard(self._location_prefix(subgraph) + text))
             all_hazards += [hazard._replace(text=self._location_prefix(subgraph) + hazard.text) for hazard in hazards]
         return all_hazards
+
+    def _hazards_in(self, subgraph: Subgraph) -> Iterator[Hazard]:
+        return self.rules.hazards(subgraph, self.selected[subgraph.index], self.refusals[subgraph.index].keys())
 
     def _location_prefix(self, subgraph: Subgraph) -> str:
         if subgraph is self.subgraph:

@@ -14,6 +14,8 @@ from litepick.backends.gpu.ops import ANY_FLOAT, flattens_its_input
 from litepick.tflite.graph import Node, Subgraph
 from litepick.tflite.tensor import Tensor
 
+MISPLACED_CONSTANT = "lays its constant along other axes. Give both inputs four axes, the first of size 1"
+
 _PADS = ("PAD", "PADV2", "MIRROR_PAD")
 _SELECTS = ("SELECT", "SELECT_V2")
 _RELUS = ("RELU", "RELU6")
@@ -170,7 +172,7 @@ def _is_strided_quantized_1x1_convolution(node: Node, _: Subgraph) -> bool:
 
 
 FAULTS = (
-    Fault(_misplaces_a_constant, "lays its constant along other axes. Give both inputs four axes, the first of size 1"),
+    Fault(_misplaces_a_constant, MISPLACED_CONSTANT),
     Fault(_pads_a_3d_tensor, "pads the wrong axes of a 3-D tensor. Add a batch axis"),
     Fault(_pads_a_batch_of_one, "does not pad a batch of 1. Concatenate the border instead"),
     Fault(_loses_the_pad_value, "merges it into the next layer, which drops its value. Concatenate the border instead"),

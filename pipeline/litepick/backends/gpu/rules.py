@@ -10,6 +10,7 @@ from litepick.backends import checks
 from litepick.backends.checks import BOOL, INT, QUANTIZED, OpTable, Refusal
 from litepick.backends.dynamic import known_before_inference
 from litepick.backends.gpu.ml_drift import MlDrift
+from litepick.backends.gpu.ml_drift_faults import MISPLACED_CONSTANT
 from litepick.backends.gpu.ops import ANY_FLOAT, ARITHMETIC, COMPARISONS, OPS, flattens_its_input
 from litepick.backends.rules import ANDROID_RUNTIME, Hazard, Rules, describe
 from litepick.records.names import Options
@@ -71,6 +72,8 @@ class Gpu(Rules):
         for test, problem in _UNBUILDABLE:
             if node := next(filter(test, nodes), None):
                 yield Hazard(f"it selects {describe(node)}, and cannot build it: {problem}")
+        if node := next(filter(_has_a_constant_along_the_batch, nodes), None):
+            yield Hazard(f"it selects {describe(node)}, and {MISPLACED_CONSTANT}")
         yield from self.opengl_hazards(nodes)
 
     def opengl_hazards(self, nodes: list[Node]) -> Iterator[Hazard]:
@@ -141,6 +144,15 @@ def _has_a_batched_constant(node: Node) -> bool:
     return node.op in _BINARY_OPS and any(
         tensor.is_constant and tensor.rank == 4 and tensor.shape[0] != 1 for tensor in node.inputs
     )
+
+
+def _has_a_constant_along_the_batch(node: Node) -> bool:
+    """Whether a binary op of 2 or 3 axes has a constant that varies along the first, as a table of positions does.
+
+    The delegate takes a computed tensor's first axis as the batch, but never a constant's, so the answer is wrong.
+    """
+    constants = (tensor for tensor in node.inputs if tensor.is_constant and tensor.rank == node.output.rank)
+    return node.op in _BINARY_OPS and node.output.rank in (2, 3) and any(tensor.shape[0] != 1 for tensor in constants)
 
 
 def _combines_vector_with_constant(node: Node) -> bool:
