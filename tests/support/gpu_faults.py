@@ -31,6 +31,18 @@ def _strided_point(net, x):
     return net.op("DEQUANTIZE", [y], dtype="float32", version=2)
 
 
+def _grouped_point(net, x):
+    x = net.op("QUANTIZE", [x], dtype="int8", quantization=(0.05, 0))
+    y = net.convolve(x, 64, (1, 1), groups=2, quantization=(0.5, 0))
+    return net.op("DEQUANTIZE", [y], dtype="float32", version=2)
+
+
+def _lookup(net, x):
+    table = net.constant(net.random.integers(-127, 128, [8, 4]), "int8", quantization=(0.05, 0))
+    ids = net.op("CAST", [net.binary("ADD", net.op("TANH", [x]), 4.0)], dtype="int32")
+    return net.op("EMBEDDING_LOOKUP", [net.reshape(ids, [6]), table], [6, 4], "float32")
+
+
 def _best_index(net, x):
     index = net.op("ARG_MAX", [x, net.ints(1)], [8], "int32", output_type=2)
     return net.op("CAST", [index], dtype="float32")
@@ -58,6 +70,8 @@ _CASES = {
     "leaves its border out": (IMAGE, lambda n, x: n.pool("MAX_POOL_2D", n.pad(_negative(n, x), BORDER), 2, 1)),
     "fewer than 4 channels": ([8, 2], _best_index),
     "strided 1x1 convolution": (IMAGE, _strided_point),
+    "grouped 1x1 convolution": ([1, 4, 4, 64], _grouped_point),
+    "a table with one scale": ([1, 6], _lookup),
 }
 FAULTY = list(_CASES)
 

@@ -19,7 +19,9 @@ def transformer(tokens=32, *, width=32, heads=2, causal=False, pooling="mean", m
     net = Layers()
     ids, mask = (net.input(name, [1, tokens], "int32") for name in ("input_ids", "attention_mask"))
     table, positions = (net.random.normal(0, 1, (rows, width)) for rows in (len(VOCABULARY), tokens))
-    x = net.binary("ADD", net.gather_rows(net.constant(table, "float32"), ids), net.constant(positions, "float32"))
+    lookup = [net.reshape(ids, [tokens]), net.constant(table, "float32")]
+    words = net.reshape(net.op("EMBEDDING_LOOKUP", lookup, [tokens, width], "float32"), [1, tokens, width])
+    x = net.binary("ADD", words, net.constant(positions, "float32"))
     keep = net.op("CAST", [mask], dtype="float32")
     hidden = net.binary("MUL", net.binary("SUB", net.reshape(keep, [1, 1, 1, tokens]), 1.0), 1000.0 * masked)
     if causal:

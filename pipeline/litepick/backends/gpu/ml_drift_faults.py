@@ -165,10 +165,20 @@ def _is_arg_max_of_few_channels(node: Node, _: Subgraph) -> bool:
     return node.output.size > 1 and node.input().shape[-1:] < (4,)
 
 
+def _is_quantized_1x1_convolution(node: Node) -> bool:
+    return node.op == "CONV_2D" and node.input(1).dtype in ("int8", "int4") and node.input(1).shape[1:3] == (1, 1)
+
+
 def _is_strided_quantized_1x1_convolution(node: Node, _: Subgraph) -> bool:
-    if node.op != "CONV_2D" or node.input(1).dtype not in ("int8", "int4") or node.input(1).shape[1:3] != (1, 1):
-        return False
-    return bool(max(node.options["stride_h"], node.options["stride_w"]) > 1)
+    return _is_quantized_1x1_convolution(node) and max(node.options["stride_h"], node.options["stride_w"]) > 1
+
+
+def _is_grouped_quantized_1x1_convolution(node: Node, _: Subgraph) -> bool:
+    return _is_quantized_1x1_convolution(node) and node.input().shape[-1:] > node.input(1).shape[-1:]
+
+
+def _looks_up_with_one_scale(node: Node, _: Subgraph) -> bool:
+    return node.op == "EMBEDDING_LOOKUP" and node.input(1).dtype in ("int8", "int4", "int2") and node.input(1).scale > 0
 
 
 FAULTS = (
@@ -203,4 +213,9 @@ FAULTS = (
         _is_strided_quantized_1x1_convolution,
         "miscomputes a strided 1x1 convolution with integer weights. Start from floats",
     ),
+    Fault(
+        _is_grouped_quantized_1x1_convolution,
+        "miscomputes a grouped 1x1 convolution with integer weights. Keep that layer in float",
+    ),
+    Fault(_looks_up_with_one_scale, "misreads a table with one scale. Use GATHER, with indices of two axes"),
 )

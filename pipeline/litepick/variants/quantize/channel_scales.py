@@ -6,8 +6,6 @@ Those delegates refuse the op version that a scale per channel needs. The intege
 multiplies them in int8.
 """
 
-import numpy as np
-
 from litepick.tflite.graph import Graph, Node, Subgraph, new_node
 from litepick.tflite.tensor import ABSENT, Quantization, constant
 
@@ -45,6 +43,8 @@ def _has_channel_scales(node: Node) -> bool:
 
 
 def _move(subgraph: Subgraph, node: Node) -> None:
+    import numpy as np  # late, since the stage asks `has_moved_scales` outside its worker
+
     source, weights, bias, output = node.input(), node.input(1), node.input(2), node.output
     assert weights.quantization is not None
     scales = np.array(weights.quantization.scales, np.float32)

@@ -21,6 +21,7 @@ from litepick.variants.quantize.channel_scales import has_moved_scales
 from litepick.variants.rewrite.losses import (
     costs_an_accelerator,
     gpu_can_lead,
+    gpu_is_usable,
     gpu_refuses_weights,
     may_cost_an_accelerator,
 )
@@ -40,7 +41,7 @@ def build_from_best_parent(
     if not artifact.file:
         return artifact
     graph, signature = read_graph(folder / artifact.file), prepared.source.main_entry_point.signature
-    # The second graph may suit NNAPI less. So a file with one scale per layer, which is the form for NNAPI, stays.
+    # Such a file is meant for XNNPACK and the GPU. The one with a single scale per layer keeps NNAPI's graph.
     is_per_channel = artifact.is_dynamic_range and has_moved_scales(graph)
     accelerated = Parent.rewritten(prepared, ACCELERATED) if is_per_channel else None
     if accelerated and _may_gain_the_gpu(graph, parent, accelerated, signature, compiled_model):
@@ -52,7 +53,7 @@ def build_from_best_parent(
         note = "It is made from the graph that was rewritten for the accelerators, so that the GPU takes it too."
         if better := _replace_if(gains_the_gpu, artifact, partial(build, accelerated), folder, note):
             return better
-    if not parent.rewriting:
+    if not parent.rewriting or (is_per_channel and gpu_is_usable(graph, signature, compiled_model)):
         return artifact
     # The converted graph has matrix products in place of these dense layers. In dynamic range their weights get only
     # one scale, so that file would be far less accurate, and slower.

@@ -95,8 +95,11 @@ def may_cost_an_accelerator(converted: Graph, file: Graph, signature: str, compi
 
 def gpu_can_lead(graph: Graph, signature: str, compiled_model: bool) -> bool:
     """Whether every GPU delegate takes enough of the graph to come first in a chain, or to be a trial."""
-    coverage = (prediction.coverage for prediction in _on_gpus(graph, signature, compiled_model))
-    return all(not gpu.expected_to_fail and gpu.share >= LIMITS.lead_coverage for gpu in coverage)
+    return all(_chain_level(gpu.coverage) == 2 for gpu in _on_gpus(graph, signature, compiled_model))
+
+
+def gpu_is_usable(graph: Graph, signature: str, compiled_model: bool) -> bool:
+    return all(_chain_level(gpu.coverage) for gpu in _on_gpus(graph, signature, compiled_model))
 
 
 def gpu_refuses_weights(graph: Graph, signature: str, compiled_model: bool) -> bool:
