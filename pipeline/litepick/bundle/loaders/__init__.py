@@ -18,6 +18,7 @@ from litepick.bundle.loaders.python import (
     entry_points,
     generation,
     inputs,
+    lengths,
     machine,
     manifest,
     model,
@@ -42,8 +43,8 @@ _HERE = Path(__file__).parent
 # The parts are imported, not just named, so that the bundle stage's fingerprint covers them. Python evaluates
 # annotations as it reads the joined file, so a part must come after every part whose types are in its signatures.
 _PYTHON_PARTS = (
-    python, model, machine, manifest, tensors, self_check, runtimes, entry_points, engine, start, tuning_state, tuning,
-    pictures, tokenizer, text, sound, inputs, detections, streaming, generation,
+    python, model, machine, manifest, tensors, self_check, runtimes, entry_points, lengths, engine, start,
+    tuning_state, tuning, pictures, tokenizer, text, sound, inputs, detections, streaming, generation,
 )  # fmt: skip
 
 
@@ -69,7 +70,7 @@ def loader_for(platform: Platform, runtime: str | None = None) -> LoaderSource:
 
 
 def _phone_loader(suffix: str, folder: str, runtime_part: str) -> LoaderSource:
-    names = ["Model", "Manifest", "Device", "Start", "EntryPoints", "Engine", "Interpreter", runtime_part]
+    names = ["Model", "Manifest", "Device", "Start", "EntryPoints", "Lengths", "Engine", "Interpreter", runtime_part]
     names += ["SelfCheck", "Timing", "Tuning", "TuningState", "Inputs", "Pictures", "Text", "Sound", "Detections"]
     names += ["Generation", "Streaming", "Tensors", "Helpers"]
     parts = tuple(_HERE / folder / f"{name}.{suffix}" for name in names)

@@ -100,7 +100,7 @@ def or_message(work, *arguments):
 
 
 manifest = json.loads(Path("model/manifest.json").read_bytes())
-loader._CpuRuntime = loader._GpuRuntime = Runtime
+loader._CpuRuntime = loader._CompiledRuntime = Runtime
 loader.time = types.SimpleNamespace(perf_counter=lambda: state.get("clock_ms", 0) / 1000)
 loader._is_hot = lambda: state.get("thermal", 0) >= 2
 loader._is_saving_power = lambda: state.get("saving_power", False)

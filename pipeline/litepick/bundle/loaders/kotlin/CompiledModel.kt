@@ -92,8 +92,9 @@ private fun Shipped.openNpu(step: LitepickModel.Step, artifact: JSONObject): Run
     val runner = CompiledRunner(this, artifact, file, Accelerator.NPU, options)
     // The model is run once here, because a partition that no driver took fails only when it runs. The self-check
     // cannot be relied on for that, since it is not repeated once it has passed.
-    val entry = firstEntryPoint(artifact)
-    runner.closeOnFailure { runner.run(entry, entry.inputs.associate { it.name to zeros(it) }) }
+    for (entry in runner.entryPoints) {
+        runner.closeOnFailure { runner.run(entry, entry.inputs.associate { it.name to zeros(it) }) }
+    }
     return runner
 }
 
@@ -130,7 +131,7 @@ private fun ShippedFile.hashOrNull() = try {
     null
 }
 
-/** Runs the first entry point only. */
+/** Runs the first entry point and the shorter ones, but never a generator's `decode`. */
 private class CompiledRunner(
     shipped: Shipped,
     artifact: JSONObject,
@@ -138,12 +139,12 @@ private class CompiledRunner(
     needed: Accelerator?,
     options: CompiledModel.Options,
 ) : Runner {
-    private val signature = shipped.model.getString("signature")
-    private val inputs = artifact.tensors("inputs")
-    private val outputs = artifact.tensors("outputs")
+    val entryPoints = listOf(shipped.firstEntryPoint(artifact)) + shipped.shorterEntryPoints(artifact)
     private val owned = ArrayList<AutoCloseable>()
-    private val sources = HashMap<String, TensorBuffer>()
-    private val sinks = HashMap<String, TensorBuffer>()
+
+    // The buffers are by signature, and then by the tensor's name.
+    private val sources = HashMap<String, Map<String, TensorBuffer>>()
+    private val sinks = HashMap<String, Map<String, TensorBuffer>>()
 
     private val model = closeOnFailure {
         val settings =
@@ -158,15 +159,19 @@ private class CompiledRunner(
             if (file.assets == null) CompiledModel.create(file.path, options, environment)
             else CompiledModel.create(file.assets, file.path, options, environment)
         )
-        for (input in inputs) sources[input.name] = own(model.createInputBuffer(input.name, signature))
-        for (output in outputs) sinks[output.name] = own(model.createOutputBuffer(output.name, signature))
+        for (entry in entryPoints) {
+            val signature = entry.signature
+            sources[signature] = entry.inputs.associate { it.name to own(model.createInputBuffer(it.name, signature)) }
+            sinks[signature] = entry.outputs.associate { it.name to own(model.createOutputBuffer(it.name, signature)) }
+        }
         model
     }
 
     override fun run(entry: EntryPoint, inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> {
-        for (input in this.inputs) sources.getValue(input.name).write(inputs.getValue(input.name), input)
-        model.run(sources, sinks, signature)
-        return outputs.associate { it.name to sinks.getValue(it.name).read(it) }
+        val (inputBuffers, outputBuffers) = sources.getValue(entry.signature) to sinks.getValue(entry.signature)
+        for (input in entry.inputs) inputBuffers.getValue(input.name).write(inputs.getValue(input.name), input)
+        model.run(inputBuffers, outputBuffers, entry.signature)
+        return entry.outputs.associate { it.name to outputBuffers.getValue(it.name).read(it) }
     }
 
     override fun close() {

@@ -2,6 +2,7 @@
 
 import java.io.Closeable
 import java.nio.ByteBuffer
+import org.json.JSONObject
 
 /** A runtime that has one file open. Create, run and close it on one thread. The caller rewinds the inputs. */
 internal interface Runner : Closeable {
@@ -20,11 +21,19 @@ internal class Engine(
     val step: LitepickModel.Step,
     private val entryPoints: List<EntryPoint>,
     val generation: Generation?,
+    describedLengths: JSONObject?,
     private val open: () -> Runner,
 ) : Closeable {
     val first = entryPoints.first()
     val inputs get() = first.inputs
     val outputs get() = first.outputs
+
+    // A model with a type that only `run` takes is run at its full length.
+    private val lengths =
+        describedLengths?.takeIf { inputs.all { it.dtype in BYTES_OF } }?.let { Lengths(it, entryPoints) }
+
+    /** The entry point for a typical input. */
+    val typical = lengths?.typical ?: first
     private var runner: Runner? = open()
     private val openRunner get() = checkNotNull(runner) { "The model is closed." }
 
@@ -40,10 +49,16 @@ internal class Engine(
         return openRunner.run(entry, values.mapValues { it.value.rewound() })
     }
 
-    fun runFloats(values: Map<String, FloatArray>, entry: EntryPoint = first): Map<String, FloatArray> {
-        val raw = run(entry.encodeInputs(values), entry)
-        return entry.outputs.associate { it.name to decode(raw.getValue(it.name), it) }
+    fun runFloats(values: Map<String, FloatArray>, entry: EntryPoint = first): Map<String, FloatArray> =
+        entry.decodeOutputs(run(entry.encodeInputs(values), entry))
+
+    /** Takes the first entry point's inputs, and runs it or a shorter one that has room for them. */
+    fun runShortest(values: Map<String, ByteBuffer>): Map<String, ByteBuffer> {
+        val (entry, fitted) = lengths?.fit(values) ?: (first to values)
+        return run(fitted, entry)
     }
+
+    fun runShortestOnFloats(values: Map<String, FloatArray>) = first.decodeOutputs(runShortest(first.encodeInputs(values)))
 
     /** Begins a generator's text: runs the first entry point, and then `decode` at position 0. */
     fun firstToken(values: Map<String, ByteBuffer>): Int {
@@ -71,8 +86,8 @@ internal class Engine(
     }
 
     /** Returns raw inputs for timing: the self-check's first case, or zeros if there is no self-check. */
-    fun sampleInputs(): Map<String, ByteBuffer> = inputs.associate { input ->
-        val pattern = first.cases.firstOrNull()?.getJSONObject("inputs")?.getJSONObject(input.name)
+    fun sampleInputs(entry: EntryPoint): Map<String, ByteBuffer> = entry.inputs.associate { input ->
+        val pattern = entry.cases.firstOrNull()?.getJSONObject("inputs")?.getJSONObject(input.name)
         input.name to if (pattern == null) zeros(input) else encode(patternValues(pattern, input), input)
     }
 

@@ -6,8 +6,8 @@ private const val DECODE = "decode"
 private val CPU_DELEGATES = setOf("cpu", "xnnpack")
 
 /**
- * A signature that the loader calls. A generator has two, and every other model has one. It is `stateful` if a run
- * changes what the next case of the self-check gives.
+ * A signature that the loader calls. Most models have one. A generator has `decode` too, and a text model may have one
+ * for each shorter length. It is `stateful` if a run changes what the next case of the self-check gives.
  */
 internal class EntryPoint(val signature: String, described: JSONObject, val stateful: Boolean) {
     val inputs = described.tensors("inputs")
@@ -18,6 +18,8 @@ internal class EntryPoint(val signature: String, described: JSONObject, val stat
     fun encodeInputs(values: Map<String, FloatArray>) = requireInputs(values.keys).associate {
         it.name to encode(values.getValue(it.name), it)
     }
+
+    fun decodeOutputs(raw: Map<String, ByteBuffer>) = outputs.associate { it.name to decode(raw.getValue(it.name), it) }
 
     /** Returns the inputs, after checking that `given` are their names. */
     fun requireInputs(given: Set<String>) = inputs.also {
@@ -39,6 +41,14 @@ private fun Shipped.entryPointsOf(step: LitepickModel.Step, artifact: JSONObject
     return when {
         decodeOnly -> listOf(decode())
         generation != null && step.delegate in CPU_DELEGATES -> listOf(firstEntryPoint(artifact), decode())
-        else -> listOf(firstEntryPoint(artifact))
+        else -> listOf(firstEntryPoint(artifact)) + shorterEntryPoints(artifact)
+    }
+}
+
+/** Returns those of the model's shorter signatures that the file has, the shortest first. */
+private fun Shipped.shorterEntryPoints(artifact: JSONObject): List<EntryPoint> {
+    val signatures = lengths?.getJSONArray("shorter")?.objects().orEmpty().map { it.getString("signature") }
+    return signatures.mapNotNull { signature ->
+        artifact.optJSONObject("entry_points")?.optJSONObject(signature)?.let { EntryPoint(signature, it, stateful = false) }
     }
 }

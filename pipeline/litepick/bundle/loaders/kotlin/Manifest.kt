@@ -31,6 +31,7 @@ internal class Shipped(val context: Context, folder: String, private val pack: F
     val decodeChain: List<LitepickModel.Step>
     val labels: List<String>?
     val classifier: JSONObject? get() = model.optJSONObject("classifier")
+    val lengths: JSONObject? get() = model.optJSONObject("lengths")
 
     init {
         val name = "${prefix}manifest.json"

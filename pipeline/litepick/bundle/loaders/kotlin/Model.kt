@@ -85,13 +85,14 @@ class LitepickModel private constructor(
     private var isGenerating = false
 
     /** Takes raw inputs by name, and returns copies of the raw outputs by name. Both are in native byte order. */
-    fun run(inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> = inTurn { engine.run(inputs) }
+    fun run(inputs: Map<String, ByteBuffer>): Map<String, ByteBuffer> = inTurn { engine.runShortest(inputs) }
 
     /**
      * Takes the inputs by name and returns the outputs by name, each as a flat array of real values. The values are
-     * converted to and from the types that the model file uses.
+     * converted to and from the types that the model file uses. A text model's inputs have its full length, and the
+     * shortest signature with room for the text is run, here and in `run`.
      */
-    fun runFloats(inputs: Map<String, FloatArray>): Map<String, FloatArray> = inTurn { engine.runFloats(inputs) }
+    fun runFloats(inputs: Map<String, FloatArray>): Map<String, FloatArray> = inTurn { engine.runShortestOnFloats(inputs) }
 
     /**
      * Turns an upright picture into the inputs for `runFloats`, with the size, channel order and value range that the

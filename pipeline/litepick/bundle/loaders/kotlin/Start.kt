@@ -64,7 +64,8 @@ private fun firstThatWorks(
 /** Opens the step's runtime. If the step cannot run here, it throws an error that says why. */
 private fun Shipped.start(step: LitepickModel.Step, decodeOnly: Boolean): Engine {
     val artifact = supported(step)
-    return Engine(step, entryPointsOf(step, artifact, decodeOnly), generation) { linked { openRunner(step, artifact) } }
+    val entryPoints = entryPointsOf(step, artifact, decodeOnly)
+    return Engine(step, entryPoints, generation, lengths) { linked { openRunner(step, artifact) } }
 }
 
 /**

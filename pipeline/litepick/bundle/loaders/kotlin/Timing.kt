@@ -14,10 +14,10 @@ private const val MAX_TIMED_TOKENS = 4
  * Returns the milliseconds that one run takes. For a generator that is a typical text, of which a few tokens are timed
  * and stand for the others.
  */
-private fun Engine.timeOnce(inputs: Map<String, ByteBuffer>): Double {
+private fun Engine.timeOnce(entry: EntryPoint, inputs: Map<String, ByteBuffer>): Double {
     val began = nowMs()
     if (generation == null) {
-        run(inputs)
+        run(inputs, entry)
         return nowMs() - began
     }
     val laterCalls = maxOf(generation.typicalCalls - 1, 0)
@@ -30,7 +30,8 @@ private fun Engine.timeOnce(inputs: Map<String, ByteBuffer>): Double {
 
 /**
  * Starts any step of a manifest in order to time it. It falls back to no other step, and it records no crashes or
- * self-checks. It reads earlier ones only to choose the step for a generator's `decode` after an accelerator.
+ * self-checks. It reads earlier ones only to choose the step for a generator's `decode` after an accelerator. A text
+ * model is run and timed at its full length.
  */
 class LitepickBench internal constructor(private val shipped: Shipped) {
     /** `folder` has the same meaning as in `LitepickModel.load`. */
@@ -52,7 +53,7 @@ class LitepickBench internal constructor(private val shipped: Shipped) {
     class Session internal constructor(
         val step: LitepickModel.Step,
         val loadMs: Double,
-        private val engine: Engine,
+        internal val engine: Engine,
         private val thread: ExecutorService,
         private val growth: () -> Double,
     ) : Closeable {
@@ -82,16 +83,23 @@ class LitepickBench internal constructor(private val shipped: Shipped) {
             minRuns: Int = 1,
             maxRuns: Int = Int.MAX_VALUE,
             stop: () -> Boolean = { false },
+        ): List<Double> = timeEntryPoint(engine.first, inputs, seconds, minRuns, maxRuns, stop)
+
+        internal fun timeEntryPoint(
+            entry: EntryPoint,
+            inputs: Map<String, ByteBuffer>,
+            seconds: Double,
+            minRuns: Int,
+            maxRuns: Int,
+            stop: () -> Boolean,
         ): List<Double> = thread.await {
             val samples = ArrayList<Double>()
             val end = nowMs() + 1000 * seconds
             while (samples.size < maxRuns && (samples.size < minRuns || nowMs() < end) && !stop()) {
-                samples += engine.timeOnce(inputs)
+                samples += engine.timeOnce(entry, inputs)
             }
             samples
         }
-
-        internal fun sampleInputs() = engine.sampleInputs()
 
         override fun close() = thread.finish(engine)
     }

@@ -23,13 +23,17 @@ private val TUNING = AtomicBoolean()
 /**
  * Each step of the chain and each trial is a contender. The leader is the contender that a load would use without
  * tuning, and the others are its rivals. In each round, every open contender takes one short turn of running the model.
- * A contender's `rounds` has the median time of each of its turns, in milliseconds.
+ * A contender's `rounds` has the median time of each of its turns, in milliseconds. A text model with several lengths
+ * runs at its typical length.
  */
 private class Contender(val number: Int, val step: LitepickModel.Step) {
     var outcome = "not_tried"
     var session: LitepickBench.Session? = null
     var loadMs: Double? = null
     val rounds = ArrayList<Double>()
+
+    /** This is known only for a leader whose turns are at a shorter length. */
+    var fullLengthMs: Double? = null
 
     /**
      * Applies a sign test to the rounds that both ran. By chance, n rounds give n/2 wins with a standard deviation of
@@ -117,11 +121,19 @@ private class Tuner(private val shipped: Shipped, private val seconds: Double, p
                 when {
                     session.selfCheck() != null -> "inaccurate"
                     isRival && isOverBudget(session) -> "over_budget"
-                    else -> "ok"
+                    else -> "ok".also { if (!isRival) one.fullLengthMs = timeFullLength(session) }
                 }
             }
         }
         if (one.outcome != "ok") close(one)
+    }
+
+    /** Returns the time at the full length, if `enough_ms` needs it and the rounds will not give it. */
+    private fun timeFullLength(session: LitepickBench.Session): Double? {
+        val engine = session.engine
+        if (engine.typical === engine.first || budget("enough_ms").isNaN()) return null
+        val samples = session.time(engine.sampleInputs(engine.first), LONGEST_TURN_SECONDS, 1, MOST_RUNS_PER_TURN, ::isCancelled)
+        return samples.takeIf { it.isNotEmpty() }?.let(::median)
     }
 
     private fun isOverBudget(session: LitepickBench.Session) =
@@ -133,14 +145,18 @@ private class Tuner(private val shipped: Shipped, private val seconds: Double, p
     /** Runs the rounds. Returns null if they are enough for a decision, and otherwise the reason why not. */
     private fun timeRounds(leader: Contender): String? {
         val turnSeconds = minOf(LONGEST_TURN_SECONDS, seconds / (2 * MOST_ROUNDS * open.size))
-        val inputs = open.associateWith { runCatching { it.session?.sampleInputs() }.getOrNull().orEmpty() }
+        val inputs = open.associateWith { one ->
+            runCatching { one.session?.engine?.let { it.sampleInputs(it.typical) } }.getOrNull().orEmpty()
+        }
         for (round in 0 until MOST_ROUNDS) {
             if (open.size == 1 && round >= ROUNDS_TO_JUDGE_A_LOSER) break
             for (one in LitepickBench.order(open, round)) {
                 interruption()?.let { return it.takeUnless { it == "out_of_time" && round >= FEWEST_ROUNDS } }
                 one.outcome = guarded(one, failure = "failed") {
                     val session = checkNotNull(one.session)
-                    val samples = session.time(inputs.getValue(one), turnSeconds, 1, MOST_RUNS_PER_TURN, ::isCancelled)
+                    val samples = session.timeEntryPoint(
+                        session.engine.typical, inputs.getValue(one), turnSeconds, 1, MOST_RUNS_PER_TURN, ::isCancelled
+                    )
                     if (samples.isNotEmpty()) one.rounds += median(samples)
                     "ok"
                 }
@@ -167,7 +183,7 @@ private class Tuner(private val shipped: Shipped, private val seconds: Double, p
 
     /** Stores the fastest rival that beats the leader as the winner, unless the leader is fast enough already. */
     private fun decide(leader: Contender): String {
-        val isEnough = median(leader.rounds) <= budget("enough_ms")
+        val isEnough = (leader.fullLengthMs ?: median(leader.rounds)) <= budget("enough_ms")
         val best = all.filter { !isEnough && it.outcome == "ok" && it.beats(leader) }.minByOrNull { median(it.rounds) }
         state.finished = true
         state.winner = best?.number

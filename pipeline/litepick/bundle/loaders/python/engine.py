@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from litepick.bundle.loaders.python import Json, Tensors
 from litepick.bundle.loaders.python.entry_points import _DECODE, _entry_points, _EntryPoint
+from litepick.bundle.loaders.python.lengths import _Lengths
 from litepick.bundle.loaders.python.manifest import _Shipped
-from litepick.bundle.loaders.python.runtimes import _CpuRuntime, _GpuRuntime, _Runtime
+from litepick.bundle.loaders.python.runtimes import _CompiledRuntime, _CpuRuntime, _Runtime
 from litepick.bundle.loaders.python.self_check import pattern_values, self_check_miss
 from litepick.bundle.loaders.python.tensors import _dequantize, quantize
 
@@ -24,9 +25,12 @@ class _Engine:
         self.step, self._generation = step, shipped.generation
         self.second: _Engine | None = None  # runs `decode` after an accelerator, and is closed with this engine
         self._entry_points = _entry_points(shipped.manifest["model"], step, artifact, decode_only)
-        self._first = self._entry_points[0]
+        self.first = self._entry_points[0]
+        lengths = shipped.manifest["model"].get("lengths")
+        self._lengths = _Lengths(lengths, self._entry_points) if lengths else None
+        self.typical = self._lengths.typical if self._lengths else self.first  # the entry point for a typical input
         file, signatures = shipped.folder / artifact["path"], [entry.signature for entry in self._entry_points]
-        runtime_class = _GpuRuntime if step["delegate"] == "gpu" else _CpuRuntime
+        runtime_class = _CompiledRuntime if step["delegate"] == "gpu" else _CpuRuntime
         self._open: Callable[[], _Runtime] = lambda: runtime_class(file, signatures, step)
         self._runtime: _Runtime | None = self._open()
 
@@ -44,15 +48,16 @@ class _Engine:
         return self.second or self
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> Tensors:
-        """Runs the first entry point on real values."""
-        return self._run(self._first, inputs)
+        """Takes real values for the first entry point, and runs it or a shorter one that has room for them."""
+        given = _quantized(self.first, inputs)
+        return self._run_quantized(*(self._lengths.fit(given) if self._lengths else (self.first, given)))
 
     def first_token(self, inputs: Mapping[str, ArrayLike]) -> int:
         """Begins a generator's text: runs the first entry point, and then `decode` at position 0."""
         assert self._runtime is not None
-        given, names = _quantized(self._first, inputs), self._generation["context"]
-        outputs = [name for name in names if name in self._first.outputs]
-        known = given | self._runtime.run_in_place(self._first.signature, given, outputs)
+        given, names = _quantized(self.first, inputs), self._generation["context"]
+        outputs = [name for name in names if name in self.first.outputs]
+        known = given | self._runtime.run_in_place(self.first.signature, given, outputs)
         return self.decoder._decode(0, 0, {name: known[name] for name in names})
 
     def next_token(self, token: int, position: int) -> int:
@@ -71,23 +76,25 @@ class _Engine:
                     self._runtime = self._open()
         return self.second.self_check() if self.second else None
 
-    def sample_inputs(self) -> Tensors:
+    def sample_inputs(self, entry: _EntryPoint) -> Tensors:
         """Returns inputs for timing, in the file's own types: the self-check's first case, or zeros if it has none."""
-        specs = self._first.inputs
-        if not self._first.cases:
+        specs = entry.inputs
+        if not entry.cases:
             return {name: np.zeros(spec["shape"], spec["dtype"]) for name, spec in specs.items()}
-        patterns = self._first.cases[0]["inputs"]
+        patterns = entry.cases[0]["inputs"]
         return {name: quantize(pattern_values(patterns[name], spec["shape"]), spec) for name, spec in specs.items()}
 
-    def time(self, inputs: Tensors, seconds: float, max_runs: int, stop: Callable[[], bool]) -> list[float]:
-        """Runs the model repeatedly for `seconds`, and returns the time of each run in milliseconds.
+    def time(
+        self, entry: _EntryPoint, inputs: Tensors, seconds: float, max_runs: int, stop: Callable[[], bool]
+    ) -> list[float]:
+        """Runs an entry point repeatedly for `seconds`, and returns the time of each run in milliseconds.
 
         It makes between one and `max_runs` runs, unless `stop`, which is called before each run, returns true.
         """
         times_ms: list[float] = []
         end = time.perf_counter() + seconds
         while len(times_ms) < max_runs and (not times_ms or time.perf_counter() < end) and not stop():
-            times_ms.append(1000 * (self._time_text(inputs) if self._generation else self._time_run(inputs)))
+            times_ms.append(1000 * (self._time_text(inputs) if self._generation else self._time_run(entry, inputs)))
         return times_ms
 
     def close(self) -> None:
@@ -96,8 +103,11 @@ class _Engine:
             self.second.close()
 
     def _run(self, entry: _EntryPoint, inputs: Mapping[str, ArrayLike]) -> Tensors:
+        return self._run_quantized(entry, _quantized(entry, inputs))
+
+    def _run_quantized(self, entry: _EntryPoint, inputs: Tensors) -> Tensors:
         assert self._runtime is not None
-        outputs = self._runtime.run(entry.signature, _quantized(entry, inputs))
+        outputs = self._runtime.run(entry.signature, inputs)
         return {name: _dequantize(outputs[name], spec) for name, spec in entry.outputs.items()}
 
     def _decode(self, token: int, position: int, context: Tensors) -> int:
@@ -106,10 +116,10 @@ class _Engine:
         inputs = {name: np.full(specs[name]["shape"], value, specs[name]["dtype"]) for name, value in changing.items()}
         return int(self._runtime.run_in_place(_DECODE, inputs | context, ["next_token"])["next_token"].item())
 
-    def _time_run(self, inputs: Tensors) -> float:
+    def _time_run(self, entry: _EntryPoint, inputs: Tensors) -> float:
         assert self._runtime is not None
         began = time.perf_counter()
-        self._runtime.run(self._first.signature, inputs)
+        self._runtime.run(entry.signature, inputs)
         return time.perf_counter() - began
 
     def _time_text(self, inputs: Tensors) -> float:

@@ -1,4 +1,7 @@
-"""An entry point is a signature that the loader calls. A generator has two, and every other model has one."""
+"""An entry point is a signature that the loader calls.
+
+Most models have one. A generator has `decode` too, and a text model may have one for each shorter length.
+"""
 
 from typing import NamedTuple
 
@@ -25,7 +28,9 @@ def _entry_points(model: Json, step: Json, artifact: Json, decode_only: bool) ->
     if decode_only or (model.get("generation") and step["delegate"] in _CPU_DELEGATES):
         # The cases of `decode` are at position 0, where its cache does not matter.
         entry_points.append(_entry_point(_DECODE, artifact["entry_points"][_DECODE], stateful=False))
-    return entry_points
+    later = artifact.get("entry_points") or {}
+    shorter = [length["signature"] for length in (model.get("lengths") or {}).get("shorter", [])]
+    return entry_points + [_entry_point(name, later[name], stateful=False) for name in shorter if name in later]
 
 
 def _entry_point(signature: str, described: Json, stateful: bool) -> _EntryPoint:

@@ -89,7 +89,8 @@ class LitepickModel:
     def run(self, inputs: Mapping[str, ArrayLike]) -> Tensors:
         """Takes the inputs by name, and returns the outputs by name.
 
-        Floats are quantized where the model needs that, and quantized outputs come back as floats.
+        Floats are quantized where the model needs that, and quantized outputs come back as floats. A text
+        model's inputs have its full length, and the shortest signature with room for the text is run.
         """
         with self._lock:
             self._require_open()

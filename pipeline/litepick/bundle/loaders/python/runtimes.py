@@ -5,7 +5,7 @@ Each class here imports its own API, so that a missing library fails only the st
 
 import math
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -53,30 +53,42 @@ class _CpuRuntime:
         return {name: native.tensor(native, output_indices[name], subgraph) for name in outputs}
 
 
-class _GpuRuntime:
+class _CompiledRuntime:
     def __init__(self, file: Path, signatures: list[str], step: Json) -> None:
         from ai_edge_litert.compiled_model import CompiledModel, CpuOptions, GpuOptions, HardwareAccelerator, Options
 
-        (signature,) = signatures  # a generator's `decode` never runs here
         options = Options(
             HardwareAccelerator.GPU | HardwareAccelerator.CPU,
             cpu_options=CpuOptions(num_threads=step["options"]["threads"]),
             gpu_options=GpuOptions(enforce_f32=not step["options"]["allow_fp16"]),
         )
-        model = self._model = CompiledModel.from_file(str(file), options=options)
-        inputs, self._outputs = model.get_input_tensor_details(signature), model.get_output_tensor_details(signature)
-        self._input_buffers = {name: model.create_input_buffer_by_name(signature, name) for name in inputs}
-        self._output_buffers = {name: model.create_output_buffer_by_name(signature, name) for name in self._outputs}
+        model = CompiledModel.from_file(str(file), options=options)
+        self._signatures = {signature: _CompiledSignature(model, signature) for signature in signatures}
 
     def run(self, signature: str, inputs: Tensors) -> Tensors:
-        return self.run_in_place(signature, inputs, list(self._outputs))
+        return self.run_in_place(signature, inputs, list(self._signatures[signature].outputs))
 
     def run_in_place(self, signature: str, inputs: Tensors, outputs: list[str]) -> Tensors:
+        return self._signatures[signature].run(inputs, outputs)
+
+
+class _CompiledSignature:
+    """One signature of a CompiledModel, with its buffers."""
+
+    def __init__(self, model: Any, signature: str) -> None:
+        self._model, self._signature = model, signature
+        inputs, self.outputs = model.get_input_tensor_details(signature), model.get_output_tensor_details(signature)
+        self._input_buffers = {name: model.create_input_buffer_by_name(signature, name) for name in inputs}
+        self._output_buffers = {name: model.create_output_buffer_by_name(signature, name) for name in self.outputs}
+
+    def run(self, inputs: Tensors, outputs: list[str]) -> Tensors:
+        # Values go in and out as bytes, because a buffer refuses several types, such as int64 and int16.
         for name, values in inputs.items():
-            self._input_buffers[name].write(values)
-        self._model.run_by_name(signature, self._input_buffers, self._output_buffers)
+            self._input_buffers[name].write(values.ravel().view(np.int8))
+        self._model.run_by_name(self._signature, self._input_buffers, self._output_buffers)
         results = {}
         for name in outputs:
-            shape, dtype = self._outputs[name]["shape"], np.dtype(self._outputs[name]["dtype"])
-            results[name] = self._output_buffers[name].read(math.prod(shape), dtype).reshape(shape)
+            shape, dtype = self.outputs[name]["shape"], np.dtype(self.outputs[name]["dtype"])
+            content = self._output_buffers[name].read(math.prod(shape) * dtype.itemsize, np.int8)
+            results[name] = content.view(dtype).reshape(shape)
         return results

@@ -2,6 +2,7 @@
 
 Each step of the chain and each trial is a contender. The leader is the contender that a load would use without
 tuning, and the others are its rivals. In each round, every open contender takes one short turn of running the model.
+A text model with several lengths runs at its typical length.
 """
 
 import fcntl
@@ -46,6 +47,7 @@ class _Contender:
     inputs: Tensors = field(default_factory=dict)
     load_ms: float | None = None
     rounds_ms: list[float] = field(default_factory=list)  # the median time of each of its turns
+    full_length_ms: float | None = None  # known only for a leader whose turns are at a shorter length
 
     @property
     def median_ms(self) -> float:
@@ -138,9 +140,10 @@ class _Tuner:
             contender.engine = _start_for_timing(self._shipped, contender.step, artifact)
             contender.load_ms = 1000 * (time.perf_counter() - began)
             self_check_failure = contender.engine.self_check()
-            contender.inputs = contender.engine.sample_inputs()
+            contender.inputs = contender.engine.sample_inputs(contender.engine.typical)
             used = {"load_ms": contender.load_ms, "memory_mb": _memory_mb() - memory_before}
             is_over_budget = any(amount > self._budgets.get(name, math.inf) for name, amount in used.items())
+            contender.full_length_ms = None if is_rival else self._time_full_length(contender.engine)
             if self_check_failure:
                 contender.outcome = "inaccurate"
             else:
@@ -148,6 +151,14 @@ class _Tuner:
         if contender.outcome != "ok":
             self._close(contender)
         return contender.outcome == "ok"
+
+    def _time_full_length(self, engine: _Engine) -> float | None:
+        """Returns the time at the full length, if `enough_ms` needs it and the rounds will not give it."""
+        if engine.typical is engine.first or "enough_ms" not in self._budgets:
+            return None
+        inputs = engine.sample_inputs(engine.first)
+        times_ms = engine.time(engine.first, inputs, _MAX_TURN_SECONDS, _MAX_RUNS_PER_TURN, self._is_cancelled)
+        return statistics.median(times_ms) if times_ms else None
 
     def _reason_not_to_start(self, contender: _Contender, artifact: Json, is_rival: bool) -> str | None:
         last_of_chain = len(self._shipped.chain) - 1
@@ -194,10 +205,13 @@ class _Tuner:
                 self._close(rival)
 
     def _take_turn(self, contender: _Contender, seconds: float) -> None:
-        assert contender.engine
+        engine = contender.engine
+        assert engine
         contender.outcome = "failed"
         with self._guarded(contender):
-            if times_ms := contender.engine.time(contender.inputs, seconds, _MAX_RUNS_PER_TURN, self._is_cancelled):
+            if times_ms := engine.time(
+                engine.typical, contender.inputs, seconds, _MAX_RUNS_PER_TURN, self._is_cancelled
+            ):
                 contender.rounds_ms.append(statistics.median(times_ms))
             contender.outcome = "ok"
         if contender.outcome != "ok":
@@ -205,7 +219,7 @@ class _Tuner:
 
     def _decide(self, leader: _Contender) -> str:
         """Stores the fastest rival that beats the leader as the winner, unless the leader is fast enough already."""
-        is_fast_enough = leader.median_ms <= self._budgets.get("enough_ms", -math.inf)
+        is_fast_enough = (leader.full_length_ms or leader.median_ms) <= self._budgets.get("enough_ms", -math.inf)
         candidates = [] if is_fast_enough else self._contenders
         faster = [contender for contender in candidates if contender.outcome == "ok" and contender.beats(leader)]
         winner = min(faster, key=lambda contender: contender.median_ms).number if faster else None

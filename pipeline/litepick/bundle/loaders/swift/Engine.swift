@@ -13,33 +13,45 @@ private final class LitepickEngine: AnyThread, @unchecked Sendable {
     /// Runs `decode` after an accelerator.
     var second: LitepickEngine?
     private let entryPoints: [LitepickEntryPoint]
+    private let lengths: LitepickLengths?
     private let open: () throws -> LitepickInvoke
     private var invoke: LitepickInvoke?
 
     var first: LitepickEntryPoint { entryPoints[0] }
+    /// The entry point for a typical input.
+    var typical: LitepickEntryPoint { lengths?.typical ?? first }
     private var last: LitepickEntryPoint { entryPoints[entryPoints.count - 1] }
     var needsSecond: Bool { generation != nil && last.signature != LitepickEntryPoint.decode }
     /// The engine that runs a generator's `decode`.
     var decoder: LitepickEngine { second ?? self }
 
     init(
-        _ step: LitepickModel.Step, _ entryPoints: [LitepickEntryPoint], _ generation: LitepickManifest.Generation?,
+        _ step: LitepickModel.Step, _ entryPoints: [LitepickEntryPoint], _ model: LitepickManifest.Model,
         open: @escaping () throws -> LitepickInvoke
     ) throws {
-        (self.step, self.entryPoints, self.generation, self.open) = (step, entryPoints, generation, open)
+        (self.step, self.entryPoints, self.generation, self.open) = (step, entryPoints, model.generation, open)
+        // A model with a type that only raw bytes can carry is run at its full length.
+        lengths = model.lengths.flatMap { try? LitepickLengths($0, entryPoints) }
         invoke = try open()
     }
 
-    func run(_ inputs: [String: Data]) throws -> [String: Data] {
-        try first.requireInputs(Array(inputs.keys))
-        return try call(first, inputs, reading: first.outputs)
+    func run(_ inputs: [String: Data], on entry: LitepickEntryPoint) throws -> [String: Data] {
+        try entry.requireInputs(Array(inputs.keys))
+        return try call(entry, inputs, reading: entry.outputs)
     }
 
-    /// The default `entry` is the first entry point.
-    func run(floats inputs: [String: [Float]], on entry: LitepickEntryPoint? = nil) throws -> [String: [Float]] {
-        let entry = entry ?? first
-        let raw = try call(entry, entry.encode(inputs), reading: entry.outputs)
-        return try byName(entry.outputs) { try $0.decode(raw[$0.name] ?? Data()) }
+    func run(floats inputs: [String: [Float]], on entry: LitepickEntryPoint) throws -> [String: [Float]] {
+        try entry.decodeOutputs(run(entry.encode(inputs), on: entry))
+    }
+
+    /// Takes the first entry point's inputs, and runs it or a shorter one that has room for them.
+    func runShortest(_ inputs: [String: Data]) throws -> [String: Data] {
+        let (entry, fitted) = lengths?.fit(inputs) ?? (first, inputs)
+        return try run(fitted, on: entry)
+    }
+
+    func runShortest(floats inputs: [String: [Float]]) throws -> [String: [Float]] {
+        try first.decodeOutputs(runShortest(first.encode(inputs)))
     }
 
     /// Begins a generator's text: runs the first entry point, and then `decode` at position 0.
@@ -68,9 +80,9 @@ private final class LitepickEngine: AnyThread, @unchecked Sendable {
     }
 
     /// Returns raw inputs for timing: the self-check's first case, or zeros if there is no self-check.
-    func sampleInputs() throws -> [String: Data] {
-        try byName(first.inputs) { input in
-            let values = first.cases.first?.inputs[input.name]?.values(shape: input.shape)
+    func sampleInputs(for entry: LitepickEntryPoint) throws -> [String: Data] {
+        try byName(entry.inputs) { input in
+            let values = entry.cases.first?.inputs[input.name]?.values(shape: input.shape)
             return try input.encode(values ?? [Float](repeating: 0, count: input.shape.reduce(1, *)))
         }
     }

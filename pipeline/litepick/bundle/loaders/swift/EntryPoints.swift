@@ -2,7 +2,8 @@
 
 import Foundation
 
-/// A signature that the loader calls. A generator has two, and every other model has one.
+/// A signature that the loader calls. Most models have one. A generator has `decode` too, and a text model may have one
+/// for each shorter length.
 private struct LitepickEntryPoint: AnyThread {
     static let decode = "decode"
 
@@ -11,6 +12,10 @@ private struct LitepickEntryPoint: AnyThread {
     let cases: [LitepickManifest.Case]
     /// Whether a run changes what the next case of the self-check gives.
     let stateful: Bool
+
+    func decodeOutputs(_ raw: [String: Data]) throws -> [String: [Float]] {
+        try byName(outputs) { try $0.decode(raw[$0.name] ?? Data()) }
+    }
 
     /// Converts real values to the types that the file takes.
     func encode(_ values: [String: [Float]]) throws -> [String: Data] {
@@ -32,12 +37,16 @@ extension LitepickShipped {
         let first = LitepickEntryPoint(
             signature: model.signature, inputs: artifact.inputs, outputs: artifact.outputs,
             cases: artifact.self_check ?? [], stateful: model.stateful == true)
-        guard decodeOnly || (model.generation != nil && ["cpu", "xnnpack"].contains(step.delegate)) else { return [first] }
-        guard let later = artifact.entry_points?[LitepickEntryPoint.decode] else { throw failure("its file has no decode") }
-        // The cases of `decode` are at position 0, where its cache does not matter.
-        let decode = LitepickEntryPoint(
-            signature: LitepickEntryPoint.decode, inputs: later.inputs, outputs: later.outputs,
-            cases: later.self_check ?? [], stateful: false)
+        // None of these is stateful. The cases of `decode` are at position 0, where its cache does not matter.
+        func later(_ signature: String) -> LitepickEntryPoint? {
+            artifact.entry_points?[signature].map {
+                .init(signature: signature, inputs: $0.inputs, outputs: $0.outputs, cases: $0.self_check ?? [], stateful: false)
+            }
+        }
+        guard decodeOnly || (model.generation != nil && ["cpu", "xnnpack"].contains(step.delegate)) else {
+            return [first] + (model.lengths?.shorter ?? []).compactMap { later($0.signature) }
+        }
+        guard let decode = later(LitepickEntryPoint.decode) else { throw failure("its file has no decode") }
         return decodeOnly ? [decode] : [first, decode]
     }
 }

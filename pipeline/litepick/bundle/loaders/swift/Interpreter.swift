@@ -9,6 +9,11 @@ nonisolated private func openInterpreter(
     if let tensor = entryPoints.flatMap({ $0.inputs + $0.outputs }).first(where: { $0.dtype == "int8" }) {
         throw failure("TensorFlowLiteSwift has no int8 for \(tensor.name); give the variant float inputs and outputs")
     }
+    // The interpreter gives every signature to the delegate, and Metal's has room for one graph. Each later signature
+    // overwrites part of the first, so not even the main signature is safe to run.
+    if step.delegate == "metal" && entryPoints.count > 1 {
+        throw failure("the Metal delegate cannot run a file with several lengths")
+    }
     var options = Interpreter.Options()
     options.threadCount = try step.option("threads") as Int
     // The ops that an accelerator does not take run on XNNPACK, as they did when litepick checked the step.

@@ -36,6 +36,7 @@ private struct LitepickManifest: AnyThread, Decodable {
     struct Model: Decodable {
         let signature: String, inputs: [Input], labels: [String]?, classifier: Classifier?, stateful: Bool?
         let source_sha256: String?, text: Text?, embedding: String?, detector: Detector?, generation: Generation?
+        let lengths: Lengths?
     }
     struct Input: Decodable { let name: String, shape: [Int], image: Image?, sound: Sound? }
     struct Image: AnyThread, Decodable {
@@ -52,6 +53,8 @@ private struct LitepickManifest: AnyThread, Decodable {
         let tokenizer: String, checks: [TokenizerCheck], context: [String]
         let prefix_length: Int, end_tokens: [Int], max_tokens: Int, typical_tokens: Int
     }
+    struct Lengths: AnyThread, Decodable { let input: String, padding: Int, shorter: [Length], typical_tokens: Int }
+    struct Length: Decodable { let signature: String }
     struct TemplatePiece: Decodable { let token: Int?, text: Int?, type_id: Int }
     struct TokenizerCheck: Decodable { let text: String, ids: [Int] }
     struct Detector: AnyThread, Decodable {

@@ -161,15 +161,16 @@ public final class LitepickModel: AnyThread, @unchecked Sendable {
     public func run(_ inputs: [String: Data]) throws -> [String: Data] {
         running.lock()
         defer { running.unlock() }
-        return try engine.run(inputs)
+        return try engine.runShortest(inputs)
     }
 
     /// Takes the inputs by name and returns the outputs by name, each as a flat array of real values. The values are
-    /// converted to and from the types that the model file uses.
+    /// converted to and from the types that the model file uses. A text model's inputs have its full length, and the
+    /// shortest signature with room for the text is run, here and for raw bytes.
     public func run(floats inputs: [String: [Float]]) throws -> [String: [Float]] {
         running.lock()
         defer { running.unlock() }
-        return try engine.run(floats: inputs)
+        return try engine.runShortest(floats: inputs)
     }
 
     /// Turns a picture into the inputs for `run(floats:)`. The picture is turned upright, and then gets the size,

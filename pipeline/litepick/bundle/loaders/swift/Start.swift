@@ -100,7 +100,7 @@ extension LitepickShipped {
         guard FileManager.default.fileExists(atPath: file.path) else { throw failure("\(artifact.path) is missing") }
         let compiled = storage.cache.appendingPathComponent("\(artifact.sha256)-\(digest(device.osBuild.utf8)).mlmodelc")
         let entryPoints = try entryPoints(of: step, decodeOnly: decodeOnly)
-        return try LitepickEngine(step, entryPoints, manifest.model.generation) {
+        return try LitepickEngine(step, entryPoints, manifest.model) {
             try step.delegate == "coreml_native"
                 ? openCoreML(file, compiled, step, artifact) : openInterpreter(file, step, entryPoints)
         }

@@ -3,7 +3,8 @@
 import Foundation
 
 /// Starts any step of a manifest in order to time it. It falls back to no other step, and it records no crashes or
-/// self-checks. It reads earlier ones only to choose the step for a generator's `decode` after an accelerator.
+/// self-checks. It reads earlier ones only to choose the step for a generator's `decode` after an accelerator. A text
+/// model is run and timed at its full length.
 public struct LitepickBench: AnyThread {
     private let shipped: LitepickShipped
 
@@ -50,9 +51,11 @@ public struct LitepickBench: AnyThread {
             loadMs = 1000 * (shipped.device.clock() - began)
         }
 
-        public func run(_ inputs: [String: Data]) throws -> [String: Data] { try engine.run(inputs) }
+        public func run(_ inputs: [String: Data]) throws -> [String: Data] { try engine.run(inputs, on: engine.first) }
 
-        public func run(floats inputs: [String: [Float]]) throws -> [String: [Float]] { try engine.run(floats: inputs) }
+        public func run(floats inputs: [String: [Float]]) throws -> [String: [Float]] {
+            try engine.run(floats: inputs, on: engine.first)
+        }
 
         /// Runs the self-check. Returns what was wrong with the outputs, or nil if every case passes.
         public func selfCheck() throws -> String? { try engine.selfCheck() }
@@ -63,19 +66,26 @@ public struct LitepickBench: AnyThread {
         public func time(
             _ inputs: [String: Data], seconds: Double, minRuns: Int = 1, maxRuns: Int = .max, stop: () -> Bool = { false }
         ) throws -> [Double] {
+            try time(engine.first, inputs, seconds: seconds, minRuns: minRuns, maxRuns: maxRuns, stop: stop)
+        }
+
+        fileprivate func time(
+            _ entry: LitepickEntryPoint, _ inputs: [String: Data], seconds: Double, minRuns: Int = 1, maxRuns: Int,
+            stop: () -> Bool
+        ) throws -> [Double] {
             var samples: [Double] = []
             let end = device.clock() + seconds
             while samples.count < maxRuns && (samples.count < minRuns || device.clock() < end) && !stop() {
-                samples.append(1000 * (try timeOnce(inputs)))
+                samples.append(1000 * (try timeOnce(entry, inputs)))
             }
             return samples
         }
 
         /// Returns the seconds that one run takes. Of a generator's text, a few tokens are timed and stand for the others.
-        private func timeOnce(_ inputs: [String: Data]) throws -> Double {
+        private func timeOnce(_ entry: LitepickEntryPoint, _ inputs: [String: Data]) throws -> Double {
             let began = device.clock()
             guard let generation = engine.generation else {
-                try releasingTemporaries { _ = try engine.run(inputs) }
+                try releasingTemporaries { _ = try engine.run(inputs, on: entry) }
                 return device.clock() - began
             }
             let laterCalls = max(generation.prefix_length + generation.typical_tokens - 1, 0)

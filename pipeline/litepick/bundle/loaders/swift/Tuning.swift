@@ -24,7 +24,8 @@ private enum LitepickRace: AnyThread {
 
 /// Each step of the chain and each trial is a contender. The leader is the contender that a load would use without
 /// tuning, and the others are its rivals. In each round, every open contender takes one short turn of running the
-/// model. A contender's `rounds` has the median time of each of its turns, in milliseconds.
+/// model. A contender's `rounds` has the median time of each of its turns, in milliseconds. A text model with several
+/// lengths runs at its typical length.
 private final class LitepickContender: AnyThread, @unchecked Sendable {
     let number: Int, step: LitepickModel.Step
     var outcome = "not_tried"
@@ -32,6 +33,8 @@ private final class LitepickContender: AnyThread, @unchecked Sendable {
     var inputs: [String: Data] = [:]
     var loadMs: Double?
     var rounds: [Double] = []
+    /// This is known only for a leader whose turns are at a shorter length.
+    var fullLengthMs: Double?
     var typicalMs: Double { LitepickRace.median(rounds) }
 
     init(_ number: Int, _ step: LitepickModel.Step) { (self.number, self.step) = (number, step) }
@@ -110,7 +113,8 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
             (one.session, one.loadMs) = (session, session.loadMs)
             guard try session.selfCheck() == nil else { return "inaccurate" }
             if isRival && isOverBudget(session) { return "over_budget" }
-            one.inputs = try session.engine.sampleInputs()
+            one.inputs = try session.engine.sampleInputs(for: session.engine.typical)
+            if !isRival { one.fullLengthMs = try timeFullLength(session) }
             return "ok"
         }
         if one.outcome != "ok" { close(one) }
@@ -128,6 +132,16 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
         return isRival && (artifact.self_check ?? []).isEmpty ? "unchecked" : nil
     }
 
+    /// Returns the time at the full length, if `enough_ms` needs it and the rounds will not give it.
+    private func timeFullLength(_ session: LitepickBench.Session) throws -> Double? {
+        let engine = session.engine
+        guard engine.typical.signature != engine.first.signature, shipped.plan.budgets?.enough_ms != nil else { return nil }
+        let samples = try session.time(
+            engine.sampleInputs(for: engine.first), seconds: LitepickRace.longestTurnSeconds,
+            maxRuns: LitepickRace.mostRunsPerTurn, stop: isCancelled)
+        return samples.isEmpty ? nil : LitepickRace.median(samples)
+    }
+
     private func isOverBudget(_ session: LitepickBench.Session) -> Bool {
         let (loadMs, memoryMb) = (shipped.plan.budgets?.load_ms ?? .infinity, shipped.plan.budgets?.memory_mb ?? .infinity)
         return session.loadMs > loadMs || (session.memoryMb ?? 0) > memoryMb
@@ -143,9 +157,11 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
                     return reason == "out_of_time" && round >= LitepickRace.fewestRounds ? nil : reason
                 }
                 one.outcome = guarded(one, failure: "failed") {
-                    let samples = try one.session?.time(
-                        one.inputs, seconds: turnSeconds, maxRuns: LitepickRace.mostRunsPerTurn, stop: isCancelled)
-                    if let samples, !samples.isEmpty { one.rounds.append(LitepickRace.median(samples)) }
+                    guard let session = one.session else { return "failed" }
+                    let samples = try session.time(
+                        session.engine.typical, one.inputs, seconds: turnSeconds, maxRuns: LitepickRace.mostRunsPerTurn,
+                        stop: isCancelled)
+                    if !samples.isEmpty { one.rounds.append(LitepickRace.median(samples)) }
                     return "ok"
                 }
                 if one.outcome != "ok" { close(one) }
@@ -169,7 +185,7 @@ private final class LitepickTuner: AnyThread, @unchecked Sendable {
 
     /// Stores the fastest rival that beats the leader as the winner, unless the leader is fast enough already.
     private func decide(_ leader: LitepickContender) -> String {
-        let isEnough = leader.typicalMs <= shipped.plan.budgets?.enough_ms ?? -.infinity
+        let isEnough = (leader.fullLengthMs ?? leader.typicalMs) <= shipped.plan.budgets?.enough_ms ?? -.infinity
         let faster = all.filter { !isEnough && $0.outcome == "ok" && $0.beats(leader) }
         let best = faster.min { $0.typicalMs < $1.typicalMs }
         (state.finished, state.winner, state.beaten) = (true, best?.number, leader.number)
