@@ -6,9 +6,21 @@ import sys
 import pytest
 from PIL import Image
 
+from litepick.tflite.session import Session
 from tests.support.bundles import edit_manifest
+from tests.support.graphs import SIGNATURE
 from tests.support.python_loader import HERE, loader
-from tests.support.task_bundles import END, PAD, START, WORDS, text_bundle, word_tokenizer
+from tests.support.task_bundles import (
+    END,
+    FULL_LENGTH,
+    PAD,
+    START,
+    WORDS,
+    lengths_bundle,
+    summing_net,
+    text_bundle,
+    word_tokenizer,
+)
 
 
 @pytest.mark.parametrize("pair", [False, True])
@@ -89,3 +101,13 @@ def test_a_tagger_that_has_labels_is_not_told_to_set_them(tmp_path):
         del content["model"]["classifier"], content["model"]["embedding"]
     with loader.LitepickModel(folder, state=tmp_path) as model, pytest.raises(ValueError, match=r"label\. Call `run`"):
         model.classify("a")
+
+
+def test_a_short_text_runs_on_a_shorter_signature_and_gets_the_same_answer(tmp_path, monkeypatch):
+    ran, real = [], loader._CpuRuntime.run
+    with loader.LitepickModel(lengths_bundle(tmp_path, HERE), state=tmp_path) as model:
+        monkeypatch.setattr(loader._CpuRuntime, "run", lambda *call: ran.append(call[1]) or real(*call))
+        full_length = Session(summing_net(FULL_LENGTH).build(), SIGNATURE)
+        for texts in [("a", "b"), ("a b", "c"), ("a b", "c d")]:
+            assert model.embed(texts).tolist() == full_length.run(model.prepare(texts))["sums"].tolist()
+    assert ran == ["six", "six", SIGNATURE]

@@ -54,6 +54,12 @@ def arithmetic():
     return net.output("twice", twice).output("sum", net.op("ADD", [twice, b]))
 
 
+def large_layer(seed=0):
+    """One dense layer, with enough weights for the loaders to use XNNPACK's weight cache."""
+    net = Net(seed=seed)
+    return net.output("y", net.dense(net.input("x", [1, 1024]), 1100))
+
+
 def counter():
     """`total` is the sum of every `x` so far."""
     net = Net()

@@ -93,7 +93,7 @@ def _picture_for_the_app(picture, number):
 class Tuning:
     """Has the app tune while its model is open, on a clock that only the runtime's calls move.
 
-    Tables are by delegate. Moments count the calls since `tune` began.
+    Tables are by delegate, and `ms` may also be by `DELEGATE SIGNATURE`. Moments count the calls since `tune` began.
     """
 
     ms: dict
@@ -128,7 +128,8 @@ class Phone:
         """`faults` gives a delegate one of `_SPOIL`, `stuck`, `full disk`, or `error|unlinked|crash in CALL`.
 
         With `tokenizer="right"` or `tokenizer="adds special tokens"`, the app passes a tokenizer to the loader.
-        `detokenizer` is likewise `right` or `keeps special tokens`. A fault for `DELEGATE decode` spoils only `decode`.
+        `detokenizer` is likewise `right` or `keeps special tokens`. A fault for `DELEGATE SIGNATURE` spoils only that
+        signature, and one for `weight cache` only a runtime that has such a cache.
         """
         runtime = Runtime(self, rows, pictures, faults, tuning, questions=questions)
         environment = {key.upper(): str(value) for key, value in (self.device | device).items()}
@@ -156,6 +157,7 @@ class _Opened:
     delegate: str
     thread: int | None
     run: object = None
+    has_weight_cache: bool = False
     first_outputs: dict | None = None
     decode_inputs: dict = field(default_factory=dict)
 
@@ -187,6 +189,8 @@ class Runtime:
 
     def _fault(self, call):
         name, fault = call["call"], self._faults.get(call.get("on"), "")
+        if call.get("weight_cache"):
+            fault = self._faults.get("weight cache", fault)
         if name == "create":
             self._has_cache = "cache" in call["settings"]
         if name == "open" and self._has_cache and fault == "full disk":
@@ -200,7 +204,8 @@ class Runtime:
     def _state_after(self, call):
         tuning, delegate = self._tuning, call.get("on")
         if call["call"] == "run":
-            self._clock_ms += tuning.ms[delegate] * self._random.lognormal(0, tuning.noise)
+            ms = tuning.ms.get(f"{delegate} {call['signature']}") or tuning.ms[delegate]
+            self._clock_ms += ms * self._random.lognormal(0, tuning.noise)
         elif call["call"] == "open":
             self._clock_ms += tuning.load_ms.get(delegate, 0)
         memory_mb = sum(tuning.memory_mb.get(one.delegate, 0) for one in self.still_open.values() if one.run)
@@ -211,7 +216,8 @@ class Runtime:
         return {"clock_ms": self._clock_ms, "memory_mb": memory_mb} | state
 
     def _keep(self, call, run=None):
-        self.still_open[number := next(self._ids)] = _Opened(call["on"], call.get("thread"), run)
+        opened = _Opened(call["on"], call.get("thread"), run, bool(call.get("weight_cache")))
+        self.still_open[number := next(self._ids)] = opened
         return {"id": number}
 
     def _on_create(self, call):
@@ -232,6 +238,8 @@ class Runtime:
         try:
             if "NPU" in call.get("accelerators", ()):
                 run = self._phone.open_on_npu(model, call["accelerators"])
+            elif call.get("weight_cache"):
+                run = on_compiled_model(model, ["CPU"], str(self._phone.folder / call["weight_cache"]))
             else:
                 run = on_compiled_model(model, ["CPU"]) if "accelerators" in call else on_interpreter(model)
         except RuntimeError as error:
@@ -245,8 +253,7 @@ class Runtime:
         opened, prefix = self.still_open[call["id"]], "" if call["signature"] else FEATURE_PREFIX
         inputs = {name.removeprefix(prefix): base64.b64decode(text) for name, text in call["inputs"].items()}
         assert all(name.startswith(prefix) for name in call["inputs"])
-        is_decode = call["signature"] == "decode"
-        if is_decode:
+        if call["signature"] == "decode":
             # Java's runSignature needs every input of a file's first subgraph. The inputs of any other keep their
             # values, as they do in Swift's SignatureRunner.
             inputs = opened.decode_inputs = opened.decode_inputs | inputs
@@ -255,7 +262,8 @@ class Runtime:
         except RuntimeError as error:
             return {"error": str(error)}
         opened.first_outputs = opened.first_outputs or outputs
-        fault = (is_decode and self._faults.get(f"{opened.delegate} decode")) or self._faults.get(opened.delegate)
+        fault = self._faults.get(f"{opened.delegate} {call['signature']}") or self._faults.get(opened.delegate)
+        fault = (opened.has_weight_cache and self._faults.get("weight cache")) or fault
         outputs = opened.first_outputs if fault == "stuck" else outputs
         spoil = _SPOIL.get(fault, np.asarray)
         return {

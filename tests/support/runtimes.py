@@ -19,11 +19,12 @@ def on_interpreter(model):
     return run
 
 
-def on_compiled_model(model, accelerators):
-    from ai_edge_litert.compiled_model import CompiledModel, HardwareAccelerator, Options
+def on_compiled_model(model, accelerators, weight_cache=""):
+    from ai_edge_litert.compiled_model import CompiledModel, CpuOptions, HardwareAccelerator, Options
 
     allowed = sum(getattr(HardwareAccelerator, name) for name in accelerators if name != "NONE")
-    compiled = CompiledModel.from_buffer(model, options=Options(HardwareAccelerator(allowed)))
+    options = Options(HardwareAccelerator(allowed), cpu_options=CpuOptions(xnnpack_weight_cache_path=weight_cache))
+    compiled = CompiledModel.from_buffer(model, options=options)
 
     def run(inputs, signature):
         outputs = compiled.get_output_tensor_details(signature)

@@ -13,10 +13,12 @@ from pathlib import Path
 from litepick.bundle.loaders import python
 from litepick.bundle.loaders.joining import join_kotlin_or_swift, join_python
 from litepick.bundle.loaders.python import (
+    checksums,
     detections,
     engine,
     entry_points,
     generation,
+    history,
     inputs,
     lengths,
     machine,
@@ -33,6 +35,7 @@ from litepick.bundle.loaders.python import (
     tokenizer,
     tuning,
     tuning_state,
+    weight_cache,
 )
 from litepick.config.runtime_names import uses_compiled_model
 from litepick.records.names import Platform
@@ -43,8 +46,9 @@ _HERE = Path(__file__).parent
 # The parts are imported, not just named, so that the bundle stage's fingerprint covers them. Python evaluates
 # annotations as it reads the joined file, so a part must come after every part whose types are in its signatures.
 _PYTHON_PARTS = (
-    python, model, machine, manifest, tensors, self_check, runtimes, entry_points, lengths, engine, start,
-    tuning_state, tuning, pictures, tokenizer, text, sound, inputs, detections, streaming, generation,
+    python, model, machine, manifest, tensors, self_check, runtimes, entry_points, lengths, engine, history, checksums,
+    weight_cache, start, tuning_state, tuning, pictures, tokenizer, text, sound, inputs, detections, streaming,
+    generation,
 )  # fmt: skip
 
 
@@ -62,15 +66,15 @@ class LoaderSource:
 def loader_for(platform: Platform, runtime: str | None = None) -> LoaderSource:
     """`runtime` is the app's LiteRT release, as the manifest's plan names it. It matters only on Android."""
     if platform == "android":
-        runtime_part = "CompiledModel" if runtime and uses_compiled_model(runtime) else "Delegates"
-        return _phone_loader("kt", "kotlin", runtime_part)
+        runtime_parts = ["CompiledModel", "WeightCache"] if runtime and uses_compiled_model(runtime) else ["Delegates"]
+        return _phone_loader("kt", "kotlin", runtime_parts)
     if platform == "ios":
-        return _phone_loader("swift", "swift", "CoreML")
+        return _phone_loader("swift", "swift", ["CoreML"])
     return LoaderSource("litepick_model.py", tuple(Path(inspect.getfile(part)) for part in _PYTHON_PARTS), join_python)
 
 
-def _phone_loader(suffix: str, folder: str, runtime_part: str) -> LoaderSource:
-    names = ["Model", "Manifest", "Device", "Start", "EntryPoints", "Lengths", "Engine", "Interpreter", runtime_part]
+def _phone_loader(suffix: str, folder: str, runtime_parts: list[str]) -> LoaderSource:
+    names = ["Model", "Manifest", "Device", "Start", "EntryPoints", "Lengths", "Engine", "Interpreter", *runtime_parts]
     names += ["SelfCheck", "Timing", "Tuning", "TuningState", "Inputs", "Pictures", "Text", "Sound", "Detections"]
     names += ["Generation", "Streaming", "Tensors", "Helpers"]
     parts = tuple(_HERE / folder / f"{name}.{suffix}" for name in names)

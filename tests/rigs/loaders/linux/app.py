@@ -30,7 +30,7 @@ def call(name, **arguments):
 class Runtime:
     id = None
 
-    def __init__(self, file, signatures, step):
+    def __init__(self, file, signatures, step, weight_cache=None):
         self.artifact, self.read = manifest["artifacts"][step["artifact"]], []
         self.delegate_id = call("create", delegate="gpu", settings={})["id"] if step["delegate"] == "gpu" else None
         model = base64.b64encode(file.read_bytes()).decode()
@@ -58,12 +58,12 @@ class Runtime:
 
 def write(model, question):
     if "texts" in question:
-        (data,) = question["texts"]
+        data = tuple(question["texts"]) if len(question["texts"]) > 1 else question["texts"][0]
     else:
         dtype = "int16" if "int16" in question else "float32"
         data = np.frombuffer(base64.b64decode(question[dtype]), dtype).reshape(-1, question["channels"])
     if question["method"] != "generate":
-        return getattr(model, question["method"])(data)
+        return np.asarray(getattr(model, question["method"])(data)).tolist()
     arguments = {"rate": question.get("rate"), "max_tokens": question["max_tokens"]}
     answer, checks = {"pieces": []}, itertools.count()
 
@@ -113,6 +113,8 @@ with loader.LitepickModel("model", **where) as model:
     found = {"skipped": model.skipped, "device_class": model.device_class, "tuned": model.tuned}
     found["decode_delegate"] = model.decode_step and model.decode_step["delegate"]
     work = call("loaded", delegate=model.step["delegate"], options=model.step["options"], **found)
+    for row in work["rows"]:
+        call("answered", outputs={name: values.tolist() for name, values in model.run(row).items()})
     for question in work["questions"]:
         call("asked", answer=or_message(write, model, question))
     for _ in range(work["tunings"]):

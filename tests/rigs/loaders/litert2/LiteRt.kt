@@ -77,7 +77,11 @@ class TensorBuffer internal constructor(model: CompiledModel, private val elemen
 
 class CompiledModel private constructor(private val id: Int, private val delegateId: Int?, env: Environment) :
     JniHandle(env) {
-    data class CpuOptions(val numThreads: Int? = null)
+    data class CpuOptions(
+        val numThreads: Int? = null,
+        val xnnPackFlags: Int? = null,
+        val xnnPackWeightCachePath: String? = null,
+    )
 
     data class GpuOptions(
         val constantTensorSharing: Boolean? = null,
@@ -142,7 +146,7 @@ class CompiledModel private constructor(private val id: Int, private val delegat
                 val opened = call(
                     "open", "model" to Base64.getEncoder().encodeToString(model), "delegate" to delegate, "xnnpack" to true,
                     "threads" to options.cpuOptions?.numThreads, "accelerators" to asked.map { it.name },
-                    "dispatch_folder" to env.dispatchFolder,
+                    "dispatch_folder" to env.dispatchFolder, "weight_cache" to options.cpuOptions?.xnnPackWeightCachePath,
                     "performance_mode" to options.qualcommOptions?.htpPerformanceMode?.name,
                 )
                 return CompiledModel(opened.getInt("id"), delegateId, env)

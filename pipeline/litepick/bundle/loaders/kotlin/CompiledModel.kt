@@ -26,14 +26,20 @@ private val NO_SWITCH = setOf("xnnpack" to "allow_fp16", "gpu" to "sustained_spe
 // These are the output types that a TensorBuffer can read, since it reads only elements of 1, 4 or 8 bytes.
 private val READABLE = setOf("float32", "int64", "int32", "int8", "uint8", "bool")
 
+private fun unreadableOutput(artifact: JSONObject) = artifact.tensors("outputs").firstOrNull { it.dtype !in READABLE }
+
+/**
+ * Says whether XNNPACK must run the file through the Interpreter. That is so for a generator, because a TensorBuffer can
+ * pass the context on only through an array in the app's heap.
+ */
+private fun Shipped.needsInterpreter(artifact: JSONObject) = generation != null || unreadableOutput(artifact) != null
+
 private fun Shipped.openRunner(step: LitepickModel.Step, artifact: JSONObject): Runner {
-    val unreadable = artifact.tensors("outputs").firstOrNull { it.dtype !in READABLE }
-    // CompiledModel always uses XNNPACK, so a `cpu` step needs the Interpreter. So does an unreadable output.
-    // A generator needs it too, because a TensorBuffer can pass the context on only through an array in the app's heap.
-    if (step.delegate == "cpu" || (step.delegate == "xnnpack" && (unreadable != null || generation != null))) {
+    // CompiledModel always uses XNNPACK, so a `cpu` step needs the Interpreter.
+    if (step.delegate == "cpu" || (step.delegate == "xnnpack" && needsInterpreter(artifact))) {
         return InterpreterRunner(this, step, artifact)
     }
-    unreadable?.let { error("CompiledModel cannot read the ${it.dtype} output ${it.name}") }
+    unreadableOutput(artifact)?.let { error("CompiledModel cannot read the ${it.dtype} output ${it.name}") }
     return when (step.delegate) {
         "npu" -> openNpu(step, artifact)
         "gpu" -> try {

@@ -73,11 +73,12 @@ private fun Shipped.start(step: LitepickModel.Step, decodeOnly: Boolean): Engine
  * once it has failed the self-check, or has crashed the app twice in a row while starting.
  */
 private fun Shipped.startChecked(step: LitepickModel.Step, isLast: Boolean, decodeOnly: Boolean): Engine {
-    val history = historyOf(step, supported(step), decodeOnly)
+    val artifact = supported(step)
+    val history = historyOf(step, artifact, decodeOnly)
     // The last step is tried even if it is banned. Closing the app during start-up counts as a crash, so otherwise a
     // user could leave the app with no step at all.
     if (!isLast) history.ban?.let { error(it) }
-    return history.attempt {
+    return startWithWeightCache(step, artifact) ?: history.attempt {
         val engine = start(step, decodeOnly)
         engine.closeOnFailure {
             if (!history.checked) history.miss = linked(engine::selfCheck)
@@ -127,15 +128,18 @@ private class DelegateCache(val folder: String, val token: String)
 private fun Shipped.cacheOf(step: LitepickModel.Step, artifact: JSONObject) =
     DelegateCache(File(context.codeCacheDir, "litepick").apply { mkdirs() }.path, tokenOf(step, artifact))
 
-private fun Shipped.historyOf(step: LitepickModel.Step, artifact: JSONObject, decodeOnly: Boolean = false): History {
+private fun Shipped.historyOf(step: LitepickModel.Step, artifact: JSONObject, decodeOnly: Boolean = false) =
+    History(historyFile(step, artifact, decodeOnly))
+
+private fun Shipped.historyFile(step: LitepickModel.Step, artifact: JSONObject, decodeOnly: Boolean = false): File {
     val checks = entryPointsOf(step, artifact, decodeOnly).map { it.signature to it.cases }
-    return History(stateFile("${tokenOf(step, artifact)} $checks"))
+    return stateFile("${tokenOf(step, artifact)} $checks")
 }
 
 /** What earlier starts found out about one step, with one model file, on one OS build and app version. */
 private class History(private val file: File) {
     private val saved = readState(file)
-    private val crashes = saved.optInt("crashes")
+    val crashes = saved.optInt("crashes")
     var checked = saved.optBoolean("checked")
     /** What was wrong with the outputs, if the step failed its self-check. */
     var miss: String? = saved.opt("miss") as? String
@@ -145,7 +149,7 @@ private class History(private val file: File) {
      * Saves one more crash before it calls `start`, and resets the count afterwards. The crash therefore stays on disk
      * only if the app dies inside `start`.
      */
-    fun attempt(start: () -> Engine): Engine {
+    fun <T> attempt(start: () -> T): T {
         save(crashes + 1)
         try {
             return start()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +22,9 @@ _MAX_TIMED_TOKENS = 4
 class _Engine:
     """Opens the runtime of one step, and runs it. `artifact` is the manifest's entry for its file."""
 
-    def __init__(self, shipped: _Shipped, step: Json, artifact: Json, decode_only: bool = False) -> None:
+    def __init__(
+        self, shipped: _Shipped, step: Json, artifact: Json, decode_only: bool = False, weight_cache: Path | None = None
+    ) -> None:
         self.step, self._generation = step, shipped.generation
         self.second: _Engine | None = None  # runs `decode` after an accelerator, and is closed with this engine
         self._entry_points = _entry_points(shipped.manifest["model"], step, artifact, decode_only)
@@ -30,8 +33,9 @@ class _Engine:
         self._lengths = _Lengths(lengths, self._entry_points) if lengths else None
         self.typical = self._lengths.typical if self._lengths else self.first  # the entry point for a typical input
         file, signatures = shipped.folder / artifact["path"], [entry.signature for entry in self._entry_points]
-        runtime_class = _CompiledRuntime if step["delegate"] == "gpu" else _CpuRuntime
-        self._open: Callable[[], _Runtime] = lambda: runtime_class(file, signatures, step)
+        self._open: Callable[[], _Runtime] = partial(_CpuRuntime, file, signatures, step)
+        if step["delegate"] == "gpu" or weight_cache:
+            self._open = partial(_CompiledRuntime, file, signatures, step, weight_cache)
         self._runtime: _Runtime | None = self._open()
 
     @property

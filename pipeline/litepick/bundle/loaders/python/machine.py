@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 _DEVICE_TREE_MODEL = Path("/proc/device-tree/model")
+_CPU_INFO = Path("/proc/cpuinfo")
 _SYS = Path("/sys")
 
 
@@ -20,6 +21,13 @@ def _machine_model() -> str:
     if sys.platform == "darwin":
         return subprocess.check_output(["/usr/sbin/sysctl", "-n", "hw.model"], text=True).strip()
     return _DEVICE_TREE_MODEL.read_text().strip("\0 \n") if _DEVICE_TREE_MODEL.exists() else ""
+
+
+def _processor_features() -> list[str]:
+    """Returns the extensions of the instruction set that Linux lists. On a Mac the list is empty."""
+    with suppress(OSError), _CPU_INFO.open() as lines:
+        return next((line.split()[2:] for line in lines if line.startswith(("flags", "Features"))), [])
+    return []
 
 
 def _condition_holds(condition: str, wanted: Any) -> bool:

@@ -22,7 +22,7 @@ class _Shipped:
         self.folder, self._app_version = Path(folder), app_version
         # Path.expanduser raises for a user who has no home folder, and this function does not.
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-        self._state_folder = Path(state or Path(cache, "litepick", "steps"))
+        self.state_folder = Path(state or Path(cache, "litepick", "steps"))
         file = self.folder / "manifest.json"
         try:
             self.manifest = _read_manifest(file)
@@ -50,7 +50,7 @@ class _Shipped:
 
             litert_version = ai_edge_litert.__version__
         key = [*subject, [platform.platform(), litert_version, self._app_version]]
-        return self._state_folder / hashlib.sha256(json.dumps(key).encode()).hexdigest()
+        return self.state_folder / hashlib.sha256(json.dumps(key).encode()).hexdigest()
 
 
 def _read_manifest(file: Path) -> Json:

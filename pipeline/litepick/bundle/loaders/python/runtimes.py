@@ -1,4 +1,4 @@
-"""LiteRT's two APIs: the Interpreter for the CPU, and CompiledModel for the GPU.
+"""LiteRT's two APIs: the Interpreter for the CPU, and CompiledModel for the GPU and for XNNPACK's weight cache.
 
 Each class here imports its own API, so that a missing library fails only the steps that need it.
 """
@@ -54,14 +54,14 @@ class _CpuRuntime:
 
 
 class _CompiledRuntime:
-    def __init__(self, file: Path, signatures: list[str], step: Json) -> None:
+    def __init__(self, file: Path, signatures: list[str], step: Json, weight_cache: Path | None) -> None:
         from ai_edge_litert.compiled_model import CompiledModel, CpuOptions, GpuOptions, HardwareAccelerator, Options
 
-        options = Options(
-            HardwareAccelerator.GPU | HardwareAccelerator.CPU,
-            cpu_options=CpuOptions(num_threads=step["options"]["threads"]),
-            gpu_options=GpuOptions(enforce_f32=not step["options"]["allow_fp16"]),
-        )
+        on_cpu = CpuOptions(num_threads=step["options"]["threads"], xnnpack_weight_cache_path=str(weight_cache or ""))
+        options = Options(HardwareAccelerator.CPU, cpu_options=on_cpu)
+        if step["delegate"] == "gpu":
+            on_gpu = GpuOptions(enforce_f32=not step["options"]["allow_fp16"])
+            options = Options(HardwareAccelerator.GPU | HardwareAccelerator.CPU, cpu_options=on_cpu, gpu_options=on_gpu)
         model = CompiledModel.from_file(str(file), options=options)
         self._signatures = {signature: _CompiledSignature(model, signature) for signature in signatures}
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 
 from litepick.bundle.loaders.python import Json, Tensors
 from litepick.bundle.loaders.python.engine import _Engine
+from litepick.bundle.loaders.python.history import _History, _history_file
 from litepick.bundle.loaders.python.machine import (
     _is_hot,
     _is_saving_power,
@@ -23,7 +24,7 @@ from litepick.bundle.loaders.python.machine import (
     _platform_name,
 )
 from litepick.bundle.loaders.python.manifest import _Shipped
-from litepick.bundle.loaders.python.start import _History, _history_file, _start_for_timing, _supported_artifact
+from litepick.bundle.loaders.python.start import _start_for_timing, _supported_artifact
 from litepick.bundle.loaders.python.tuning_state import _TuningState
 
 _MAX_ROUNDS = 20

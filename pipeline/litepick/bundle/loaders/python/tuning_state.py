@@ -14,8 +14,8 @@ _MAX_TIMEOUTS = 3
 class _TuningState:
     """The stored result of tuning. It refers to steps by number, counting through the chain and then the trials.
 
-    Only `tune` writes this file, and `tune` writes no other state. So a crash during tuning never bans a step from
-    being loaded, and a load never waits for tuning's lock.
+    Only `tune` writes this file, and `tune` writes no step's history. So a crash during tuning never bans a step
+    from being loaded, and a load never waits for tuning's lock.
     """
 
     def __init__(self, shipped: _Shipped) -> None:

@@ -53,6 +53,7 @@ public final class Interpreter {
 
   /** From the buffer's position on, as the real one reads a buffer on the heap. */
   private static String base64(ByteBuffer buffer) {
+    if (buffer.limit() != buffer.capacity()) throw new IllegalArgumentException("a buffer's capacity must be its tensor's size");
     byte[] bytes = new byte[buffer.remaining()];
     buffer.get(bytes);
     return Base64.getEncoder().encodeToString(bytes);
