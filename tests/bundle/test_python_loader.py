@@ -1,5 +1,4 @@
 import os
-import platform
 import shutil
 import signal
 import subprocess
@@ -106,7 +105,7 @@ def test_a_missed_self_check_fails_over_until_the_os_changes(folder, runtime, mo
     runtime.spoil, runtime.runs = None, 0
     assert reason in skipped(folder)["xnnpack"]
     assert runtime.runs == 0
-    monkeypatch.setattr(platform, "platform", lambda: "a newer one")
+    monkeypatch.setattr(loader, "_os_build", lambda: ["a newer one"])
     assert (skipped(folder), runtime.runs) == ({}, 2)
 
 

@@ -1,7 +1,6 @@
 """What the Python loader keeps to load a large model quickly: XNNPACK's weight cache, and that the hash was right."""
 
 import os
-import platform
 import shutil
 import signal
 import subprocess
@@ -123,7 +122,7 @@ def test_a_new_os_app_processor_or_model_replaces_the_cache_under_a_running_mode
         before = running.run(ROW)
         load()
         load(app_version="2")
-        monkeypatch.setattr(platform, "platform", lambda: "a newer one")
+        monkeypatch.setattr(loader, "_os_build", lambda: ["a newer one"])
         load()
         monkeypatch.setattr(loader, "_processor_features", lambda: ["another"])
         load()

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.bundles import Build, plan, step
 from tests.support.graphs import Net, classifier
+from tests.support.task_bundles import lengths_bundle
 
 pytestmark = pytest.mark.rig
 
@@ -21,6 +22,10 @@ with litepick_model.LitepickModel(state="state") as model:
 
 def load(tmp_path, net, *steps, **variables):
     Build(tmp_path, net.build()).bundle(tmp_path / "dist", linux=plan(*steps, step("xnnpack")))
+    return load_bundle(tmp_path, **variables)
+
+
+def load_bundle(tmp_path, **variables):
     environment = os.environ | {"XDG_RUNTIME_DIR": str(tmp_path)} | variables
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path / "dist/linux", env=environment)
     return json.loads(printed.splitlines()[-1])
@@ -43,3 +48,9 @@ def test_overflow_in_half_precision_fails_over_to_full_precision(tmp_path):
 def test_fails_over_with_no_driver(tmp_path):
     taken, skipped = load(tmp_path, classifier(), step("gpu"), VK_ICD_FILENAMES=str(tmp_path / "none.json"))
     assert (taken["delegate"], [delegate for delegate, _ in skipped]) == ("xnnpack", ["gpu"])
+
+
+def test_every_length_passes_its_self_check(tmp_path):
+    lengths_bundle(tmp_path, "linux", step("gpu", allow_fp16=False))
+    taken, skipped = load_bundle(tmp_path)
+    assert (taken["delegate"], skipped) == ("gpu", [])

@@ -1,5 +1,7 @@
 """The three loaders agree on a text, a sound and a detection bundle, each from a whole run of the pipeline."""
 
+import base64
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -10,6 +12,7 @@ from tests.support.python_loader import HERE
 from tests.support.same_answers import assert_same_answers
 from tests.support.sounds import RATE, TONES, tone, tone_folders, tone_model
 from tests.support.text_models import sentences, sentiment, word_piece
+from tests.support.text_nets import transformer
 
 pytestmark = pytest.mark.rig
 
@@ -39,6 +42,18 @@ def test_a_text_classifier(phones, tmp_path):
         questions = [Question("classify", text) for text in texts]
         launch = assert_same_answers(dist / HERE, phone.install(dist / platform), questions, 1e-5, tokenizer="right")
         assert [labels[0][0] for labels in launch.answers] == ["good", "bad", "bad"]
+
+
+def test_a_text_encoder_with_several_lengths(phones, tmp_path):
+    word_piece().save(str(tmp_path / "words.json"))
+    (tmp_path / "texts.txt").write_text("".join(f"{text}\n" for text, _ in sentences(60)))
+    model = transformer().write(tmp_path / "encoder.tflite")
+    dist = run_pipeline(tmp_path, model, "texts.txt", "model.tokenizer=words.json", "model.lengths=[8,16,32]")
+    questions = [Question("embed", "good " * words) for words in (6, 7, 14, 15)]
+    for platform, phone in phones.items():
+        launch = assert_same_answers(dist / HERE, phone.install(dist / platform), questions, 1e-5, tokenizer="right")
+        ids = [base64.b64decode(call["inputs"]["input_ids"]) for call in launch.made("run")[-4:]]
+        assert [np.frombuffer(one, np.int32).size for one in ids] == [8, 16, 16, 32]
 
 
 def test_a_sound_classifier(phones, tmp_path):

@@ -4,7 +4,6 @@ import base64
 import itertools
 import json
 import os
-import platform
 import sys
 import threading
 import types
@@ -106,7 +105,7 @@ loader._is_hot = lambda: state.get("thermal", 0) >= 2
 loader._is_saving_power = lambda: state.get("saving_power", False)
 loader._memory_mb = lambda: state.get("memory_mb", 0)
 loader._machine_model = lambda: os.environ["MODEL"]
-platform.platform = lambda: os.environ["OS_BUILD"]
+loader._os_build = lambda: [os.environ["OS_BUILD"]]
 
 where = {"state": "state", "app_version": os.environ["APP_VERSION"]}
 with loader.LitepickModel("model", **where) as model:

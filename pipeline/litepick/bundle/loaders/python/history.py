@@ -23,8 +23,12 @@ def _history_file(shipped: _Shipped, step: Json, artifact: Json, decode_only: bo
 class _History:
     """What earlier starts found out about one step, with one model file, on one version of the OS and the app."""
 
-    def __init__(self, file: Path, *, lock: bool) -> None:
-        """With `lock`, the file stays locked until `close`. Without it, the history is only read and never saved."""
+    def __init__(self, file: Path, *, lock: bool, sync: bool = True) -> None:
+        """With `lock`, the file stays locked until `close`. Without it, the history is only read and never saved.
+
+        With `sync`, each save waits for the disk, because a faulty driver may crash the whole machine.
+        """
+        self._sync = sync
         self.crashes, self.passed_self_check = 0, False
         self.self_check_failure: str | None = None
         self._descriptor: int | None = None
@@ -69,4 +73,5 @@ class _History:
                 content = json.dumps([crashes, self.passed_self_check, self.self_check_failure]).encode()
                 written = os.pwrite(self._descriptor, content, 0)
                 os.ftruncate(self._descriptor, written)
-                os.fsync(self._descriptor)
+                if self._sync:
+                    os.fsync(self._descriptor)

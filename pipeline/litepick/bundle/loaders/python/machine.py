@@ -1,6 +1,7 @@
 """The machine: what kind it is, and whether its timings can be trusted at the moment."""
 
 import os
+import platform
 import subprocess
 import sys
 from contextlib import suppress
@@ -14,6 +15,12 @@ _SYS = Path("/sys")
 
 def _platform_name() -> str:
     return "macos" if sys.platform == "darwin" else sys.platform
+
+
+def _os_build() -> list[str]:
+    """`platform.platform` tells as much, but it starts another program, which would slow every load."""
+    system = os.uname()
+    return [system.sysname, system.release, system.machine, *(platform.libc_ver() if sys.platform == "linux" else ())]
 
 
 def _machine_model() -> str:

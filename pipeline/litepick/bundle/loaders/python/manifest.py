@@ -3,14 +3,13 @@
 import hashlib
 import json
 import os
-import platform
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from litepick.bundle.loaders.python import Json, LoadError
 from litepick.bundle.loaders.python.entry_points import _DECODE
-from litepick.bundle.loaders.python.machine import _condition_holds, _platform_name
+from litepick.bundle.loaders.python.machine import _condition_holds, _os_build, _platform_name
 
 _SCHEMA_VERSIONS = (1, 2)
 
@@ -49,7 +48,7 @@ class _Shipped:
             import ai_edge_litert
 
             litert_version = ai_edge_litert.__version__
-        key = [*subject, [platform.platform(), litert_version, self._app_version]]
+        key = [*subject, [_os_build(), litert_version, self._app_version]]
         return self.state_folder / hashlib.sha256(json.dumps(key).encode()).hexdigest()
 
 

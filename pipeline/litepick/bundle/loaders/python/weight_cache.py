@@ -55,7 +55,7 @@ class _WeightCache:
         # Packing depends on the processor, and machines may share a home folder.
         step_key = _history_file(self._shipped, self._step, self._artifact).name
         history_file = self._shipped.state_file("weight cache", step_key, _processor_features())
-        with closing(_History(history_file, lock=True)) as history:
+        with closing(_History(history_file, lock=True, sync=False)) as history:
             if history.crashes or history.ban_reason:
                 self._clear()
             if history.ban_reason:
