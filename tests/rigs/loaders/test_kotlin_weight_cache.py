@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+from litepick.bundle.loaders import loader_for
 from litepick.tflite.session import Session
 from tests.rigs.loaders.test_compiled_model_loader import MODEL, ship
 from tests.support.bundles import edit_manifest, large_layer
@@ -45,6 +46,11 @@ def test_the_first_launch_builds_a_cache_that_later_ones_only_read(phone):
     written = cache.stat()
     assert (cache in drafts, written.st_size > 4e6) == (False, True)
     assert (launch_rightly(phone), cache.stat().st_mtime_ns) == ([cache], written.st_mtime_ns)
+
+
+def test_only_a_tested_runtime_gets_the_cache():
+    texts = [loader_for("android", f"LiteRT {version}").text() for version in ("1.4", "2.2", "2.3", "2.10")]
+    assert ["xnnPackWeightCachePath" in text for text in texts] == [False, False, True, True]
 
 
 def test_a_cache_with_a_hole_is_built_again(phone):

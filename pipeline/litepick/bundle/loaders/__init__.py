@@ -37,7 +37,7 @@ from litepick.bundle.loaders.python import (
     tuning_state,
     weight_cache,
 )
-from litepick.config.runtime_names import uses_compiled_model
+from litepick.config.runtime_names import full_version, uses_compiled_model
 from litepick.records.names import Platform
 
 ALSO_DEPENDS_ON = ("**/*",)  # for the stages' fingerprints
@@ -66,11 +66,16 @@ class LoaderSource:
 def loader_for(platform: Platform, runtime: str | None = None) -> LoaderSource:
     """`runtime` is the app's LiteRT release, as the manifest's plan names it. It matters only on Android."""
     if platform == "android":
-        runtime_parts = ["CompiledModel", "WeightCache"] if runtime and uses_compiled_model(runtime) else ["Delegates"]
-        return _phone_loader("kt", "kotlin", runtime_parts)
+        return _phone_loader("kt", "kotlin", _kotlin_runtime_parts(runtime))
     if platform == "ios":
         return _phone_loader("swift", "swift", ["CoreML"])
     return LoaderSource("litepick_model.py", tuple(Path(inspect.getfile(part)) for part in _PYTHON_PARTS), join_python)
+
+
+def _kotlin_runtime_parts(runtime: str | None) -> list[str]:
+    if not runtime or not uses_compiled_model(runtime):
+        return ["Delegates", "NoWeightCache"]
+    return ["CompiledModel", "WeightCache" if full_version(runtime) >= (2, 3) else "NoWeightCache"]
 
 
 def _phone_loader(suffix: str, folder: str, runtime_parts: list[str]) -> LoaderSource:

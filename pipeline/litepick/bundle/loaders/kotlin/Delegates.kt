@@ -31,10 +31,6 @@ private fun Shipped.openRunner(step: LitepickModel.Step, artifact: JSONObject): 
     }
 }
 
-// LiteRT 1's Java API has no way to give XNNPACK a weight cache.
-@Suppress("UNUSED_PARAMETER")
-private fun Shipped.startWithWeightCache(step: LitepickModel.Step, artifact: JSONObject): Engine? = null
-
 // Each delegate is created in a class of its own, so that a missing library fails only the steps that need it.
 private object Gpu {
     fun create(step: LitepickModel.Step, cache: DelegateCache?): Delegate {
