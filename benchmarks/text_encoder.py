@@ -19,7 +19,7 @@ from benchmarks.load_time import load_time
 from benchmarks.projects import PEER_SCRIPTS, call, project_for
 from benchmarks.stock_recipes import STOCK_DYNAMIC, by_recipe
 from litepick.core import layout
-from litepick.core.wording import listed, percent
+from litepick.core.wording import percent
 from litepick.core.worker import Worker
 from litepick.records.candidate import Candidate
 from litepick.records.check import Check, CheckedVariant, Index
@@ -79,11 +79,11 @@ def _the_file(variant: CheckedVariant) -> Iterator[Line]:
         f"`{artifact.name}`: {artifact.bytes / 1e6:.1f} MB, cosine {cosine:.4f}",
         artifact.bytes <= _MAX_BYTES and cosine >= _MIN_COSINE,
     )
-    gpus = [variant.coverage[name] for name in ("gpu", "metal")]
-    shares = [0 if gpu.expected_to_fail else gpu.compute_share or 0 for gpu in gpus]
-    measured = f"{listed(map(percent, shares))}; {listed(percent(gpu.share) for gpu in gpus)} of the nodes"
-    what = "Its compute on Android's GPU delegate and on Metal (predicted)"
-    yield Line(what, f"{_MIN_GPU_SHARE:.0%}", measured, min(shares) >= _MIN_GPU_SHARE)
+    gpu = variant.coverage["gpu"]
+    share = 0 if gpu.expected_to_fail else gpu.compute_share or 0
+    measured = f"{percent(share)}, and {percent(gpu.share)} of its nodes"
+    what = "Its compute on the GPU delegate of LiteRT 1.4 (predicted)"
+    yield Line(what, f"{_MIN_GPU_SHARE:.0%}", measured, share >= _MIN_GPU_SHARE)
 
 
 def _on_the_accelerator(project: Path, variant: CheckedVariant, row: Row) -> Line:

@@ -3,6 +3,7 @@ import pytest
 
 from litepick.backends.predict import predict
 from litepick.core.errors import ConfigError
+from litepick.tflite.joining import join
 from litepick.tflite.reader import read_graph
 from tests.support.graphs import Net, build_model, classifier, loop
 
@@ -141,3 +142,14 @@ def test_warnings(delegate, step, warning, fails):
 def test_an_unknown_delegate():
     with pytest.raises(ConfigError, match="Did you mean 'nnapi'"):
         predict(stretches(1), "nnap")
+
+
+def test_metal_is_expected_to_fail_on_a_second_signature_and_the_gpu_delegate_is_not():
+    def net():
+        one = Net()
+        return one.output("y", one.op("TANH", [one.input("x", [1, 4])]))
+
+    graph = join({key: read_graph(net().build()) for key in ("first", "second")})
+    assert not predict(read_graph(net().build()), "metal").expected_to_fail
+    assert not predict(graph, "gpu", signature="first").expected_to_fail
+    assert "holds only one subgraph" in predict(graph, "metal", signature="first").warnings[0]

@@ -24,6 +24,7 @@ DYNAMIC_OUTPUT_REASON = "its output shape is known only during inference"
 _STOCK_CUSTOM_OPS = frozenset({"TFLite_Detection_PostProcess", "Mfcc", "AudioSpectrogram", "NumericVerify"})
 _MAX_HAZARDS_SHOWN = 10
 _MAX_OP_NAMES_SHOWN = 8
+_ONE_SUBGRAPH = "It needs a file with one signature and no loop, so for a text model list only one of model.lengths"
 
 
 def predict(
@@ -125,6 +126,8 @@ class Prediction:
                 text = f"it takes no graph with a dynamic tensor, and {describe(dynamic[0])} makes one"
                 all_hazards.append(Hazard(self._location_prefix(subgraph) + text))
             all_hazards += [hazard._replace(text=self._location_prefix(subgraph) + hazard.text) for hazard in hazards]
+        if self.rules.holds_one_subgraph and (count := sum(map(bool, self.selected.values()))) > 1:
+            all_hazards.append(Hazard(f"it holds only one subgraph, and takes nodes of {count}. {_ONE_SUBGRAPH}"))
         return all_hazards
 
     def _hazards_in(self, subgraph: Subgraph) -> Iterator[Hazard]:

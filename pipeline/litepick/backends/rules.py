@@ -30,6 +30,7 @@ class Rules(ABC):
     position: ClassVar[int]  # tables list the delegates in increasing order of this number
     upper_bound: ClassVar[bool] = False  # True if a real device may take fewer nodes than predicted
     takes_dynamic_tensors: ClassVar[bool] = False
+    holds_one_subgraph: ClassVar[bool] = False  # True if each subgraph that it takes overwrites the one before
     op_remedies: ClassVar[dict[str, str]] = {}  # advice for unsupported ops, which replaces `remedies.FOR_OP`
 
     max_partitions = 0  # 0 means that there is no limit

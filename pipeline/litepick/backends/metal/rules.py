@@ -28,6 +28,7 @@ class Metal(Gpu):
     title = "Metal"
     runtime = IOS_RUNTIME
     position = 50
+    holds_one_subgraph = True  # all its kernels share one object in metal_delegate.mm
 
     def op_table(self) -> OpTable:
         return {**OPS, **{op: [*OPS[op], check] for op, check in _EXTRA_CHECKS.items()}}

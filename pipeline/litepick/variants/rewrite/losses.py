@@ -112,8 +112,10 @@ def gpu_refuses_weights(graph: Graph, signature: str, compiled_model: bool) -> b
 
 
 def _on_gpus(graph: Graph, signature: str, compiled_model: bool) -> Iterator[Prediction]:
-    for name in (name for name in registry(compiled_model) if backend_for(name).on_gpu):
-        yield Prediction(graph, rules_for(name, default_options(name), compiled_model=compiled_model), signature)
+    """Leaves out a delegate that could run no form of a file with several subgraphs."""
+    for name, rules in registry(compiled_model).items():
+        if backend_for(name).on_gpu and not (rules.holds_one_subgraph and len(graph.subgraphs) > 1):
+            yield Prediction(graph, rules_for(name, default_options(name), compiled_model=compiled_model), signature)
 
 
 def crashing_nodes(graph: Graph) -> int:
