@@ -53,6 +53,18 @@ def test_the_cautious_chains_have_no_latency_and_list_the_rest_as_worth_measurin
     assert "cautious" in selection.plans["android"].why and "500 real samples" in selection.plans["android"].why
 
 
+def a_dynamic_file(name, size, error):
+    accuracy = an_accuracy().model_copy(update={"error": error})
+    return a_variant(name, "dynamic", accuracy=accuracy, artifact={"relative_cost": 0.5, "bytes": size})
+
+
+def test_a_scale_per_channel_is_worth_its_few_bytes_and_needs_no_second_file_for_the_gpu():
+    files = a_variant("fp16"), a_dynamic_file("per_channel", 1005, 0.003), a_dynamic_file("one_scale", 1000, 0.01)
+    plan = a_selection(a_check(*files)).plans["android"]
+    assert {step.artifact for step in (*plan.chain, *plan.trials)} == {"per_channel"}
+    assert "another file" not in plan.why
+
+
 def test_the_cost_of_a_second_file_is_given_where_the_gpu_needs_one_and_the_advice_is_true():
     check = a_check(a_variant("fp32"), a_variant("fp16"), a_variant("int8", gpu=0.1))
     why = a_selection(check).plans["android"].why

@@ -113,7 +113,12 @@ def _left_to_measure(chain: Chain) -> str:
 def _second_files(chain: Chain, worth: list[Contender]) -> Iterator[str]:
     """Says what it would cost to keep a GPU that takes too little of the files that ship, and enough of another."""
     shipped = {contender.artifact.name for contender in (*chain.steps, *chain.trials) if is_plain(contender.artifact)}
-    on_gpu = [contender for contender in worth if contender.backend.on_gpu and not contender.lead_blockers]
+    on_gpu = [
+        contender
+        for contender in worth
+        if contender.backend.on_gpu
+        and all(blocker.reason is not Reason.COVERAGE for blocker in contender.lead_blockers)
+    ]
     if not on_gpu or any(contender.artifact.name in shipped for contender in on_gpu):
         return
     if chain.group.policy.inputs.check.source.generation:  # it ships only one file

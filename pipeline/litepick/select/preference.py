@@ -100,8 +100,17 @@ def _loss_in_ties(variant: CheckedVariant) -> float:
     return round(loss.value / loss.tie, 6) if loss else math.inf
 
 
-def _distance_from_source(variant: CheckedVariant) -> tuple[int, int, bool, int, str]:
+def _distance_from_source(variant: CheckedVariant) -> tuple[int, int, bool, float, int, str]:
     artifact = variant.artifact
     precision = _NEAREST_TO_SOURCE_FIRST.index(artifact.precision or "fp32")
+    # Of two dynamic-range files, the one with a scale per channel is a few bytes larger, and nearer to the source.
+    error = (variant.accuracy.error or 0) if variant.accuracy and artifact.is_dynamic_range else 0
     # Where fp16 arithmetic is allowed, a source that asks for it gets it.
-    return precision, len(artifact.float_layers), not artifact.fp16_arithmetic, artifact.bytes or 0, artifact.name
+    return (
+        precision,
+        len(artifact.float_layers),
+        not artifact.fp16_arithmetic,
+        error,
+        artifact.bytes or 0,
+        artifact.name,
+    )
