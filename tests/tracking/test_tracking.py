@@ -1,7 +1,10 @@
 """Against real MLflow, on SQLite."""
 
+import re
 import shutil
+import sqlite3
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,11 +13,13 @@ from mlflow.models import Model
 
 from litepick.config.tracking import TrackingSettings
 from litepick.core import layout
+from litepick.core.worker import Worker
 from litepick.dvc_support.outputs import noting_outputs
 from litepick.report.summary import summarize
 from litepick.stages import configure, track
 from litepick.tracking import store
-from litepick.tracking.entry import EntryFolder
+from litepick.tracking.direct import log_directly
+from litepick.tracking.entry import Entry, EntryFolder
 from litepick.tracking.outbox import Outbox
 from tests.support import results
 from tests.support.reviews import HOSTILE, write_review
@@ -48,10 +53,19 @@ def reviewed(xnnpack_ms=9.0):
     return summary
 
 
-def log_here(uri, **settings):
-    """Without the worker, which would import MLflow again."""
+def waiting_entry():
     key = Outbox(OUTBOX).add(layout.BUNDLE, layout.REVIEW, {"policy": {"name": "fastest"}, "shapes": {"a:0$": [1]}})
-    return store.log_entry(uri, EntryFolder(OUTBOX / key), TrackingSettings(**settings))
+    return EntryFolder(OUTBOX / key)
+
+
+def log_here(uri, **settings):
+    """Through MLflow's client, but without the worker, which would import MLflow again."""
+    return store.log_entry(uri, waiting_entry(), TrackingSettings(**settings))
+
+
+def dump(uri):
+    with closing(sqlite3.connect(uri.removeprefix("sqlite:///"))) as database:
+        return list(database.iterdump())
 
 
 def test_a_run_has_the_decision_and_a_child_per_candidate(project, uri):
@@ -85,11 +99,59 @@ def test_a_run_cut_short_is_completed_and_never_doubled(uri, monkeypatch):
         patch.setattr(MlflowClient, "log_batch", lambda *arguments: (next(calls), real(*arguments)))
         with pytest.raises(StopIteration):
             log_here(uri)
+    assert log_directly(uri, waiting_entry(), TrackingSettings()) is None
     assert log_here(uri, register_as="digits") == log_here(uri, register_as="digits")
     children = logged_runs(uri, "candidate")
     assert (len(logged_runs(uri, "decision")), len(children)) == (1, len(summary.verdicts))
     assert all(child.info.status == "FINISHED" and child.data.metrics for child in children)
     assert len(MlflowClient(uri).search_model_versions()) == 1
+
+
+def test_logging_directly_leaves_the_rows_and_files_that_mlflows_client_leaves(project, uri, empty_database):
+    reviewed()
+    files, client_uri = waiting_entry(), f"sqlite:///{shutil.copy(empty_database, project.folder / 'client.db')}"
+    created_ms = str(Entry.read(files.record).created_ms)
+
+    def stored_by(log, address):
+        """Returns every table and file, with each run's key for its random id, and without the time of logging."""
+        logged = log(address, files, TrackingSettings())
+        assert log(address, files, TrackingSettings()) == logged
+        keys = {run.info.run_id: run.data.tags["litepick_key"] for run in MlflowClient(address).search_runs(["1"])}
+        rows = (re.sub(r"[0-9a-f]{32}", lambda found: keys.get(found[0], found[0]), row) for row in dump(address))
+        rows = sorted(re.sub(rf"\b(?!{created_ms})\d{{13}}\b", "now", row) for row in rows)
+        artifacts = Path("mlruns/1", logged.run_id, "artifacts")
+        contents = {file.relative_to(artifacts): file.read_bytes() for file in artifacts.rglob("*") if file.is_file()}
+        assert len(keys) > 1 and Path("report.html") in contents
+        return rows, contents, logged.page
+
+    assert stored_by(log_directly, uri) == stored_by(store.log_entry, client_uri)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE alembic_version SET version_num = 'a later one'",
+        "UPDATE experiments SET lifecycle_stage = 'deleted'",
+        "UPDATE experiments SET artifact_location = 's3://bucket/runs'",
+        "DROP TABLE latest_metrics",
+    ],
+)
+def test_an_unusual_database_is_left_unchanged_for_mlflows_client(uri, change):
+    reviewed()
+    MlflowClient(uri).create_experiment("phones")
+    with closing(sqlite3.connect(uri.removeprefix("sqlite:///"))) as database, database:
+        database.execute(change)
+    before = dump(uri)
+    assert log_directly(uri, waiting_entry(), TrackingSettings(experiment="phones")) is None
+    assert dump(uri) == before
+
+
+def test_a_local_database_gets_a_run_without_a_process_for_mlflow_unless_a_model_is_registered(uri, monkeypatch):
+    reviewed()
+    assert log_directly(uri, waiting_entry(), TrackingSettings(register_as="digits")) is None
+    monkeypatch.delattr(Worker, "call")
+    Outbox(OUTBOX).send(uri, TrackingSettings())
+    assert len(logged_runs(uri, "decision")) == 1
 
 
 def test_runs_wait_out_a_dead_server_and_are_logged_once(project, uri, monkeypatch, capsys):

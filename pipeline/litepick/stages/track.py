@@ -14,7 +14,7 @@ from litepick.dvc_support.registry_access import tracking_settings
 from litepick.dvc_support.retry import mark_for_retry
 from litepick.records.privacy import without_sample_names
 from litepick.tracking.outbox import Outbox
-from litepick.tracking.store import is_databricks
+from litepick.tracking.runs import is_databricks
 
 
 def run() -> None:

@@ -37,15 +37,19 @@ def create_database(file: Path) -> None:
     draft.unlink()
 
 
+def default_artifacts(experiment_id: str) -> Path:
+    """Returns the folder that MLflow gives an experiment which is created in this project."""
+    return Path.cwd().resolve() / _ARTIFACTS / experiment_id
+
+
 def follow_project(file: Path, experiment_id: str, old: str) -> None:
     """Points an experiment's artifacts at this folder, after the project was moved or copied with its database.
 
     MLflow stores absolute paths, and has no call that changes them.
     """
-    here = Path.cwd().resolve()
-    new = str(here / _ARTIFACTS / experiment_id)
+    new = str(default_artifacts(experiment_id))
     is_default = old.startswith(("/", "file:")) and old.endswith(f"/{_ARTIFACTS}/{experiment_id}")
-    if old == new or not is_default or file.resolve().parent != here:
+    if old == new or not is_default or file.resolve().parent != Path.cwd().resolve():
         return
     with contextlib.closing(sqlite3.connect(file)) as database, database:
         for table, column in _ARTIFACT_COLUMNS:

@@ -1,7 +1,7 @@
-"""The record and the files of a run that is waiting to be logged."""
+"""The record and the files of a run that is waiting to be logged, and where it then went."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from litepick.records.base import Record
 
@@ -21,3 +21,8 @@ class EntryFolder:
         self.artifacts = root / "artifacts"
         self.bundle = self.artifacts / "bundle"
         self.summary = self.artifacts / "summary.json"
+
+
+class Logged(NamedTuple):
+    run_id: str
+    page: str  # the path to append to the UI's address; on Databricks, the experiment's path in the workspace

@@ -13,7 +13,8 @@ from litepick.core.files import sha256, write_atomically
 from litepick.core.git import git_state
 from litepick.core.worker import Worker
 from litepick.tracking import store
-from litepick.tracking.entry import Entry, EntryFolder
+from litepick.tracking.direct import log_directly
+from litepick.tracking.entry import Entry, EntryFolder, Logged
 
 # MLflow by itself would retry for minutes. This limit leaves time to import it and to create a new database's tables.
 _CONNECT_TIMEOUT_S = 60
@@ -45,14 +46,17 @@ class Outbox:
         entry.write(files.record)
         return key
 
-    def send(self, uri: str, settings: TrackingSettings) -> dict[str, store.Logged]:
+    def send(self, uri: str, settings: TrackingSettings) -> dict[str, Logged]:
         """Logs every waiting run, oldest first, and returns where each one went, by key. Raises `LitepickError`."""
-        logged = {}
+        logged, is_connected = {}, False
         with Worker(_CONNECT_TIMEOUT_S) as worker:
-            worker.call(store.connect, uri)
-            worker.timeout_s = _LOG_TIMEOUT_S
             for entry, files in self._waiting():
-                logged[entry.key] = worker.call(store.log_entry, uri, files, settings)
+                direct = log_directly(uri, files, settings)
+                if direct is None and not is_connected:
+                    worker.call(store.connect, uri)  # creates a local database that is missing
+                    worker.timeout_s, is_connected = _LOG_TIMEOUT_S, True
+                    direct = log_directly(uri, files, settings)
+                logged[entry.key] = direct or worker.call(store.log_entry, uri, files, settings)
                 files.record.unlink()
                 shutil.rmtree(files.root)
         return logged

@@ -1,9 +1,9 @@
-"""Builds the tags, params and metrics of the parent run, and of each candidate's child run."""
+"""Builds what is logged: the experiment's name, the parent run, and a child run for each candidate."""
 
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import litepick
@@ -15,27 +15,46 @@ from litepick.report.summary import Summary, accuracy_figures, verdict_name
 from litepick.report.text import as_description
 from litepick.tracking.entry import Entry
 
+KEY_TAG, PARENT_TAG = "litepick_key", "mlflow.parentRunId"
+# Without this tag, older releases of the UI ask what kind of experiment this is.
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+
+_MAX_KEY_LENGTH, _MAX_VALUE_LENGTH = 250, 5000
 _MARKS = {"chosen": "★ ", "fallback": "☆ "}
 
 
 @dataclass(frozen=True)
 class RunContent:
-    key: str
     name: str
-    tags: dict[str, str]
+    tags: dict[str, str]  # with a `KEY_TAG` that no other run has
     params: dict[str, str]
     metrics: dict[str, float]
     # These metrics have many points. MLflow's step is the number of seconds into the sustained run.
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
 
+    def points(self) -> list[tuple[str, int, float]]:
+        """Returns the name, the step and the value of every metric, and of every point of the curves."""
+        single = [(name, 0, value) for name, value in self.metrics.items()]
+        return single + [(name, step, value) for name, curve in self.curves.items() for step, value in curve]
+
+
+def is_databricks(uri: str) -> bool:
+    return uri.partition("://")[0] == "databricks"
+
+
+def experiment_name(uri: str, chosen: str | None, model: str) -> str:
+    name = chosen or f"litepick/{model}"
+    # On Databricks, an experiment's name is a path in the workspace, and its folder must exist.
+    return f"/Shared/{name.replace('/', '-')}" if is_databricks(uri) and not name.startswith("/") else name
+
 
 def parent_run(entry: Entry, summary: Summary) -> RunContent:
     commit = entry.git.get("commit")
-    return RunContent(
-        key=entry.key,
+    content = RunContent(
         name=f"{summary.source.name} @ {commit[:7]}" if commit else summary.source.name,
         tags={
             **_shared_tags(entry, summary),
+            KEY_TAG: entry.key,
             "kind": "decision",
             "outcome": "not_published" if summary.problems else "published",
             "mlflow.note.content": as_description(summary),
@@ -56,11 +75,23 @@ def parent_run(entry: Entry, summary: Summary) -> RunContent:
             for name, value in figures.items()
         },
     )
+    return _within_limits(content)
 
 
-def child_runs(entry: Entry, summary: Summary) -> list[RunContent]:
-    tags = _shared_tags(entry, summary)
-    return [_child_run(f"{entry.key}-{number}", verdict, tags) for number, verdict in enumerate(summary.verdicts)]
+def child_runs(entry: Entry, summary: Summary, parent_id: str) -> list[RunContent]:
+    tags = {**_shared_tags(entry, summary), PARENT_TAG: parent_id}
+    runs = (_child_run(f"{entry.key}-{number}", verdict, tags) for number, verdict in enumerate(summary.verdicts))
+    return list(map(_within_limits, runs))
+
+
+def _within_limits(content: RunContent) -> RunContent:
+    """Cuts the texts that are longer than MLflow allows."""
+    return replace(
+        content,
+        name=content.name[:_MAX_KEY_LENGTH],
+        tags={key: value[:_MAX_VALUE_LENGTH] for key, value in content.tags.items()},
+        params={key[:_MAX_KEY_LENGTH]: value[:_MAX_VALUE_LENGTH] for key, value in content.params.items()},
+    )
 
 
 def _child_run(key: str, verdict: Verdict, shared_tags: dict[str, str]) -> RunContent:
@@ -87,10 +118,10 @@ def _child_run(key: str, verdict: Verdict, shared_tags: dict[str, str]) -> RunCo
         for name in ("latency_ms", "temperature_c", "battery_percent")
     }
     return RunContent(
-        key=key,
         name=_MARKS.get(verdict.outcome, "") + verdict_name(verdict),
         tags={
             **shared_tags,
+            KEY_TAG: key,
             "kind": "candidate",
             "platform": verdict.platform,
             "target": verdict.target or "none",

@@ -1,4 +1,4 @@
-"""Logs runs to an MLflow store. Call these functions in a `Worker`.
+"""Logs runs through MLflow's client. Call these functions in a `Worker`.
 
 Every run has its key as a tag, and the parent run is finished last. So if the same entry is logged again, after a lost
 connection or a kill, only what is missing is added.
@@ -7,7 +7,7 @@ connection or a kill, only what is missing is added.
 import os
 import socket
 import time
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
@@ -16,25 +16,26 @@ from litepick.core.errors import LitepickError
 from litepick.report.summary import Summary
 from litepick.sources.loading import import_without_gc
 from litepick.tracking.database import create_database, database_file, follow_project
-from litepick.tracking.entry import Entry, EntryFolder
+from litepick.tracking.entry import Entry, EntryFolder, Logged
 from litepick.tracking.registry import register, write_mlmodel
-from litepick.tracking.runs import RunContent, child_runs, parent_run
+from litepick.tracking.runs import (
+    EXPERIMENT_TAGS,
+    KEY_TAG,
+    PARENT_TAG,
+    RunContent,
+    child_runs,
+    experiment_name,
+    is_databricks,
+    parent_run,
+)
 from litepick.tracking.views import candidates_page, saved_views
 
-_KEY_TAG = "litepick_key"
-_PARENT_TAG = "mlflow.parentRunId"
 _DEFAULT_PORTS = {"http": 80, "https": 443, "postgresql": 5432, "mysql": 3306, "mssql": 1433}
 _ANSWER_TIMEOUT_S = 5
 _RETRY_PERIOD_S = 30
 # MLflow retries a request that gets 429, a 5xx or no answer. Its own limits would wait for a quarter of an hour.
 _HTTP_LIMITS_TO_CONNECT = {"TIMEOUT": _ANSWER_TIMEOUT_S, "MAX_RETRIES": 3, "BACKOFF_FACTOR": 1}
 _HTTP_LIMITS_TO_LOG = {"TIMEOUT": 20, "MAX_RETRIES": 4, "BACKOFF_FACTOR": 1}
-_MAX_KEY_LENGTH, _MAX_VALUE_LENGTH = 250, 5000
-
-
-class Logged(NamedTuple):
-    run_id: str
-    page: str  # the path to append to the UI's address; on Databricks, the experiment's path in the workspace
 
 
 def connect(uri: str) -> None:
@@ -93,21 +94,21 @@ def log_entry(uri: str, files: EntryFolder, settings: TrackingSettings) -> Logge
 def _log_what_is_missing(uri: str, files: EntryFolder, settings: TrackingSettings) -> Logged:
     client = _client(uri)
     entry, summary = Entry.read(files.record), Summary.read(files.summary)
-    name = _experiment_name(uri, settings.experiment, summary.source.name)
+    name = experiment_name(uri, settings.experiment, summary.source.name)
     experiment = _find_or_create_experiment(client, uri, name)
     page = name if is_databricks(uri) else candidates_page(experiment)
-    parent = next(iter(_runs_tagged(client, experiment, _KEY_TAG, entry.key)), None)
+    parent = next(iter(_runs_tagged(client, experiment, KEY_TAG, entry.key)), None)
     if parent and parent.info.status == "FINISHED":
         return Logged(parent.info.run_id, page)
     parent = _log_run(client, experiment, parent, parent_run(entry, summary), entry.created_ms)
     parent_id: str = parent.info.run_id
     existing_children = {
-        run.data.tags.get(_KEY_TAG): run for run in _runs_tagged(client, experiment, _PARENT_TAG, parent_id)
+        run.data.tags.get(KEY_TAG): run for run in _runs_tagged(client, experiment, PARENT_TAG, parent_id)
     }
-    for content in child_runs(entry, summary):
-        child = existing_children.get(content.key)
+    for content in child_runs(entry, summary, parent_id):
+        child = existing_children.get(content.tags[KEY_TAG])
         if child is None or child.info.status != "FINISHED":
-            child = _log_run(client, experiment, child, content, entry.created_ms, {_PARENT_TAG: parent_id})
+            child = _log_run(client, experiment, child, content, entry.created_ms)
             client.set_terminated(child.info.run_id, end_time=entry.created_ms)
     registered_name = None if summary.problems else settings.register_as
     if registered_name:
@@ -135,21 +136,10 @@ def _client(uri: str) -> Any:
     return mlflow.MlflowClient(uri)
 
 
-def is_databricks(uri: str) -> bool:
-    return uri.partition("://")[0] == "databricks"
-
-
-def _experiment_name(uri: str, chosen: str | None, model: str) -> str:
-    name = chosen or f"litepick/{model}"
-    # On Databricks, an experiment's name is a path in the workspace, and its folder must exist.
-    return f"/Shared/{name.replace('/', '-')}" if is_databricks(uri) and not name.startswith("/") else name
-
-
 def _find_or_create_experiment(client: Any, uri: str, name: str) -> str:
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
-        # Without this tag, older releases of the UI ask what kind of experiment this is.
-        return str(client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"}))
+        return str(client.create_experiment(name, tags=EXPERIMENT_TAGS))
     if experiment.lifecycle_stage == "deleted":
         raise LitepickError(f"the experiment {name!r} was deleted. Restore it, or set tracking.experiment.")
     if file := database_file(uri):
@@ -166,19 +156,13 @@ def _runs_tagged(client: Any, experiment: str, tag: str, value: str) -> list[Any
     return runs
 
 
-def _log_run(
-    client: Any, experiment: str, run: Any, content: RunContent, time_ms: int, links: dict[str, str] | None = None
-) -> Any:
+def _log_run(client: Any, experiment: str, run: Any, content: RunContent, time_ms: int) -> Any:
     """Logs the content to `run`, or to a new run if that is None, and returns the run."""
     from mlflow.entities import Metric, Param
 
     if run is None:
-        tags = {**content.tags, **(links or {}), _KEY_TAG: content.key}
-        tags = {key: value[:_MAX_VALUE_LENGTH] for key, value in tags.items()}
-        run = client.create_run(experiment, time_ms, tags, content.name[:_MAX_KEY_LENGTH])
+        run = client.create_run(experiment, time_ms, content.tags, content.name)
     # The timestamp is fixed, so that MLflow ignores a metric that it already has.
-    metrics = [Metric(name, value, time_ms, 0) for name, value in content.metrics.items()]
-    metrics += [Metric(name, value, time_ms, step) for name, curve in content.curves.items() for step, value in curve]
-    params = {key[:_MAX_KEY_LENGTH]: value[:_MAX_VALUE_LENGTH] for key, value in content.params.items()}
-    client.log_batch(run.info.run_id, metrics, [Param(key, value) for key, value in params.items()])
+    metrics = [Metric(name, value, time_ms, step) for name, step, value in content.points()]
+    client.log_batch(run.info.run_id, metrics, [Param(key, value) for key, value in content.params.items()])
     return run
