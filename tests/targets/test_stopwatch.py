@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
+from litepick.core.cores import usable_cores
 from litepick.targets.litert import stopwatch
-from litepick.targets.litert.machine import usable_cores
 from litepick.targets.litert.stopwatch import time_round
 
 

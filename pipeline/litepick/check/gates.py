@@ -18,6 +18,10 @@ from litepick.variants.lengths.running import FLOAT_TOLERANCE, QUANTIZED_TOLERAN
 
 AnyGate = Gate | TextGate
 
+SECONDS_TO_LOAD = 120
+_SECONDS_PER_ROW = 10
+_SECONDS_PER_TOKEN = 1
+
 
 def gates_of(prepared: PreparedSource, limits: AccuracySettings) -> dict[str, AnyGate]:
     """Returns the gates by signature. A generator has one gate, under the signature of its first entry point."""
@@ -25,6 +29,12 @@ def gates_of(prepared: PreparedSource, limits: AccuracySettings) -> dict[str, An
     if source.generation:
         return {first.signature: TextGate.read(prepared.folder, first, source.generation, limits)}
     return {entry.signature: Gate.read(prepared, entry, limits) for entry in source.entry_points}
+
+
+def seconds_to_judge(gate: AnyGate) -> int:
+    """Returns the time limit for running a file on the gate's rows."""
+    calls = gate.generation.max_calls if isinstance(gate, TextGate) else 0
+    return SECONDS_TO_LOAD + (_SECONDS_PER_ROW + _SECONDS_PER_TOKEN * calls) * len(gate.inputs)
 
 
 def judging(gate: AnyGate, model: Path, *, xnnpack: bool) -> Callable[..., Accuracy]:

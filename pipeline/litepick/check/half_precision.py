@@ -6,13 +6,14 @@ from pathlib import Path
 
 from litepick.accuracy.gate import Gate
 from litepick.accuracy.generation.gate import TextGate
-from litepick.check.gates import AnyGate
+from litepick.check.gates import AnyGate, seconds_to_judge
 from litepick.core.errors import ModelError
 from litepick.core.files import sha256
 from litepick.core.layout import ArtifactFolder, SourceFolder
 from litepick.core.terminal import progress
 from litepick.core.wording import listed
 from litepick.core.worker import Worker, WorkerFailed
+from litepick.core.worker_pool import WorkerPool
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact, Precision
 from litepick.records.prepared import PreparedSource
@@ -39,7 +40,7 @@ _ARM_COPY_SPEEDUP = 2  # the same figure for a copy with ARM's errors, which has
 _SAMPLES_PER_PUSHED_ROW = 4
 
 
-def judge_half_precision(worker: Worker, prepared: PreparedSource, gate: AnyGate) -> HalfPrecision:
+def judge_half_precision(pool: WorkerPool, prepared: PreparedSource, gate: AnyGate) -> HalfPrecision:
     """Completes the verdict of `convert` on the gate's entry point, which only looked for overflow.
 
     The result holds for every graph that files are made from.
@@ -50,20 +51,28 @@ def judge_half_precision(worker: Worker, prepared: PreparedSource, gate: AnyGate
     if others := [repr(key) for key in _signatures_without_samples(prepared)]:
         return HalfPrecision(safe=False, detail=f"there are no samples to try the signature {listed(others)} on")
     graphs = [Parent.converted(prepared), *(Parent.rewritten(prepared, name) for name in (REWRITTEN, ACCELERATED))]
-    verdicts = []
-    for graph in filter(None, graphs):
-        try:
-            verdicts.append(worker.call(_judge_rounded, graph.model, gate))
-        except (WorkerFailed, ModelError) as error:
-            return HalfPrecision(safe=False, detail=f"it could not be run with fp16 rounding: {error}")
-        if verdicts[-1].status != "passed":
-            return HalfPrecision(safe=False, detail=f"with fp16 rounding, {verdicts[-1].detail}")
+    tasks = [pool.submit(_judge_graph, graph.model, gate) for graph in filter(None, graphs)]
+    for task in tasks:
+        if not task.result().safe:
+            for later in tasks:
+                later.cancel()
+            return task.result()
+    return HalfPrecision(safe=True, detail=f"{overflow_check.detail}; {tasks[0].result().detail}")
+
+
+def _judge_graph(worker: Worker, model: Path, gate: AnyGate) -> HalfPrecision:
+    worker.timeout_s = seconds_to_judge(gate)
+    try:
+        rounded = worker.call(_judge_rounded, model, gate)
+    except (WorkerFailed, ModelError) as error:
+        return HalfPrecision(safe=False, detail=f"it could not be run with fp16 rounding: {error}")
+    if rounded.status == "passed":
         # XNNPACK's own fp16 also rounds inside each node. It is only a further check, since it does not work for every
         # model or on every processor.
         with contextlib.suppress(WorkerFailed):
-            if (on_xnnpack := worker.call(_judge_on_xnnpack, graph.model, gate)) and on_xnnpack.status != "passed":
+            if (on_xnnpack := worker.call(_judge_on_xnnpack, model, gate)) and on_xnnpack.status != "passed":
                 return HalfPrecision(safe=False, detail=f"in XNNPACK's fp16, {on_xnnpack.detail}")
-    return HalfPrecision(safe=True, detail=f"{overflow_check.detail}; with fp16 rounding, {verdicts[0].detail}")
+    return HalfPrecision(safe=rounded.status == "passed", detail=f"with fp16 rounding, {rounded.detail}")
 
 
 def _signatures_without_samples(prepared: PreparedSource) -> list[str]:

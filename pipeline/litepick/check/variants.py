@@ -5,14 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from litepick.accuracy.gate import Gate
-from litepick.accuracy.generation.gate import TextGate
 from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU, backend_for
 from litepick.backends.estimates import estimate_latency
 from litepick.backends.fixes import Fix, rank_fixes
 from litepick.backends.predict import Prediction, predict, registry, rules_for
 from litepick.check.app_runtimes import runtime_findings
 from litepick.check.fallback import fallback_problem
-from litepick.check.gates import AnyGate, gates_of, judging
+from litepick.check.gates import SECONDS_TO_LOAD, AnyGate, gates_of, judging, seconds_to_judge
 from litepick.check.half_precision import judge_half_precision, judge_on_arm
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.delegate import DelegateSettings
@@ -20,6 +19,7 @@ from litepick.config.runtime import RuntimeSettings
 from litepick.core.errors import ModelError
 from litepick.core.layout import ArtifactFolder, EntryPointFolder, SourceFolder
 from litepick.core.worker import Worker, WorkerFailed
+from litepick.core.worker_pool import WorkerPool
 from litepick.records.accuracy import Accuracy
 from litepick.records.artifact import Artifact
 from litepick.records.check import Cause, Check, CheckedVariant
@@ -32,9 +32,6 @@ from litepick.tflite.graph import Graph
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import Session
 
-_SECONDS_TO_LOAD = 120
-_SECONDS_PER_ROW = 10
-_SECONDS_PER_TOKEN = 1
 _WORST_STATUS_FIRST = ["failed", "not_checked", "passed"]
 _NO_ESTIMATES = {"estimates": [], "no_estimates_because": "no model that writes text was timed on the published phones"}
 
@@ -49,48 +46,63 @@ def check_variants(
     prepared = PreparedSource.read(folder)
     gates = gates_of(prepared, accuracy)
     main = prepared.source.main_entry_point
-    variants: dict[str, CheckedVariant] = {}
+    artifacts = _by_name(built)
+    paths = {name: files.root / artifact.file for name, (artifact, files) in artifacts.items() if artifact.file}
     first_name_by_hash: dict[str | None, str] = {}
-    with Worker(_SECONDS_TO_LOAD) as worker:
+    first_names = {name: first_name_by_hash.setdefault(artifacts[name][0].sha256, name) for name in paths}
+    distinct = [artifacts[name] for name in first_name_by_hash.values()]
+    with WorkerPool.for_model(folder.model, SECONDS_TO_LOAD) as pool:
         for signature, gate in gates.items():
-            worker.timeout_s = _seconds_to_judge(gate)
-            half_precision = judge_half_precision(worker, prepared, gate)
+            half_precision = judge_half_precision(pool, prepared, gate)
             entry_point = gate.entry_point.model_copy(update={"half_precision": half_precision})
             gates[signature] = replace(gate, entry_point=entry_point)
-        entry_points = [
-            gates[entry.signature].entry_point if entry.signature in gates else entry
-            for entry in prepared.source.entry_points
-        ]
-        source = prepared.source.model_copy(update={"entry_points": entry_points})
-        for files in built:
-            artifact = Artifact.read(files.record)
-            # An extra file may have the name of the user's own variant, and so may a source that is not float32.
-            if artifact.name in variants and (variants[artifact.name].path or not artifact.file):
-                continue
-            if artifact.file is None:
-                variants[artifact.name] = CheckedVariant(artifact=artifact)
-                continue
-            path = files.root / artifact.file
-            first_name = first_name_by_hash.setdefault(artifact.sha256, artifact.name)
-            fields: dict[str, object]
-            if first_name != artifact.name:
-                fields = {**dict(variants[first_name]), "same_as": first_name}
-            elif artifact.format == "tflite":
-                graph = read_graph(path)
-                fields = {
-                    **_run_entry_points(worker, artifact, path, gates),
+        # A file that asks for fp16 takes several times as long to judge as the others, so it starts first.
+        runs = {
+            artifact.name: pool.submit(_run_entry_points, artifact, paths[artifact.name], gates)
+            for artifact, _ in sorted(distinct, key=lambda pair: not pair[0].fp16_arithmetic)
+            if artifact.format == "tflite"
+        }
+        fields: dict[str, dict[str, object]] = {}
+        for artifact, files in distinct:
+            if artifact.format == "tflite":
+                graph = read_graph(paths[artifact.name])
+                fields[artifact.name] = {
                     **runtime_findings(artifact, graph, main, runtime),
                     **_predictions(graph, main.signature, delegates, runtime.compiled_model),
                 }
-                if source.generation:
+                if prepared.source.generation:
                     decode = _predictions(graph, DECODE, delegates, runtime.compiled_model)
-                    fields |= {"coverage_by_signature": {DECODE: decode["coverage"]}, **_NO_ESTIMATES}
+                    fields[artifact.name] |= {"coverage_by_signature": {DECODE: decode["coverage"]}, **_NO_ESTIMATES}
             else:
                 # A Core ML model holds a single entry point.
                 verdict = _judge_coreml(artifact, files, Gate.read(prepared, main, accuracy), prepared.folder_of(main))
-                fields = {"accuracy": verdict, "accuracy_by_signature": {main.signature: verdict}}
-            variants[artifact.name] = CheckedVariant.model_validate({**fields, "artifact": artifact, "path": str(path)})
+                fields[artifact.name] = {"accuracy": verdict, "accuracy_by_signature": {main.signature: verdict}}
+        for name, run in runs.items():
+            fields[name] |= run.result()
+    variants = {name: CheckedVariant(artifact=artifact) for name, (artifact, _) in artifacts.items()}
+    for name, first_name in first_names.items():
+        own = {"artifact": artifacts[name][0], "path": str(paths[name])}
+        same_as = None if first_name == name else first_name
+        variants[name] = CheckedVariant.model_validate({**fields[first_name], **own, "same_as": same_as})
+    entry_points = [
+        gates[entry.signature].entry_point if entry.signature in gates else entry
+        for entry in prepared.source.entry_points
+    ]
+    source = prepared.source.model_copy(update={"entry_points": entry_points})
     return Check(source=source, variants=variants, app_runtimes=runtime.by_platform)
+
+
+def _by_name(built: list[ArtifactFolder]) -> dict[str, tuple[Artifact, ArtifactFolder]]:
+    """Returns the first artifact of each name that has a file, or else the first of that name.
+
+    An extra file may have the name of the user's own variant, and so may a source that is not float32.
+    """
+    found: dict[str, tuple[Artifact, ArtifactFolder]] = {}
+    for files in built:
+        artifact = Artifact.read(files.record)
+        if artifact.name not in found or (artifact.file and not found[artifact.name][0].file):
+            found[artifact.name] = artifact, files
+    return found
 
 
 def _predictions(graph: Graph, signature: str, delegates: DelegateSettings, compiled_model: bool) -> dict[str, object]:
@@ -141,7 +153,7 @@ def _run_entry_points(worker: Worker, artifact: Artifact, path: Path, gates: dic
 
 def _with_verdict_on_arm(worker: Worker, artifact: Artifact, path: Path, gate: Gate, on_host: Accuracy) -> Accuracy:
     """Returns the verdict on a file that asks for fp16. Older phones ignore that, so it must pass in fp32 too."""
-    worker.timeout_s = _seconds_to_judge(gate)
+    worker.timeout_s = seconds_to_judge(gate)
     try:
         on_arm = worker.call(judge_on_arm, path, artifact.precision, gate)
     except (WorkerFailed, ModelError) as error:
@@ -166,14 +178,14 @@ def _run_tflite(worker: Worker, artifact: Artifact, path: Path, gate: AnyGate) -
     cannot_run: dict[Delegate, str] = {}
     for delegate in CPU_PATHS:
         try:
-            worker.timeout_s = _seconds_to_judge(gate)
+            worker.timeout_s = seconds_to_judge(gate)
             if verdict is None:
                 verdict = worker.call(_judge, artifact, path, delegate, gate)
             elif verdict.status == "passed":
                 if problem := worker.call(fallback_problem, path, artifact.precision, gate):
                     cannot_run[delegate] = problem
             else:
-                worker.timeout_s = _SECONDS_TO_LOAD
+                worker.timeout_s = SECONDS_TO_LOAD
                 worker.call(_run_one_row, path, gate.entry_point.signature, delegate, gate.inputs)
         except (WorkerFailed, ModelError) as error:
             cannot_run[delegate] = str(error)
@@ -183,11 +195,6 @@ def _run_tflite(worker: Worker, artifact: Artifact, path: Path, gate: AnyGate) -
         # The app brings the Flex library, which this machine's runtime lacks.
         return _not_checked(gate, "its Flex ops cannot run on this machine"), {}
     return Accuracy(status="failed", detail=f"it does not run: {cannot_run[PLAIN_CPU]}"), cannot_run
-
-
-def _seconds_to_judge(gate: AnyGate) -> int:
-    calls = gate.generation.max_calls if isinstance(gate, TextGate) else 0
-    return _SECONDS_TO_LOAD + (_SECONDS_PER_ROW + _SECONDS_PER_TOKEN * calls) * len(gate.inputs)
 
 
 def _judge(artifact: Artifact, path: Path, delegate: Delegate, gate: AnyGate) -> Accuracy:

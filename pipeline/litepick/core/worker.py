@@ -47,6 +47,10 @@ class WorkerFailed(LitepickError):
         return self.detail
 
 
+class Cancelled(BaseException):
+    """The worker was cancelled by another thread. No handler of a failed call should catch this."""
+
+
 class Worker:
     """A child process that runs function calls until it is closed. After a crash or a hang, a new one is started.
 
@@ -60,6 +64,7 @@ class Worker:
         self.timeout_s = timeout_s
         self.output = ""
         self._env = dict(env or {})
+        self._is_cancelled = False
         self._child: tuple[subprocess.Popen[bytes], Connection, IO[bytes]] | None = None
 
     def __enter__(self) -> Self:
@@ -72,12 +77,16 @@ class Worker:
         try:
             return cast(R, self._call(function, args, kwargs))
         except WorkerFailed as failure:
+            if self._is_cancelled:
+                raise Cancelled from None
             if failure.accident:
                 note_accident(failure.detail)
             raise
 
     def _call(self, *call: Any) -> Any:
         process, pipe, printed = self._child or self._start()
+        if self._is_cancelled:
+            raise Cancelled
         try:
             pipe.send(call)
             answer = pipe.recv() if pipe.poll(self.timeout_s) else None
@@ -101,13 +110,18 @@ class Worker:
             raise error
         return result
 
+    def cancel(self) -> None:
+        """Makes the call that another thread is in, and every later one, raise `Cancelled`."""
+        self._is_cancelled = True
+        if child := self._child:
+            _kill_group(child[0])
+
     def close(self) -> None:
         if self._child is None:
             return
         process, pipe, printed = self._child
         self._child = None
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        _kill_group(process)
         process.wait()
         pipe.close()
         printed.close()
@@ -143,6 +157,11 @@ class Worker:
         printed.truncate(0)
         if terminal_descriptor() is not None:
             sys.stderr.write(redact(self.output))
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def describe_exit(code: int) -> str:

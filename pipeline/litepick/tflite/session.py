@@ -1,6 +1,5 @@
 """The one way to run a graph on this machine's CPU. It runs native code, so use it in a `Worker`."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from litepick.core.cores import usable_cores
 from litepick.records.rows import Array, Row
 from litepick.tflite.graph import Graph, Subgraph
 from litepick.tflite.reader import read_graph
@@ -20,7 +20,7 @@ Model = Graph | Path | bytes
 
 # What the runtime raises for a model that it cannot load or run.
 RUNTIME_ERRORS = (RuntimeError, ValueError)
-SEVERAL_THREADS = min(os.cpu_count() or 1, 4)  # for runs that are not timed
+SEVERAL_THREADS = min(usable_cores(), 4)  # for runs that are not timed
 
 
 class Session:

@@ -1,7 +1,5 @@
 """Describes this machine, as far as that bears on timings."""
 
-import math
-import os
 import platform
 import re
 import subprocess
@@ -10,10 +8,8 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
+from litepick.core.cores import usable_cores
 from litepick.records.measurement import Device
-
-# A container's share of the processors, as "quota period": cgroup version 2, then version 1.
-_CPU_QUOTAS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 
 
 def describe_machine() -> Device:
@@ -27,20 +23,6 @@ def describe_machine() -> Device:
         in_process=True,
         runtime=f"ai-edge-litert {version('ai-edge-litert')}",
     )
-
-
-def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """Returns the number of cores within the CPU quota.
-
-    A container sees all of its host's cores, but threads beyond its quota only stall.
-    """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in _CPU_QUOTAS:
-        with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((cgroup / file).read_text() for file in files).split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
 
 
 def _linux_processor() -> str | None:
