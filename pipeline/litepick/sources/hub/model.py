@@ -17,7 +17,7 @@ from litepick.sources.child_process import ChildError, ChildProcess, ChildProgra
 from litepick.sources.hub.generation import NOT_GREEDY, USE_LITERT_LM
 from litepick.sources.hub.plan import MAX_FLOAT_BYTES, Plan
 from litepick.sources.origin import Origin
-from litepick.sources.pytorch.model import TorchModel
+from litepick.sources.pytorch.model import TorchModel, start_converter
 from litepick.sources.signature import DEFAULT_SIGNATURE, choose_signature
 
 ALSO_DEPENDS_ON = ("child/**/*.py",)  # for the stages' fingerprints
@@ -41,6 +41,7 @@ class HubModel:
         self._origin, self._settings = origin, settings
         plan.require_consent(origin.label, settings)
         self._child = ChildProcess(_PROGRAM, settings.python)
+        self._unused_converter: ChildProcess | None = start_converter(settings.python)
         request = _request(plan, origin.path, settings)
         failure = f"{plan.library} cannot load {origin.label}"
         signature, inputs, card = self._call(failure, "Check its files", "load", request)
@@ -71,7 +72,8 @@ class HubModel:
         failure = f"torch.export cannot export {self._origin.label}"
         self._call(failure, advice.rstrip("."), method, shapes, str(archive.absolute()))
         settings = self._settings.model_copy(update={"signature": None})
-        exported = TorchModel(dataclasses.replace(self._origin, path=archive), settings, folder)
+        converter, self._unused_converter = self._unused_converter, None
+        exported = TorchModel(dataclasses.replace(self._origin, path=archive), settings, folder, converter)
         archive.unlink()
         return exported
 

@@ -38,12 +38,20 @@ _PYTORCH = ChildProgram(
 )
 
 
+def start_converter(python: str | None) -> ChildProcess:
+    """Returns at once. The process spends its first seconds on imports, so start it before it is needed."""
+    return ChildProcess(_PYTORCH, python)
+
+
 class TorchModel:
     rescaled_inputs: Sequence[str] = ()
     card = NO_CARD
     runs_flex_ops = True
 
-    def __init__(self, origin: Origin, settings: ModelSettings, scratch: Path) -> None:
+    def __init__(
+        self, origin: Origin, settings: ModelSettings, scratch: Path, converter: ChildProcess | None = None
+    ) -> None:
+        """`converter` is an unused process from `start_converter`. Without one, `write_float` starts its own."""
         archive = Archive(origin.path, origin.label, settings.signature)
         self._label, self._program = origin.label, archive.program
         copy = scratch / "checked.pt2"
@@ -66,12 +74,12 @@ class TorchModel:
         ]
         dtypes = {value.name: value.dtype for value in self._program.inputs + self._program.outputs}
         self.warnings += narrowing_warnings(dtypes, "PyTorch")
-        self._copy, self._python = copy, settings.python
+        self._copy, self._python, self._started = copy, settings.python, converter
 
     def write_float(self, inputs: list[TensorSpec], scratch: Path, path: Path) -> None:
         program, shapes = self._program, {spec.name: spec.shape for spec in inputs}
         self.warnings += check_shapes(program, shapes)
-        self._torch = ChildProcess(_PYTORCH, self._python)
+        self._torch = self._started or start_converter(self._python)
         try:
             self._torch.call("load", str(self._copy.absolute()))
         except ChildError as error:

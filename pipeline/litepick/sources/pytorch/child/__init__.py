@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from functools import cached_property
 from typing import Any
 
 Array = tuple[str, list[int], bytes]  # dtype, shape, values
@@ -25,14 +26,13 @@ class Host:
     def convert(self, inputs: list[tuple[str, list[int]]], path: str) -> None:
         """Converts the module to a .tflite at `path`.
 
-        Converting changes the module's graph and tensors, so the module is then read again for `run`.
+        Converting changes the module's graph and tensors, so the module is read again if it is to run.
         """
         module = self._module
         del self._module
         self._written_from_inputs = self._converting.convert(module, inputs, path)
         del module
         gc.collect()
-        self._module = self._read()
 
     def run(self, inputs: list[Array]) -> tuple[list[Array], list[str]]:
         """Returns the outputs, and the names of the model's own tensors that carry state to the next run."""
@@ -40,6 +40,10 @@ class Host:
 
     def intermediates(self, inputs: list[Array]) -> list[tuple[list[str], Array]]:
         return self._running.intermediates(self._module, inputs)
+
+    @cached_property
+    def _module(self) -> Any:
+        return self._read()
 
     def _read(self) -> Any:
         # `torch.export.load` would only log the cause of a failure.
