@@ -1,6 +1,6 @@
 samples: 4          # how many samples the device runs, to compare its outputs with the host's
 timeout_s: 120      # the time limit for one candidate to load and run once
-min_rounds: 3       # every candidate is timed in at least this many rounds
+min_rounds: 3       # a candidate is timed in at least this many rounds, unless it is a fallback that is far behind
 max_rounds: 20      # candidates that are hard to tell apart get up to this many
 round_s: null       # seconds of inference in a round; null is 0.5 on a phone, 0.02 on the host and 0.2 elsewhere
 cool_within_c: 2    # before a candidate, wait until the device is within this many degrees of its resting temperature

@@ -96,3 +96,18 @@ def test_plain_kernels_that_are_far_behind_are_timed_once(tmp_path, plain_ms, ro
     jobs = jobs_without_files(PHONE, ["fp32"], BRIEF["delegates"])
     measurements = run_schedule(phone, jobs, MeasureSettings(max_rounds=3, sustained_s=0), tmp_path)
     assert [len(one.rounds) for one in measurements if one.candidate.delegate == "cpu"] == [rounds]
+
+
+@pytest.mark.parametrize(("in_process", "fp32_ms", "once"), [(True, 10, True), (True, 5, False), (False, 10, False)])
+def test_the_host_times_the_slow_fallback_of_a_file_that_is_behind_once(tmp_path, in_process, fp32_ms, once):
+    def behaviour(candidate):
+        return Behaviour({"fp32": fp32_ms, "int8": 5}[candidate.variant] * (4 if candidate.delegate == "cpu" else 1))
+
+    device = PHONE.model_copy(update={"in_process": in_process})
+    jobs = jobs_without_files(device, ["fp32", "int8"], BRIEF["delegates"])
+    measurements = run_schedule(
+        SimulatedPhone(behaviour, device=device), jobs, MeasureSettings(sustained_s=0), tmp_path
+    )
+    few = [one for one in measurements if len(one.rounds) < 3]
+    assert [(one.candidate.variant, one.candidate.delegate) for one in few] == [("fp32", "cpu")] * once
+    assert all("timed only once" in one.detail for one in few)

@@ -20,7 +20,7 @@ from litepick.measure.heat import Heat
 from litepick.measure.journal import Journal
 from litepick.measure.pace import Pace
 from litepick.measure.retrying import RetryingBench
-from litepick.measure.shortlist import close_calls, far_behind, next_finalist
+from litepick.measure.shortlist import can_wait, close_calls, far_behind, next_finalist
 from litepick.records.accuracy import Accuracy
 from litepick.records.candidate import Candidate
 from litepick.records.measurement import Device, Measurement, TimingStop
@@ -71,6 +71,9 @@ class Schedule:
             self._prove(candidate, judge)
         self._time_minimum_rounds()
         self._settle_close_calls()
+        for candidate in self._can_wait():
+            if len(self._journal[candidate].rounds) == 1:
+                self._stop_timing(candidate, TimingStop.FAR_BEHIND)
         if self._pace.sustained_s:
             self._sustain_finalists()
 
@@ -115,19 +118,22 @@ class Schedule:
 
     def _time_minimum_rounds(self) -> None:
         for turn in range(self._settings.min_rounds):
+            waiting = self._can_wait()
             due = [
                 measurement.candidate
                 for measurement in self._timeable()
-                if all(round_.turn != turn for round_ in measurement.rounds)
+                if all(round_.turn != turn for round_ in measurement.rounds) and measurement.candidate not in waiting
             ]
             start = self._clock.monotonic()
             self._make_pass(due, turn)
             if turn == 0 and due:
                 for candidate in far_behind(self._timed()):
-                    self._update(
-                        candidate, timing_stop=TimingStop.FAR_BEHIND, detail=_STOP_DETAILS[TimingStop.FAR_BEHIND]
-                    )
+                    self._stop_timing(candidate, TimingStop.FAR_BEHIND)
                 self._forecast_again((self._clock.monotonic() - start) / len(due))
+
+    def _can_wait(self) -> set[Candidate]:
+        """A phone's timings are what its apps will get, so only the host leaves candidates out of the first passes."""
+        return can_wait(self._timed()) if self._device.in_process else set()
 
     def _settle_close_calls(self) -> None:
         turns = range(self._next_turn(), self._settings.max_rounds)
@@ -153,8 +159,10 @@ class Schedule:
                 if round_:
                     self._update(candidate, rounds=[*rounds, round_.model_copy(update={"turn": turn})])
                 else:
-                    stop = TimingStop.NO_MORE_TIMINGS if rounds else TimingStop.NO_TIMING
-                    self._update(candidate, timing_stop=stop, detail=_STOP_DETAILS[stop])
+                    self._stop_timing(candidate, TimingStop.NO_MORE_TIMINGS if rounds else TimingStop.NO_TIMING)
+
+    def _stop_timing(self, candidate: Candidate, stop: TimingStop) -> None:
+        self._update(candidate, timing_stop=stop, detail=_STOP_DETAILS[stop])
 
     def _sustain_finalists(self) -> None:
         while candidate := next_finalist(self._timed(), self._settings.challengers):

@@ -19,6 +19,7 @@ _MAX_NEAR_RATIO = 1.15
 _MAX_HEAT_SLOWDOWN = 2
 _NEGLIGIBLE_MS = 0.005
 _FAR_BEHIND_RATIO, _MIN_FAR_BEHIND_MS = 5, 200
+_CAN_WAIT_RATIO, _MIN_CAN_WAIT_MS = 3, 5
 
 
 def close_calls(timed: Sequence[Measurement]) -> set[Candidate]:
@@ -57,15 +58,32 @@ def far_behind(timed: Sequence[Measurement]) -> list[Candidate]:
 
     They are the last step of a chain whatever their timings are, and would take most of the device's time.
     """
+    return [measurement.candidate for measurement in _slow_fallbacks(timed, _FAR_BEHIND_RATIO, _MIN_FAR_BEHIND_MS)]
+
+
+def can_wait(timed: Sequence[Measurement]) -> set[Candidate]:
+    """Returns the slow candidates on the plain kernels whose file is not among the fastest, by the rounds so far.
+
+    On the host they need no further round, unless they become a close call.
+    """
+    if not timed:
+        return set()
+    leader = min(timed, key=cold_ms)
+    leading = {measurement.candidate.variant for measurement in timed if _is_near(measurement, leader)}
+    slow = _slow_fallbacks(timed, _CAN_WAIT_RATIO, _MIN_CAN_WAIT_MS)
+    return {measurement.candidate for measurement in slow if measurement.candidate.variant not in leading}
+
+
+def _slow_fallbacks(timed: Sequence[Measurement], ratio: float, min_ms: float) -> list[Measurement]:
+    """Returns those on the plain kernels that take over `min_ms`, and over `ratio` times their file's on XNNPACK."""
     on_xnnpack = [measurement for measurement in timed if measurement.candidate.delegate == DEFAULT_CPU]
     return [
-        measurement.candidate
+        measurement
         for measurement in timed
         if measurement.candidate.delegate == PLAIN_CPU
-        and cold_ms(measurement) > _MIN_FAR_BEHIND_MS
+        and cold_ms(measurement) > min_ms
         and any(
-            other.candidate.variant == measurement.candidate.variant
-            and cold_ms(measurement) > _FAR_BEHIND_RATIO * cold_ms(other)
+            other.candidate.variant == measurement.candidate.variant and cold_ms(measurement) > ratio * cold_ms(other)
             for other in on_xnnpack
         )
     ]
