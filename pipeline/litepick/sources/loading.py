@@ -1,9 +1,9 @@
 """Sets up the child process in which a training framework runs."""
 
-import gc
 import importlib
 from pathlib import Path
 
+from litepick.core.importing import quick_imports
 from litepick.core.worker import Worker
 
 _ENVIRONMENT = {
@@ -15,6 +15,8 @@ _ENVIRONMENT = {
     # glibc otherwise keeps freed copies of the weights.
     "MALLOC_MMAP_THRESHOLD_": str(4 * 2**20),
 }
+# Keras would spend a third of its import on these, which it uses only for data sets, plots and wrappers.
+_ONLY_FOR_TRAINING = ("matplotlib", "pandas", "scipy.signal", "sklearn")
 
 
 def tensorflow_worker(timeout_s: float, scratch: Path) -> Worker:
@@ -22,12 +24,7 @@ def tensorflow_worker(timeout_s: float, scratch: Path) -> Worker:
     return Worker(timeout_s, {**_ENVIRONMENT, "TMPDIR": str(scratch.absolute())})
 
 
-def import_without_gc(*libraries: str) -> None:
-    """Imports the libraries, then freezes their million or so objects so that the garbage collector skips them."""
-    gc.disable()
-    try:
-        for library in libraries:
+def import_tensorflow(*other_libraries: str) -> None:
+    with quick_imports(hiding=_ONLY_FOR_TRAINING):
+        for library in ("tensorflow", *other_libraries):
             importlib.import_module(library)
-    finally:
-        gc.freeze()
-        gc.enable()

@@ -4,6 +4,7 @@ Every run has its key as a tag, and the parent run is finished last. So if the s
 connection or a kill, only what is missing is added.
 """
 
+import importlib
 import os
 import socket
 import time
@@ -13,8 +14,8 @@ from urllib.request import getproxies
 
 from litepick.config.tracking import TrackingSettings
 from litepick.core.errors import LitepickError
+from litepick.core.importing import quick_imports
 from litepick.report.summary import Summary
-from litepick.sources.loading import import_without_gc
 from litepick.tracking.database import create_database, database_file, follow_project
 from litepick.tracking.entry import Entry, EntryFolder, Logged
 from litepick.tracking.registry import register, write_mlmodel
@@ -51,7 +52,8 @@ def connect(uri: str) -> None:
         os.environ.update(variables | users_environment)
 
     set_http_limits(_HTTP_LIMITS_TO_CONNECT)
-    import_without_gc("mlflow", *(["mlflow.store.tracking.sqlalchemy_store"] if database_file(uri) else []))
+    with quick_imports():
+        importlib.import_module("mlflow.store.tracking.sqlalchemy_store" if database_file(uri) else "mlflow")
     if (file := database_file(uri)) and not file.exists():
         create_database(file)
     _client(uri).search_experiments(max_results=1)

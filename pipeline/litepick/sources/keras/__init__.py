@@ -9,7 +9,7 @@ from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
 from litepick.sources.base import SourceModel
 from litepick.sources.keras.file import HDF5_MARK, KERAS_CONFIG, KerasFile
-from litepick.sources.loading import import_without_gc
+from litepick.sources.loading import import_tensorflow
 from litepick.sources.origin import Origin
 
 
@@ -29,7 +29,7 @@ def load(origin: Origin, settings: ModelSettings, scratch: Path) -> SourceModel:
     file = KerasFile.copy_of(origin.path, Path(tempfile.mkdtemp(dir=scratch)), origin.label)
     # TensorFlow reads this on import. It makes `tensorflow.keras` in the user's module the Keras that wrote the file.
     os.environ["TF_USE_LEGACY_KERAS"] = "1" if file.is_keras_2 else "0"
-    import_without_gc("tensorflow", file.library)
+    import_tensorflow(file.library)
     from litepick.sources.keras.loader import load_keras
 
     return load_keras(file, origin, settings)

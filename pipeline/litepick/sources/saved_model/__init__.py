@@ -5,7 +5,7 @@ from pathlib import Path
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ModelError
 from litepick.sources.base import SourceModel
-from litepick.sources.loading import import_without_gc
+from litepick.sources.loading import import_tensorflow
 from litepick.sources.origin import Origin
 
 _GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
@@ -18,7 +18,7 @@ def recognizes(path: Path) -> bool:
 
 
 def load(origin: Origin, settings: ModelSettings, scratch: Path) -> SourceModel:
-    import_without_gc("tensorflow")
+    import_tensorflow()
     from litepick.sources.saved_model.loader import load_saved_model
 
     return load_saved_model(origin, settings)
