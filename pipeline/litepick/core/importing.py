@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def quick_imports(*, hiding: Iterable[str] = ()) -> Iterator[None]:
-    """Keeps the garbage collector away from the million or so objects that the block's imports make, now and later.
+    """Keeps the garbage collector away from the many objects that the block's imports make, now and later.
 
     In the block, the modules in `hiding` seem not to be installed. That keeps a library from loading its optional
     dependencies. Other code can import them afterwards.

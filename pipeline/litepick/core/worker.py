@@ -15,6 +15,7 @@ from typing import IO, Any, Literal, ParamSpec, Self, TypeVar, cast
 
 from litepick.core.accidents import note_accident, take_accidents
 from litepick.core.errors import LitepickError
+from litepick.core.importing import quick_imports
 from litepick.core.lifetime import die_with_parent
 from litepick.core.redact import redact
 from litepick.core.terminal import terminal_descriptor
@@ -185,8 +186,9 @@ def serve(descriptor: int, parent: int, fork: bool = False) -> None:
     die_with_parent(parent)
     pipe, server = Connection(descriptor), os.getpid()
     sys.path[:] = pipe.recv()
+    with quick_imports():
+        call = pipe.recv()  # imports the function's module
     while True:
-        call = pipe.recv()
         if not fork:
             pipe.send((*_attempt(*call), take_accidents()))
         elif os.fork() == 0:
@@ -198,6 +200,7 @@ def serve(descriptor: int, parent: int, fork: bool = False) -> None:
                 os._exit(1)
         elif (code := os.waitstatus_to_exitcode(os.wait()[1])) != _ANSWERED_EXIT_CODE:
             os._exit(code if code >= 0 else _SIGNAL_EXIT_OFFSET - code)
+        call = pipe.recv()
 
 
 def _attempt(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, Exception | None]:

@@ -1,5 +1,6 @@
 """The entry point of every stage's process. It sets up logging, runs the stage and reports how it ended."""
 
+import gc
 import importlib
 import os
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 from litepick.core import layout
 from litepick.core.accidents import take_accidents
 from litepick.core.errors import LitepickError
+from litepick.core.importing import quick_imports
 from litepick.core.lifetime import die_with_parent
 from litepick.core.redact import redact
 from litepick.core.terminal import mark_stage, send_noise_to, warn
@@ -41,11 +43,14 @@ def run_stage(name: str, *item: str) -> None:
         for accident in accidents:
             warn(f"{address}: {accident.rstrip('.')}. That says nothing about the model, so the next run tries again.")
     mark_stage("passed", address)
+    gc.freeze()  # Python would otherwise search every object for garbage as it exits
 
 
 def _run(name: str, item: tuple[str, ...], log: Path) -> None:
     try:
-        importlib.import_module(f"litepick.stages.{name}").run(*item)
+        with quick_imports():
+            stage = importlib.import_module(f"litepick.stages.{name}")
+        stage.run(*item)
     except (LitepickError, OSError):
         raise
     except Exception as error:
