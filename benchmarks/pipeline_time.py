@@ -32,7 +32,7 @@ def run(work: Path) -> Iterator[Line]:
         for budget in (1000, 2000, 3000):
             set_params(project, policy="sufficient", overrides=[f"policy.budget_ms={budget}"])
             edited.append(seconds(partial(dvc, "repro")))
-        yield Line.ratio("A run after a policy edit against the cold run", median(edited), cold, "s", at_most=0.12)
+        yield Line.ratio("A run after a policy edit against the cold run", median(edited), cold, "s", at_most=0.08)
         set_params(project, policy="fastest", overrides=[])  # the first turn below brings back the default choice
         unchanged, status = side_by_side(3, partial(dvc, "repro"), partial(dvc, "status"))
         yield Line.ratio("A run with nothing changed against `dvc status`", unchanged, status, "s", at_most=2)
