@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from litepick.core import layout
 from litepick.core.files import write_atomically
+from litepick.core.importing import quick_imports
 
 _SQLITE = "sqlite:///"
 _ARTIFACTS = "mlruns"
@@ -24,8 +25,12 @@ def database_file(uri: str) -> Path | None:
 
 
 def create_database(file: Path) -> None:
-    """Builds the database under another name first, because MLflow cannot open one whose creation was interrupted."""
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    """Builds the database under another name first, because MLflow cannot open one whose creation was interrupted.
+
+    Call it in a `Worker` of its own, since it imports MLflow without the libraries for data sets and models.
+    """
+    with quick_imports(hiding=("pandas", "scipy")):
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     draft = layout.STATE / "new_mlflow.db"
     for leftover in draft.parent.glob(f"{draft.name}*"):

@@ -13,6 +13,7 @@ from litepick.core.files import sha256, write_atomically
 from litepick.core.git import git_state
 from litepick.core.worker import Worker
 from litepick.tracking import store
+from litepick.tracking.database import create_database, database_file
 from litepick.tracking.direct import log_directly
 from litepick.tracking.entry import Entry, EntryFolder, Logged
 
@@ -48,14 +49,16 @@ class Outbox:
 
     def send(self, uri: str, settings: TrackingSettings) -> dict[str, Logged]:
         """Logs every waiting run, oldest first, and returns where each one went, by key. Raises `LitepickError`."""
+        if (file := database_file(uri)) and not file.exists():
+            with Worker(_CONNECT_TIMEOUT_S) as worker:
+                worker.call(create_database, file)
         logged, is_connected = {}, False
         with Worker(_CONNECT_TIMEOUT_S) as worker:
             for entry, files in self._waiting():
                 direct = log_directly(uri, files, settings)
                 if direct is None and not is_connected:
-                    worker.call(store.connect, uri)  # creates a local database that is missing
+                    worker.call(store.connect, uri)
                     worker.timeout_s, is_connected = _LOG_TIMEOUT_S, True
-                    direct = log_directly(uri, files, settings)
                 logged[entry.key] = direct or worker.call(store.log_entry, uri, files, settings)
                 files.record.unlink()
                 shutil.rmtree(files.root)

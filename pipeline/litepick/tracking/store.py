@@ -16,7 +16,7 @@ from litepick.config.tracking import TrackingSettings
 from litepick.core.errors import LitepickError
 from litepick.core.importing import quick_imports
 from litepick.report.summary import Summary
-from litepick.tracking.database import create_database, database_file, follow_project
+from litepick.tracking.database import database_file, follow_project
 from litepick.tracking.entry import Entry, EntryFolder, Logged
 from litepick.tracking.registry import register, write_mlmodel
 from litepick.tracking.runs import (
@@ -54,8 +54,6 @@ def connect(uri: str) -> None:
     set_http_limits(_HTTP_LIMITS_TO_CONNECT)
     with quick_imports():
         importlib.import_module("mlflow.store.tracking.sqlalchemy_store" if database_file(uri) else "mlflow")
-    if (file := database_file(uri)) and not file.exists():
-        create_database(file)
     _client(uri).search_experiments(max_results=1)
     set_http_limits(_HTTP_LIMITS_TO_LOG)
 
