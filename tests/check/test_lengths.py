@@ -43,7 +43,7 @@ def test_a_fault_in_any_one_signature_fails_the_file(prepared, tmp_path, monkeyp
     positions.set_values(np.ascontiguousarray(-positions.values()))
     save_graph(graph, files["dynamic"])
     if rows_hide_it:  # as if no sample ran at that length
-        monkeypatch.setattr("litepick.check.variants.Worker", InProcessWorker)
+        monkeypatch.setattr("litepick.core.worker_pool.Worker", InProcessWorker)
         monkeypatch.setattr("litepick.check.gates.ShortestFit", lambda *_: Session(source.folder.model, SIGNATURE))
     verdict = checked(source, files)["dynamic"].accuracy
     assert verdict.status == "failed"

@@ -26,6 +26,12 @@ class InProcessWorker:
     def __exit__(self, *_):
         pass
 
+    def cancel(self):
+        pass
+
+    def close(self):
+        pass
+
     def call(self, function, *args, **kwargs):
         return function(*args, **kwargs)
 
