@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from litepick.config.coreml import CoreMlSettings
+from litepick.core.cores import usable_cores
 from litepick.core.errors import LitepickError, ModelError
 from litepick.core.files import sha256, size_in_bytes
 from litepick.core.layout import ArtifactFolder
@@ -25,6 +26,8 @@ _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     # glibc otherwise keeps freed copies of the weights.
     "MALLOC_MMAP_THRESHOLD_": str(4 * 2**20),
+    # NumPy's threads spin between its many small products, and stall each other as soon as anything else needs a core.
+    "OPENBLAS_NUM_THREADS": str(max(usable_cores() // 2, 1)),
 }
 
 
