@@ -40,10 +40,11 @@ def run() -> None:
     model, folder = ModelSettings(**config["model"]), SourceFolder()
     reach_registry_of(model)
     kept = KeptConversion(config, folder.model)
-    source = prepare_source(model, SampleSettings(**config["samples"]), folder, kept)
+    source = prepare_source(model, SampleSettings(**config["samples"]), folder, kept, profile=not model.rewrite)
     kept.drop_needless_copy()
     if model.rewrite:
-        source = rewrite_source(folder, tuple(config["oldest_runtime"]), model.timeout_s, config["compiled_model"])
+        runtime = tuple(config["oldest_runtime"])
+        source = rewrite_source(folder, runtime, model.timeout_s, config["compiled_model"], is_profiled=False)
     entry_point = source.main_entry_point
     samples = entry_point.samples
     say(
@@ -55,9 +56,17 @@ def run() -> None:
 
 
 def prepare_source(
-    model: ModelSettings, samples: SampleSettings, folder: SourceFolder, kept: KeptConversion | None = None
+    model: ModelSettings,
+    samples: SampleSettings,
+    folder: SourceFolder,
+    kept: KeptConversion | None = None,
+    *,
+    profile: bool = True,
 ) -> Source:
-    """Does all of the stage's work but the rewriting. It replaces `folder`, and leaves no folder behind on failure."""
+    """Does all of the stage's work but the rewriting. It replaces `folder`, and leaves no folder behind on failure.
+
+    Without `profile`, it also leaves the ranges and the verdict on half precision to `rewrite_source`.
+    """
     try:
         if kept is None:
             source = _convert(model, samples, folder, Recorder())
@@ -66,7 +75,7 @@ def prepare_source(
         with Worker(model.timeout_s) as worker:
             source = with_lengths(worker, PreparedSource(source, folder), model)
             write_metadata(folder.model, source)
-            if not source.flex_ops:
+            if profile and not source.flex_ops:
                 source = profile_source(worker, PreparedSource(source, folder))
         source.write(folder.record)
     except BaseException:

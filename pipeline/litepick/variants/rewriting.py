@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from litepick.core.errors import LitepickError, ModelError
 from litepick.core.layout import ArtifactFolder, SourceFolder
 from litepick.core.terminal import progress
 from litepick.core.worker import Worker
+from litepick.core.worker_pool import WorkerPool
 from litepick.records.artifact import Artifact, CoverageChange, Rewriting
 from litepick.records.names import Delegate
 from litepick.records.prepared import PreparedSource
@@ -26,7 +28,7 @@ from litepick.tflite.reader import read_graph
 from litepick.tflite.writer import save_graph
 from litepick.variants.lengths.trial import obstacle_to_lengths
 from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent, Skipped, record
-from litepick.variants.profile import profile
+from litepick.variants.profile import profile, profile_source
 from litepick.variants.rewrite.equivalence import CannotRun, find_difference
 from litepick.variants.rewrite.losses import (
     LIMITS,
@@ -70,31 +72,36 @@ class Rewrite:
     timeout_s: float
     compiled_model: bool = False  # the Android app is on LiteRT 2, whose GPU has other rules
 
-    def apply(self, parent: Parent, prepared: PreparedSource, folder: Path) -> list[Artifact]:
-        with Worker(self.timeout_s) as worker:
-            source = prepared.source
-            attempts = worker.call(_rewrite, parent.model, source.main_entry_point.signature, self, folder)
-            for signature in source.later_signatures:
-                attempts = worker.call(_rewrite_for_the_cpu, attempts, parent.model, signature, self, folder)
-            attempts = {name: attempt for name, attempt in attempts.items() if attempt.applied}
-            artifacts = []
-            for name, attempt in attempts.items():
-                files = ArtifactFolder(folder / name)
-                check = partial(_checked, worker, name, attempt, parent, prepared, files, self.compiled_model)
-                artifacts.append(record(name, "tflite", parent, files, check))
-        return artifacts
+    def search(self, worker: Worker, prepared: PreparedSource) -> dict[str, _Attempt]:
+        """Writes the rewritten graphs, unchecked. It needs neither the converted graph's ranges nor its verdict."""
+        source, model, folder = prepared.source, prepared.folder.model, prepared.folder.root
+        attempts = worker.call(_rewrite, model, source.main_entry_point.signature, self, folder)
+        for signature in source.later_signatures:
+            attempts = worker.call(_rewrite_for_the_cpu, attempts, model, signature, self, folder)
+        return {name: attempt for name, attempt in attempts.items() if attempt.applied}
 
 
-def rewrite_source(folder: SourceFolder, runtime: Version, timeout_s: float, compiled_model: bool = False) -> Source:
-    """Adds the rewritten graphs to the convert stage's folder. A graph that fails is dropped with a warning."""
-    prepared = PreparedSource.read(folder)
+def rewrite_source(
+    folder: SourceFolder, runtime: Version, timeout_s: float, compiled_model: bool = False, *, is_profiled: bool = True
+) -> Source:
+    """Adds the rewritten graphs to the convert stage's folder. A graph that fails is dropped with a warning.
+
+    If the converted graph is not profiled yet, that is done meanwhile.
+    """
+    prepared, problems = PreparedSource.read(folder), list[str]()
     if prepared.source.flex_ops:  # this machine could not compare the outputs
         return prepared.source
-    try:
-        artifacts = Rewrite(runtime, timeout_s, compiled_model).apply(Parent.converted(prepared), prepared, folder.root)
-        problems = [artifact.reason for artifact in artifacts if artifact.reason]
-    except LitepickError as error:
-        problems = [str(error)]
+    with WorkerPool.for_model(folder.model, timeout_s) as pool:
+        search = pool.submit(Rewrite(runtime, timeout_s, compiled_model).search, prepared)
+        if not is_profiled:
+            prepared = PreparedSource(pool.submit(profile_source, prepared).result(), folder)
+        try:
+            for name, attempt in search.result().items():
+                parent, files = Parent.converted(prepared), ArtifactFolder(folder.root / name)
+                check = partial(_checked, pool, name, attempt, parent, prepared, files, compiled_model)
+                problems += filter(None, [record(name, "tflite", parent, files, check).reason])
+        except LitepickError as error:
+            problems = [str(error)]
     warnings = [f"A rewritten graph was dropped, so the original is used: {problem}" for problem in problems]
     source = prepared.source.model_copy(update={"warnings": [*prepared.source.warnings, *dict.fromkeys(warnings)]})
     source.write(folder.record)
@@ -102,7 +109,7 @@ def rewrite_source(folder: SourceFolder, runtime: Version, timeout_s: float, com
 
 
 def _checked(
-    worker: Worker,
+    pool: WorkerPool,
     name: str,
     attempt: _Attempt,
     parent: Parent,
@@ -114,16 +121,12 @@ def _checked(
     source, file = prepared.source, folder.root / _FILE
     entry_point = source.main_entry_point
     entry_folder = prepared.folder_of(entry_point)
+    compared = pool.submit(_require_equivalent, parent.model, file, prepared)
+    profiled = pool.submit(profile, file, folder.ranges_of(entry_folder), prepared, entry_point)
+    wait([profiled])  # it writes to the folder, which a failure deletes
     try:
-        for entry in source.entry_points:
-            rows = prepared.folder_of(entry).evaluation
-            if difference := worker.call(_difference, parent.model, file, entry.signature, rows):
-                raise ModelError(difference)
-        if entry_point.lengths and (obstacle := obstacle_to_lengths(worker, file, prepared, entry_point.lengths)):
-            raise ModelError(f"it could have only one length, because {obstacle}")
-        if source.generation and _weight_bytes(file) > _MAX_GROWTH * _weight_bytes(parent.model):
-            raise ModelError("it changes weights that the entry points share, which would then be stored twice")
-        half_precision, warnings = profile(worker, file, folder.ranges_of(entry_folder), prepared, entry_point)
+        compared.result()
+        half_precision, warnings = profiled.result()
         if not set(warnings) <= set(source.warnings):
             raise ModelError(" ".join(warnings))
         if parent.half_precision.safe and not half_precision.safe:
@@ -140,6 +143,19 @@ def _checked(
     return Artifact(
         name=name, format="tflite", status="built", file=_FILE, half_precision=half_precision, rewriting=rewriting
     )
+
+
+def _require_equivalent(worker: Worker, original: Path, file: Path, prepared: PreparedSource) -> None:
+    source, lengths = prepared.source, prepared.source.main_entry_point.lengths
+    for entry in source.entry_points:
+        if difference := worker.call(
+            _difference, original, file, entry.signature, prepared.folder_of(entry).evaluation
+        ):
+            raise ModelError(difference)
+    if lengths and (obstacle := obstacle_to_lengths(worker, file, prepared, lengths)):
+        raise ModelError(f"it could have only one length, because {obstacle}")
+    if source.generation and _weight_bytes(file) > _MAX_GROWTH * _weight_bytes(original):
+        raise ModelError("it changes weights that the entry points share, which would then be stored twice")
 
 
 def _rewrite(model: Path, signature: str, settings: Rewrite, folder: Path) -> dict[str, _Attempt]:

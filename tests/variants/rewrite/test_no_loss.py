@@ -29,7 +29,7 @@ MODERN = "flatten_classifier sequence_gru shuffle_net squeeze_excite_net text_en
 
 @pytest.fixture(autouse=True)
 def no_worker(monkeypatch):
-    monkeypatch.setattr(rewriting, "Worker", lambda timeout_s: InProcessWorker(timeout_s, {}))
+    monkeypatch.setattr("litepick.core.worker_pool.Worker", InProcessWorker)
     monkeypatch.setattr(build, "Worker", InProcessWorker)
 
 

@@ -27,7 +27,7 @@ def shuffle_net():
 
 @pytest.fixture(autouse=True)
 def no_worker(monkeypatch):
-    monkeypatch.setattr(rewriting, "Worker", lambda timeout_s: InProcessWorker(timeout_s, {}))
+    monkeypatch.setattr("litepick.core.worker_pool.Worker", InProcessWorker)
     monkeypatch.setattr("litepick.variants.quantize.build.Worker", InProcessWorker)
 
 
