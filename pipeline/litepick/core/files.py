@@ -61,10 +61,7 @@ def decode_text(data: bytes) -> str:
 
     litepick's own files do not need this, since they are plain UTF-8.
     """
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text, _ = _decode(data)
+    text, _ = _decode(data)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -107,7 +104,7 @@ def _blocks_of(path: Path) -> Iterator[bytes]:
 
 def _decode(data: bytes) -> tuple[str, str | None]:
     """Returns the text, and the first encoding that fits it."""
-    # These imports take 0.1 s, and most runs decode nothing but UTF-8.
+    # These imports take 0.1 s, and an unchanged `dvc repro` decodes nothing.
     import logging
 
     from bs4.dammit import UnicodeDammit
