@@ -108,12 +108,15 @@ class Gate:
             precision,
             pushed=map(model.run, self.pushed.inputs),
             borderline=map(model.run, self.borderline.inputs),
+            finds_looser_limits=True,
         )
-        if fresh.status != "passed" or self.stream_reference is None:
+        if self.stream_reference is None:
             return fresh
+        if fresh.status != "passed":
+            return fresh.model_copy(update={"passes_with": {}})  # under looser limits, the stream could still fail
         # Rounding builds up in a state, so a float file gets the general limits here.
         outputs = run_stream(model, rows_with_progress(), self.entry_point.samples.state)
-        stream = self._compare(outputs, self.stream_reference, self._limits_for(precision), None, Stress())
+        stream = self._compare(outputs, self.stream_reference, self._limits_for(precision), None, Stress(), True)
         if stream.status == "passed" and (fresh.source_top1 or 0) > (stream.source_top1 or 0):
             return fresh  # the labels show that the app resets the state for each sample
         return stream.model_copy(update={"detail": f"over a stream, {stream.detail}", "pushed_rows": fresh.pushed_rows})
@@ -125,13 +128,16 @@ class Gate:
         *,
         pushed: Iterable[Row] = (),
         borderline: Iterable[Row] = (),
+        finds_looser_limits: bool = False,
     ) -> Accuracy:
         """Judges a variant by its outputs on the samples and on the two sets of stress rows.
 
         Each iterable follows the order of its inputs, and may stop before their end.
         """
         stress = Stress(self.pushed.paired_with(pushed), self.borderline.paired_with(borderline))
-        return self._compare(outputs, self.reference, self._limits_for(precision), precision, stress)
+        return self._compare(
+            outputs, self.reference, self._limits_for(precision), precision, stress, finds_looser_limits
+        )
 
     def _limits_for(self, precision: Precision | None) -> AccuracySettings:
         if self.source_is_quantized:
@@ -146,6 +152,7 @@ class Gate:
         limits: AccuracySettings,
         precision: Precision | None,
         stress: Stress,
+        finds_looser_limits: bool,
     ) -> Accuracy:
         compare = partial(
             judge,
@@ -155,6 +162,8 @@ class Gate:
             # A quantized source's own answers are rounded to integers, so no limit of a float file applies.
             precision=None if self.source_is_quantized else precision,
             stress=stress,
+            # The user's metric is asked only after these checks have passed, so it could fail the file after all.
+            finds_looser_limits=finds_looser_limits and limits.metric is None,
         )
         if self.inputs.generated:
             verdict = compare(outputs, expected, settings=limits)

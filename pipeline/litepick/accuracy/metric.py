@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from litepick.accuracy.loosening import loosened_limits
 from litepick.config.accuracy import AccuracySettings
 from litepick.core.errors import ConfigError
 from litepick.core.terminal import tell_and_log
@@ -39,9 +40,14 @@ def with_metric(verdict: Accuracy, score: float | None, source_score: float, set
     scores = {"metric": score, "source_metric": source_score, "higher_is_better": settings.higher_is_better}
     verdict = verdict.model_copy(update={**scores, "label_error": None, "source_label_error": None, "detail": message})
     sign = 1 if settings.higher_is_better else -1
-    if score is None or below_min_score(sign * score, sign * source_score, settings):
-        detail = f"{message} (accuracy.min_relative_score is {settings.min_relative_score})"
-        return verdict.model_copy(update={"status": "failed", "detail": detail})
+
+    def problems_under(limits: AccuracySettings) -> list[str]:
+        is_low = score is None or below_min_score(sign * score, sign * source_score, limits)
+        return [f"{message} (accuracy.min_relative_score is {limits.min_relative_score})"] if is_low else []
+
+    if problems := problems_under(settings):
+        looser = loosened_limits(problems_under, settings)
+        return verdict.model_copy(update={"status": "failed", "detail": problems[0], "passes_with": looser})
     return verdict
 
 

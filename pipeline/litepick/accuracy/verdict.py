@@ -6,6 +6,7 @@ from itertools import chain, islice
 import numpy as np
 
 from litepick.accuracy.comparison import Comparison, Mismatch
+from litepick.accuracy.loosening import loosened_limits
 from litepick.accuracy.measures.classes import AnswersMeasure
 from litepick.accuracy.measures.embedding import NEIGHBOURS
 from litepick.accuracy.measures.measure import Measure, over_limit
@@ -34,6 +35,7 @@ def judge(
     class_names: list[str] | None = None,
     precision: Precision | None = None,
     stress: Stress | None = None,
+    finds_looser_limits: bool = False,
 ) -> Accuracy:
     """Returns the verdict of the built-in checks, without the user's metric. `outputs` may end before `expected`."""
     if not expected:
@@ -58,6 +60,24 @@ def judge(
         worst_rows=[_worst_rows(measure) for measure in measures if any(measure.row_errors)],
     ).model_copy(update=_figures(comparison))
     verdict, lost_classes = _with_classes(verdict, comparison, class_names, settings)
+    if not (problems := [*_problems(comparison, pushed_errors, settings, precision), *lost_classes]):
+        return verdict.model_copy(update={"detail": _summary(verdict)})
+
+    def problems_under(limits: AccuracySettings) -> list[str]:
+        found = _problems(comparison, pushed_errors, limits, precision)
+        return found or _with_classes(verdict, comparison, class_names, limits)[1]
+
+    looser = loosened_limits(problems_under, settings) if finds_looser_limits else {}
+    return verdict.model_copy(update={"status": "failed", "detail": "; ".join(problems), "passes_with": looser})
+
+
+def _problems(
+    comparison: Comparison,
+    pushed_errors: dict[Measure, list[float]],
+    settings: AccuracySettings,
+    precision: Precision | None,
+) -> list[str]:
+    measures = comparison.finite_measures
     problems = [*comparison.hard_failures(), *_low_score(comparison, settings)]
     for name in dict.fromkeys(measure.name for measure in measures):
         own_measures = [measure for measure in measures if measure.name == name]
@@ -69,9 +89,7 @@ def judge(
             _unproven_answer(own_measures, settings, precision),
         )
         problems += islice(reasons, 1)
-    if problems := [*problems, *lost_classes]:
-        return verdict.model_copy(update={"status": "failed", "detail": "; ".join(problems)})
-    return verdict.model_copy(update={"detail": _summary(verdict)})
+    return problems
 
 
 def _figures(comparison: Comparison) -> dict[str, float]:

@@ -87,4 +87,6 @@ class Accuracy(Record):
     word_error: float | None = None  # the word error rate against the labels
     source_word_error: float | None = None
     word_error_against_source: float | None = None
+    # For a file that failed, the values of the accuracy settings with which it would pass. Empty if none are known.
+    passes_with: dict[str, float] = {}
     warnings: list[str] = []  # shown to the user if this file ships

@@ -1,6 +1,7 @@
 """Compares lists of detected objects as sets, since two scores that swap places reorder every output."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class DetectionsMeasure(Measure):
             relative = candidate._replace(scores=candidate.scores / candidate.scores.max(initial=0))
             self._against_best.add(relative, best.boxes, best.classes)
 
-    @property
+    @cached_property
     def _map_against_source(self) -> float | None:
         """If the source is confident of no object, its best one in each picture stands in, so that boxes are judged."""
         return (self._against_confident if self.source_finds_objects else self._against_best).value
