@@ -17,6 +17,7 @@ from litepick.tflite.graph import Graph, Node, Subgraph
 _MAX_BLOCK_SIZE = 72
 _MAX_LAYER_WEIGHTS = 2**22
 _DAMPING = 0.001  # added to the diagonal of the normalized moments, so that they can be inverted
+_COLUMNS_PER_BATCH = 128  # earlier batches pass their errors on in one matrix product, which is far faster
 
 
 class Gptq:
@@ -39,14 +40,19 @@ class Gptq:
                 weights = self._float_subgraph.tensors[stored.index].values()
                 if node.op != "DEPTHWISE_CONV_2D":  # only a depthwise layer has its channels along the last axis
                     scales = scales.reshape(-1, *[1] * (weights.ndim - 1))
-                self._rounded[key] = _round(weights / scales, self._moments[node])
+                self._rounded[key] = Rounder(self._moments[node]).round(weights / scales)
             stored.set_values(self._rounded[key])
 
 
 def can_round(node: Node, main: Subgraph) -> bool:
+    weights = node.input(1)
+    return has_patches(node) and weights.size <= _MAX_LAYER_WEIGHTS and len(main.consumers[weights]) == 1
+
+
+def has_patches(node: Node, block_size: int = _MAX_BLOCK_SIZE) -> bool:
+    """Whether `patches_of` can cut up this layer's input. It cannot for a grouped convolution, or a huge kernel."""
     data, weights = node.input(), node.input(1)
-    is_plain = node.op == "FULLY_CONNECTED" or (weights.shape[-1] == data.shape[-1] and _taps(node) <= _MAX_BLOCK_SIZE)
-    return is_plain and weights.size <= _MAX_LAYER_WEIGHTS and len(main.consumers[weights]) == 1
+    return node.op == "FULLY_CONNECTED" or (weights.shape[-1] == data.shape[-1] and _taps(node) <= block_size)
 
 
 def _taps(node: Node) -> int:
@@ -54,13 +60,15 @@ def _taps(node: Node) -> int:
     return 1 if node.op == "FULLY_CONNECTED" else node.input(1).shape[1] * node.input(1).shape[2]
 
 
-def _block_count(node: Node) -> int:
+def _block_count(node: Node, block_size: int) -> int:
     channels = node.input(1).shape[-1]
-    max_width = 1 if node.op == "DEPTHWISE_CONV_2D" else _MAX_BLOCK_SIZE // _taps(node)
+    max_width = 1 if node.op == "DEPTHWISE_CONV_2D" else block_size // _taps(node)
     return channels // max(width for width in range(1, max_width + 1) if channels % width == 0)
 
 
-def patches_of(node: Node, data: Array, count: int, random: np.random.Generator) -> Array:
+def patches_of(
+    node: Node, data: Array, count: int, random: np.random.Generator, block_size: int = _MAX_BLOCK_SIZE
+) -> Array:
     """Returns up to `count` random patches of the input, each holding the values that one output is computed from.
 
     The axes of the result are the block of weights, the patch, and the position in the block.
@@ -76,21 +84,38 @@ def patches_of(node: Node, data: Array, count: int, random: np.random.Generator)
     windows = sliding_window_view(data, window, (1, 2))[..., :: dilation[0], :: dilation[1]]
     places = int(np.prod(windows.shape[:3]))
     chosen = windows[np.unravel_index(random.choice(places, min(count, places), replace=False), windows.shape[:3])]
-    return np.ascontiguousarray(chosen.reshape(len(chosen), _block_count(node), -1).transpose(1, 0, 2))
+    return np.ascontiguousarray(chosen.reshape(len(chosen), _block_count(node, block_size), -1).transpose(1, 0, 2))
 
 
-def _round(steps: Array, moments: Array) -> Array:
-    """Rounds `steps`, which are the weights divided by their scales, to int8."""
-    blocks, width = moments.shape[:2]
-    by_channel = np.moveaxis(steps, (0, -1), (-1, 0))  # the order of `patches_of`, with the output channels last
-    work = np.array(by_channel.reshape(blocks, width, -1), np.float32, order="C")
-    mean_diagonal = np.einsum("bii->b", moments, dtype=np.float64)[:, None, None] / width
-    damped = moments / np.maximum(mean_diagonal, 1e-30) + _DAMPING * np.eye(width)
-    feedback = np.linalg.cholesky(np.linalg.inv(damped))
-    feedback = (feedback / np.einsum("bii->bi", feedback)[:, None, :]).astype(np.float32)
-    errors = np.zeros_like(work)
-    for index in range(width):
-        wanted = work[:, index] - np.matmul(feedback[:, index, None, :index], errors[:, :index])[:, 0]
-        work[:, index] = np.clip(np.rint(wanted), -127, 127)
-        errors[:, index] = wanted - work[:, index]
-    return np.ascontiguousarray(np.moveaxis(work.reshape(by_channel.shape), (-1, 0), (0, -1)), np.int8)
+class Rounder:
+    """Rounds one layer's weights, at any scale."""
+
+    def __init__(self, moments: Array, *, largest_first: bool = False) -> None:
+        """With `largest_first`, the weights of the largest inputs are rounded while most others can still make up."""
+        blocks, width = moments.shape[:2]
+        diagonal = np.einsum("bii->bi", moments)
+        self._order = np.argsort(-diagonal, kind="stable") if largest_first else np.tile(np.arange(width), (blocks, 1))
+        moments = np.stack([block[np.ix_(order, order)] for block, order in zip(moments, self._order, strict=True)])
+        mean_diagonal = np.einsum("bii->b", moments, dtype=np.float64)[:, None, None] / width
+        damped = moments / np.maximum(mean_diagonal, 1e-30) + _DAMPING * np.eye(width)
+        feedback = np.linalg.cholesky(np.linalg.inv(damped))
+        self._feedback = (feedback / np.einsum("bii->bi", feedback)[:, None, :]).astype(np.float32)
+
+    def round(self, steps: Array, limit: int = 127) -> Array:
+        """Rounds `steps`, which are the weights divided by their scales, to int8 values of at most `limit` in size."""
+        blocks, width = self._order.shape
+        by_channel = np.moveaxis(steps, (0, -1), (-1, 0))  # the order of `patches_of`, with the output channels last
+        ordered = np.arange(blocks)[:, None], self._order
+        work = np.array(by_channel.reshape(blocks, width, -1)[ordered], np.float32, order="C")
+        errors = np.zeros_like(work)
+        for start in range(0, width, _COLUMNS_PER_BATCH):
+            end = min(start + _COLUMNS_PER_BATCH, width)
+            work[:, start:end] -= np.matmul(self._feedback[:, start:end, :start], errors[:, :start])
+            for index in range(start, end):
+                passed_on = np.matmul(self._feedback[:, index, None, start:index], errors[:, start:index])[:, 0]
+                wanted = work[:, index] - passed_on
+                work[:, index] = np.clip(np.rint(wanted), -limit, limit)
+                errors[:, index] = wanted - work[:, index]
+        rounded = np.empty(work.shape, np.int8)
+        rounded[ordered] = work
+        return np.ascontiguousarray(np.moveaxis(rounded.reshape(by_channel.shape), (-1, 0), (0, -1)))
