@@ -12,6 +12,8 @@ os.environ["DVC_NO_ANALYTICS"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 # Tables wrap at this width. Importing readline, as pytest does, would tell its workers 80.
 os.environ["COLUMNS"] = "200"
+# As in the quantizer's worker, whose code many tests run in their own process. Spinning threads slow them tenfold.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

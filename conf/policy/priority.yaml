@@ -2,9 +2,10 @@
 name: priority
 order: [npu, nnapi, coreml, metal, gpu, xnnpack, cpu] # each platform takes the delegates that it has
 budget_ms: null # fail unless the first step is this fast
-budget_load_ms: null # like budget_ms, these three limits apply to the first step of a chain
+budget_load_ms: null # like budget_ms, these four limits apply to the first step of a chain
 budget_memory_mb: null
-budget_size_mb: null
+budget_size_mb: null # the model file; litepick searches for the most accurate file that fits. See docs/size.md
+budget_download_mb: null # the same file compressed, as an app store sends it
 precision: any # fp32 rules out half-precision arithmetic, and quantized or fp16 weights
 min_coverage: 0.8 # an accelerator that takes a smaller share of the nodes is not used
 tie_share: 0.05 # a gap in latency below this share is a tie, and so is a gap within the noise

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import grimp
@@ -47,6 +48,20 @@ def changed_by(edit):
 def test_an_edit_reaches_only_what_it_affects(project, file, old, new, stages):
     # The bundle records what it was made from.
     assert changed_by(lambda: project.edit(file, old, new)) == (stages and {*stages, "bundle"})
+
+
+@pytest.mark.parametrize(
+    ("variants", "searches"),
+    [("[fp32, int8, dynamic]", "dynamic"), ("[int8_mixed, fp16, int8]", "int8"), ("[fp32, fp16]", "fp16")],
+)
+def test_a_size_budget_reaches_one_variant_and_other_policy_settings_reach_none(project, variants, searches):
+    project.edit("params.yaml", "[fp32, fp16]", variants)
+    policy, later = "conf/policy/fastest.yaml", {"select", "track", "bundle"}
+    for old, new in (("budget_size_mb: null", "budget_size_mb: 19"), ("ios: {}", "ios: {budget_download_mb: 15}")):
+        assert changed_by(partial(project.edit, policy, old, new)) == {f"variant/{searches}", *later}
+    assert changed_by(partial(project.edit, policy, "budget_ms: null", "budget_ms: 5")) == later
+    budgets = json.loads(configs()[f"variant/{searches}.json"])["size_budgets"]
+    assert budgets == {"": {"size_mb": 19, "download_mb": None}, "ios": {"size_mb": 19, "download_mb": 15}}
 
 
 def test_a_new_model_file_is_seen_and_a_touched_one_is_not(project):

@@ -153,6 +153,7 @@ def _describe(name: str, variant: CheckedVariant, source: Source, self_checks: S
         path=path.name,
         sha256=artifact.sha256,
         bytes=artifact.bytes,
+        download_bytes=artifact.download_bytes,
         precision=artifact.precision,
         # The worst rows are left out, because their row numbers mean something only under build/.
         accuracy=accuracy.model_copy(update={"worst_rows": []}),

@@ -14,6 +14,7 @@ from pydantic import (
 
 from litepick.config.base import Caseless, Settings, Share
 from litepick.config.delegate import AcceleratorName, DelegateName, OneOrMore
+from litepick.config.size_budget import SizeBudget
 from litepick.records.names import Delegate, Platform
 
 FRAME_AT_30_FPS_MS = 33.0
@@ -55,6 +56,7 @@ class PlatformPolicy(Settings):
     budget_load_ms: PositiveFloat | None = None
     budget_memory_mb: PositiveFloat | None = None
     budget_size_mb: PositiveFloat | None = None
+    budget_download_mb: PositiveFloat | None = None
 
     min_coverage: Share = 0.8  # the share of nodes that an accelerator must take to be in a chain
     lead_coverage: Share = 0.9  # the share that it must take to be the first step
@@ -79,6 +81,10 @@ class PlatformPolicy(Settings):
             raise ValueError("cpu is the last resort, so nothing can follow it. Move it to the end.")
         ahead = [delegate for delegate in order if delegate != "cpu"]
         return list(dict.fromkeys([*ahead, "xnnpack", "cpu"]))
+
+    @property
+    def size_budget(self) -> SizeBudget:
+        return SizeBudget(size_mb=self.budget_size_mb, download_mb=self.budget_download_mb)
 
     @property
     def full_order(self) -> list[Delegate]:

@@ -1,8 +1,9 @@
 """Divides the settings among the stages, so that each gets only what can change its result."""
 
 import re
+from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic_core import to_jsonable_python
 
@@ -11,19 +12,26 @@ from litepick.config.accuracy import AccuracySettings
 from litepick.config.base import Settings
 from litepick.config.compose import compose, read_params
 from litepick.config.model import ModelSettings
+from litepick.config.policy import PolicySettings
 from litepick.config.samples import SampleSettings
 from litepick.config.settings import ProjectSettings
+from litepick.config.size_budget import SizeBudget
+from litepick.config.variant import VariantSettings
 from litepick.core.model_formats import reject_non_model
 from litepick.core.redact import redact_tree
 from litepick.core.usercode import locate
 from litepick.dvc_support.handover import SAMPLES_FUNCTION
 from litepick.dvc_support.pointers import pull_missing
 from litepick.dvc_support.registry_access import reach_registry_of
+from litepick.records.artifact import Precision
+from litepick.records.names import Platform
 from litepick.samples.annotation_files import annotations_beside
 from litepick.samples.reading import names_a_function, watched_path
 from litepick.sources.hub import is_hub_name, repository
 from litepick.sources.registry import is_model_uri, pin_model_uri
 from litepick.targets.runners import RUNNERS
+
+_FIRST_TO_SEARCH: dict[Precision | None, int] = {"dynamic": 0, "int8": 1}
 
 
 def settings_by_stage() -> dict[str, dict[str, Any]]:
@@ -113,12 +121,30 @@ def _stated_samples(samples: SampleSettings, overrides: str) -> SampleSettings:
 
 def _variant_settings(settings: ProjectSettings, name: str) -> dict[str, Any]:
     variant, accuracy = settings.variant[name], settings.accuracy
+    budgets = _size_budgets(settings.policy) if name == _variant_that_searches(settings.variant) else {}
     runtime = settings.runtime.model_dump(exclude={"socs", "simulate_s"})
     config = {"name": name, "variant": variant, "runtime": runtime, "files": variant.watched_files()}
-    if variant.uses_accuracy_gate:
+    if budgets:
+        config["size_budgets"] = budgets
+    if variant.uses_accuracy_gate or budgets:
         config |= {"accuracy": accuracy, "files": [*variant.watched_files(), *accuracy.watched_files()]}
         config |= {"code": _metric_code(accuracy)}
     return config
+
+
+def _size_budgets(policy: PolicySettings) -> dict[str, SizeBudget]:
+    """Returns each distinct budget, under the first platform that has it. The common one is under an empty name."""
+    scopes: dict[SizeBudget, str] = {}
+    for platform in get_args(Platform):
+        if any((budget := policy.on(platform).size_budget).kinds):
+            scopes.setdefault(budget, "" if budget == policy.size_budget else platform)
+    return {scope: budget for budget, scope in scopes.items()}
+
+
+def _variant_that_searches(variants: dict[str, VariantSettings]) -> str | None:
+    """Chooses the one variant that builds the files for the size budgets, so that a new budget reruns no other."""
+    able = [name for name, variant in variants.items() if variant.extras and not variant.integer_io]
+    return min(able, key=lambda name: (_FIRST_TO_SEARCH.get(variants[name].precision, inf), name), default=None)
 
 
 def _metric_code(accuracy: AccuracySettings) -> dict[str, Path]:

@@ -51,6 +51,8 @@ class Artifact(Record):
     file: str | None = None  # its name in the folder that holds this record
     sha256: str | None = None
     bytes: int | None = None
+    download_bytes: int | None = None  # compressed, as an app store sends it
+    for_size_budget: bool = False  # whether the search for a size budget made it, or tried to
     precision: Precision | None = None
     fp16_arithmetic: bool = False  # its metadata asks XNNPACK to compute in fp16, which it does from ARMv8.2 on
     inputs: list[TensorSpec] = []

@@ -99,6 +99,7 @@ class ShippedArtifact(Record):
     path: str
     sha256: str
     bytes: int
+    download_bytes: int | None = None  # compressed, as an app store sends it
     precision: Precision
     accuracy: Accuracy
     fp16_arithmetic: bool = False  # its metadata asks XNNPACK to compute in fp16

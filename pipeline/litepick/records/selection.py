@@ -76,6 +76,14 @@ class Verdict(Record):
     curve: list[CurvePoint] = []
 
 
+class SizeChoice(Record):
+    """What it would take to ship one file, after a size budget has stopped the run."""
+
+    variant: str
+    settings: list[str] = []  # overrides such as `policy.budget_size_mb=17.7`, all of which are needed
+    detail: str = ""  # why no settings are given
+
+
 class Selection(Record):
     policy: str
     # The reasons why nothing may be published. Each names the candidates that came closest.
@@ -83,3 +91,4 @@ class Selection(Record):
     warnings: list[str] = []
     plans: dict[Platform, Plan]  # a platform with a problem may have none
     verdicts: list[Verdict]
+    size_choices: list[SizeChoice] = []  # the smallest file first; empty unless no file met a size budget

@@ -28,6 +28,8 @@ def advice_for(summary: Summary, cards: list[Card] | None = None) -> list[Advice
 
     The HTML report passes its own `cards`, so that the anchors point into that report.
     """
+    if summary.size_choices:
+        return [Advice("Meet or relax the size budget or the accuracy limits, then run again.", "sizes")]
     if summary.problems:
         return [Advice("Meet or relax the limit that stopped this run, then run again.", "evidence")]
     cards = cards_of(summary, cuts_of(summary)) if cards is None else cards

@@ -24,6 +24,7 @@ def shipped_figures(summary: Summary) -> dict[str, dict[str, float]]:
             "latency_ms": step.latency_ms.typical if step.latency_ms else None,
             "coverage": step.coverage,
             "size_bytes": gain.size_bytes,
+            "download_bytes": gain.download_bytes,
             "times_smaller": gain.size_ratio,
             "times_faster": gain.speedup,
             **{name: accuracy.get(name) for name in ("top1", "agreement", "metric", "error", "worst_class_recall")},

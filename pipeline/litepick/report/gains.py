@@ -20,6 +20,7 @@ class Gain:
     platform: Platform
     variant: str
     size_bytes: int
+    download_bytes: int | None
     size_ratio: float | None  # the plain file's size divided by the shipped file's
     speedup: float | None  # the plain file's best latency on XNNPACK divided by the step's, on the same target
     size: str
@@ -39,16 +40,22 @@ def _gain(summary: Summary, platform: Platform, plan: Plan) -> Gain:
     if plain and plain.artifact.bytes and size_bytes:
         size_ratio = plain.artifact.bytes / size_bytes
         size += _change(size_ratio, file_size(plain.artifact.bytes), "smaller", "larger")
+    downloads = [file.artifact.download_bytes or 0 for file in files]
+    download_bytes = sum(downloads) if all(downloads) else None
+    if download_bytes:
+        size += f"; {file_size(download_bytes)} to download"
     latency, speedup = "not timed", None
     if ours := _slowest_timing(summary, platform, step):
         latency = f"{ms(_typical(ours))} on {ours.target}"
         if plain and (before := _on_default_cpu(summary, ours, plain.artifact.name)):
             speedup = before / _typical(ours)
             latency += _change(speedup, ms(before), "faster", "slower")
-    accuracy, worst_class = _accuracy(files[-1].accuracy), worst_class_text(files[-1])
+    accuracy, worst_class = accuracy_text(files[-1].accuracy), worst_class_text(files[-1])
     if len(files) > 1:
         accuracy += f" (with {files[-1].artifact.name} in both entry points)"
-    return Gain(platform, step.artifact, size_bytes, size_ratio, speedup, size, latency, accuracy, worst_class)
+    return Gain(
+        platform, step.artifact, size_bytes, download_bytes, size_ratio, speedup, size, latency, accuracy, worst_class
+    )
 
 
 def _float_variant(summary: Summary) -> CheckedVariant | None:
@@ -88,7 +95,7 @@ def _change(ratio: float, before: str, better: str, worse: str) -> str:
     return f", {max(ratio, 1 / ratio):.1f} times {better if ratio > 1 else worse} than {before}"
 
 
-def _accuracy(accuracy: Accuracy | None) -> str:
+def accuracy_text(accuracy: Accuracy | None) -> str:
     if accuracy is None or accuracy.status == "not_checked":
         return "not checked"
     if accuracy.same_texts is not None:

@@ -9,7 +9,7 @@ from litepick.backends import all_backends
 from litepick.backends.estimates import as_table
 from litepick.core.wording import file_size, number, percent
 from litepick.records.source import role_sentences
-from litepick.report import generator
+from litepick.report import generator, size_choices
 from litepick.report import summary as wording
 from litepick.report.advice import advice_for
 from litepick.report.cards import cards_of
@@ -35,6 +35,7 @@ def as_html(summary: Summary) -> str:
         number=number,
         percent=percent,
         size=file_size,
+        download=wording.download_text,
         code=_with_code,
         sentence=wording.sentence_case,
         latency=wording.latency_text,
@@ -54,6 +55,7 @@ def as_html(summary: Summary) -> str:
     environment.globals.update(role_sentences=role_sentences, generator=generator, generation=summary.source.generation)
     return environment.get_template("report.html.jinja").render(
         cards=cards,
+        sizes=size_choices,
         gains=gains_of(summary),
         estimate_sentences=list(estimate_sentences(summary)),
         estimate_tables={name: as_table(estimates) for name, estimates in estimated_files(summary).items()},

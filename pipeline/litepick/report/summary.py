@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import field_validator
 
 from litepick.backends import PLAIN_CPU, backend_for
-from litepick.core.wording import ms, number, percent
+from litepick.core.wording import file_size, ms, number, percent
 from litepick.records.accuracy import Accuracy
-from litepick.records.artifact import Rewriting
+from litepick.records.artifact import Artifact, Rewriting
 from litepick.records.base import Record
 from litepick.records.candidate import Candidate
 from litepick.records.check import Check, CheckedVariant
@@ -20,7 +20,7 @@ from litepick.records.measurement import TargetResult
 from litepick.records.names import Delegate, Options, Platform
 from litepick.records.plan import Latency, Plan, Step
 from litepick.records.privacy import scrub_messages
-from litepick.records.selection import Selection, Verdict
+from litepick.records.selection import Selection, SizeChoice, Verdict
 from litepick.records.source import Image, Source
 
 TEXT_FIGURES = ("word_error", "source_word_error", "word_error_against_source", "same_texts")  # a generator's accuracy
@@ -57,6 +57,7 @@ class Summary(Record):
     variants: dict[str, CheckedVariant]
     targets: dict[str, TargetNote]
     files: dict[Platform, list[ShippedFile]] = {}  # empty when nothing is published
+    size_choices: list[SizeChoice] = []
 
     @field_validator("source", mode="before")
     @classmethod
@@ -176,6 +177,7 @@ def summarize(
             for result in results
         },
         files={platform: list(_files_in(manifest)) for platform, manifest in (manifests or {}).items()},
+        size_choices=selection.size_choices,
     )
     return scrub_messages(summary)
 
@@ -218,6 +220,10 @@ def evidence_of(step: Step) -> str:
 
 def latency_text(latency: Latency | None) -> str:
     return "not timed" if latency is None else ms(latency.typical)
+
+
+def download_text(artifact: Artifact) -> str:
+    return file_size(artifact.download_bytes) if artifact.download_bytes else "-"
 
 
 def options_text(options: Options) -> str:

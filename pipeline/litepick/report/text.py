@@ -10,11 +10,12 @@ from litepick.core.terminal import terminal_width
 from litepick.core.wording import file_size, listed
 from litepick.records.names import Platform
 from litepick.records.source import role_sentences
+from litepick.report import size_choices
 from litepick.report.advice import advice_for
 from litepick.report.estimates import estimate_sentences
 from litepick.report.gains import gains_of
 from litepick.report.generator import generator_sentences
-from litepick.report.summary import Summary, delegate_text, preprocessing_text, worst_class_text
+from litepick.report.summary import Summary, delegate_text, download_text, preprocessing_text, worst_class_text
 
 
 def as_terminal_text(summary: Summary) -> str:
@@ -47,6 +48,7 @@ def as_markdown(summary: Summary) -> str:
         f"## {escape(_title(summary))}",
         *(f"**Not published.** {escape(problem)}" for problem in summary.problems),
         table(_header(summary), [astuple(decision) for decision in summary.decisions]) if summary.plans else "",
+        *_size_table(summary),
         _variants_table(summary),
         "\n".join(f"- {escape(fact)}" for fact in _facts(summary)),
         "\n".join(f"- {escape(warning)}" for warning in summary.warnings),
@@ -68,12 +70,28 @@ def _header(summary: Summary) -> tuple[str, ...]:
     return "Platform", "Variant", chain, summary.latency_title, "Evidence", "Why"
 
 
+def _size_table(summary: Summary) -> list[str]:
+    if not (rows := size_choices.size_rows(summary)):
+        return []
+    cells = [(row.name, row.size, row.download, row.accuracy, row.gate, row.admitted_by) for row in rows]
+    reasons = map(escape, size_choices.search_sentences(summary))
+    return [f"### {size_choices.TITLE}", *reasons, table(size_choices.HEADER, cells), "### Variants"]
+
+
 def _variants_table(summary: Summary) -> str:
-    header = ["Variant", "Size", "Accuracy", "Detail", *([] if summary.source.generation else ["Worst class"])]
+    header = [
+        "Variant",
+        "Size",
+        "Download",
+        "Accuracy",
+        "Detail",
+        *([] if summary.source.generation else ["Worst class"]),
+    ]
     rows = [
         (
             name,
             file_size(size) if (size := variant.artifact.bytes) else "-",
+            download_text(variant.artifact),
             *summary.variant_finding(variant),
             worst_class_text(variant),
         )

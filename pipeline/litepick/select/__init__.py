@@ -19,7 +19,8 @@ accepted. In every sort key of this package, lower is better.
 6. `trials.py` adds the candidates that the app may time for itself, and `classes.py` turns the chains into the device
    classes that a loader matches a phone against.
 7. `plans.py` writes the plan and a verdict on every candidate, `runner_up.py` describes the next best file, and
-   `findings.py` words the problems and warnings.
+   `findings.py` words the problems and warnings. If no file meets a size budget, `size_choices.py` finds the settings
+   that would admit each.
 
 For a model that writes text, `generator_timing.py` first adds up the timings of its entry points, and `generator.py`
 then has the same steps choose a chain for `decode`.

@@ -8,6 +8,7 @@ from litepick.backends import CPU_PATHS, DEFAULT_CPU, PLAIN_CPU
 from litepick.backends.app_coverage import predicted_coverage, runtime_difference
 from litepick.config.runtime_names import uses_compiled_model
 from litepick.core.wording import BYTES_PER_MB, number, percent
+from litepick.records.artifact import Artifact
 from litepick.records.check import CheckedVariant
 from litepick.records.generation import DECODE
 from litepick.records.match import Match, describe_match, holds
@@ -18,6 +19,8 @@ from litepick.select.inputs import PHONES
 from litepick.select.policies import Policy
 
 BUDGETS_THAT_NEED_A_DEVICE = ("budget_ms", "budget_load_ms", "budget_memory_mb")
+SIZE_BUDGETS = ("budget_size_mb", "budget_download_mb")
+_SIZE_UNITS = ("MB on disk", "MB to download")
 # With an output of another type the Kotlin loader must use the Interpreter, which has no accelerator in LiteRT 2.
 _COMPILED_MODEL_OUTPUT_TYPES = ("float32", "int64", "int32", "int8", "uint8", "bool")
 
@@ -83,6 +86,12 @@ def is_proven(contender: Contender) -> bool:
         return True
     accuracy = contender.variant.accuracy
     return accuracy is not None and (accuracy.status, accuracy.samples) == ("passed", "real")
+
+
+def sizes_of(artifact: Artifact) -> dict[str, int]:
+    """Returns the bytes that each size budget counts. A file whose download size is unknown counts in full."""
+    size = artifact.bytes or 0
+    return dict(zip(SIZE_BUDGETS, (size, artifact.download_bytes or size), strict=True))
 
 
 def is_for_chip(match: Match, soc: str) -> bool:
@@ -305,19 +314,22 @@ def _missed_budgets(contender: Contender) -> Iterator[Outcome]:
         ("budget_memory_mb", "MB of memory"): {
             name: timing.median_of("peak_memory_mb") for name, timing in timings.items()
         },
-        ("budget_size_mb", "MB"): {"disk": (contender.artifact.bytes or 0) / BYTES_PER_MB},
     }
-    for (setting, unit), by_place in figures.items():
-        budget = getattr(contender.inputs.settings, setting)
-        worst, place = max(((value or 0.0, place) for place, value in by_place.items()), default=(0.0, ""))
-        if budget and worst > budget:
-            excess = f"{percent(worst / budget - 1)} over policy.{setting}={budget:g}"
-            yield Outcome(Reason.OVER_BUDGET, f"{number(worst)} {unit} on {place}, {excess}", setting, worst / budget)
+    worst: dict[str, tuple[float, str]] = {}
+    for (setting, unit), by_target in figures.items():
+        value, target = max(((value or 0.0, target) for target, value in by_target.items()), default=(0.0, ""))
+        worst[setting] = value, f"{unit} on {target}"
+    for (setting, size), unit in zip(sizes_of(contender.artifact).items(), _SIZE_UNITS, strict=True):
+        worst[setting] = size / BYTES_PER_MB, unit
+    for setting, (value, unit) in worst.items():
+        if (budget := getattr(contender.inputs.settings, setting)) and value > budget:
+            excess = f"{percent(value / budget - 1)} over policy.{setting}={budget:g}"
+            yield Outcome(Reason.OVER_BUDGET, f"{number(value)} {unit}, {excess}", setting, value / budget)
 
 
 def _was_asked_for(contender: Contender) -> bool:
     """Whether the user asked for the file, by name or through a size budget, and it passed on the available samples."""
-    has_size_budget = contender.inputs.settings.budget_size_mb is not None
+    has_size_budget = any(getattr(contender.inputs.settings, setting) for setting in SIZE_BUDGETS)
     return (_is_named(contender) or has_size_budget) and is_checked(contender.variant)
 
 

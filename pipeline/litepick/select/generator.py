@@ -13,11 +13,11 @@ from litepick.records.generation import DECODE, Generation
 from litepick.records.measurement import TargetResult
 from litepick.records.names import Platform
 from litepick.records.plan import EntryPointPlan, Plan
+from litepick.select.filters import BUDGETS_THAT_NEED_A_DEVICE, SIZE_BUDGETS
 from litepick.select.generator_timing import speed_of
 
 _NO_CACHE = "decode keeps its cache in the runtime's variables, which an accelerator would have to copy for every token"
 ONE_FILE = "policy.max_files does not apply: only the two entry points of one file were judged together."
-_BUDGETS = ("budget_ms", "budget_load_ms", "budget_memory_mb", "budget_size_mb")
 
 
 def with_one_file(policy: PolicySettings) -> PolicySettings:
@@ -46,7 +46,7 @@ def decode_result(result: TargetResult, variant: str) -> TargetResult:
 
 def decode_policy(policy: PlatformPolicy) -> PlatformPolicy:
     """The budgets hold for a whole text, and the choice of the file has met them already."""
-    unlimited = dict.fromkeys((*_BUDGETS, "variant"))
+    unlimited = dict.fromkeys((*BUDGETS_THAT_NEED_A_DEVICE, *SIZE_BUDGETS, "variant"))
     return policy.model_copy(update={**unlimited, "name": "fastest", "trials": False, "coreml_native_first": False})
 
 

@@ -22,6 +22,7 @@ from litepick.select.generator_timing import for_whole_texts, untimed_decode_war
 from litepick.select.groups import chip_groups, device_groups, field_group
 from litepick.select.inputs import PlatformInputs, is_plain, measured_targets, platform_inputs
 from litepick.select.plans import plan_of, verdicts_of
+from litepick.select.size_choices import size_choices
 from litepick.select.trials import files_for_trials, with_trials
 
 _MAX_PASSES = 4  # how often a plan is chosen again with itself as the baseline, at most
@@ -78,7 +79,7 @@ def _select(
         f"Target {result.target} was skipped: {result.reason}" for result in results if result.status == "skipped"
     )
     warnings += sorted(warning for result in results if result.field for warning in result.warnings)
-    plans, verdicts = {}, []
+    plans, verdicts, unplanned = {}, [], []
     for platform in sorted({*platforms, *(target.device.platform for target in targets)}):
         accepted = baseline.platforms.get(platform) if baseline else None
         inputs = platform_inputs(platform, policy.on(platform), check, targets, delegates, accepted)
@@ -91,13 +92,21 @@ def _select(
             warnings.append(f"There is no plan for {platform}: its runtime cannot run the model's Flex ops.")
         else:
             problems.append(problem_of(decision))
+            unplanned.append(inputs)
     in_records = {timings.device.platform for result in results if result.field for timings in result.field.devices}
     for platform in sorted(in_records - {*platforms, *plans}):
         warnings.append(f"The {platform} records from the field do not count: `platforms` does not list {platform}.")
     if not platforms and not targets:
         problems.append("There is nothing to plan for. List `platforms` or `targets` in params.yaml.")
     warnings = list(dict.fromkeys(warnings))
-    return Selection(policy=policy.name, problems=problems, warnings=warnings, plans=plans, verdicts=verdicts)
+    return Selection(
+        policy=policy.name,
+        problems=problems,
+        warnings=warnings,
+        plans=plans,
+        verdicts=verdicts,
+        size_choices=size_choices(unplanned, policy),
+    )
 
 
 def _decide(inputs: PlatformInputs) -> Decision:

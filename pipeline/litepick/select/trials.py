@@ -11,7 +11,7 @@ from litepick.records.candidate import Candidate
 from litepick.records.selection import Reason
 from litepick.select.chains import Chain
 from litepick.select.contender import Contender
-from litepick.select.filters import exclusion, exclusion_elsewhere, is_proven, lead_blockers
+from litepick.select.filters import SIZE_BUDGETS, exclusion, exclusion_elsewhere, is_proven, lead_blockers
 from litepick.select.groups import DeviceGroup
 from litepick.select.inputs import is_plain
 
@@ -93,7 +93,7 @@ def _eligible(group: DeviceGroup) -> Iterator[Contender]:
         blockers = lead_blockers(contender, policy, budgets_apply=False)
         if not (
             excluded
-            or any(blocker.reason is Reason.COVERAGE or blocker.setting == "budget_size_mb" for blocker in blockers)
+            or any(blocker.reason is Reason.COVERAGE or blocker.setting in SIZE_BUDGETS for blocker in blockers)
         ):
             yield contender
 

@@ -6,6 +6,7 @@ from litepick.core import layout
 from litepick.core.errors import LitepickError
 from litepick.core.terminal import tell, warn
 from litepick.dvc_support.retry import configs_with_accidents
+from litepick.report.size_choices import size_lines
 from litepick.report.summary import Summary
 from litepick.report.text import as_terminal_text, next_step_line
 
@@ -17,9 +18,8 @@ def run() -> None:
         warn(f"This choice was made after an accident in {', '.join(accidents)}. Run again to try what it cost.")
     if summary.problems:
         report = layout.BUNDLE / layout.REPORT_NAME
-        raise LitepickError(
-            "\n".join([*summary.problems, f"{layout.DIST}/ is as it was. The evidence is in {report}."])
-        )
+        last_line = f"{layout.DIST}/ is as it was. The evidence is in {report}."
+        raise LitepickError("\n".join([*summary.problems, *size_lines(summary), last_line]))
     verify(layout.BUNDLE / layout.MANIFEST_NAME)
     publish(layout.BUNDLE, layout.DIST)
     tell(f"Wrote {layout.DIST / layout.MANIFEST_NAME} and {layout.DIST / layout.REPORT_NAME}.")

@@ -1,5 +1,6 @@
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.runtime import RuntimeSettings
+from litepick.config.size_budget import SizeBudget
 from litepick.config.variant import VariantSettings
 from litepick.core import layout
 from litepick.core.terminal import say
@@ -12,8 +13,9 @@ def run(key: str) -> None:
     config = read_config(f"variant/{key}")
     prepared = PreparedSource.read(layout.SourceFolder())
     limits = AccuracySettings(**config.get("accuracy", {}))
+    budgets = {scope: SizeBudget(**budget) for scope, budget in config.get("size_budgets", {}).items()}
     quantize = Quantize(
-        config["name"], VariantSettings(**config["variant"]), RuntimeSettings(**config["runtime"]), limits
+        config["name"], VariantSettings(**config["variant"]), RuntimeSettings(**config["runtime"]), limits, budgets
     )
     for artifact in quantize.apply_to_graphs(prepared, layout.VARIANTS / key):
         if artifact.status != "built":

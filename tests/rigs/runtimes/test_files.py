@@ -21,6 +21,7 @@ from litepick.records.prepared import PreparedSource
 from litepick.sources.loading import tensorflow_worker
 from litepick.stages import convert
 from litepick.tflite.extract import by_index
+from litepick.tflite.forms import form_of
 from litepick.tflite.graph import Signature
 from litepick.tflite.reader import read_graph
 from litepick.tflite.session import quantize
@@ -28,7 +29,7 @@ from litepick.tflite.tested_forms import TESTED_RELEASES
 from litepick.tflite.writer import save_graph
 from litepick.variants import rewriting
 from litepick.variants.quantize import build
-from tests.support import awkward_models, converter_quantized, networks, source_models
+from tests.support import awkward_models, budget_nets, converter_quantized, networks, source_models
 from tests.support.converting import Converted, Lent
 from tests.support.graphs import SIGNATURE
 from tests.support.nets import Layers
@@ -198,6 +199,15 @@ def test_built_in_variants_their_extras_and_rewritten_graphs(run_on, tmp_path):
     files |= files_of(source_of(slower_when_rewritten(), tmp_path / "slower"), without_search)
     assert {"large/dynamic_per_tensor", "large/dynamic_int4", "large/int8_per_tensor"} <= files.keys()
     assert {"large/int8_dynamic_dense", "slower/fp32_accelerated", "slower/fp16_accelerated"} <= files.keys()
+    assert hold_to_the_releases(run_on, files) == {}
+
+
+def test_files_within_a_size_budget(run_on, tmp_path):
+    files = budget_nets.files_of_every_form(tmp_path)
+    forms = {form_of(node) for file in files.values() for node in read_graph(file).all_nodes()}
+    assert {"CONV_2D int8 int4/channel to int8", "FULLY_CONNECTED float32 int4/channel to float32"} <= forms
+    assert {"FULLY_CONNECTED int8 int4 to int8", "CONV_2D int8 int8/channel to int8"} <= forms
+    assert {"gather/dynamic_in_40_size_budget", "tied/dynamic_in_66_size_budget"} <= files.keys()
     assert hold_to_the_releases(run_on, files) == {}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from litepick.accuracy.gate import Gate
+from litepick.core.download_size import download_size
 from litepick.core.errors import LitepickError, ModelError
 from litepick.core.files import sha256, write_atomically
 from litepick.core.redact import redact
@@ -135,6 +136,7 @@ class Compile:
         identity_fields = {"name": self.name, "parent": self.parent.name, "soc": self.soc, "notes": []}
         compiler_fields = {"compiler": compiler, "compiler_options": options}
         file_fields = {"file": file.name, "sha256": sha256(file), "bytes": file.stat().st_size}
+        file_fields |= {"download_bytes": download_size(file)}
         artifact = self.parent.model_copy(update={**identity_fields, **compiler_fields, **file_fields})
         return Compiled(artifact, coverage), file
 

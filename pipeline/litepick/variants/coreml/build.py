@@ -8,11 +8,12 @@ from pathlib import Path
 
 from litepick.config.coreml import CoreMlSettings
 from litepick.core.cores import usable_cores
+from litepick.core.download_size import download_size
 from litepick.core.errors import LitepickError, ModelError
 from litepick.core.files import sha256, size_in_bytes
 from litepick.core.layout import ArtifactFolder
 from litepick.core.worker import Worker
-from litepick.records.artifact import Artifact
+from litepick.records.artifact import Artifact, has_float_weights
 from litepick.records.generation import DECODE, ENCODE
 from litepick.records.prepared import PreparedSource
 from litepick.records.source import EntryPoint
@@ -121,6 +122,7 @@ def _build(
         file=path.name,
         sha256=sha256(path),
         bytes=size_in_bytes(path),
+        download_bytes=download_size(path, estimate=has_float_weights(saved.precision)),
         precision=saved.precision,
         half_precision=saved.half_precision,
         inputs=saved.inputs,

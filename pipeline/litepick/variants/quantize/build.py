@@ -2,30 +2,37 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.runtime import RuntimeSettings
+from litepick.config.size_budget import SizeBudget
 from litepick.config.variant import VariantSettings
-from litepick.core.errors import ModelError
+from litepick.core.errors import LitepickError, ModelError
 from litepick.core.layout import ArtifactFolder
 from litepick.core.worker import Worker, WorkerFailed
-from litepick.records.artifact import Artifact
+from litepick.records.artifact import Artifact, Precision
 from litepick.records.generation import DECODE, PREFILL
 from litepick.records.prepared import PreparedSource
 from litepick.tflite.cost import estimated_cost
 from litepick.tflite.reader import read_graph
 from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent, Skipped, record
+from litepick.variants.quantize.budget.found import Found, name_in_budget
 from litepick.variants.quantize.composition import Composition
-from litepick.variants.quantize.describe import describe
+from litepick.variants.quantize.describe import describe, with_download_size
 from litepick.variants.quantize.extras import extra_schemes, gains_from_half_arithmetic
 from litepick.variants.quantize.half_arithmetic import write_half_arithmetic_copy
 from litepick.variants.quantize.parent_choice import build_from_best_parent
 from litepick.variants.quantize.request import BuildNotes, QuantizeRequest
-from litepick.variants.quantize.scheme import BuiltInScheme, Float16, Recipe, Scheme, StaticRange, Unchanged, scheme_of
+from litepick.variants.quantize.scheme import BuiltInScheme, Float16, Scheme, StaticRange, Unchanged, scheme_of
+
+if TYPE_CHECKING:
+    from litepick.variants.quantize.float_model import FloatModel
 
 # NumPy's matrices are small here, and its idle threads would compete with the model's for the processor.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
@@ -37,7 +44,9 @@ class Quantize:
     name: str
     settings: VariantSettings
     runtime: RuntimeSettings
-    limits: AccuracySettings = field(default_factory=AccuracySettings)  # for the search for layers to keep in float
+    limits: AccuracySettings = field(default_factory=AccuracySettings)  # for the searches
+    # The budgets to search for files within, by platform. The one that is common to all has an empty name.
+    size_budgets: Mapping[str, SizeBudget] = field(default_factory=dict)
 
     def apply_to_graphs(self, prepared: PreparedSource, folder: Path) -> list[Artifact]:
         """Makes the variant's own file in `folder`, and each related file in a folder inside it.
@@ -45,10 +54,18 @@ class Quantize:
         They are made from the rewritten graph, if there is one. A float variant is also made from the graph that was
         rewritten for the accelerators alone.
         """
-        scheme, converted = scheme_of(self.settings), Parent.converted(prepared)
-        if isinstance(scheme, Recipe):  # its rules name the converted graph's ops
-            return self.apply(converted, prepared, folder)
-        parent, entry_point = Parent.rewritten(prepared, REWRITTEN) or converted, prepared.source.main_entry_point
+        converted = Parent.converted(prepared)
+        parent = Parent.rewritten(prepared, REWRITTEN) or converted
+        if self.settings.recipe:  # its rules name the converted graph's ops
+            # Nor does its file end the search, since it may hold forms that an app's runtime gets wrong.
+            return [*self.apply(converted, prepared, folder), *self._within_budgets(None, parent, prepared, folder)]
+        artifacts = self._usual_files(parent, prepared, folder)
+        parents = filter(None, [parent, Parent.rewritten(prepared, ACCELERATED)])
+        made_from = next((other for other in parents if other.name == artifacts[0].parent), converted)
+        return [*artifacts, *self._within_budgets(artifacts[0], made_from, prepared, folder)]
+
+    def _usual_files(self, parent: Parent, prepared: PreparedSource, folder: Path) -> list[Artifact]:
+        scheme, entry_point = scheme_of(self.settings), prepared.source.main_entry_point
 
         def build(name: str, scheme: Scheme, folder: Path) -> Artifact:
             build_from = partial(self._build_one, name, scheme, prepared)
@@ -90,6 +107,28 @@ class Quantize:
         make = partial(_make_artifact, name, prepared, folder, write)
         return record(name, "tflite", parent, ArtifactFolder(folder), make)
 
+    def _within_budgets(
+        self, own: Artifact | None, parent: Parent, prepared: PreparedSource, folder: Path
+    ) -> list[Artifact]:
+        """Searches for a file within each size budget that neither the float graph nor the `own` file meets."""
+        float_bytes = parent.model.stat().st_size
+        budgets = {
+            scope: budget for scope, budget in self.size_budgets.items() if not budget.admits(float_bytes, float_bytes)
+        }
+        if not budgets:
+            return []
+        request = QuantizeRequest(scheme_of(self.settings), self.runtime.oldest, parent, prepared, self.limits)
+        own_file = (folder / own.file, own.precision) if own and own.file else None
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                _require_searchable(request)
+                with _quantizer(self.settings.timeout_s) as worker:
+                    found = worker.call(_search, request, budgets, own_file, Path(scratch))
+            except LitepickError as error:
+                missed = (scope for scope, budget in budgets.items() if not (own and _is_within(own, budget)))
+                found = [Found(name_in_budget("dynamic", scope), error) for scope in missed]
+            return [_record_found(file, parent, prepared, folder / file.name) for file in found]
+
     def _with_half_arithmetic(
         self, own: Artifact, parent: Parent, prepared: PreparedSource, folder: Path
     ) -> list[Artifact]:
@@ -104,7 +143,13 @@ class Quantize:
         return [record(name, "tflite", made_from, ArtifactFolder(folder), make)]
 
 
-def _make_artifact(name: str, prepared: PreparedSource, folder: Path, write: Callable[[Path], BuildNotes]) -> Artifact:
+def _make_artifact(
+    name: str,
+    prepared: PreparedSource,
+    folder: Path,
+    write: Callable[[Path], BuildNotes],
+    precision: Precision | None = None,
+) -> Artifact:
     source = prepared.source
     file = folder / f"{source.name}_{name}.tflite"
     folder.mkdir(parents=True, exist_ok=True)
@@ -112,10 +157,39 @@ def _make_artifact(name: str, prepared: PreparedSource, folder: Path, write: Cal
     try:
         notes = write(file)
         fields = {**asdict(notes), "relative_cost": _relative_cost(file, prepared)}
-        return describe(name, file, source.main_entry_point, source.later_signatures).model_copy(update=fields)
+        artifact = describe(name, file, source.main_entry_point, source.later_signatures)
+        return with_download_size(
+            artifact.model_copy(update={"precision": precision or artifact.precision, **fields}), file
+        )
     except BaseException:
         file.unlink(missing_ok=True)
         raise
+
+
+def _record_found(found: Found, parent: Parent, prepared: PreparedSource, folder: Path) -> Artifact:
+    def write(path: Path) -> BuildNotes:
+        if isinstance(found.outcome, LitepickError):
+            raise found.outcome
+        shutil.move(found.outcome, path)
+        return found.notes
+
+    make, files = partial(_make_artifact, found.name, prepared, folder, write, found.precision), ArtifactFolder(folder)
+    artifact = record(found.name, "tflite", parent, files, make).model_copy(update={"for_size_budget": True})
+    artifact.write(files.record)
+    return artifact
+
+
+def _is_within(artifact: Artifact, budget: SizeBudget) -> bool:
+    return artifact.bytes is not None and budget.admits(artifact.bytes, artifact.download_bytes or artifact.bytes)
+
+
+def _require_searchable(request: QuantizeRequest) -> None:
+    source = request.prepared.source
+    if source.quantized:
+        raise Skipped("The source is quantized already, so it is not quantized again. Start from the float model.")
+    if source.generation:
+        raise Skipped("It cannot measure what each layer's rounding costs in a model that writes text.")
+    replace(request, parent=Parent.converted(request.prepared)).require_ranges()
 
 
 def _relative_cost(file: Path, prepared: PreparedSource) -> float:
@@ -142,10 +216,16 @@ def _write_file(request: QuantizeRequest, path: Path, timeout_s: float) -> Build
         if source.generation and source.main_entry_point.signature == PREFILL:
             raise Skipped(f"{PREFILL} shares its weights with {DECODE}, which gains nothing from integer activations.")
         request.require_ranges()
+    with _quantizer(timeout_s) as worker:
+        return worker.call(_quantize, request, path)
+
+
+@contextmanager
+def _quantizer(timeout_s: float) -> Iterator[Worker]:
     # A worker that is killed cannot delete its temporary files, so it keeps them in a folder that is deleted here.
     with tempfile.TemporaryDirectory() as scratch, Worker(timeout_s, {**_ONE_THREAD, "TMPDIR": scratch}) as worker:
         try:
-            return worker.call(_quantize, request, path)
+            yield worker
         except WorkerFailed as error:
             advice = " Raise the variant's timeout_s." if error.outcome == "timed_out" else ""
             raise ModelError(f"The quantizer {error.outcome.replace('_', ' ')}: {error}.{advice}") from error
@@ -170,17 +250,9 @@ def _quantize(request: QuantizeRequest, path: Path) -> BuildNotes:
     from litepick.tflite.writer import save_graph
     from litepick.variants.quantize.finishing import finish_for_shipping
     from litepick.variants.quantize.float16 import float16_variant
-    from litepick.variants.quantize.float_model import FloatModel
     from litepick.variants.quantize.interface import strip_conversions
 
-    scheme, signature = request.scheme, request.prepared.source.main_entry_point.signature
-    later_signatures = request.prepared.source.later_signatures
-    model = FloatModel(request.parent.model, signature, later_signatures)
-    if isinstance(scheme, BuiltInScheme) and scheme.keep_float and request.parent.rewriting:
-        # A name that matches only in the converted graph is no typing mistake: its layer was rewritten away.
-        converted = FloatModel(request.prepared.folder.model, signature, later_signatures)
-        names = tuple(name for name in scheme.keep_float if model.has_layer(name) or not converted.has_layer(name))
-        scheme = replace(scheme, keep_float=names)
+    model, scheme = _read_model(request)
     if isinstance(scheme, Float16):
         graph, notes = float16_variant(model, scheme)
     else:
@@ -192,3 +264,30 @@ def _quantize(request: QuantizeRequest, path: Path) -> BuildNotes:
     last_notes = finish_for_shipping(graph, scheme, request.prepared.source.main_entry_point)
     save_graph(graph, path)
     return replace(notes, notes=notes.notes + last_notes)
+
+
+def _search(
+    request: QuantizeRequest, budgets: Mapping[str, SizeBudget], own: tuple[Path, Precision | None] | None, folder: Path
+) -> list[Found]:
+    """Runs in the worker."""
+    from litepick.variants.quantize.budget.fitter import File
+    from litepick.variants.quantize.budget.search import BudgetSearch
+
+    model, scheme = _read_model(request)
+    own_file = File(own[0].read_bytes(), own[1]) if own else None
+    return BudgetSearch(model, replace(request, scheme=scheme), own_file, folder).run(budgets)
+
+
+def _read_model(request: QuantizeRequest) -> tuple["FloatModel", Scheme]:
+    """Returns the parent graph, and the scheme without the `keep_float` layers that only another graph has."""
+    from litepick.variants.quantize.float_model import FloatModel
+
+    scheme, signature = request.scheme, request.prepared.source.main_entry_point.signature
+    later_signatures = request.prepared.source.later_signatures
+    model = FloatModel(request.parent.model, signature, later_signatures)
+    if isinstance(scheme, BuiltInScheme) and scheme.keep_float and request.parent.rewriting:
+        # A name that matches only in the converted graph is no typing mistake: its layer was rewritten away.
+        converted = FloatModel(request.prepared.folder.model, signature, later_signatures)
+        names = tuple(name for name in scheme.keep_float if model.has_layer(name) or not converted.has_layer(name))
+        scheme = replace(scheme, keep_float=names)
+    return model, scheme

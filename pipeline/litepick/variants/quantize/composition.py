@@ -22,6 +22,10 @@ def weights_of(node: Node) -> Tensor:
     return node.input(0 if node.op == "GATHER" else 1)
 
 
+def ids_of(lookup: Node) -> Tensor:
+    return lookup.input(1 if lookup.op == "GATHER" else 0)
+
+
 @dataclass(frozen=True)
 class Composition:
     work: int

@@ -9,7 +9,7 @@ gather from a constant, and then fail to build it. But none of them takes a gath
 
 from litepick.tflite.graph import Node, Subgraph, new_node
 from litepick.tflite.tensor import Tensor, constant_of_numbers
-from litepick.variants.quantize.composition import weights_of
+from litepick.variants.quantize.composition import ids_of, weights_of
 
 
 def keep_lookups_on_the_cpu(subgraph: Subgraph) -> None:
@@ -19,12 +19,8 @@ def keep_lookups_on_the_cpu(subgraph: Subgraph) -> None:
         subgraph.drop_unused_tensors()
 
 
-def _ids_of(lookup: Node) -> Tensor:
-    return lookup.input(1 if lookup.op == "GATHER" else 0)
-
-
 def _would_go_to_a_gpu(node: Node) -> bool:
-    table, ids = weights_of(node), _ids_of(node)
+    table, ids = weights_of(node), ids_of(node)
     if node.op == "EMBEDDING_LOOKUP":
         is_affected = table.dtype == "int8" and table.scale > 0 and node.output.dtype == "float32"
     else:
@@ -43,7 +39,7 @@ def _replace(subgraph: Subgraph, lookup: Node) -> None:
         subgraph.add(new_node("RESHAPE", [source, constant_of_numbers(result.shape)], [result], index))
 
     subgraph.remove(lookup)
-    flat_ids = _ids_of(lookup)
+    flat_ids = ids_of(lookup)
     flattening = subgraph.producers.get(flat_ids)
     if flattening and flattening.op == "RESHAPE" and flattening.input().shape == (1, *flat_ids.shape):
         ids = flattening.input()

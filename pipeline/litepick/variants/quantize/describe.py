@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from litepick.core.download_size import download_size
 from litepick.core.files import sha256
 from litepick.records.artifact import Artifact, Precision
 from litepick.records.source import EntryPoint, Quantization, TensorSpec
@@ -40,6 +41,11 @@ def describe(name: str, file: Path, entry_point: EntryPoint, later_signatures: I
         compute=sum(work_per_node(graph, main)),
         integer_compute_share=round(_integer_share(graph, main), 4),
     )
+
+
+def with_download_size(artifact: Artifact, file: Path) -> Artifact:
+    """Float weights take long to compress, and do so evenly throughout, so a large float file's figure is estimated."""
+    return artifact.model_copy(update={"download_bytes": download_size(file, estimate=artifact.has_float_weights)})
 
 
 def _as_built(spec: TensorSpec, tensor: Tensor) -> TensorSpec:

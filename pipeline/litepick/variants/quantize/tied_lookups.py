@@ -13,7 +13,7 @@ import numpy as np
 
 from litepick.tflite.graph import Graph, Node, Subgraph, new_node
 from litepick.tflite.tensor import Tensor, constant
-from litepick.variants.quantize.composition import weights_of
+from litepick.variants.quantize.composition import ids_of, weights_of
 from litepick.variants.quantize.plan import Place
 
 
@@ -42,10 +42,11 @@ def connect_tables(quantized: Graph, original: Graph, owners: Mapping[Place, Pla
         return subgraph.producers[subgraph.tensors[output.index]]
 
     for place, owner in owners.items():
-        _connect(quantized.subgraphs[place[0]], quantized_node(place), weights_of(quantized_node(owner)))
+        connect_table(quantized.subgraphs[place[0]], quantized_node(place), weights_of(quantized_node(owner)))
 
 
-def _connect(subgraph: Subgraph, lookup: Node, weights: Tensor) -> None:
+def connect_table(subgraph: Subgraph, lookup: Node, weights: Tensor) -> None:
+    """Puts these int8 weights in the lookup's table, which no other node may read."""
     assert weights.quantization is not None
     table = weights_of(lookup)
     table.set_values(weights.values().reshape(table.shape))
@@ -72,7 +73,7 @@ def _dequantize_rows(subgraph: Subgraph, gather: Node) -> None:
 
 
 def _scale_each_row(subgraph: Subgraph, lookup: Node, scales: tuple[float, ...]) -> None:
-    table, ids, output = weights_of(lookup), lookup.input(1 if lookup.op == "GATHER" else 0), lookup.output
+    table, ids, output = weights_of(lookup), ids_of(lookup), lookup.output
     ones = (1,) * (table.rank - 1)  # these axes broadcast a row's scale over its values
     all_scales = constant(np.array(scales, np.float32).reshape(-1, *ones), f"{table.name};scales")
     integer_rows = output.like(name=f"{output.name};int8", dtype="int8")

@@ -10,7 +10,7 @@ from litepick.tflite.reader import read_graph
 from litepick.tflite.tensor import Quantization, Tensor
 from litepick.tflite.writer import save_graph
 from litepick.variants.parents import Parent, Skipped, record
-from litepick.variants.quantize.describe import describe
+from litepick.variants.quantize.describe import describe, with_download_size
 
 
 def uint8_variant(name: str, parent: Parent, prepared: PreparedSource, folder: Path) -> Artifact:
@@ -25,7 +25,7 @@ def uint8_variant(name: str, parent: Parent, prepared: PreparedSource, folder: P
         file = folder / f"{prepared.source.name}_{name}.tflite"
         folder.mkdir(parents=True, exist_ok=True)
         save_graph(graph, file)
-        return describe(name, file, entry_point)
+        return with_download_size(describe(name, file, entry_point), file)
 
     return record(name, "tflite", parent, ArtifactFolder(folder), make)
 
