@@ -37,10 +37,18 @@ def _grouped_point(net, x):
     return net.op("DEQUANTIZE", [y], dtype="float32", version=2)
 
 
+def _ids(net, x):
+    return net.reshape(net.op("CAST", [net.binary("ADD", net.op("TANH", [x]), 4.0)], dtype="int32"), [6])
+
+
 def _lookup(net, x):
     table = net.constant(net.random.integers(-127, 128, [8, 4]), "int8", quantization=(0.05, 0))
-    ids = net.op("CAST", [net.binary("ADD", net.op("TANH", [x]), 4.0)], dtype="int32")
-    return net.op("EMBEDDING_LOOKUP", [net.reshape(ids, [6]), table], [6, 4], "float32")
+    return net.op("EMBEDDING_LOOKUP", [_ids(net, x), table], [6, 4], "float32")
+
+
+def _gather_of_bytes(net, x):
+    table = net.constant(net.random.integers(0, 256, [8, 4]), "uint8")
+    return net.op("CAST", [net.gather_rows(table, _ids(net, x))], dtype="float32")
 
 
 def _best_index(net, x):
@@ -72,6 +80,7 @@ _CASES = {
     "strided 1x1 convolution": (IMAGE, _strided_point),
     "grouped 1x1 convolution": ([1, 4, 4, 64], _grouped_point),
     "a table with one scale": ([1, 6], _lookup),
+    "a constant table of uint8": ([1, 6], _gather_of_bytes),
 }
 FAULTY = list(_CASES)
 

@@ -181,6 +181,11 @@ def _looks_up_with_one_scale(node: Node, _: Subgraph) -> bool:
     return node.op == "EMBEDDING_LOOKUP" and node.input(1).dtype in ("int8", "int4", "int2") and node.input(1).scale > 0
 
 
+def _gathers_constant_bytes(node: Node, _: Subgraph) -> bool:
+    table = node.input()
+    return node.op == "GATHER" and table.is_constant and table.dtype == "uint8" and not table.quantization
+
+
 FAULTS = (
     Fault(_misplaces_a_constant, MISPLACED_CONSTANT),
     Fault(_pads_a_3d_tensor, "pads the wrong axes of a 3-D tensor. Add a batch axis"),
@@ -218,4 +223,5 @@ FAULTS = (
         "miscomputes a grouped 1x1 convolution with integer weights. Keep that layer in float",
     ),
     Fault(_looks_up_with_one_scale, "misreads a table with one scale. Use GATHER, with indices of two axes"),
+    Fault(_gathers_constant_bytes, "crashes on a constant table of uint8. Give the indices two axes"),
 )
