@@ -11,6 +11,9 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from benchmarks.projects import call
+from litepick.core import layout
+from litepick.records.manifest import Manifest
+from litepick.records.rows import Row
 from tests.support.rigs import RIGS
 
 MINILM_REPOSITORY, RESNET18_REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2", "timm/resnet18.a1_in1k"
@@ -56,6 +59,20 @@ def minilm_texts(folder: Path) -> tuple[Path, list[str]]:
     path = folder / "minilm.txt"
     path.write_text("".join(f"{sentence}\n" for sentence in sentences[::step][:_TEXTS]))
     return path, sentences[1::step][:_TEXTS]
+
+
+def minilm_rows(sentences: list[str], project: Path, manifest: Manifest) -> list[Row]:
+    """Tokenizes the sentences for the bundle that the project has published."""
+    assert manifest.model.text is not None
+    tokenizer = Tokenizer.from_file(str(project / layout.DIST / manifest.model.text.tokenizer))
+    length = manifest.model.inputs[0].shape[-1]
+    tokenizer.enable_truncation(length)
+    tokenizer.enable_padding(length=length)
+    names = ("input_ids", "attention_mask", "token_type_ids")
+    return [
+        dict(zip(names, np.array([[text.ids], [text.attention_mask], [text.type_ids]], np.int32), strict=True))
+        for text in tokenizer.encode_batch(sentences)
+    ]
 
 
 def _python_help() -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks.corpus import Model
 from litepick.accuracy.gate import Gate
@@ -52,14 +53,19 @@ def peers_of(model: Model, source: SourceFolder, folder: Path, worker: Worker) -
     return peers
 
 
-def by_recipe(name: str, source: SourceFolder, file: Path) -> None:
+def stock_quantizer(name: str, model: Path) -> Any:
+    """Returns litert-quantizer's `Quantizer` with the recipe of that name."""
     from litert_quantizer import Quantizer, recipe
 
     # The library refuses tensors that share a name, as those that litepick adds for pooling do.
-    graph = read_graph(source.model)
+    graph = read_graph(model)
     for number, tensor in enumerate(graph.all_tensors()):
         tensor.name += f";{number}"
-    quantizer = Quantizer(bytearray(graph_bytes(graph)), getattr(recipe, name)())
+    return Quantizer(bytearray(graph_bytes(graph)), getattr(recipe, name)())
+
+
+def by_recipe(name: str, source: SourceFolder, file: Path) -> None:
+    quantizer = stock_quantizer(name, source.model)
     signature = Source.read(source.record).main_entry_point.signature
     rows = {signature: Rows(source.entry_point(signature).calibration)}
     ranges = quantizer.calibrate(rows, num_threads=1) if quantizer.need_calibration else None

@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from benchmarks.corpus import Model
-from benchmarks.hub import MINILM_REPOSITORY, RUNTIME_PYTHONS, minilm_texts, torch_python
+from benchmarks.hub import MINILM_REPOSITORY, RUNTIME_PYTHONS, minilm_rows, minilm_texts, torch_python
 from benchmarks.line import Line
 from benchmarks.load_time import load_time
 from benchmarks.projects import PEER_SCRIPTS, call, project_for
@@ -48,7 +47,7 @@ def run(work: Path) -> Iterator[Line]:
     ours, stock = project / str(variant.path), work / "stock.tflite"
     with Worker(600) as worker:
         worker.call(by_recipe, STOCK_DYNAMIC, layout.SourceFolder(source), stock)
-    rows = _tokenized(sentences[:: len(sentences) // _SENTENCES_TIMED], project, manifest)
+    rows = minilm_rows(sentences[:: len(sentences) // _SENTENCES_TIMED], project, manifest)
     _save(work / "sentences.npz", rows)
     _save(
         work / "full.npz", [rows[0] | {"attention_mask": np.ones_like(rows[0]["attention_mask"])}] * _FULL_TEXTS_TIMED
@@ -133,16 +132,3 @@ def _figures(work: Path, python: Path, task: str, rows: str, threads: int, *mode
 
 def _save(path: Path, rows: list[Row]) -> None:
     np.savez(path, allow_pickle=False, **{name: np.stack([row[name] for row in rows]) for name in rows[0]})
-
-
-def _tokenized(sentences: list[str], project: Path, manifest: Manifest) -> list[Row]:
-    assert manifest.model.text is not None
-    tokenizer = Tokenizer.from_file(str(project / layout.DIST / manifest.model.text.tokenizer))
-    length = manifest.model.inputs[0].shape[-1]
-    tokenizer.enable_truncation(length)
-    tokenizer.enable_padding(length=length)
-    names = ("input_ids", "attention_mask", "token_type_ids")
-    return [
-        dict(zip(names, np.array([[text.ids], [text.attention_mask], [text.type_ids]], np.int32), strict=True))
-        for text in tokenizer.encode_batch(sentences)
-    ]
