@@ -153,3 +153,12 @@ def test_metal_is_expected_to_fail_on_a_second_signature_and_the_gpu_delegate_is
     assert not predict(read_graph(net().build()), "metal").expected_to_fail
     assert not predict(graph, "gpu", signature="first").expected_to_fail
     assert "holds only one subgraph" in predict(graph, "metal", signature="first").warnings[0]
+
+
+def test_a_wrong_answer_counts_only_for_the_signature_that_gives_it():
+    def adding(shape):
+        net = Net()
+        return read_graph(net.output("y", net.op("ADD", [net.input("x", shape), net.weights(shape)])).build())
+
+    graph = join({"right": adding([1, 4]), "wrong": adding([3, 4])})
+    assert [predict(graph, "gpu", signature=key).expected_to_fail for key in graph.signatures] == [False, True]

@@ -68,3 +68,14 @@ def test_each_configured_option_that_changes_coverage_gets_its_prediction(projec
     counts = [predicted_coverage(found, candidate("coreml", min_nodes_per_partition=n)).delegated for n in (2, 9)]
     assert counts == [2, 0]
     assert found.app_runtimes["android"] == "LiteRT 1.4"
+
+
+@pytest.mark.parametrize("budget", [None, 5])
+def test_a_download_budget_is_held_to_the_exact_size(project, budget):
+    if budget:
+        project.edit("params.yaml", "overrides: [", f"overrides: [policy.budget_download_mb={budget}, ")
+    build(project, "fp32")
+    record = layout.ArtifactFolder(layout.VARIANTS / "fp32").record
+    exact = Artifact.read(record)
+    exact.model_copy(update={"download_bytes": 1}).write(record)  # an estimate that is far too low
+    assert checked()[0]["fp32"].artifact.download_bytes == (exact.download_bytes if budget else 1)

@@ -118,10 +118,12 @@ class Prediction:
 
     def _hazards(self) -> list[Hazard]:
         all_hazards: list[Hazard] = []
-        own = list(self._hazards_in(self.subgraph))
+        own, run = list(self._hazards_in(self.subgraph)), set(self.graph.reachable(self.subgraph))
         for subgraph in self.graph.subgraphs:
             # A shorter signature has the same nodes as the main one, and would repeat each of its hazards.
             hazards = own if subgraph is self.subgraph else [h for h in self._hazards_in(subgraph) if h not in own]
+            if subgraph not in run:
+                hazards = [hazard for hazard in hazards if not hazard.only_when_run]
             if dynamic := self.dynamic[subgraph.index]:
                 text = f"it takes no graph with a dynamic tensor, and {describe(dynamic[0])} makes one"
                 all_hazards.append(Hazard(self._location_prefix(subgraph) + text))

@@ -22,6 +22,7 @@ class Hazard(NamedTuple):
 
     text: str
     certain: bool = True  # False if it depends on the phone or on the runtime's version
+    only_when_run: bool = False  # it gives wrong answers, which do no harm in a subgraph that the delegate never runs
 
 
 class Rules(ABC):

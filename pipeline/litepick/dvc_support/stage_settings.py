@@ -69,6 +69,7 @@ def settings_by_stage() -> dict[str, dict[str, Any]]:
             "accuracy": accuracy,
             "runtime": runtime,
             "delegate": settings.delegate,
+            "has_download_budget": any(budget.download_mb for budget in _size_budgets(settings.policy).values()),
             "files": accuracy.watched_files(),
             "code": _metric_code(accuracy),
         },

@@ -150,6 +150,16 @@ class Source(Record):
         return next(entry_point for entry_point in self.entry_points if entry_point.signature == signature)
 
 
+def length_sentences(entry_point: EntryPoint) -> Iterator[str]:
+    """Yields a sentence on the lengths of a text model, if it has several."""
+    if lengths := entry_point.lengths:
+        built = [*(length.tokens for length in lengths.shorter), entry_point.inputs[0].shape[-1]]
+        yield (
+            f"The .tflite files run at {listed(map(str, built), most=len(built))} tokens, and a typical sample at "
+            f"{lengths.typical_tokens}. A target's latency is that of the longest."
+        )
+
+
 def role_sentences(outputs: list[TensorSpec]) -> Iterator[str]:
     """Yields sentences that say which roles the outputs are judged in. Outputs with the same roles share one."""
     by_roles: defaultdict[tuple[RoleName, ...], list[str]] = defaultdict(list)

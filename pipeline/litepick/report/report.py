@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 from litepick.backends import all_backends
 from litepick.backends.estimates import as_table
 from litepick.core.wording import file_size, number, percent
-from litepick.records.source import role_sentences
+from litepick.records.source import length_sentences, role_sentences
 from litepick.report import generator, size_choices
 from litepick.report import summary as wording
 from litepick.report.advice import advice_for
@@ -52,7 +52,8 @@ def as_html(summary: Summary) -> str:
     environment.globals.update(
         backends=all_backends(), words=WORDS, summary=summary, cut_of=lambda verdict: cut_of(verdict, cuts)
     )
-    environment.globals.update(role_sentences=role_sentences, generator=generator, generation=summary.source.generation)
+    environment.globals.update(role_sentences=role_sentences, length_sentences=length_sentences)
+    environment.globals.update(generator=generator, generation=summary.source.generation)
     return environment.get_template("report.html.jinja").render(
         cards=cards,
         sizes=size_choices,

@@ -9,7 +9,7 @@ from litepick.core.markdown import escape, table
 from litepick.core.terminal import terminal_width
 from litepick.core.wording import file_size, listed
 from litepick.records.names import Platform
-from litepick.records.source import role_sentences
+from litepick.records.source import length_sentences, role_sentences
 from litepick.report import size_choices
 from litepick.report.advice import advice_for
 from litepick.report.estimates import estimate_sentences
@@ -33,6 +33,7 @@ def as_terminal_text(summary: Summary) -> str:
     lines = [line.rstrip() for line in page.getvalue().splitlines()] if summary.plans else []
     ships = ["", *_shipped(summary)] if summary.files else []
     ships += generator_sentences(summary)
+    ships += length_sentences(summary.source.main_entry_point)
     ships += estimate_sentences(summary)
     ships += role_sentences(summary.source.main_entry_point.outputs)
     warnings = (f"Warning: {text}" for text in summary.warnings)
@@ -117,6 +118,7 @@ def _shipped(summary: Summary) -> Iterator[str]:
 def _facts(summary: Summary) -> Iterator[str]:
     yield from _shipped(summary)
     yield from generator_sentences(summary)
+    yield from length_sentences(summary.source.main_entry_point)
     yield from estimate_sentences(summary)
     yield from role_sentences(summary.source.main_entry_point.outputs)
     for gain in gains_of(summary):

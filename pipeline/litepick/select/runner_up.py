@@ -9,6 +9,7 @@ from litepick.records.names import Evidence
 from litepick.records.plan import RunnerUp
 from litepick.select.classes import Decision
 from litepick.select.contender import Contender
+from litepick.select.filters import SIZE_BUDGETS
 from litepick.select.inputs import is_plain
 from litepick.select.preference import shortfall
 from litepick.select.untimed import proxy_ratio
@@ -29,7 +30,8 @@ def runner_up(decision: Decision) -> RunnerUp | None:
     ratio, evidence, speed = _speed(ours, rivals)
     figure, change, accuracy = _accuracy(ours, rivals[0])
     names, sizes = (rivals[0].artifact.name, ours.artifact.name), (rivals[0].artifact.bytes, ours.artifact.bytes)
-    size = f"{file_size(sizes[0] or 0)} against {file_size(sizes[1] or 0)}"
+    is_too_large = any(blocker.setting in SIZE_BUDGETS for blocker in rivals[0].lead_blockers)
+    size = f"{file_size(sizes[0] or 0)}{' (over the budget)' * is_too_large} against {file_size(sizes[1] or 0)}"
     return RunnerUp(
         artifact=names[0],
         instead_of=names[1],

@@ -2,6 +2,7 @@
 
 from litepick.accuracy.gate import Gate
 from litepick.check.compiled import with_compiled_files
+from litepick.check.downloads import with_exact_downloads
 from litepick.check.half_precision import with_float32_copies
 from litepick.check.index import index_of
 from litepick.check.variants import check_variants
@@ -34,6 +35,8 @@ def run() -> None:
     )
     gate = Gate.read(PreparedSource(check.source, source), check.source.main_entry_point, accuracy)
     check = with_compiled_files(check, gate, runtime, layout.COMPILED)
+    if config["has_download_budget"]:
+        check = with_exact_downloads(check)
     if FleetJob.current() and (socs := without_compiler(runtime.socs)):
         # A fleet's fingerprints leave out which compilers are installed, so only an accident makes the stage run again.
         note_accident(f"this job has no NPU compiler for {', '.join(socs)}")

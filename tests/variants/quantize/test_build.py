@@ -34,7 +34,7 @@ def hang_halfway(request, path):
 )
 def test_a_broken_quantizer_is_one_finding_and_no_file(source, monkeypatch, quantizer, timeout_s, reason):
     Variant(source, precision="fp32")  # an earlier build, whose file must not be taken for this one's
-    monkeypatch.setattr(build, "_quantize", quantizer)
+    monkeypatch.setattr(build.in_worker, "quantize", quantizer)
     variant = Variant(source, precision="int8", timeout_s=timeout_s)
     assert (variant.artifact.status, variant.artifact.file) == ("failed", None)
     assert reason in variant.artifact.reason

@@ -73,7 +73,7 @@ class Gpu(Rules):
             if node := next(filter(test, nodes), None):
                 yield Hazard(f"it selects {describe(node)}, and cannot build it: {problem}")
         if node := next(filter(_has_a_constant_along_the_batch, nodes), None):
-            yield Hazard(f"it selects {describe(node)}, and {MISPLACED_CONSTANT}")
+            yield Hazard(f"it selects {describe(node)}, and {MISPLACED_CONSTANT}", only_when_run=True)
         yield from self.opengl_hazards(nodes)
 
     def opengl_hazards(self, nodes: list[Node]) -> Iterator[Hazard]:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from litepick.config.accuracy import AccuracySettings
 from litepick.config.runtime import RuntimeSettings
@@ -22,6 +21,7 @@ from litepick.records.prepared import PreparedSource
 from litepick.tflite.cost import estimated_cost
 from litepick.tflite.reader import read_graph
 from litepick.variants.parents import ACCELERATED, REWRITTEN, Parent, Skipped, record
+from litepick.variants.quantize import in_worker
 from litepick.variants.quantize.budget.found import Found, name_in_budget
 from litepick.variants.quantize.composition import Composition
 from litepick.variants.quantize.describe import describe, with_download_size
@@ -29,10 +29,7 @@ from litepick.variants.quantize.extras import extra_schemes, gains_from_half_ari
 from litepick.variants.quantize.half_arithmetic import write_half_arithmetic_copy
 from litepick.variants.quantize.parent_choice import build_from_best_parent
 from litepick.variants.quantize.request import BuildNotes, QuantizeRequest
-from litepick.variants.quantize.scheme import BuiltInScheme, Float16, Scheme, StaticRange, Unchanged, scheme_of
-
-if TYPE_CHECKING:
-    from litepick.variants.quantize.float_model import FloatModel
+from litepick.variants.quantize.scheme import Float16, Scheme, StaticRange, Unchanged, scheme_of
 
 # NumPy's matrices are small here, and its idle threads would compete with the model's for the processor.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
@@ -123,7 +120,7 @@ class Quantize:
             try:
                 _require_searchable(request)
                 with _quantizer(self.settings.timeout_s) as worker:
-                    found = worker.call(_search, request, budgets, own_file, Path(scratch))
+                    found = worker.call(in_worker.search_within, request, budgets, own_file, Path(scratch))
             except LitepickError as error:
                 missed = (scope for scope, budget in budgets.items() if not (own and _is_within(own, budget)))
                 found = [Found(name_in_budget("dynamic", scope), error) for scope in missed]
@@ -217,7 +214,7 @@ def _write_file(request: QuantizeRequest, path: Path, timeout_s: float) -> Build
             raise Skipped(f"{PREFILL} shares its weights with {DECODE}, which gains nothing from integer activations.")
         request.require_ranges()
     with _quantizer(timeout_s) as worker:
-        return worker.call(_quantize, request, path)
+        return worker.call(in_worker.quantize, request, path)
 
 
 @contextmanager
@@ -243,51 +240,3 @@ def _write_unchanged(request: QuantizeRequest, path: Path) -> BuildNotes:
     notes = finish_for_shipping(graph, request.scheme, entry_point)
     save_graph(graph, path)
     return BuildNotes(notes=notes)
-
-
-def _quantize(request: QuantizeRequest, path: Path) -> BuildNotes:
-    """Runs in the worker. The imports are late, so that no variant waits for a library that only another one needs."""
-    from litepick.tflite.writer import save_graph
-    from litepick.variants.quantize.finishing import finish_for_shipping
-    from litepick.variants.quantize.float16 import float16_variant
-    from litepick.variants.quantize.interface import strip_conversions
-
-    model, scheme = _read_model(request)
-    if isinstance(scheme, Float16):
-        graph, notes = float16_variant(model, scheme)
-    else:
-        from litepick.variants.quantize.integer import integer_variant
-
-        graph, notes = integer_variant(model, replace(request, scheme=scheme))
-    if scheme.has_integer_interface:
-        strip_conversions(graph, graph.subgraphs[model.main.index])
-    last_notes = finish_for_shipping(graph, scheme, request.prepared.source.main_entry_point)
-    save_graph(graph, path)
-    return replace(notes, notes=notes.notes + last_notes)
-
-
-def _search(
-    request: QuantizeRequest, budgets: Mapping[str, SizeBudget], own: tuple[Path, Precision | None] | None, folder: Path
-) -> list[Found]:
-    """Runs in the worker."""
-    from litepick.variants.quantize.budget.fitter import File
-    from litepick.variants.quantize.budget.search import BudgetSearch
-
-    model, scheme = _read_model(request)
-    own_file = File(own[0].read_bytes(), own[1]) if own else None
-    return BudgetSearch(model, replace(request, scheme=scheme), own_file, folder).run(budgets)
-
-
-def _read_model(request: QuantizeRequest) -> tuple["FloatModel", Scheme]:
-    """Returns the parent graph, and the scheme without the `keep_float` layers that only another graph has."""
-    from litepick.variants.quantize.float_model import FloatModel
-
-    scheme, signature = request.scheme, request.prepared.source.main_entry_point.signature
-    later_signatures = request.prepared.source.later_signatures
-    model = FloatModel(request.parent.model, signature, later_signatures)
-    if isinstance(scheme, BuiltInScheme) and scheme.keep_float and request.parent.rewriting:
-        # A name that matches only in the converted graph is no typing mistake: its layer was rewritten away.
-        converted = FloatModel(request.prepared.folder.model, signature, later_signatures)
-        names = tuple(name for name in scheme.keep_float if model.has_layer(name) or not converted.has_layer(name))
-        scheme = replace(scheme, keep_float=names)
-    return model, scheme
