@@ -125,8 +125,8 @@ def _over_sentences(how: str, work: Path, python: Path, threads: int, ours: Path
 
 
 def _figures(work: Path, python: Path, task: str, rows: str, threads: int, *models: Path) -> list[float]:
-    printed = call(work, python, PEER_SCRIPTS / "run_texts.py", task, rows, str(threads), *models)
-    figures: list[float] = json.loads(printed.splitlines()[-1])
+    call(work, python, PEER_SCRIPTS / "run_texts.py", task, rows, "figures.json", str(threads), *models)
+    figures: list[float] = json.loads((work / "figures.json").read_bytes())
     return figures
 
 

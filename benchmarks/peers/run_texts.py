@@ -1,6 +1,6 @@
-"""Runs tokenized texts on the runtime that is installed for this Python, and prints a figure for each model as JSON.
+"""Runs tokenized texts on the runtime that is installed for this Python, and writes each model's figure to a file.
 
-python run_texts.py TASK ROWS.npz THREADS MODEL...
+python run_texts.py TASK ROWS.npz FIGURES.json THREADS MODEL...
 
 A model is a .tflite, of which each text gets the shortest signature that it fits, or a bundle's folder, which is run by
 its own loader. The task `time` gives each model's mean milliseconds, and `memory` one model's peak in megabytes.
@@ -73,11 +73,12 @@ def peak_mb(models: list[str], rows: list[Row], threads: int) -> list[float]:
 
 
 if __name__ == "__main__":
-    task, rows_file, thread_count, *given = sys.argv[1:]
+    task, rows_file, figures_file, thread_count, *given = sys.argv[1:]
     for folder in filter(lambda model: Path(model).is_dir(), given):
         sys.path.append(folder)
         importlib.import_module("litepick_model")
         importlib.import_module("ai_edge_litert.compiled_model")
     arrays = dict(np.load(rows_file))
     texts = [{name: values[number] for name, values in arrays.items()} for number in range(len(arrays["input_ids"]))]
-    print(json.dumps({"time": mean_ms, "memory": peak_mb}[task](given, texts, int(thread_count))))
+    figures = {"time": mean_ms, "memory": peak_mb}[task](given, texts, int(thread_count))
+    Path(figures_file).write_text(json.dumps(figures))
