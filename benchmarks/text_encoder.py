@@ -17,6 +17,7 @@ from benchmarks.line import Line
 from benchmarks.load_time import load_time
 from benchmarks.projects import PEER_SCRIPTS, call, project_for
 from benchmarks.stock_recipes import STOCK_DYNAMIC, by_recipe
+from litepick.backends.predict import predict
 from litepick.core import layout
 from litepick.core.wording import percent
 from litepick.core.worker import Worker
@@ -53,7 +54,7 @@ def run(work: Path) -> Iterator[Line]:
         work / "full.npz", [rows[0] | {"attention_mask": np.ones_like(rows[0]["attention_mask"])}] * _FULL_TEXTS_TIMED
     )
 
-    yield from _the_file(variant)
+    yield from _the_file(variant, stock)
     yield _on_the_accelerator(project, variant, min(rows, key=lambda row: row["attention_mask"].sum()))
     for runtime, python in RUNTIME_PYTHONS.items():
         ours_ms, stock_ms = _figures(work, python, "time", "full.npz", 1, ours, stock)
@@ -69,7 +70,7 @@ def run(work: Path) -> Iterator[Line]:
     yield load_time(bundle, work)
 
 
-def _the_file(variant: CheckedVariant) -> Iterator[Line]:
+def _the_file(variant: CheckedVariant, stock: Path) -> Iterator[Line]:
     artifact, cosine = variant.artifact, variant.accuracy and variant.accuracy.cosine
     assert artifact.bytes and cosine
     yield Line(
@@ -80,7 +81,8 @@ def _the_file(variant: CheckedVariant) -> Iterator[Line]:
     )
     gpu = variant.coverage["gpu"]
     share = 0 if gpu.expected_to_fail else gpu.compute_share or 0
-    measured = f"{percent(share)}, and {percent(gpu.share)} of its nodes"
+    stock_share = predict(read_graph(stock), "gpu").compute_share or 0
+    measured = f"{percent(share)}, and {percent(gpu.share)} of its nodes (the stock recipe's: {percent(stock_share)})"
     what = "Its compute on the GPU delegate of LiteRT 1.4 (predicted)"
     yield Line(what, f"{_MIN_GPU_SHARE:.0%}", measured, share >= _MIN_GPU_SHARE)
 
