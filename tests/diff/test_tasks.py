@@ -5,11 +5,13 @@ import pytest
 from litepick.diff.manifests import compare
 from litepick.records.card import Pooling
 from litepick.records.detector import Detector
+from litepick.records.lengths import Length, Lengths
 from litepick.records.sound import Sound
 from litepick.records.source import Classifier, Image, Quantization, TensorSpec
 from tests.support.results import a_check, a_manifest, a_variant
 from tests.support.text_models import text_encoder, word_piece
 
+LENGTHS = Lengths(input="x", padding=0, shorter=[Length(tokens=4, signature="four")], typical_tokens=4)
 TEXT = text_encoder().describe()
 MEAN = {"embedding": "embedding", "pooling": Pooling(mode="mean", normalize=True)}
 DETECTOR = Detector(boxes="boxes", classes="classes", scores="scores")
@@ -38,6 +40,7 @@ def regressions(old, new):
         ({"text": TEXT}, {"text": changed(TEXT, pad_id=1)}, ["padding"]),
         ({"text": TEXT}, {"text": changed(TEXT, padding_side="left")}, ["padding"]),
         ({"text": TEXT}, {"text": changed(TEXT, truncation_side="left")}, ["text length"]),
+        ({"lengths": LENGTHS}, {}, ["shorter lengths"]),
         ({"text": TEXT} | one_input(16), {"text": TEXT} | one_input(32), ["input input_ids", "text length"]),
         ({"text": TEXT}, {}, ["tokenizer"]),
         (MEAN, MEAN | {"pooling": Pooling(mode="cls", normalize=True)}, ["pooling"]),

@@ -57,8 +57,9 @@ def test_an_edit_reaches_only_what_it_affects(project, file, old, new, stages):
 def test_a_size_budget_reaches_one_variant_and_other_policy_settings_reach_none(project, variants, searches):
     project.edit("params.yaml", "[fp32, fp16]", variants)
     policy, later = "conf/policy/fastest.yaml", {"select", "track", "bundle"}
-    for old, new in (("budget_size_mb: null", "budget_size_mb: 19"), ("ios: {}", "ios: {budget_download_mb: 15}")):
-        assert changed_by(partial(project.edit, policy, old, new)) == {f"variant/{searches}", *later}
+    edit, rerun = partial(project.edit, policy), {f"variant/{searches}", *later}
+    assert changed_by(partial(edit, "budget_size_mb: null", "budget_size_mb: 19")) == rerun
+    assert changed_by(partial(edit, "ios: {}", "ios: {budget_download_mb: 15}")) == {*rerun, "check"}
     assert changed_by(partial(project.edit, policy, "budget_ms: null", "budget_ms: 5")) == later
     budgets = json.loads(configs()[f"variant/{searches}.json"])["size_budgets"]
     assert budgets == {"": {"size_mb": 19, "download_mb": None}, "ios": {"size_mb": 19, "download_mb": 15}}

@@ -8,7 +8,8 @@ from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError
 from litepick.prepare.lengths import best_lengths
 from tests.support.graphs import classifier
-from tests.support.text_models import sentences, sentiment, word_piece
+from tests.support.nets import Layers
+from tests.support.text_models import VOCABULARY, sentences, sentiment, word_piece
 from tests.support.text_nets import token_arrays, transformer
 
 LARGE = {"tokens": 128, "width": 128}  # it does enough work to get lengths by default
@@ -87,3 +88,41 @@ def test_lengths_that_do_not_suit_the_model_are_refused(prepared):
 def test_a_list_that_makes_no_sense_is_refused(lengths):
     with pytest.raises(ValidationError):
         ModelSettings(lengths=lengths)
+
+
+def test_lengths_may_be_quoted_and_in_any_order():
+    assert ModelSettings(lengths=["32", 8.0, 32]).lengths == [8, 32]
+
+
+def bag_of_words(pool):
+    net = Layers()
+    ids, mask = (net.input(name, [1, 32], "int32") for name in ("input_ids", "attention_mask"))
+    words = net.gather_rows(net.constant(net.random.normal(size=(len(VOCABULARY), 8)), "float32"), ids)
+    return net.output("y", pool(net, words, ids, mask))
+
+
+def keeping(net, words, is_token):
+    return net.binary("MUL", words, net.reshape(net.op("CAST", [is_token], dtype="float32"), [1, 32, 1]))
+
+
+@pytest.mark.parametrize("head", ["ARG_MAX", "SOFTMAX"])
+def test_a_confident_classifier_cannot_hide_that_it_averages_over_its_padding(prepared, head):
+    def pool(net, words, _, mask):
+        mean = net.reduce("MEAN", keeping(net, words, mask), [1], keep_dims=False)
+        scores = net.binary("ADD", mean, net.constant([50.0] + [0.0] * 7))
+        if head == "SOFTMAX":
+            return net.op(head, [scores], beta=1.0)
+        return net.op(head, [scores, net.ints(1)], [1], "int32", output_type=2)
+
+    with pytest.raises(ConfigError, match=r"changes by .* when a text is padded to only 8 tokens"):
+        prepared(bag_of_words(pool), settings={"lengths": [8, 32]}, **token_arrays([3, 20] * 10))
+
+
+def test_a_model_that_finds_its_padding_by_the_ids_is_tried_with_the_samples_own(prepared):
+    def pool(net, words, ids, _):
+        is_token = net.binary("NOT_EQUAL", ids, net.ints(3), dtype="bool")
+        return net.reduce("SUM", keeping(net, words, is_token), [1], keep_dims=False)
+
+    samples = token_arrays([3, 20] * 10)
+    samples["input_ids"][samples["attention_mask"] == 0] = 3
+    assert built_for(prepared(bag_of_words(pool), settings={"lengths": [8, 32]}, **samples)[1]) == [8, 32]

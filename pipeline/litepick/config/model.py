@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from litepick.config.base import Settings
 from litepick.config.detector import DetectorSettings
@@ -34,14 +34,21 @@ def _language_code(given: object) -> object:
     return "no" if given is False else given
 
 
-def _length_list(given: object) -> object:
-    """Accepts one length without brackets, and several in any order."""
-    lengths = [given] if isinstance(given, int) else given
-    if not (isinstance(lengths, list) and all(isinstance(length, int) for length in lengths)):
-        return lengths
-    if len(set(lengths)) > _MAX_LENGTHS:
+def _as_list(given: object) -> object:
+    """Accepts one length without brackets."""
+    return [given] if isinstance(given, int) else given
+
+
+def _in_order(lengths: list[int] | None) -> list[int] | None:
+    distinct = sorted(set(lengths or ()))
+    if len(distinct) > _MAX_LENGTHS:
         raise ValueError(f"list at most {_MAX_LENGTHS} lengths, since each costs memory in the app")
-    return sorted(set(lengths)) or None
+    return distinct or None
+
+
+_Lengths = Annotated[
+    list[Annotated[int, Field(ge=_MIN_LENGTH)]] | None, BeforeValidator(_as_list), AfterValidator(_in_order)
+]
 
 
 class ModelSettings(Settings):
@@ -52,7 +59,7 @@ class ModelSettings(Settings):
     keep_signatures: list[str] | None = None
     batch: PositiveInt = 1
     shapes: dict[str, list[PositiveInt]] = {}
-    lengths: Annotated[list[Annotated[int, Field(ge=_MIN_LENGTH)]] | None, BeforeValidator(_length_list)] = None
+    lengths: _Lengths = None
     labels: str | None = None
     outputs: dict[str, Annotated[RoleName, BeforeValidator(_role_name)]] = {}
     tokenizer: str | None = None

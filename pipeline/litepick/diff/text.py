@@ -22,6 +22,12 @@ def text_findings(old: Model, new: Model) -> Iterator[Finding]:
         )
     elif new.text:
         yield Finding("change", "model", "tokenizer", "absent", new.text.sha256[:12])
+    if (before := _shorter_lengths(old)) != (after := _shorter_lengths(new)):
+        if new.lengths:
+            yield Finding("change", "model", "shorter lengths", before, after)
+        else:
+            note = "a short text would take as long as one of the full length"
+            yield Finding("regression", "model", "shorter lengths", before, after, note)
     if old.embedding and not new.embedding:
         yield Finding("regression", "model", "embedding", old.embedding, "absent", "the loaders could no longer embed")
     elif old.embedding and new.embedding:
@@ -31,6 +37,10 @@ def text_findings(old: Model, new: Model) -> Iterator[Finding]:
             yield Finding(
                 "regression", "model", "pooling", _pooling(old.pooling), _pooling(new.pooling), _STORED_EMBEDDINGS
             )
+
+
+def _shorter_lengths(model: Model) -> str:
+    return ", ".join(str(length.tokens) for length in model.lengths.shorter) if model.lengths else "none"
 
 
 def _described(model: Model, text: Text) -> dict[str, str]:

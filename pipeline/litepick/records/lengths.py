@@ -14,7 +14,8 @@ class Lengths(Record):
     """Each shorter signature takes the first `tokens` values of every input, and has the main signature's outputs.
 
     A text ends at the last value of `input` that is not `padding`. Any signature with room for it gives the same
-    answer, so a loader takes the shortest one.
+    answer, so a loader takes the shortest one. Inputs that hold only padding go to the main signature, since attention
+    with nothing to attend to depends on the length.
     """
 
     input: str
@@ -27,5 +28,5 @@ class Lengths(Record):
         return all(length.signature in signatures for length in self.shorter)
 
     def shortest_for(self, tokens: int) -> Length | None:
-        """Returns the shortest length with room for so many tokens, or None if only the main signature has room."""
-        return next((length for length in self.shorter if tokens <= length.tokens), None)
+        """Returns the shortest length with room for so many tokens, or None for the main signature."""
+        return next((length for length in self.shorter if 0 < tokens <= length.tokens), None)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from litepick.bundle.self_check.patterns import _half_padded
 from tests.rigs.loaders.conftest import LITERT_2
 from tests.support.bundles import edit_manifest, step
 from tests.support.graphs import SIGNATURE
@@ -20,7 +21,7 @@ MASKS = [
     ([1, 0, 0, 0, 0, 1, 0, 0], "six"),
     ([1, 1, 1, 1, 1, 1, 1, 0], SIGNATURE),
     ([0, 0, 0, 0, 0, 0, 1, 1], SIGNATURE),
-    ([0, 0, 0, 0, 0, 0, 0, 0], "four"),
+    ([0, 0, 0, 0, 0, 0, 0, 0], SIGNATURE),
 ]
 ROWS = [{"ids": np.where(mask, 257 + np.arange(8), PAD), "mask": mask, "types": np.arange(8) % 3} for mask, _ in MASKS]
 
@@ -83,8 +84,8 @@ def test_a_step_fails_if_one_signature_misses_its_own_self_check(phone, accelera
 def test_the_self_check_is_not_cut_to_a_shorter_signature(phone, accelerator):
     with edit_manifest(phone.folder / "model") as content:
         for case in content["artifacts"]["fp32"]["self_check"]:
-            case["inputs"]["mask"] |= {"low": 0, "high": 0}
-            case["outputs"]["sums"]["values"] = [0] * len(case["outputs"]["sums"]["values"])
+            case["inputs"]["mask"] = _half_padded(2).model_dump()  # such a text fits the signature `four`
+            case["outputs"]["sums"]["tolerance"] = 1e9
     assert list(phone.launch(faults={f"{accelerator} {SIGNATURE}": "one NaN"}).skipped) == [accelerator]
 
 

@@ -36,7 +36,7 @@ def mismatch(net, tmp_path):
 def test_each_text_gets_the_same_answer_from_the_shortest_signature_that_it_fits(options, xnnpack):
     net = transformer(**options)
     session, original = Session(shortened(net), SIGNATURE, xnnpack=xnnpack), Session(net.build(), SIGNATURE)
-    for count, tokens in {1: 5, 5: 5, 6: 16, 16: 16, 17: 32, 32: 32}.items():
+    for count, tokens in {0: 32, 1: 5, 5: 5, 6: 16, 16: 16, 17: 32, 32: 32}.items():
         (row,) = token_rows([count], seed=count)
         answer = ShortestFit(session, SIGNATURE, LENGTHS).run(row)["embedding"]
         np.testing.assert_allclose(answer, original.run(row)["embedding"], atol=1e-4)
@@ -168,3 +168,13 @@ def test_a_layer_that_reads_the_next_token_is_found_out_although_every_sample_is
     )
     rows = Rows.write(tmp_path / "rows", token_rows([2, 3]))
     assert "only 5 tokens" in find_mismatch(Session(shortened(net), SIGNATURE), SIGNATURE, LENGTHS, rows, 1e-3)
+
+
+def test_a_signature_of_the_sources_own_is_not_overwritten():
+    with pytest.raises(FixedLength, match="it has a signature 'five' already"):
+        add_shorter_signatures(shortened(transformer()), SIGNATURE, SHORTER)
+
+
+def test_samples_that_hold_only_padding_prove_nothing(tmp_path):
+    session, rows = Session(shortened(transformer()), SIGNATURE), Rows.write(tmp_path / "rows", token_rows([0, 0]))
+    assert find_mismatch(session, SIGNATURE, LENGTHS, rows, FLOAT_TOLERANCE) == "every sample holds only padding"

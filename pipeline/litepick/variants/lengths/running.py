@@ -33,21 +33,32 @@ def token_count(row: Row, lengths: Lengths) -> int:
     return int(np.flatnonzero(row[lengths.input] != lengths.padding).max(initial=-1)) + 1
 
 
-def padded(row: Row, full_length: int, lengths: Lengths) -> Row:
-    """Pads the inputs of a shorter signature, so that the main one can take them."""
+def padded(row: Row, full_length: int, lengths: Lengths, padding: Row | None = None) -> Row:
+    """Pads the inputs of a shorter signature, so that the main one can take them.
 
-    def pad(values: Array, value: int) -> Array:
+    `padding` has a value for each input. Without it, all but the input that marks the padding get zeros.
+    """
+
+    def pad(name: str, values: Array) -> Array:
         sides = [*[(0, 0)] * (values.ndim - 1), (0, full_length - values.shape[-1])]
-        return np.pad(values, sides, constant_values=value)
+        usual = lengths.padding if name == lengths.input else 0
+        return np.pad(values, sides, constant_values=padding[name] if padding else usual)
 
-    return {name: pad(values, lengths.padding if name == lengths.input else 0) for name, values in row.items()}
+    return {name: pad(name, values) for name, values in row.items()}
 
 
 def find_mismatch(session: Session, signature: str, lengths: Lengths, rows: Rows, tolerance: float) -> str | None:
     """Says how a shorter signature's answers differ from the main one's, or returns None if none does."""
-    samples = [row for row in rows.subset(spread_over(len(rows), _ROWS_COMPARED)) if token_count(row, lengths)]
+    counts = [token_count(row, lengths) for row in rows]
+    numbers = [number for number, count in enumerate(counts) if count]
+    if not numbers:
+        return "every sample holds only padding"
+    samples = [rows[numbers[place]] for place in spread_over(len(numbers), _ROWS_COMPARED)]
+    # The shortest sample ends in the padding that the app sends, unless every sample is of the full length.
+    last = {name: values.ravel()[-1] for name, values in rows[counts.index(min(counts))].items()}
+    padding = last if last[lengths.input] == lengths.padding else None
     for length in lengths.shorter:
-        texts = list(_texts_that_fit(samples, length.tokens, lengths))
+        texts = list(_texts_that_fit(samples, length.tokens, lengths, padding))
         session.switch_to(signature)
         expected = list(map(session.run, texts))
         try:
@@ -55,7 +66,7 @@ def find_mismatch(session: Session, signature: str, lengths: Lengths, rows: Rows
             answers = [session.run(_cut(text, length.tokens)) for text in texts]
         except RUNTIME_ERRORS as error:
             return f"it does not run at {length.tokens} tokens: {' '.join(str(error).split())}"
-        for name in expected[0] if expected else ():
+        for name in expected[0]:
             short, full = (np.concatenate([row[name].ravel() for row in side]) for side in (answers, expected))
             change, size, _ = deviation(short, full, "l2")
             if change > tolerance * size:
@@ -64,15 +75,15 @@ def find_mismatch(session: Session, signature: str, lengths: Lengths, rows: Rows
     return None
 
 
-def _texts_that_fit(samples: list[Row], tokens: int, lengths: Lengths) -> Iterator[Row]:
+def _texts_that_fit(samples: list[Row], tokens: int, lengths: Lengths, padding: Row | None) -> Iterator[Row]:
     """Yields rows of the full length, whose texts in turn fill `tokens` and half of that.
 
     Each is a sample that is cut or repeated. Only a text with no padding exposes a layer that reads its neighbours.
     """
-    for number, row in enumerate(samples):
+    for number, row in enumerate(samples if len(samples) > 1 else samples * 2):
         wanted, own = tokens if number % 2 == 0 else max(tokens // 2, 1), token_count(row, lengths)
         text = {name: values[..., np.arange(wanted) % own] for name, values in row.items()}
-        yield padded(text, row[lengths.input].shape[-1], lengths)
+        yield padded(text, row[lengths.input].shape[-1], lengths, padding)
 
 
 def _cut(row: Row, tokens: int) -> Row:

@@ -28,6 +28,8 @@ def add_shorter_signatures(graph: Graph, signature: str, lengths: Iterable[Lengt
             raise FixedLength(f"the output {name!r} has values for each token")
     subgraphs, signatures = list(graph.subgraphs), dict(graph.signatures)
     for length in lengths:
+        if length.signature in signatures:
+            raise FixedLength(f"it has a signature {length.signature!r} already")
         copy = _ShorterCopy(main, trace, length)
         inputs, outputs = (
             {name: copy.tensor(tensor) for name, tensor in side.items()}

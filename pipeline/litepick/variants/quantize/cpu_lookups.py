@@ -7,13 +7,16 @@ LiteRT 2's GPU accelerator takes a lookup in a table with one scale, and gives z
 gather from a constant, and then fail to build it. But none of them takes a gather whose indices have two axes.
 """
 
-from litepick.tflite.graph import Node, Subgraph, new_node
+from litepick.backends.dynamic import dynamic_nodes
+from litepick.tflite.graph import Graph, Node, Subgraph, new_node
 from litepick.tflite.tensor import Tensor, constant_of_numbers
 from litepick.variants.quantize.composition import ids_of, weights_of
 
 
-def keep_lookups_on_the_cpu(subgraph: Subgraph) -> None:
-    if lookups := list(filter(_would_go_to_a_gpu, subgraph.nodes)):
+def keep_lookups_on_the_cpu(graph: Graph, subgraph: Subgraph) -> None:
+    lookups = list(filter(_would_go_to_a_gpu, subgraph.nodes))
+    # Where sizes depend on the data, the file's shapes may be wrong, and no GPU takes any node.
+    if lookups and not dynamic_nodes(graph)[subgraph.index]:
         for lookup in lookups:
             _replace(subgraph, lookup)
         subgraph.drop_unused_tensors()

@@ -16,7 +16,7 @@ def finish_for_shipping(graph: Graph, scheme: Scheme, entry_point: EntryPoint) -
         finish(graph)
     if isinstance(scheme, IntegerScheme):  # a recipe is applied as it is written
         move_channel_scales(graph)
-        keep_lookups_on_the_cpu(graph.subgraph(entry_point.signature))
+        keep_lookups_on_the_cpu(graph, graph.subgraph(entry_point.signature))
     if entry_point.lengths:
         try:
             add_shorter_signatures(graph, entry_point.signature, entry_point.lengths.shorter)

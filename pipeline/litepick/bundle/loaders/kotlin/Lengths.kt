@@ -17,7 +17,7 @@ internal class Lengths(described: JSONObject, entryPoints: List<EntryPoint>) {
         if (values.mapValues { it.value.limit() } != main.inputs.associate { it.name to it.bytes }) return main to values
         val bytes = values.getValue(input.name)
         val lastUsed = (0 until input.bytes).lastOrNull { bytes.get(it) != padding[it % padding.size] }
-        val entry = shortestFor(if (lastUsed == null) 0 else lastUsed / padding.size + 1)
+        val entry = if (lastUsed == null) main else shortestFor(lastUsed / padding.size + 1)
         return entry to entry.inputs.associate { it.name to values.getValue(it.name).firstBytes(it.bytes) }
     }
 

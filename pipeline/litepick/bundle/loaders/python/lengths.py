@@ -18,7 +18,7 @@ class _Lengths:
     def fit(self, inputs: Tensors) -> tuple[_EntryPoint, Tensors]:
         """Takes the main entry point's inputs. Returns the shortest entry point with room, and its inputs."""
         (used,) = np.nonzero(inputs[self._input].ravel() != self._padding)
-        entry = self._shortest_for(int(used[-1]) + 1 if used.size else 0)
+        entry = self._shortest_for(int(used[-1]) + 1) if used.size else self._main
         return entry, {name: values[..., : self._tokens(entry)] for name, values in inputs.items()}
 
     def _shortest_for(self, tokens: int) -> _EntryPoint:

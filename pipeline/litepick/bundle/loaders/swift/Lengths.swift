@@ -26,7 +26,8 @@ private struct LitepickLengths: AnyThread {
         else { return (main, inputs) }
         let fullLength = Self.tokens(of: main)
         let paddingBytes = zip(given.reversed(), padding.reversed()).prefix { $0 == $1 }.count
-        let entry = shortest(for: fullLength - paddingBytes / (given.count / fullLength))
+        let tokens = fullLength - paddingBytes / (given.count / fullLength)
+        let entry = tokens == 0 ? main : shortest(for: tokens)
         return (entry, inputs.mapValues { Data($0.prefix($0.count / fullLength * Self.tokens(of: entry))) })
     }
 
