@@ -126,3 +126,9 @@ def test_a_model_that_finds_its_padding_by_the_ids_is_tried_with_the_samples_own
     samples = token_arrays([3, 20] * 10)
     samples["input_ids"][samples["attention_mask"] == 0] = 3
     assert built_for(prepared(bag_of_words(pool), settings={"lengths": [8, 32]}, **samples)[1]) == [8, 32]
+
+
+@pytest.mark.parametrize("mode", ["mean", "cls", "max", "last_token"])
+def test_each_of_litepicks_own_modes_of_pooling_can_be_shortened(prepared, mode):
+    settings = {"pooling": mode, "normalize": True, "lengths": [8, 32]}
+    assert built_for(prepared(transformer(pooling=None), settings=settings, **token_arrays([3, 20] * 10))[1]) == [8, 32]

@@ -143,3 +143,11 @@ def test_core_ml_computes_the_same_embedding(convert, tmp_path, mode):
     assert converted.entry_point.embedding == "embedding"
     assert converted.coreml("mlpackage_fp32")["mlpackage_fp32"].status == "built"
     assert converted.coreml_error("mlpackage_fp32") < 1e-5
+
+
+@pytest.mark.parametrize("mode", ["cls", "last_token"])
+def test_a_text_of_over_2048_tokens_is_pooled_at_its_end(tmp_path, mode):
+    model, path = pooled(encoder(2100, width=4), tmp_path, pooling=mode)
+    places = np.arange(2100)[None]
+    row = {"input_ids": np.int32(places % 7), "attention_mask": np.int32((places > 2) & (places < 2090))}
+    np.testing.assert_allclose(Session(path, SIGNATURE).run(row)["embedding"], model.run(row)["embedding"], atol=1e-5)

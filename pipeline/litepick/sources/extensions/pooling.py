@@ -28,6 +28,7 @@ from litepick.tflite.writer import save_graph
 EMBEDDING = "embedding"
 # What transformers, sentence-transformers and KerasHub call the vectors of the last layer.
 _LAST_LAYER_NAMES = ("last_hidden_state", "token_embeddings", "sequence_output")
+_MAX_WHOLE_NUMBER_IN_FP16 = 2048  # fp16 holds every whole number up to this one
 # This keeps a vector of zeros from being divided by zero. It is large enough for fp16, which may flush tiny numbers.
 _MIN_DIVISOR = 1e-4
 _TOKEN_AXIS, _WIDTH_AXIS = 1, 2
@@ -117,10 +118,11 @@ class _PoolingNodes(NodeAdder):
             mask_tensor = self.op("CAST", [mask_tensor], mask_tensor.shape)
         mask = self.reshape(mask_tensor, (batch, tokens, 1))
         if mode == "max":
-            # Padding takes each channel's lowest value, because a huge negative constant would overflow in fp16.
-            lowest = self._reduce("REDUCE_MIN", vectors)
-            excess = self._binary("MUL", self._binary("SUB", vectors, lowest), mask)
-            highest = self._binary("ADD", self._reduce("REDUCE_MAX", excess), lowest)
+            # The text's values are raised to 0 or more, and padding is 0. A huge negative constant for the padding
+            # would overflow in fp16.
+            offset = self._reduce("REDUCE_MAX", self._binary("MUL", self.unary("ABS", vectors), mask))
+            raised = self._binary("MUL", self._binary("ADD", vectors, offset), mask)
+            highest = self._binary("SUB", self._reduce("REDUCE_MAX", raised), offset)
             return self._binary("MUL", highest, self._reduce("REDUCE_MAX", mask))
         if mode != "mean" and tokens > 1:
             return self._reduce("SUM", self._binary("MUL", vectors, self._end_of_text(mask, first=mode == "cls")))
@@ -140,19 +142,24 @@ class _PoolingNodes(NodeAdder):
 
     def _end_of_text(self, mask: Tensor, *, first: bool) -> Tensor:
         """Returns a mask that marks only the text's first token, or only its last, on whichever side the padding is."""
+        tokens = mask.shape[_TOKEN_AXIS]
+        # The outermost token is picked by its rank. In a longer mask, fp16 could not tell neighbours' ranks apart.
+        candidates = mask if tokens <= _MAX_WHOLE_NUMBER_IN_FP16 else self._ends_of_runs(mask, first=first)
+        ranks = np.arange(1, tokens + 1, dtype=np.float32)[:: -1 if first else 1]
+        ranked = self._binary("MUL", candidates, constant(ranks.reshape(1, -1, 1).copy()))
+        behind = self._binary("SUB", ranked, self._binary("MAXIMUM", self._reduce("REDUCE_MAX", ranked), _number(1)))
+        # SQUARE changes neither 0 nor 1. It is never quantized, so it keeps the ranks out of int8, which is too coarse.
+        return self.unary("SQUARE", self.unary("RELU", self._binary("ADD", behind, _number(1))))
+
+    def _ends_of_runs(self, mask: Tensor, *, first: bool) -> Tensor:
+        """Marks the first or the last token of each unbroken run. A graph with these nodes cannot be shortened."""
         last_place = mask.shape[_TOKEN_AXIS] - 1
         earlier, later = self._tokens(mask, 0, last_place), self._tokens(mask, 1, last_place)
         if first:
             parts = [self._tokens(mask, 0, 1), self.unary("RELU", self._binary("SUB", later, earlier))]
         else:
             parts = [self.unary("RELU", self._binary("SUB", earlier, later)), self._tokens(mask, last_place, 1)]
-        ends = self.op("CONCATENATION", parts, mask.shape, axis=_TOKEN_AXIS)
-        # A mask with gaps has several such ends, so the outermost is picked by its rank. Ranking all the tokens would
-        # not work for long texts, since fp16 cannot tell neighbouring numbers above 2,048 apart.
-        ranks = np.arange(1, last_place + 2, dtype=np.float32)[:: -1 if first else 1]
-        ranked = self._binary("MUL", ends, constant(ranks.reshape(1, -1, 1).copy()))
-        behind = self._binary("SUB", ranked, self._reduce("REDUCE_MAX", ranked))
-        return self._binary("MUL", ends, self.unary("RELU", self._binary("ADD", behind, _number(1))))
+        return self.op("CONCATENATION", parts, mask.shape, axis=_TOKEN_AXIS)
 
     def _tokens(self, tensor: Tensor, start: int, count: int) -> Tensor:
         shape = (tensor.shape[0], count, tensor.shape[2])
