@@ -81,8 +81,9 @@ def test_counts_are_the_accelerators_on_every_shared_model(test_data):
     assert {path.stem for path, splits in real.items() if splits is None} == CANNOT_LOAD
     loaded = [path for path in paths if path.stem not in CANNOT_LOAD]
     assert {path.name: predicted_splits(path) for path in loaded} == {path.name: real[path] for path in loaded}
-    # It has strided 1 x 1 convolutions.
-    assert [path.stem for path in loaded if on_the_gpu(path).expected_to_fail] == ["resnet8_cifar10_int8"]
+    # They have integer 1 x 1 convolutions, which are grouped in the first and strided in the second.
+    failing = [path.stem for path in loaded if on_the_gpu(path).expected_to_fail]
+    assert failing == ["lyra_encoder_stateful", "resnet8_cifar10_int8"]
     assert all(on_the_gpu(path).warnings for path in paths if path not in loaded)
 
 
