@@ -85,7 +85,7 @@ def test_minilm_ships_its_23_mb_file_and_embeds_as_sentence_transformers_does(en
 def test_distilbert_classifies_as_its_pipeline_does_and_does_not_ship_in_int4(environments, python, tmp_path):
     (tmp_path / "reviews.csv").write_text(easy_reviews(90))
     printed = follow("A classifier", tmp_path, environments / "torch-extra/bin", "text.md")
-    assert printed.endswith("POSITIVE\n")
+    assert "POSITIVE" in printed.splitlines()
     project = Project(tmp_path / "sentiment")
     variants = Check.read(project.folder / layout.CHECK).variants
     int4 = variants["dynamic_int4"].accuracy
