@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from litepick.config.model import ModelSettings
 from litepick.core.errors import ConfigError, ModelError
 from litepick.core.terminal import say
-from litepick.core.wording import listed
 from litepick.core.worker import Worker
 from litepick.records.lengths import Length, Lengths
 from litepick.records.prepared import PreparedSource
@@ -42,13 +41,13 @@ def with_lengths(worker: Worker, prepared: PreparedSource, settings: ModelSettin
             raise ConfigError(
                 f"model.lengths: this model can have only one length, because {obstacle}. List only one."
             ) from None
-        say(f"Every text takes as long as one of {_full_length(entry_point)} tokens, because {obstacle}.")
+        say(f"Every text takes as long as one of {entry_point.full_length} tokens, because {obstacle}.")
         return source
     if lengths is None:
         return source
-    built = [*(str(length.tokens) for length in lengths.shorter), str(_full_length(entry_point))]
-    say(f"Building for {listed(built, most=len(built))} tokens. The loaders take the shortest that a text fits.")
-    return source.model_copy(update={"entry_points": [entry_point.model_copy(update={"lengths": lengths})]})
+    entry_point = entry_point.model_copy(update={"lengths": lengths})
+    say(f"Building for {entry_point.listed_lengths()} tokens. The loaders take the shortest that a text fits.")
+    return source.model_copy(update={"entry_points": [entry_point]})
 
 
 def best_lengths(counts: Sequence[int], full_length: int) -> list[int]:
@@ -90,13 +89,9 @@ def _padding_marker(entry_point: EntryPoint) -> tuple[str, int] | None:
     return (entry_point.text.ids_input, entry_point.text.pad_id) if entry_point.text else None
 
 
-def _full_length(entry_point: EntryPoint) -> int:
-    return entry_point.inputs[0].shape[-1]
-
-
 def _choose(prepared: PreparedSource, wanted: list[int] | None) -> Lengths | None:
     entry_point = prepared.source.main_entry_point
-    marker, full_length = _padding_marker(entry_point), _full_length(entry_point)
+    marker, full_length = _padding_marker(entry_point), entry_point.full_length
     if marker is None:
         raise FixedLength("it has neither a mask nor a tokenizer to tell where a text ends")
     if entry_point.text and entry_point.text.padding_side == "left":

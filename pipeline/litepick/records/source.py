@@ -120,6 +120,17 @@ class EntryPoint(Record):
     answers: dict[str, AnswerDigest] = {}  # by output
     half_precision: HalfPrecision
 
+    @property
+    def full_length(self) -> int:
+        """How many tokens the main signature of a text model takes."""
+        return self.inputs[0].shape[-1]
+
+    def listed_lengths(self) -> str:
+        """Names every length that a text model is built for, as in "24, 48 and 128"."""
+        shorter = self.lengths.shorter if self.lengths else []
+        built = [*(length.tokens for length in shorter), self.full_length]
+        return listed(map(str, built), most=len(built))
+
 
 class Source(Record):
     name: str  # safe as part of a file name
@@ -153,9 +164,8 @@ class Source(Record):
 def length_sentences(entry_point: EntryPoint) -> Iterator[str]:
     """Yields a sentence on the lengths of a text model, if it has several."""
     if lengths := entry_point.lengths:
-        built = [*(length.tokens for length in lengths.shorter), entry_point.inputs[0].shape[-1]]
         yield (
-            f"The .tflite files run at {listed(map(str, built), most=len(built))} tokens, and a typical sample at "
+            f"The .tflite files run at {entry_point.listed_lengths()} tokens, and a typical sample at "
             f"{lengths.typical_tokens}. A target's latency is that of the longest."
         )
 

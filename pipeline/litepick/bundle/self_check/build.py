@@ -104,7 +104,7 @@ def _at_length(subjects: list[Subject], entry_point: EntryPoint, length: Length)
     """Returns the subjects for a shorter signature. The converted graph has none, so it gets the inputs padded."""
     assert entry_point.lengths is not None
     own, *others = (replace(subject, inputs=cut_to(subject.inputs, length.tokens)) for subject in subjects)
-    padding = entry_point.inputs[0].shape[-1], entry_point.lengths
+    padding = entry_point.full_length, entry_point.lengths
     return [replace(own, signature=length.signature), *(replace(other, padding=padding) for other in others)]
 
 
