@@ -2,11 +2,15 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import VERSION, BaseModel, ConfigDict
+
+# Before 2.14, pydantic builds a model with no lock. While one thread builds it, another would get the parent class's
+# serializer and validator, and silently lose fields. So those releases build every model on import.
+_BUILDS_SAFELY_IN_THREADS = tuple(map(int, VERSION.split(".")[:2])) >= (2, 14)
 
 
 class DeferredModel(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+    model_config = ConfigDict(defer_build=_BUILDS_SAFELY_IN_THREADS)
 
     @classmethod
     def model_rebuild(cls, **options: Any) -> bool | None:
