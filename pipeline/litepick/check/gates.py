@@ -14,7 +14,13 @@ from litepick.records.lengths import Lengths
 from litepick.records.prepared import PreparedSource
 from litepick.tflite.decoding import DecodingSession
 from litepick.tflite.session import SEVERAL_THREADS, Session
-from litepick.variants.lengths.running import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, ShortestFit, find_mismatch
+from litepick.variants.lengths.running import (
+    FLOAT_TOLERANCE,
+    QUANTIZED_TOLERANCE,
+    ShortestFit,
+    find_mismatch,
+    lengths_in,
+)
 
 AnyGate = Gate | TextGate
 
@@ -39,11 +45,11 @@ def seconds_to_judge(gate: AnyGate) -> int:
 
 def judging(gate: AnyGate, model: Path, *, xnnpack: bool) -> Callable[..., Accuracy]:
     """Loads the file, and returns the gate's `judge_model` for it. It runs native code, so call it in a `Worker`."""
-    signature, lengths = gate.entry_point.signature, gate.entry_point.lengths
+    signature = gate.entry_point.signature
     if isinstance(gate, TextGate):
         return partial(gate.judge_model, DecodingSession(model, signature, xnnpack=xnnpack))
     session = Session(model, signature, xnnpack=xnnpack, threads=SEVERAL_THREADS)
-    if lengths and lengths.are_among(session.interpreter.get_signature_list()):
+    if lengths := lengths_in(session, gate.entry_point):
         return partial(_judge_each_length, gate, session, lengths)
     return partial(gate.judge_model, session)
 

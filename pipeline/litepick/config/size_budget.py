@@ -27,6 +27,10 @@ class SizeBudget(Settings):
         """Whether it limits the size on disk, and whether it limits the download."""
         return self.size_mb is not None, self.download_mb is not None
 
+    @property
+    def is_set(self) -> bool:
+        return any(self.kinds)
+
     def admits(self, size_bytes: int, download_bytes: int) -> bool:
         sizes = ((size_bytes, self.size_mb), (download_bytes, self.download_mb))
         return all(limit is None or size / BYTES_PER_MB <= limit for size, limit in sizes)

@@ -137,7 +137,7 @@ def _size_budgets(policy: PolicySettings) -> dict[str, SizeBudget]:
     """Returns each distinct budget, under the first platform that has it. The common one is under an empty name."""
     scopes: dict[SizeBudget, str] = {}
     for platform in get_args(Platform):
-        if any((budget := policy.on(platform).size_budget).kinds):
+        if (budget := policy.on(platform).size_budget).is_set:
             scopes.setdefault(budget, "" if budget == policy.size_budget else platform)
     return {scope: budget for budget, scope in scopes.items()}
 

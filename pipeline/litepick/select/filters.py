@@ -329,7 +329,7 @@ def _missed_budgets(contender: Contender) -> Iterator[Outcome]:
 
 def _was_asked_for(contender: Contender) -> bool:
     """Whether the user asked for the file, by name or through a size budget, and it passed on the available samples."""
-    has_size_budget = any(getattr(contender.inputs.settings, setting) for setting in SIZE_BUDGETS)
+    has_size_budget = contender.inputs.settings.size_budget.is_set
     return (_is_named(contender) or has_size_budget) and is_checked(contender.variant)
 
 

@@ -31,7 +31,7 @@ def size_choices(unplanned: Sequence[PlatformInputs], policy: PolicySettings) ->
 
 
 def _has_no_file_within_budget(inputs: PlatformInputs) -> bool:
-    if not any(getattr(inputs.settings, setting) for setting in SIZE_BUDGETS):
+    if not inputs.settings.size_budget.is_set:
         return False
     usable = (contender for contender in device_groups(inputs)[0].usable if contender.on_cpu)
     return all(any(blocker.setting in SIZE_BUDGETS for blocker in contender.lead_blockers) for contender in usable)

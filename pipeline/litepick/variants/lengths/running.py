@@ -8,6 +8,7 @@ from litepick.accuracy.deviation import deviation
 from litepick.core.wording import percent
 from litepick.records.lengths import Lengths
 from litepick.records.rows import Array, Row, Rows, spread_over
+from litepick.records.source import EntryPoint
 from litepick.tflite.session import RUNTIME_ERRORS, Session
 
 # Both are shares of an output's size. Sums in another order change a float result by about 1e-6. In a quantized file
@@ -26,6 +27,12 @@ class ShortestFit:
         length = self._lengths.shortest_for(token_count(row, self._lengths))
         self._session.switch_to(length.signature if length else self._signature)
         return self._session.run(_cut(row, length.tokens) if length else row, keep_state=keep_state)
+
+
+def lengths_in(session: Session, entry_point: EntryPoint) -> Lengths | None:
+    """Returns the entry point's lengths, if the session's file has their signatures."""
+    lengths = entry_point.lengths
+    return lengths if lengths and lengths.are_among(session.interpreter.get_signature_list()) else None
 
 
 def token_count(row: Row, lengths: Lengths) -> int:

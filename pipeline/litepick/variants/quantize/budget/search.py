@@ -16,7 +16,7 @@ from litepick.records.source import EntryPoint
 from litepick.tflite.graph import Graph
 from litepick.tflite.session import RUNTIME_ERRORS, open_session
 from litepick.tflite.state import Runs
-from litepick.variants.lengths.running import ShortestFit
+from litepick.variants.lengths.running import ShortestFit, lengths_in
 from litepick.variants.parents import Skipped
 from litepick.variants.quantize.budget.fitter import File, Fitter
 from litepick.variants.quantize.budget.found import Found, name_in_budget
@@ -178,7 +178,7 @@ def _within(budget: SizeBudget, fitter: Fitter) -> File | Skipped:
 
 
 def _as_the_loaders_run(file: File, entry_point: EntryPoint) -> Runs:
-    session, lengths = open_session(file.content, entry_point.signature), entry_point.lengths
-    if lengths and lengths.are_among(session.interpreter.get_signature_list()):
+    session = open_session(file.content, entry_point.signature)
+    if lengths := lengths_in(session, entry_point):
         return ShortestFit(session, entry_point.signature, lengths)
     return session
